@@ -1,0 +1,101 @@
+"""The policy: sinks, sanitizers, exemptions and trusted packages."""
+
+from __future__ import annotations
+
+import functools
+import os
+import types
+import unicodedata
+from collections.abc import Callable, Iterable
+from typing import Literal
+
+import attrs
+
+from .errors import InputError
+
+Kind = Literal["call", "check", "state"]
+Target = str | Callable[..., object]
+
+
+def dotted_name(target: Target) -> str:
+    """The name under which a function, method or class is defined. Runs none of its code."""
+    if isinstance(target, str):
+        name = unicodedata.normalize("NFKC", target.strip())
+        if not all(part.isidentifier() or part == "<locals>" for part in name.split(".")):
+            raise InputError(f"{target!r} is not a dotted name such as 'billing.charge'")
+        return name
+    if isinstance(target, functools.partial):
+        return dotted_name(target.func)
+    if isinstance(target, types.MethodType):
+        return dotted_name(target.__func__)
+    if isinstance(target, types.MethodDescriptorType):
+        return f"{dotted_name(target.__objclass__)}.{target.__name__}"
+    if isinstance(target, types.BuiltinFunctionType) and target.__module__ is None:
+        owner = target.__self__
+        return f"{dotted_name(owner if isinstance(owner, type) else type(owner))}.{target.__name__}"
+    if isinstance(target, types.FunctionType | types.BuiltinFunctionType | type | functools._lru_cache_wrapper):
+        return dotted_name(f"{target.__module__}.{target.__qualname__}")  # type: ignore[union-attr]
+    raise InputError(f"a sink is a dotted name, a function or a class, not a {type(target).__name__}")
+
+
+@attrs.frozen
+class Sink:
+    """One protected operation. Make one with `Sink.call`, `Sink.check` or `Sink.state`."""
+
+    kind: Kind
+    name: str
+    args: tuple[str, ...] = ()
+    #: The pack that declares it, or "" for the developer's own.
+    pack: str = ""
+    #: Parameters, each with the constant values for which the call is harmless.
+    unless: tuple[tuple[str, tuple[object, ...]], ...] = ()
+
+    @classmethod
+    def call(cls, target: Target, *, args: Iterable[str] = ()) -> Sink:
+        """A function that healed state must not reach, or decide to run."""
+        return cls("call", dotted_name(target), _parameters(args))
+
+    @classmethod
+    def check(cls, target: Target, *, args: Iterable[str] = ()) -> Sink:
+        """A function that healed state must not reach, and that a heal must not skip."""
+        return cls("check", dotted_name(target), _parameters(args))
+
+    @classmethod
+    def state(cls, name: str) -> Sink:
+        """An attribute or module variable that a heal must not write or influence."""
+        if not isinstance(name, str):
+            raise InputError("protected state is given by its dotted name, such as 'settings.DEBUG'")
+        return cls("state", dotted_name(name))
+
+
+def _parameters(args: Iterable[str]) -> tuple[str, ...]:
+    return (args,) if isinstance(args, str) else tuple(args)
+
+
+@attrs.frozen
+class Exemption:
+    """Lifts one sink, and the sinks that it calls, inside one function of the program."""
+
+    sink: str
+    within: str
+    reason: str
+
+
+@attrs.frozen
+class Policy:
+    """Everything that a developer declares. Make one with `Policy.load`."""
+
+    sinks: tuple[Sink, ...] = ()
+    sanitizers: tuple[str, ...] = ()
+    exemptions: tuple[Exemption, ...] = ()
+    trust: tuple[str, ...] = ()
+    boundaries: tuple[str, ...] = ()
+    #: The file that it came from, for messages.
+    origin: str = ""
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Policy:
+        """Read a policy file, or the `[tool.guardcore]` table of a `pyproject.toml`."""
+        from .loading import load
+
+        return load(path)

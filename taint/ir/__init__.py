@@ -1,0 +1,1 @@
+"""The intermediate representation, and the one place that knows Python syntax."""

@@ -1,0 +1,1 @@
+"""Finding and reading the source of a program without importing it."""

@@ -1,0 +1,145 @@
+"""Where a module's source is, by Python's import rules, without asking any finder to run."""
+
+from __future__ import annotations
+
+import os
+import sys
+import sysconfig
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+import attrs
+
+_NATIVE_SUFFIXES = (".so", ".pyd", ".pyc")
+_INSTALL_FOLDERS = {"site-packages", "dist-packages"}
+_NOT_SOURCE = {"__pycache__", "node_modules", *_INSTALL_FOLDERS}
+
+
+@attrs.frozen
+class Location:
+    """A module on disk. A namespace package has only `folders`; a compiled module has no source."""
+
+    name: str
+    path: str = ""
+    folders: tuple[str, ...] = ()
+    compiled: bool = False
+    origin: Literal["project", "installed", "stdlib"] = "project"
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+class Finder:
+    """Searches the roots, then the standard library, then the installed packages. Made for one check."""
+
+    def __init__(self, roots: Sequence[str], search_path: Sequence[str], stdlib: str = "") -> None:
+        self.roots = tuple(roots)
+        self.stdlib = os.path.realpath(stdlib or sysconfig.get_path("stdlib"))
+        self.search_path = tuple(search_path)
+        self._first: tuple[str, ...] = ()
+        self._found: dict[str, Location | None] = {}
+        self._listings: dict[str, frozenset[str]] = {}
+
+    def starting_from(self, script: str) -> Finder:
+        """The finder of a process that was started with `script`, whose folder comes first."""
+        finder = Finder(self.roots, self.search_path, self.stdlib)
+        finder._listings = self._listings
+        folder = os.path.dirname(script)
+        finder._first = (self._import_base(script), folder) if "__init__.py" in self.listing(folder) else (folder,)
+        return finder
+
+    def in_roots(self, path: str) -> bool:
+        """A virtual environment inside a root is not part of the project."""
+        return any(
+            is_within(path, root) and _INSTALL_FOLDERS.isdisjoint(path[len(root) :].split(os.sep))
+            for root in self.roots
+        )
+
+    def in_stdlib(self, path: str) -> bool:
+        return is_within(path, self.stdlib) and _INSTALL_FOLDERS.isdisjoint(path[len(self.stdlib) :].split(os.sep))
+
+    def folders(self) -> tuple[str, ...]:
+        sources = (os.path.join(root, "src") for root in self.roots if "src" in self.listing(root))
+        return (*self._first, *self.roots, *sources, self.stdlib, *self.search_path)
+
+    def find(self, name: str) -> Location | None:
+        if name not in self._found:
+            self._found[name] = self._search(name)
+        return self._found[name]
+
+    def _search(self, name: str) -> Location | None:
+        parent, _, last = name.rpartition(".")
+        if parent:
+            package = self.find(parent)
+            return package and self._scan(name, last, package.folders)
+        if name in sys.builtin_module_names:
+            return Location(name, compiled=True, origin="stdlib")
+        found = self._scan(name, name, self.folders())
+        if name in sys.stdlib_module_names and not (found and found.path):
+            return Location(name, compiled=True, origin="stdlib")
+        return found
+
+    def _scan(self, name: str, last: str, folders: Sequence[str]) -> Location | None:
+        portions = []
+        for folder in folders:
+            entries, base = self.listing(folder), os.path.join(folder, last)
+            if last in entries and "__init__.py" in self.listing(base):
+                return self._located(name, os.path.join(base, "__init__.py"), (base,))
+            if f"{last}.py" in entries:
+                return self._located(name, f"{base}.py")
+            for entry in entries:
+                if entry.endswith(_NATIVE_SUFFIXES) and entry.partition(".")[0] == last:
+                    return attrs.evolve(self._located(name, base), path="", compiled=True)
+            if last in entries and os.path.isdir(base):
+                portions.append(base)
+        if not portions:
+            return None
+        return attrs.evolve(self._located(name, portions[0], tuple(portions)), path="")
+
+    def _located(self, name: str, path: str, folders: tuple[str, ...] = ()) -> Location:
+        path = os.path.realpath(path)
+        if self.in_stdlib(path):
+            return Location(name, path, folders, origin="stdlib")
+        own = self.in_roots(path) or any(is_within(path, folder) for folder in self._first)
+        return Location(name, path, folders, origin="project" if own else "installed")
+
+    def listing(self, folder: str) -> frozenset[str]:
+        if folder not in self._listings:
+            try:
+                self._listings[folder] = frozenset(os.listdir(folder))
+            except OSError:
+                self._listings[folder] = frozenset()
+        return self._listings[folder]
+
+    def _import_base(self, path: str) -> str:
+        folder = os.path.dirname(path)
+        while "__init__.py" in self.listing(folder) and folder != os.path.dirname(folder):
+            folder = os.path.dirname(folder)
+        return folder
+
+    def module_name(self, path: str) -> str:
+        """The name under which the file is imported."""
+        holders = [folder for folder in self.folders() if is_within(path, folder)]
+        top = self._import_base(path)
+        base = max((folder for folder in holders if is_within(top, folder)), key=len, default=top)
+        parts = os.path.splitext(os.path.relpath(path, base))[0].split(os.sep)
+        return ".".join(parts[:-1] if parts[-1] == "__init__" and len(parts) > 1 else parts)
+
+    def project_files(self) -> Iterator[str]:
+        """Every Python file under the roots, in a fixed order, without hidden folders and environments."""
+        seen = set()
+        for root in self.roots:
+            for folder, subfolders, names in os.walk(root):
+                subfolders[:] = sorted(
+                    name
+                    for name in subfolders
+                    if not name.startswith(".")
+                    and name not in _NOT_SOURCE
+                    and not os.path.exists(os.path.join(folder, name, "pyvenv.cfg"))
+                )
+                for name in sorted(names):
+                    path = os.path.realpath(os.path.join(folder, name))
+                    if name.endswith(".py") and path not in seen and os.path.isfile(path):
+                        seen.add(path)
+                        yield path
