@@ -223,7 +223,9 @@ def _lambda(scope: Scope, node: cst.Lambda) -> ir.Expr:
     for name in parameters.names:
         inner.renamed.pop(name, None)
     block = (ir.Jump("return", lower(inner, node.body)),)
-    return ir.MakeFunction(_inline_code(scope, inner, "<lambda>", block, parameters), defaults(scope, params))
+    code = _inline_code(scope, inner, "<lambda>", block, parameters)
+    scope.file.derived.setdefault("lambdas", []).append((scope.span, code))  # a live one is found by its line
+    return ir.MakeFunction(code, defaults(scope, params))
 
 
 def _inline_code(scope: Scope, inner: Scope, name: str, block: ir.Block, parameters: ir.Parameters) -> ir.Code:

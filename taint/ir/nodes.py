@@ -231,7 +231,7 @@ class Body:
     yields: bool = False
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class Code:
     """A module, class, function or heal. Its body is lowered when it is first needed."""
 

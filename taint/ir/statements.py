@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -39,7 +40,7 @@ def statement_code(file: SourceFile, node: ast.stmt) -> ir.Code:
 
 
 def heal_code(file: SourceFile, class_name: str) -> ir.Code:
-    return ir.Code("heal", "<heal>", file, 1, lambda: _body(Scope(file, class_name=class_name), file.tree.body))
+    return ir.Code("heal", "<heal>", file, 1, lambda: _body(Scope(file, "", class_name, itertools.count(-1, -1)), file.tree.body))
 
 
 def function_code(file: SourceFile, node: FunctionNode, around: Sequence[Definition]) -> ir.Code:

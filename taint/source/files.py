@@ -118,3 +118,15 @@ def _parsed(path: str, data: bytes) -> SourceFile:
         return SourceFile(path, importlib.util.decode_source(data))
     except (SyntaxError, UnicodeError, LookupError) as error:
         raise Unreadable(f"{path} cannot be decoded: {error}") from None
+
+
+def bound_names(node: ast.stmt) -> list[str]:
+    """The names that the statement itself binds, not counting statements inside it."""
+    if isinstance(node, Definition):
+        return [node.name]
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        return [alias.asname or alias.name.partition(".")[0] for alias in node.names]
+    targets = [*getattr(node, "targets", ()), getattr(node, "target", None)]
+    targets += [item.optional_vars for item in getattr(node, "items", ())]
+    parts = (part for target in targets if target for part in ast.walk(target))
+    return [part.id for part in parts if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)]

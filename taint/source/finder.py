@@ -46,7 +46,7 @@ class Finder:
         finder = Finder(self.roots, self.search_path, self.stdlib)
         finder._listings = self._listings
         folder = os.path.dirname(script)
-        finder._first = (self._import_base(script), folder) if "__init__.py" in self.listing(folder) else (folder,)
+        finder._first = (self.import_base(script), folder) if "__init__.py" in self.listing(folder) else (folder,)
         return finder
 
     def in_roots(self, path: str) -> bool:
@@ -112,7 +112,7 @@ class Finder:
                 self._listings[folder] = frozenset()
         return self._listings[folder]
 
-    def _import_base(self, path: str) -> str:
+    def import_base(self, path: str) -> str:
         folder = os.path.dirname(path)
         while "__init__.py" in self.listing(folder) and folder != os.path.dirname(folder):
             folder = os.path.dirname(folder)
@@ -121,7 +121,7 @@ class Finder:
     def module_name(self, path: str) -> str:
         """The name under which the file is imported."""
         holders = [folder for folder in self.folders() if is_within(path, folder)]
-        top = self._import_base(path)
+        top = self.import_base(path)
         base = max((folder for folder in holders if is_within(top, folder)), key=len, default=top)
         parts = os.path.splitext(os.path.relpath(path, base))[0].split(os.sep)
         return ".".join(parts[:-1] if parts[-1] == "__init__" and len(parts) > 1 else parts)

@@ -1,0 +1,165 @@
+"""One heal's way through the gates: input, subset, its own acts, taint. No gate makes up for another."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import types
+from typing import Any
+
+import attrs
+
+from . import _environment, _heal_text, _site, _subset
+from ._site import Site, SourceChanged
+from ._verdict import HEAL, Finding, Scope, Step, Verdict
+from .sinks.errors import InputError
+from .sinks.policy import Policy
+from .taint.ir import nodes as ir
+from .taint.ir.statements import heal_code
+from .taint.source import files
+from .taint.source.finder import Finder
+from .taint.source.targets import Targets
+from .taint.static import prove, threads
+from .taint.static.results import Answer, Flow, Question
+
+#: A heal that breaks one of these cannot be analyzed any further.
+_UNANALYZABLE = ("definition", "scope-declaration", "suspension", "unknown-syntax", "misplaced-jump", "import", "non-ascii-name")
+_GATES = ("input", "subset", "acts", "taint")
+
+
+@attrs.frozen
+class Request:
+    """The arguments of `guard.check`, as they were given."""
+
+    patch: object
+    sinks: Any = None
+    error: BaseException | None = None
+    at: str | None = None
+    traceback: str | None = None
+    roots: Any = None
+    then: str = "continue"
+    caller: types.FrameType | None = None
+    python: str | None = None
+
+
+def judge(request: Request) -> Verdict:
+    """Raises `InputError` for a bad policy or site, and nothing else."""
+    if request.then not in ("continue", "retry"):
+        raise InputError(f"`then` must be 'continue' or 'retry', not {request.then!r}")
+    if request.error is not None and not isinstance(request.error, BaseException):
+        raise InputError("`error` must be an exception; pass the text of one as `traceback`")
+    if request.traceback is not None and not isinstance(request.traceback, str):
+        raise InputError("`traceback` must be text; pass an exception as `error`")
+    try:
+        # The crashed frame may be deep, or on a small stack, and libcst does not survive that.
+        return threads.on_fresh_stack(lambda: _judge(request))
+    except InputError as error:
+        raise InputError(*error.args) from None
+    except Exception as error:
+        if os.environ.get("GUARDCORE_DEBUG"):
+            raise
+        failure = Finding("guard-error", "taint", f"the guard failed: {type(error).__name__}: {error}", certain=False)
+        return Verdict(request.patch if isinstance(request.patch, str) else "", (failure,), Scope())
+
+
+def _judge(request: Request) -> Verdict:
+    finder = _environment.finder_for(request.roots, request.python)
+    policy = _environment.policy_for(request.sinks, finder)
+    findings, site = [], None
+    try:
+        site = _locate(request, finder)
+        if site is None:
+            findings.append(Finding("no-site", "input", "there is no site to judge the heal for", certain=False))
+    except SourceChanged as error:
+        findings.append(Finding("source-changed", "input", str(error), certain=False))
+    if site and request.roots is None:
+        finder = _including(finder, site)
+    targets = Targets(policy, finder, _script(request, site))
+
+    answer = Answer(())
+    try:
+        text = _heal_text.clean(request.patch)
+    except _heal_text.BadHeal as fault:
+        text = fault.text
+        findings.append(fault.finding)
+    else:
+        faults = _subset.faults(text, site.surroundings() if site else _subset.Surroundings())
+        findings += faults
+        if site and not any(fault.rule in _UNANALYZABLE for fault in faults):
+            answer = prove.prove(_question(text, site, request), targets)
+            reported = {fault.path[-1].line for fault in faults if fault.path}
+            findings += [_finding(flow) for flow in answer.flows if not _repeats(flow, reported)]
+    findings.sort(key=lambda finding: (not finding.certain, _GATES.index(finding.gate)))
+    with_source = (attrs.evolve(each, path=tuple(_quoted(step, text) for step in each.path)) for each in findings)
+    return Verdict(text, tuple(with_source), _scope(request, policy, site, answer))
+
+
+def _locate(request: Request, finder: Finder) -> Site | None:
+    if request.error is not None:
+        return _site.from_error(request.error, request.at, request.caller, finder)
+    if request.traceback is not None:
+        return _site.from_text(request.traceback, request.at, finder)
+    return None if request.at is None else _site.from_position(request.at, finder)
+
+
+def _including(finder: Finder, site: Site) -> Finder:
+    """With no roots given, a program that was started from another folder is still the program."""
+    path = site.file.path
+    if finder.in_roots(path) or finder.in_stdlib(path) or "-packages" in path:
+        return finder
+    return Finder([*finder.roots, finder.import_base(path)], finder.search_path, finder.stdlib)
+
+
+def _script(request: Request, site: Site | None) -> str:
+    """The file that `__main__` means in the name of a sink."""
+    if site and site.script and not site.frames:
+        return site.script
+    running = getattr(sys.modules.get("__main__"), "__file__", None) if request.caller else None
+    return os.path.realpath(running) if running else site.file.path if site else ""
+
+
+@functools.lru_cache(maxsize=256)
+def _code(text: str, class_name: str) -> ir.Code:
+    return heal_code(files.SourceFile(HEAL, text), class_name)
+
+
+def _question(text: str, site: Site, request: Request) -> Question:
+    statements = frozenset((files.first_line(node), node.col_offset) for node, _ in site.statements)
+    return Question(
+        _code(text, site.class_name), site.file, site.line, statements, request.then == "retry", site.stack,
+        caught=bool(site.frames), frames=site.frames,
+    )  # fmt: skip
+
+
+def _repeats(flow: Flow, lines: set[int]) -> bool:
+    """It follows from a fault that the validator has reported on the same line."""
+    on_line = bool(flow.path) and flow.path[-1].file == HEAL and flow.path[-1].line in lines
+    return on_line and (flow.gate == "subset" or not flow.sure or flow.sink.startswith("builtins."))
+
+
+def _finding(flow: Flow) -> Finding:
+    path = tuple(Step(step.file, step.line, step.note) for step in flow.path)
+    return Finding(flow.rule, flow.gate, flow.message, path, flow.sink or None, flow.sure)
+
+
+def _quoted(step: Step, heal: str) -> Step:
+    try:
+        lines = heal.split("\n") if step.file == HEAL else files.read(step.file).lines
+    except files.Unreadable:
+        return step
+    return attrs.evolve(step, source="".join(lines[step.line - 1 : step.line]).strip()[:200])
+
+
+def _scope(request: Request, policy: Policy, site: Site | None, answer: Answer) -> Scope:
+    return Scope(
+        site=site and f"{site.file.path}:{site.line}",
+        stack=tuple(f"{entry.path}:{entry.line} in {entry.function}" for entry in (site.stack if site else ())),
+        then=request.then,
+        packs=tuple(dict.fromkeys(sink.pack for sink in policy.sinks if sink.pack)),
+        sinks=tuple(f"{sink.kind} {sink.name}" for sink in policy.sinks if not sink.pack),
+        exemptions=answer.exemptions,
+        files=answer.files,
+        functions=sum(name != "<module>" for _, name in answer.entered),
+        assumptions=answer.assumptions,
+    )

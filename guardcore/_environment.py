@@ -1,0 +1,55 @@
+"""The roots, the search path and the policy that a request means."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from .sinks import loading
+from .sinks.errors import InputError
+from .sinks.policy import Policy, Sink
+from .taint.source.finder import Finder
+
+# It imports nothing that a project file could stand in for.
+_ASK_FOR_PATH = "import os, sys; print(os.path.dirname(os.__file__), *filter(None, sys.path), sep='\\n')"
+
+
+def finder_for(roots: Any, python: str | None = None) -> Finder:
+    given = [roots] if isinstance(roots, str | os.PathLike) else list(roots or ())
+    for root in given:
+        if not os.path.isdir(root):
+            raise InputError(f"the root {os.fspath(root)} is not a folder")
+    stdlib, *search_path = _search_path(python) if python else ["", *(each for each in sys.path if isinstance(each, str))]
+    real = [os.path.realpath(root) for root in given or [os.curdir]]
+    return Finder(list(dict.fromkeys(real)), [os.path.realpath(folder) for folder in search_path], stdlib)
+
+
+def _search_path(python: str) -> list[str]:
+    import subprocess
+
+    inside = (os.path.join(python, *parts) for parts in (("bin", "python"), ("Scripts", "python.exe")))
+    command = [next(filter(os.path.isfile, inside), python), "-c", _ASK_FOR_PATH]
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=30, check=True)
+    except (OSError, subprocess.SubprocessError) as error:
+        raise InputError(f"cannot run the interpreter {python}: {getattr(error, 'strerror', None) or error}") from None
+    folders = os.fsdecode(done.stdout).splitlines()
+    if not folders or not os.path.isfile(os.path.join(folders[0], "os.py")):
+        raise InputError(f"{python} is not a Python interpreter")
+    return folders
+
+
+def policy_for(sinks: Any, finder: Finder) -> Policy:
+    if isinstance(sinks, Policy):
+        return sinks
+    if isinstance(sinks, str | os.PathLike):
+        return Policy.load(sinks)
+    listed = sinks if isinstance(sinks, Iterable) else [] if sinks is None else [sinks]
+    added = tuple(each if isinstance(each, Sink) else Sink.call(each) for each in listed)
+    nearest = loading.nearest(Path(finder.roots[0]))
+    return attrs.evolve(nearest, sinks=(*nearest.sinks, *added), origin="") if added else nearest

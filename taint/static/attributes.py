@@ -1,0 +1,311 @@
+"""Reading and writing attributes, by Python's own rules for classes and descriptors."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from . import calls, classes, control, modules, natives, opaque, unread, watch
+from .args import Args
+from .heap import ANY_NAME, INNER, Class, Function, Generator, Module, Obj
+from .run import Run
+from .values import (
+    ABSENT,
+    DATA,
+    MISSING,
+    NONE,
+    NOTHING,
+    SCALAR,
+    Bound,
+    Const,
+    Native,
+    Scalar,
+    Unknown,
+    Value,
+    constant,
+    guessed,
+    join,
+    native,
+    one,
+    unknown,
+)
+
+if TYPE_CHECKING:
+    from .values import Atom
+
+_FUNCTION_TEXTS = {"__name__", "__qualname__", "__doc__", "__module__", "__annotations__", "__type_params__"}
+_INTERNALS = {"__globals__", "__closure__", "__code__", "__defaults__", "__kwdefaults__", "__builtins__"}
+_FRAMES = {"tb_frame", "gi_frame", "cr_frame", "ag_frame"}
+
+
+def load(run: Run, owner: Value, name: str) -> Value:
+    return _or_fail(run, owner, name, find(run, owner, name))
+
+
+def method(run: Run, owner: Value, name: str) -> Value:
+    """Like `load`, for an attribute that is called at once."""
+    return _or_fail(run, owner, name, find(run, owner, name, calling=True))
+
+
+def _or_fail(run: Run, owner: Value, name: str, found: Value) -> Value:
+    if owner.taint or MISSING in found.atoms:
+        control.operated_on(run, owner.taint or found.taint, may_raise=True)
+    if not found.atoms or MISSING in found.atoms or SCALAR in owner.atoms:
+        watch.unresolved_name(run, name, owner, found)
+    return found.present()
+
+
+def find(run: Run, owner: Value, name: str, *, calling: bool = False) -> Value:
+    """The attribute, with `MISSING` if it may not exist."""
+    if len(owner.atoms) == 1 and not owner.taint:
+        return _find(run, owner.atoms[0], name, calling)
+    result = Value((), owner.taint)
+    with run.under(owner.taint):
+        for atom in owner.atoms:
+            mark = run.heap.now
+            value = _find(run, atom, name, calling)
+            run.heap.rejoin(mark)
+            result = join(result, Value(value.atoms, guessed(value.taint)) if len(owner.atoms) > 1 else value)
+    return result
+
+
+def _find(run: Run, atom: Atom, name: str, calling: bool) -> Value:
+    if name in _FRAMES or (name in _INTERNALS and isinstance(atom, Function)):
+        return unread.reflection(run, atom, name)
+    if isinstance(atom, Module):
+        return modules.attribute(run, atom, name)
+    if isinstance(atom, Class):
+        return _of_class(run, atom, name)
+    if isinstance(atom, Function):
+        return _of_function(run, atom, name)
+    if isinstance(atom, Obj):
+        if atom.kind == "opaque":
+            return opaque.attribute(run, atom, name)
+        if atom.kind == "super":
+            return _of_super(run, atom, name)
+        if atom.cls is None:
+            return natives.container_attribute(run, atom, name)
+        hook = special(run, atom, "__getattribute__")
+        found = calls.call(run, hook, Args([constant(name)])) if hook else of_instance(run, atom, name)
+        return _with_fallback(run, atom, name, join(found, ABSENT) if hook else found)
+    if isinstance(atom, Native):
+        return natives.attribute(run, atom, name)
+    if isinstance(atom, Unknown):
+        return unread.attribute(run, atom, name)
+    if isinstance(atom, Bound):
+        if name in ("__self__", "__func__"):
+            return one(atom.receiver if name == "__self__" else atom.function)
+        return _find(run, atom.function, name, calling)
+    if isinstance(atom, Const) and not hasattr(atom.value, name):
+        return ABSENT
+    value = one(run.bound(native(f"<scalar>.{name}"), atom)) if calling or natives.takes_callback(name) else DATA
+    return join(value, ABSENT) if isinstance(atom, Scalar) and not calling else value
+
+
+def own(run: Run, obj: Obj, name: str) -> Value:
+    """What the object itself holds under the name."""
+    value = run.heap.get(obj, name)
+    if ANY_NAME in obj.slots:
+        loose = run.heap.get(obj, ANY_NAME)
+        value = join(value, Value(loose.atoms, guessed(loose.taint)))
+    return Value(value.atoms, guessed(value.taint)) if obj.many and value.taint else value
+
+
+def of_instance(run: Run, obj: Obj, name: str) -> Value:
+    """`object.__getattribute__`."""
+    assert obj.cls
+    if name == "__dict__":
+        return view(run, obj)
+    inherited, mine = classes.lookup(run, obj.cls, name), own(run, obj, name)
+    if name == "__class__" and inherited is ABSENT:
+        return join(one(obj.cls), mine.present())
+    shadowed = MISSING not in mine.atoms and not obj.many
+    overriding = [atom for atom in inherited.atoms if _is_data_descriptor(run, atom)]
+    result = Value((), inherited.taint if overriding or not shadowed else None)
+    if len(overriding) < len(inherited.atoms):
+        result = join(result, mine.present())
+    for atom in overriding if shadowed else inherited.atoms:
+        with run.under(inherited.taint):
+            result = join(result, bind(run, atom, obj, obj.cls))
+    if obj.escaped and _open_to_change(obj, name, mine, inherited):
+        result = join(result, one(obj.escaped))
+    if MISSING in result.atoms and mine is ABSENT:
+        return classes.unmodelled_attribute(run, obj, name) or result
+    return result
+
+
+def _open_to_change(obj: Obj, name: str, mine: Value, inherited: Value) -> bool:
+    """Unread code may set any field, but it replaces no method and knows nothing of a stand-in's fields."""
+    if mine is ABSENT:
+        return not any(isinstance(atom, Obj) and atom.kind in ("function", "instance") for atom in inherited.atoms)
+    return not (name.startswith("_") and isinstance(obj.cls, Class) and obj.cls.standin)
+
+
+def _with_fallback(run: Run, obj: Obj, name: str, found: Value) -> Value:
+    hook = special(run, obj, "__getattr__") if MISSING in found.atoms else None
+    if hook is None:
+        return found
+    mark = run.heap.now
+    with run.under(found.taint):
+        value = calls.call(run, hook, Args([constant(name)]))
+    run.heap.rejoin(mark)
+    return join(found, value)
+
+
+def bind(run: Run, atom: Atom, receiver: Atom | None, cls: Atom) -> Value:
+    """What a class attribute becomes when it is read through `receiver`, or through the class if that is None."""
+    if receiver is not None and (isinstance(atom, Function) or natives.is_method(atom)):
+        return one(run.bound(atom, receiver))
+    if isinstance(atom, Unknown) and receiver is not None:
+        unread.operate(run, atom, [one(receiver)], "a descriptor")
+    if isinstance(atom, Obj) and atom.kind == "instance" and (getter := special(run, atom, "__get__")):
+        node, run.frame.node = run.frame.node, (run.frame.node, atom)
+        value = calls.call(run, getter, Args([NONE if receiver is None else one(receiver), one(cls)]))
+        run.frame.node = node
+        return value if value.atoms else join(value, ABSENT)
+    return one(atom)
+
+
+def _is_data_descriptor(run: Run, atom: Atom) -> bool:
+    return isinstance(atom, Obj) and atom.kind == "instance" and special(run, atom, "__set__") is not None
+
+
+def special(run: Run, atom: Atom, name: str) -> Value | None:
+    """A special method that readable code gives the object's class, bound to it."""
+    if not isinstance(atom, Obj) or not isinstance(atom.cls, Class) or atom.kind == "super":
+        return None
+    found = classes.lookup(run, atom.cls, name, natives_too=False)
+    result = Value((), found.taint)
+    for each in found.atoms:
+        if isinstance(each, Unknown):
+            if name not in ("__getattribute__", "__get__", "__set__"):
+                result = join(result, one(run.bound(each, atom)))
+        elif each is not MISSING and not isinstance(each, Const):
+            result = join(result, bind(run, each, atom, atom.cls) if name != "__get__" else one(run.bound(each, atom)))
+    return result if result.atoms else None
+
+
+def _of_class(run: Run, cls: Class, name: str) -> Value:
+    if name == "__dict__":
+        return view(run, cls)
+    found = classes.lookup(run, cls, name)
+    result = Value((), found.taint)
+    for atom in found.atoms:
+        result = join(result, bind(run, atom, None, cls))
+    if MISSING in result.atoms:
+        if builtin := classes.type_attribute(run, cls, name):
+            return join(result.present(), builtin)
+        if isinstance(cls.cls, Class):
+            for atom in classes.lookup(run, cls.cls, name).present().atoms:
+                result = join(result, bind(run, atom, cls, cls.cls))
+            result = _with_fallback(run, cls, name, result)
+        if not result.present().atoms:
+            return classes.unmodelled_attribute(run, cls, name) or result
+    if cls.escaped and not any(isinstance(atom, Function) for atom in found.atoms):
+        result = join(result, one(cls.escaped))
+    return result
+
+
+def _of_function(run: Run, function: Function, name: str) -> Value:
+    if name == "__dict__":
+        return view(run, function)
+    value = own(run, function, name)
+    if name == "__call__":
+        return one(function)
+    if name == "__get__":
+        return one(run.bound(native("types.MethodType"), function))
+    if name in _FUNCTION_TEXTS or name == "__class__":
+        return join(value.present(), DATA)
+    if function.standin and value is ABSENT and not name.startswith("__"):
+        return one(unknown(f"`{function.name}.{name}` has no model"))
+    return join(value, one(function.escaped)) if function.escaped else value
+
+
+def _of_super(run: Run, proxy: Obj, name: str) -> Value:
+    receivers = run.heap.get(proxy, INNER).present()
+    result = Value((), receivers.taint)
+    for receiver in receivers.atoms:
+        is_class = isinstance(receiver, Class) and proxy.cls in receiver.mro
+        cls = receiver if is_class else classes.type_of(receiver)
+        if isinstance(receiver, Unknown):
+            result = join(result, unread.attribute(run, receiver, name))
+        elif isinstance(cls, Class) and proxy.cls in cls.mro:
+            found = classes.lookup(run, cls, name, after=proxy.cls)
+            result = result.tainted(found.taint)
+            for atom in found.atoms:
+                plain = name == "__new__" or (is_class and name != "__init_subclass__")
+                result = join(result, bind(run, atom, None if plain else receiver, cls))
+            if not found.present().atoms and isinstance(receiver, Obj):
+                result = classes.unmodelled_attribute(run, receiver, name) or result
+        elif isinstance(proxy.cls, Class):  # the class was rebuilt from its namespace, as `slots=True` does
+            for atom in classes.lookup(run, proxy.cls, name, after=proxy.cls).atoms:
+                result = join(result, bind(run, atom, None if name == "__new__" else receiver, proxy.cls))
+    return result
+
+
+def view(run: Run, obj: Obj) -> Value:
+    """The object's `__dict__`."""
+    shown = run.singleton(("view", obj), "view")
+    if INNER not in shown.slots:
+        shown.born = obj.born
+        run.heap.preset(shown, INNER, one(obj))
+    return one(shown)
+
+
+def names(run: Run, obj: Obj) -> list[str]:
+    """Every attribute that readable code has given the object or its classes."""
+    cls = obj if isinstance(obj, Class) else obj.cls
+    holders = [obj, *(cls.mro if isinstance(cls, Class) else ())]
+    keys = (key for holder in holders if isinstance(holder, Obj) for key in run.heap.slots(holder))
+    return list(dict.fromkeys(key for key in keys if isinstance(key, str)))
+
+
+def store(run: Run, owner: Value, name: str | None, value: Value, *, hooks: bool = True) -> None:
+    """Write an attribute, or delete it if the value is `MISSING`. A name of None is one that is not known."""
+    control.operated_on(run, owner.taint)
+    deleting = value.atoms == ABSENT.atoms
+    with run.under(owner.taint):
+        for atom in owner.atoms:
+            mark = run.heap.now
+            hook = special(run, atom, "__delattr__" if deleting else "__setattr__") if hooks else None
+            if hook:
+                watch.before_store(run, atom, name, value)
+                calls.call(run, hook, Args([DATA if name is None else constant(name), value][: 2 - deleting]))
+            else:
+                _store(run, atom, name, value, deleting)
+            if len(owner.atoms) > 1:
+                run.heap.rejoin(mark)
+
+
+def _store(run: Run, atom: Atom, name: str | None, value: Value, deleting: bool) -> None:
+    if isinstance(atom, Unknown):
+        watch.before_store(run, atom, name, value)
+        unread.operate(run, atom, [value], "writing an attribute")
+    elif isinstance(atom, Native):
+        unread.patched_library(run, f"{atom.name}.{name}", value)
+    elif isinstance(atom, Obj) and not isinstance(atom, Generator):
+        watch.before_store(run, atom, name, value)
+        if name in ("__class__", "__dict__", "__bases__") or name in _INTERNALS:
+            unread.operate(run, unknown(f"`{name}` is replaced"), [one(atom), value], "writing an attribute")
+        elif atom.kind == "opaque":
+            opaque.operate(run, atom, Args([value]))
+        elif not _call_setters(run, atom, name, value, deleting):
+            if isinstance(atom, Module) and atom.modelled:
+                modules.patch(run, atom, name, value)
+            run.write(atom, ANY_NAME if name is None else name, value, replace=name is not None)
+
+
+def _call_setters(run: Run, obj: Obj, name: str | None, value: Value, deleting: bool) -> bool:
+    """Run the descriptors that take the write, and say whether nothing else can."""
+    if not isinstance(obj.cls, Class):
+        return False
+    found = NOTHING
+    for each in names(run, obj.cls) if name is None else [name]:
+        found = join(found, classes.lookup(run, obj.cls, each, natives_too=False))
+    setters = [atom for atom in found.atoms if _is_data_descriptor(run, atom)]
+    for atom in found.atoms:
+        if isinstance(atom, Unknown):
+            unread.operate(run, atom, [one(obj), value], "a descriptor")
+    if setters:
+        args = Args([one(obj)] if deleting else [one(obj), value])
+        calls.call_method(run, Value(tuple(setters), found.taint), "__delete__" if deleting else "__set__", args)
+    return name is not None and len(setters) == len(found.atoms)

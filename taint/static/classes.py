@@ -1,0 +1,375 @@
+"""Classes: making them, looking names up in them, and making their instances."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING
+
+from ..ir import nodes as ir
+from ..library import catalog
+from ..source import stdlib
+from . import (
+    arguments,
+    attributes,
+    calls,
+    containers,
+    control,
+    functions,
+    iteration,
+    modules,
+    natives,
+    statements,
+    tasks,
+    unread,
+    variables,
+    watch,
+)
+from .args import Args
+from .frames import Frame
+from .heap import ANY_NAME, INNER, SIZE, Class, Function, Kind, Obj
+from .run import Run
+from .values import (
+    ABSENT,
+    DATA,
+    MISSING,
+    NOTHING,
+    Bound,
+    Const,
+    Marker,
+    Native,
+    Scalar,
+    Unknown,
+    Value,
+    constant,
+    join,
+    native,
+    one,
+    unknown,
+)
+
+if TYPE_CHECKING:
+    from .values import Atom
+
+OBJECT, TYPE, GETATTR = native("builtins.object"), native("builtins.type"), native("builtins.getattr")
+SUBCLASSES = Marker("subclasses")
+_KINDS: dict[str, Kind] = {
+    "builtins.dict": "dict", "builtins.list": "list", "builtins.set": "set", "builtins.frozenset": "set",
+    "builtins.tuple": "tuple",
+}  # fmt: skip
+_TYPES: dict[str, tuple[type, ...]] = {
+    "dict": (dict,), "view": (dict,), "list": (list, bytearray), "tuple": (tuple,), "set": (set, frozenset),
+}  # fmt: skip
+_SCALAR_TYPES = (str, bytes, int, float, complex)
+
+
+def real(atom: Atom) -> type | None:
+    """The standard library's own class, for a class that is known by name."""
+    found = stdlib.lookup(atom.name) if isinstance(atom, Native) else None
+    return found if isinstance(found, type) else None
+
+
+def is_class(atom: Atom) -> bool:
+    return isinstance(atom, Class) or real(atom) is not None
+
+
+@functools.cache
+def _native_mro(name: str) -> tuple[Atom, ...]:
+    cls = real(native(name))
+    bases = [catalog.real_name(base) for base in cls.__mro__[1:]] if cls else ["builtins.object"]
+    return tuple(map(native, dict.fromkeys([name, *bases])))
+
+
+def mro(cls: Atom) -> tuple[Atom, ...]:
+    return cls.mro if isinstance(cls, Class) else _native_mro(cls.name) if isinstance(cls, Native) else (cls, OBJECT)
+
+
+def _linearised(bases: tuple[Atom, ...]) -> tuple[Atom, ...]:
+    """C3, which goes on past a conflict: the bases are only what the class may have."""
+    chains, order = [[*mro(base)] for base in bases] + [[*bases]], []
+    while chains := [chain for chain in chains if chain]:
+        heads = [chain[0] for chain in chains]
+        head = next((each for each in heads if not any(each in chain[1:] for chain in chains)), heads[0])
+        order.append(head)
+        chains = [[each for each in chain if each is not head] for chain in chains]
+    return (*(each for each in order if each is not OBJECT), OBJECT)
+
+
+def define(run: Run, node: ir.MakeClass) -> Value:
+    args, frame = arguments.evaluate(run, node.parts), run.frame
+    frame.node = node
+    given = [*args.positional, *filter(None, [args.more])]
+    chosen = args.keywords.pop("metaclass", NOTHING)
+    cls = make(run, f"{frame.module.public_name}.{node.code.qualname}", given, chosen)
+    cls.annotations, cls.standin, cls.completed = node.code.body.annotations, frame.standin, False
+    cell = run.new("cells", "__class__")
+    inner = Frame(
+        node.code, functions.read_body(run, node.code), frame.module, frame.context.enter(node, cls), frame,
+        frame.control, frame.file, standin=frame.standin, namespace=cls,
+        closure=((frozenset({"__class__"}), cell), *variables.closure(run)),
+    )  # fmt: skip
+    run.initialise(cell, "__class__", one(cls))
+    _, thrown = functions.run_frame(run, inner, lambda: statements.run_block(run, inner.body.block))
+    control.pass_on(run, thrown)
+    keywords = Args([], args.keywords, None, args.more_keywords)
+    if not isinstance(cls.cls, Class):
+        return one(complete(run, cls, keywords))
+    bases = containers.sequence(run, "tuple", [one(base) for base in cls.bases], "bases")
+    made = instantiate(run, cls.cls, keywords.after(constant(node.code.name), bases, attributes.view(run, cls)))
+    run.write(cell, "__class__", made, replace=True)
+    return made
+
+
+def make(run: Run, name: str, given: list[Value], metaclass: Value = NOTHING) -> Class:
+    """An empty class."""
+    bases = tuple(base for value in given for atom in value.atoms if (base := _as_base(run, atom)))
+    cls = run.allocate(("class", bases), lambda: Class("class", name=name))
+    cls.bases = tuple(base for base in bases if base is not cls)
+    cls.mro = (cls, *_linearised(cls.bases))
+    candidates = [*metaclass.atoms, *(base.cls for base in cls.mro if isinstance(base, Class) and base.cls)]
+    metaclasses = [each for each in candidates if isinstance(each, Class)]
+    cls.cls = max(metaclasses, key=lambda each: len(each.mro)) if metaclasses else None
+    for atom in (*cls.mro, *metaclass.atoms):
+        if isinstance(atom, Unknown | Function):
+            cause = atom if isinstance(atom, Unknown) else unknown("a metaclass that is a function")
+            cls.mro = cls.mro if cause in cls.mro else (*cls.mro[:-1], cause, OBJECT)
+    return cls
+
+
+def _as_base(run: Run, atom: Atom) -> Atom | None:
+    if isinstance(atom, Native):
+        if mixin := modules.abstract_base(run, atom.name):
+            return mixin
+        cls, model = real(atom), catalog.model(atom.name)
+        plain = cls and (cls.__module__ == "builtins" or issubclass(cls, BaseException))
+        if plain or (model and model.returns == "scalar") or catalog.is_inert(atom.name):
+            return atom
+        return unknown(f"the base class `{atom.name}` has no model for subclasses", atom.name.partition(".")[0])
+    if isinstance(atom, Obj) and not isinstance(atom, Class):
+        return unknown(f"the base class `{getattr(atom, 'name', atom.kind)}` has no model for subclasses")
+    return atom if isinstance(atom, Class | Unknown) else None
+
+
+def complete(run: Run, cls: Class, keywords: Args) -> Class:
+    """What `type.__new__` does once the namespace is filled."""
+    cls.completed = True
+    for parent in cls.bases:
+        if isinstance(parent, Class) and not parent.standin:
+            run.heap.put(parent, SUBCLASSES, one(cls))
+    for name in [key for key in cls.slots if isinstance(key, str)]:
+        for atom in run.heap.get(cls, name).atoms:
+            if hook := attributes.special(run, atom, "__set_name__"):
+                node, run.frame.node = run.frame.node, (run.frame.node, name)
+                calls.call(run, hook, Args([one(cls), constant(name)]))
+                run.frame.node = node
+        if not cls.standin and (base := _unmodelled_override(run, cls, name)):
+            cls.mro = (*cls.mro[:-1], unknown(f"the model of `{base}` does not call `{name}`"), OBJECT)
+    watch.mark_overrides(run, cls)
+    for cause in cls.mro:
+        if isinstance(cause, Unknown):
+            unread.operate(run, cause, [one(cls)], "deriving a class")
+    for atom in lookup(run, cls, "__init_subclass__", after=cls, natives_too=False).atoms:
+        if isinstance(atom, Function):
+            calls.call(run, one(atom), keywords.after(one(cls)))
+        elif isinstance(atom, Obj):
+            calls.call(run, attributes.bind(run, atom, None, cls), keywords)
+    return cls
+
+
+def _unmodelled_override(run: Run, cls: Class, name: str) -> str | None:
+    """The library class whose real code may call this method although its stand-in does not."""
+    bases = [base for base in cls.mro if isinstance(base, Class) and base.standin]
+    if name.startswith("__") or not bases or any(name in base.slots for base in bases):
+        return None
+    return next((base.name for base in bases if callable(getattr(stdlib.lookup(base.name), name, None))), None)
+
+
+def lookup(run: Run, cls: Atom, name: str, *, after: Atom | None = None, natives_too: bool = True) -> Value:
+    """The class attribute, unbound, with `MISSING` if there may be none."""
+    order, found = mro(cls), NOTHING
+    for base in order[order.index(after) + 1 :] if after else order:
+        if isinstance(base, Obj):
+            value = attributes.own(run, base, name) if ANY_NAME in base.slots else run.heap.get(base, name)
+            if value is ABSENT:
+                continue
+        elif isinstance(base, Native):
+            member = _member(base.name, name)
+            if member is None:
+                continue
+            if not natives_too:
+                break
+            value = member
+        else:
+            value = Value((base, MISSING))
+        if MISSING not in value.atoms:
+            return value if found is NOTHING else join(found, value)
+        found = join(found, value.present())
+    return ABSENT if found is NOTHING else join(found, ABSENT)
+
+
+@functools.cache
+def _member(owner: str, name: str) -> Value | None:
+    cls = real(native(owner))
+    if cls is None or name not in vars(cls) or name in ("__class__", "__dict__") or catalog.is_inert(owner):
+        return None
+    return one(native(f"{owner}.{name}")) if callable(getattr(cls, name, None)) else DATA
+
+
+def unmodelled_attribute(run: Run, obj: Obj, name: str) -> Value | None:
+    """A stand-in has fewer attributes than the real class, so one that it lacks is unknown and not absent."""
+    order = obj.mro if isinstance(obj, Class) else mro(obj.cls) if obj.cls else ()
+    bases = [base for base in order if isinstance(base, Class) and base.standin]
+    if not bases or name.startswith("__") or run.frame.standin or lookup(run, order[0], "__getattr__") is not ABSENT:
+        return None
+    if lookup(run, order[0], "_fully_modelled") is not ABSENT:
+        return None
+    return Value((unknown(f"`{bases[0].name}.{name}` has no model"), MISSING))
+
+
+def type_attribute(run: Run, cls: Class, name: str) -> Value | None:
+    if name == "__name__":
+        return constant(cls.name.rpartition(".")[2])
+    if name in ("__qualname__", "__module__", "__abstractmethods__"):
+        return DATA
+    if name in ("__mro__", "__bases__"):
+        return containers.sequence(run, "tuple", [one(each) for each in (cls.mro if name == "__mro__" else cls.bases)])
+    if name == "__class__":
+        return one(cls.cls or TYPE)
+    if name == "__annotations__":
+        return containers.mapping(run, [(constant(field), DATA) for field, _ in cls.annotations])
+    if name in ("mro", "__subclasses__") or (name == "register" and MISSING in lookup(run, cls, name).atoms):
+        return one(run.bound(native(f"builtins.type.{name}"), cls))
+    return None
+
+
+def instantiate(run: Run, cls: Class, args: Args, *, hooks: bool = True) -> Value:
+    if hooks and (hook := attributes.special(run, cls, "__call__")):
+        return calls.call(run, hook, args)
+    if run.live and (pending := run.live.pending_instance(cls)):
+        return pending
+    made = NOTHING
+    for atom in lookup(run, cls, "__new__").present().atoms:
+        made = join(made, calls.call(run, attributes.bind(run, atom, None, cls), args.after(one(cls))))
+    for atom in made.atoms:
+        if isinstance(atom, Obj) and atom.cls and cls in mro(atom.cls):
+            for initialiser in lookup(run, atom.cls, "__init__").present().atoms:
+                if initialiser is not native("builtins.object.__init__"):
+                    mark = run.heap.now
+                    calls.call(run, attributes.bind(run, initialiser, atom, atom.cls).tainted(made.taint), args)
+                    if len(made.atoms) > 1:
+                        run.heap.rejoin(mark)
+    return made.tainted(lookup(run, cls, "__init__").taint)
+
+
+def allocate(run: Run, cls: Atom, args: Args) -> Obj:
+    """What the `__new__` of a builtin base does."""
+    names = [base.name for base in mro(cls) if isinstance(base, Native)]
+    kind = next((_KINDS[name] for name in names if name in _KINDS), "instance")
+    obj = run.new(kind, None, cls)
+    if kind == "tuple" or "builtins.frozenset" in names:
+        element, extent = iteration.drain(run, args.get(0))
+        known = containers.exact(run, args.get(0)) if kind == "tuple" else None
+        containers.add(run, obj, element, extent) if known is None else containers.fill_positions(run, obj, known)
+    elif kind != "instance":
+        run.initialise(obj, SIZE, DATA)
+    elif "builtins.BaseException" in names:
+        natives.fill_exception(run, obj, args)
+    elif is_scalar(obj):
+        run.initialise(obj, INNER, natives.scalar_method(run, "", args))
+    for cause in mro(cls):
+        if isinstance(cause, Unknown):
+            unread.operate(run, cause, [one(obj), *args], "making an instance")
+    if finalizer := attributes.special(run, obj, "__del__"):
+        tasks.spawn(run, finalizer)
+    return obj
+
+
+def is_scalar(obj: Obj) -> bool:
+    """An instance of a class that derives from `str`, `int`, `datetime` or the like."""
+    return obj.cls is not None and any(_is_scalar_class(base.name) for base in mro(obj.cls) if isinstance(base, Native))
+
+
+@functools.cache
+def _is_scalar_class(name: str) -> bool:
+    cls, model = real(native(name)), catalog.model(name)
+    if cls is None or catalog.is_inert(name) or issubclass(cls, BaseException):
+        return False
+    return issubclass(cls, _SCALAR_TYPES) or bool(model and model.returns == "scalar")
+
+
+def shows_fields(obj: Obj) -> bool:
+    """Whether its text and its equality come from its fields, with no method of the program."""
+    order = mro(obj.cls) if obj.cls else ()
+    generated = any(isinstance(base, Class) and (base.standin or base.fields is not None) for base in order)
+    return generated or is_scalar(obj) or native("builtins.BaseException") in order
+
+
+def type_of(atom: Atom) -> Atom | None:
+    if isinstance(atom, Class):
+        return atom.cls or TYPE
+    if isinstance(atom, Obj) and atom.kind != "super":
+        return atom.cls or (native(f"builtins.{atom.kind}") if atom.kind in ("list", "tuple", "dict", "set") else None)
+    return None
+
+
+def flatten(run: Run, value: Value) -> tuple[Atom, ...]:
+    """The classes in a value that may be a tuple of them."""
+    found: dict[Atom, None] = {}
+    pending = list(value.atoms)
+    for atom in pending:
+        if atom not in found and isinstance(atom, Obj) and atom.kind == "tuple":
+            pending += containers.elements(run, atom).atoms
+        found[atom] = None
+    return tuple(atom for atom in found if not (isinstance(atom, Obj) and atom.kind == "tuple"))
+
+
+def is_instance(run: Run, atom: Atom, cls: Atom) -> bool | None:
+    """None if that is not certain."""
+    wanted = real(cls)
+    if cls is OBJECT:
+        return True
+    if not (wanted or isinstance(cls, Class)):
+        return None
+    if isinstance(atom, Obj) and atom.kind not in ("opaque", "data", "super") and (own := atom.cls):
+        return is_subclass(own, cls)
+    if isinstance(cls, Class):
+        return False if _is_nominal(cls) and not isinstance(atom, Unknown) and not _is_vague(atom, cls) else None
+    assert wanted
+    if isinstance(atom, Const):
+        return isinstance(atom.value, wanted) if type(wanted) is type else None
+    if isinstance(atom, Scalar):
+        return False if wanted in (list, dict, set) else None
+    if isinstance(atom, Obj) and atom.kind in _TYPES and type(wanted) is type:
+        answers = {issubclass(each, wanted) for each in _TYPES[atom.kind]}
+        return True if wanted.__name__ == atom.kind != "set" else answers.pop() if len(answers) == 1 else None
+    if isinstance(atom, Class | Function | Bound) and wanted.__module__ == "builtins":
+        return isinstance(atom, Class) if wanted is type else False if wanted in (*_SCALAR_TYPES, list, dict, tuple) else None
+    return None
+
+
+def _is_vague(atom: Atom, cls: Class) -> bool:
+    """Scalars and opaque objects also stand for library objects, and for errors that native code raised."""
+    return cls.standin and (isinstance(atom, Scalar | Native) or (isinstance(atom, Obj) and atom.kind == "opaque"))
+
+
+def is_subclass(cls: Atom, base: Atom) -> bool | None:
+    order = mro(cls)
+    if base in order:
+        return True
+    if any(isinstance(each, Unknown) for each in order) or not is_class(cls):
+        return None
+    if isinstance(base, Class):
+        both_standins = base.standin and any(isinstance(each, Class) and each.standin for each in order)
+        return False if _is_nominal(base) and not both_standins else None
+    wanted = real(base)
+    standin = any(isinstance(each, Class) and each.standin for each in order)
+    return False if wanted and type(wanted) is type and (wanted.__module__ == "builtins" or not standin) else None
+
+
+def _is_nominal(cls: Class) -> bool:
+    """Only inheritance makes an instance of it: it is no protocol and has no say in `isinstance`."""
+    meta = cls.cls.mro if isinstance(cls.cls, Class) else ()
+    hooks = any("__instancecheck__" in each.slots or "__subclasscheck__" in each.slots for each in meta if isinstance(each, Class))
+    virtual = any(
+        isinstance(base, Unknown) or (isinstance(base, Class) and "__subclasshook__" in base.slots) for base in cls.mro
+    )
+    return not (hooks or virtual or native("typing.Protocol") in cls.bases or "<registered>" in cls.slots)

@@ -1,0 +1,216 @@
+"""How influence travels by control flow: branches, jumps, guard clauses, exceptions and skipped code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from . import watch
+from .frames import Catcher, Dead, Frame, Path, Region, Skip, join_env
+from .heap import Slot
+from .run import Passed, Run
+from .values import NOTHING, Taint, Value, either, guessed, join, strength
+
+
+def save(run: Run) -> Path:
+    frame = run.frame
+    return Path(dict(frame.env), frame.regions, frame.guard, run.heap.now)
+
+
+def resume(run: Run, paths: Iterable[Path | None]) -> None:
+    """Go on along all of these at once. Raises `Dead` if there is none."""
+    merged = None
+    for path in paths:
+        if path:
+            run.heap.rejoin(path.mark)
+            if merged is None:
+                merged = Path(dict(path.env), path.regions, path.guard, path.mark)
+            else:
+                merged.absorb(path)
+    if merged is None:
+        raise Dead
+    frame = run.frame
+    frame.env, frame.regions, frame.guard = merged.env, merged.regions, merged.guard
+
+
+def attempt(run: Run, action: Callable[[], object]) -> Path | None:
+    """Run `action` and set its path aside, if it has one."""
+    frame = run.frame
+    line, depth = frame.line, frame.depth
+    try:
+        action()
+    except Dead:
+        return None
+    finally:
+        frame.line, frame.depth = line, depth
+    return Path(frame.env, frame.regions, frame.guard, run.heap.now)
+
+
+def branch(run: Run, key: object, taint: Taint, depth: int, note: str = "decides a branch") -> Region:
+    """Put the current path under `taint` until the construct at `depth` ends."""
+    frame = run.frame
+    region = frame.branches.get(key)
+    if region is None:
+        region = frame.branches[key] = Region(run.step(taint, note), depth, 0)
+    elif strength(taint) > strength(region.taint):
+        region.taint = run.step(taint, note)
+    region.since, region.depth = run.heap.now, min(region.depth, depth)
+    if region not in frame.regions:
+        frame.regions = (*frame.regions, region)
+    return region
+
+
+def leave(run: Run, depth: int) -> None:
+    """The paths through the construct at `depth` have joined."""
+    frame = run.frame
+    if frame.skips:
+        for skip in [skip for skip in frame.skips if skip.depth >= depth]:
+            frame.skips.remove(skip)
+            settle(run, skip)
+    if frame.regions:
+        for region in frame.regions:
+            if region.depth >= depth and region.raises:
+                frame.guard = either(frame.guard, region.taint)
+        frame.regions = tuple(region for region in frame.regions if region.depth < depth)
+
+
+def jump(run: Run, kind: str) -> Dead:
+    frame = run.frame
+    target = {"return": 0, "break": frame.loop_depth, "continue": frame.loop_depth + 1}[kind]
+    for skip in frame.skips:
+        if skip.depth > target:  # the jump itself may be what is skipped
+            skip.depth, skip.region.depth = target, min(skip.region.depth, target)
+            skip.region.jumped = True
+    for region in frame.regions:
+        if region.depth > target:
+            region.depth, region.jumped = target, True
+        elif kind != "continue":
+            region.jumped = True
+        if region.skips and not any(skip.region is region and skip.depth <= target for skip in frame.skips):
+            begin_skip(run, region, target, region.taint)
+    frame.jumps.append((kind, Path(frame.env, frame.regions, frame.guard, run.heap.now)))
+    return Dead()
+
+
+def begin_skip(run: Run, region: Region, depth: int, taint: Taint, first: tuple[int, int] | None = None) -> Skip:
+    skip = Skip(region, depth, *(first or (len(run.log), run.heap.now)), taint)
+    run.frame.skips.append(skip)
+    return skip
+
+
+@contextmanager
+def never_skipped(run: Run, earlier: tuple[Skip, ...]) -> Iterator[None]:
+    """Cleanup runs on every way out, so a skip that began inside its statement does not skip it."""
+    inner, start = [skip for skip in run.frame.skips if skip not in earlier], len(run.log)
+    try:
+        yield
+    finally:
+        for skip in inner:
+            skip.spared.append(range(start, len(run.log)))
+
+
+def settle(run: Run, skip: Skip) -> None:
+    """What the skipped code would have written is the heal's choice."""
+    frame = run.frame
+    edges = [skip.start, *(edge for span in skip.spared for edge in (span.start, span.stop)), len(run.log)]
+    skipped = [entry for start, stop in zip(edges[::2], edges[1::2], strict=True) for entry in run.log[start:stop]]
+    run.spend(len(skipped) // 50)
+    for entry in dict.fromkeys(skipped):
+        if isinstance(entry, Slot):
+            if entry.owner.born < skip.since:
+                tainted = Value((), skip.taint)
+                run.log.append(run.heap.put(entry.owner, entry.key, tainted))
+                watch.wrote_into(run, entry.owner, entry.key, tainted)
+        elif isinstance(entry, Passed):
+            watch.skipped(run, entry, skip.taint)
+        elif entry[0] is frame:
+            frame.env[entry[1]] = frame.env.get(entry[1], NOTHING).tainted(skip.taint)
+            note_local(frame, entry[1])
+
+
+def note_local(frame: Frame, name: str) -> None:
+    """A handler may see the variable as it is now."""
+    for catcher in frame.catchers:
+        if catcher.path:
+            join_env(catcher.path.env, {name: frame.env[name]})
+
+
+def operated_on(run: Run, taint: Taint | None, *, may_raise: bool = True) -> None:
+    """An operation has run on a value with this taint."""
+    frame = run.frame
+    if taint:
+        run.operations += 1
+        _branch_to_handlers(run, taint)
+    if may_raise and (taint or frame.regions):
+        throw(run, NOTHING, either(taint, frame.branch))
+
+
+def _branch_to_handlers(run: Run, taint: Taint) -> None:
+    depth = run.frame.catching
+    if depth is not None:
+        maybe = guessed(taint)
+        assert maybe
+        branch(run, ("try", depth, run.frame.catchers[-1].depth, run.frame.line), maybe, depth, "may raise here")
+        throw(run, NOTHING, maybe)
+
+
+def raise_error(run: Run, error: Value) -> Dead:
+    frame = run.frame
+    throw(run, error.tainted(either(frame.branch, frame.guard)), None)
+    return leave_by_raising(run)
+
+
+def leave_by_raising(run: Run) -> Dead:
+    """The path ends in an exception: for the branches that it is under, that is a guard clause."""
+    frame = run.frame
+    depth = frame.catching
+    for region in (*frame.regions, *(skip.region for skip in frame.skips if not skip.region.raises)):
+        if depth is None:
+            region.raises = True
+        else:
+            region.depth = min(region.depth, depth)
+        region.jumped = True
+    return Dead()
+
+
+def throw(run: Run, raised: Value, risk: Taint | None, first: tuple[int, int] | None = None) -> None:
+    """Hand an exception, or the risk of one, to the innermost catcher."""
+    frame = run.frame
+    innermost = frame.catchers[-1]
+    innermost.raised = join(innermost.raised, raised)
+    if risk and not innermost.risk:
+        innermost.risk = guessed(run.step(risk, "may raise here"))
+    taint = either(raised.taint, innermost.risk if risk else None)
+    if taint is None:
+        return
+    for catcher in reversed(frame.catchers):
+        if catcher.path:
+            catcher.path.absorb(Path({}, frame.regions, frame.guard, 0))
+        if catcher.first is None:
+            catcher.first = first or (len(run.log), run.heap.now)
+            if catcher.handles:
+                maybe = guessed(taint)
+                assert maybe
+                region = Region(taint, catcher.depth, run.heap.now, skips=True)
+                catcher.skip = begin_skip(run, region, catcher.depth, maybe, catcher.first)
+        if catcher.handles_all:
+            break
+
+
+def pass_on(run: Run, catcher: Catcher) -> None:
+    """Hand on whatever `catcher` collected."""
+    if catcher.raised is not NOTHING or catcher.risk:
+        branch_taint = run.frame.branch
+        raised = catcher.raised.tainted(branch_taint) if catcher.raised.atoms else catcher.raised
+        throw(run, raised, catcher.risk, catcher.first)
+
+
+def repeat(run: Run, action: Callable[[], Value]) -> Value:
+    """Run `action` any number of times, none included, as native code may run a callback."""
+    result = NOTHING
+    while True:
+        mark = run.heap.now
+        result = join(result, action())
+        run.heap.rejoin(mark)
+        if not run.heap.grew_since(mark):
+            return result

@@ -1,0 +1,117 @@
+"""Generators and coroutines.
+
+Each resumption runs the whole body again, and each `yield` remembers its frame. That covers every way in
+which the body can be interleaved with its consumer.
+"""
+
+from __future__ import annotations
+
+from ..ir import nodes as ir
+from . import calls, control, functions, iteration, unread
+from .args import Args
+from .frames import Context, Path
+from .heap import REST, SIZE, Function, Generator, Obj
+from .run import Run
+from .values import DATA, NEVER, NONE, NOTHING, Marker, Unknown, Value, join, one
+
+SENT = Marker("sent")
+THROWN = Marker("thrown")
+RESULT = Marker("result")
+#: Tainted when a heal chose how far the generator has been advanced.
+POSITION = Marker("position")
+
+
+def create(run: Run, function: Function, context: Context, bindings: dict[str, Value]) -> Value:
+    generator = context.objects.get("generator")
+    if generator is None:
+        generator = context.objects["generator"] = Generator("generator", function=function, context=context)
+        generator.born = run.heap.now
+        run.heap.touch(generator)
+        if run.healing:
+            run.made_by_heal.add(generator)
+    elif not generator.many:
+        generator.many = True
+        run.heap.touch(generator)
+    for name, value in bindings.items():
+        run.initialise(generator, ("argument", name), value)
+    return one(generator)
+
+
+def resume(run: Run, generator: Generator, sent: Value = NONE, thrown: Value = NOTHING) -> None:
+    heap, function = run.heap, generator.function
+    if generator.escaped:
+        sent = join(sent, one(generator.escaped))
+    run.write(generator, POSITION, NOTHING)
+    run.write(generator, SENT, sent)
+    if thrown is not NOTHING:
+        heap.put(generator, THROWN, thrown)
+    bindings = {name: heap.get(generator, ("argument", name)).present() for name in function.code.parameters.names}
+    mark = heap.now
+    with run.under(heap.get(generator, POSITION).taint):
+        result = functions.activate(run, function, generator.context, bindings, generator)
+    if function.code.body.yields:
+        heap.rejoin(mark, every=True)
+    heap.put(generator, RESULT, NOTHING if result is NEVER else result)
+
+
+def run_yield(run: Run, node: ir.Operation, value: Value) -> Value:
+    frame = run.frame
+    generator = frame.generator
+    if generator is None:
+        return unread.unsupported(run, "a generator that is already running")
+    run.write(generator, REST, value.tainted(frame.branch))
+    run.write(generator, SIZE, Value((), frame.branch))
+    run.heap.rejoin(frame.started, every=True)
+    earlier = generator.suspended.setdefault(node, Path({}, (), None, 0))
+    earlier.absorb(Path(frame.env, (), None, 0))
+    frame.env = dict(earlier.env)
+    if len(frame.catchers) > 1 and not frame.standin:
+        run.unfinished[generator] = None
+    thrown = run.heap.get(generator, THROWN).present()
+    control.operated_on(run, thrown.taint, may_raise=False)
+    if thrown.atoms:
+        control.throw(run, thrown, None)
+    return run.heap.get(generator, SENT).present()
+
+
+def relay(run: Run, source: Value, sent: Value) -> Value:
+    """What is sent or thrown into a generator during `yield from` goes on to the inner one."""
+    outer = run.frame.generator
+    thrown = run.heap.get(outer, THROWN).present() if outer else NOTHING
+    for atom in source.atoms:
+        if isinstance(atom, Generator):
+            run.write(atom, SENT, sent)
+            if thrown.atoms:
+                run.heap.put(atom, THROWN, thrown)
+    return NONE
+
+
+def outcome(run: Run, source: Value) -> Value:
+    result = NONE.tainted(source.taint)
+    for atom in source.atoms:
+        if isinstance(atom, Generator):
+            result = join(result, run.heap.get(atom, RESULT).present())
+        elif isinstance(atom, Unknown):
+            result = join(result, one(atom))
+    return result
+
+
+def wait_for(run: Run, awaitable: Value) -> Value:
+    """`await`: a coroutine runs as a call would."""
+    result = Value((), awaitable.taint)
+    for atom in awaitable.atoms:
+        mark = run.heap.now
+        with run.under(awaitable.taint):
+            if isinstance(atom, Generator):
+                resume(run, atom)
+                value = run.heap.get(atom, RESULT).present()
+            elif isinstance(atom, Obj) and atom.kind == "instance":
+                steps = calls.call_method(run, one(atom), "__await__", Args())
+                iteration.drain(run, steps)
+                value = outcome(run, steps)
+            else:
+                value = join(DATA, iteration.drain(run, one(atom))[0])
+        if len(awaitable.atoms) > 1:
+            run.heap.rejoin(mark)
+        result = join(result, value)
+    return result

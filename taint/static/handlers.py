@@ -1,0 +1,277 @@
+"""Raising and catching: `raise`, `try`, `finally` and `with`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from ..ir import nodes as ir
+from . import attributes, calls, classes, control, expressions, generators, site, statements, unread, variables
+from .args import Args
+from .frames import Catcher, Path
+from .heap import Class, Function, Generator, Obj
+from .run import Run
+from .values import DATA, NONE, NOTHING, Bound, Native, Unknown, Value, data, either, join, one
+
+if TYPE_CHECKING:
+    from .values import Atom
+
+Action = Callable[[], None]
+_CATCH_ALL = ("builtins.Exception", "builtins.BaseException")
+# No operation on a value raises these.
+_NOT_FROM_VALUES = ("builtins.KeyboardInterrupt", "builtins.SystemExit", "builtins.GeneratorExit")
+
+
+def run_raise(run: Run, node: ir.Raise) -> None:
+    if node.error is None:
+        error = being_handled(run)
+    else:
+        named = expressions.evaluate(run, node.error)
+        cause = expressions.evaluate(run, node.cause) if node.cause else NOTHING
+        run.frame.node = node
+        error = Value((), named.taint)
+        for atom in named.atoms:
+            made = calls.call(run, one(atom), Args()) if classes.is_class(atom) else one(atom)
+            error = join(error, made)
+        for atom in error.atoms:
+            if isinstance(atom, Obj) and atom.kind == "instance":
+                run.heap.put(atom, "__cause__", join(cause, join(NONE, run.frame.handling or NONE)))
+    control.operated_on(run, error.taint, may_raise=False) if node.error else None
+    if run.lenient and not run.healing:
+        control.throw(run, error.tainted(run.frame.branch), None)
+        return
+    raise control.raise_error(run, error if error.atoms else DATA.tainted(error.taint))
+
+
+def being_handled(run: Run) -> Value:
+    return next((frame.handling for frame in run.frame.stack() if frame.handling), DATA)
+
+
+def guarded_by(run: Run, catcher: Catcher, action: Action) -> Path | None:
+    run.frame.catchers.append(catcher)
+    try:
+        return control.attempt(run, action)
+    finally:
+        run.frame.catchers.pop()
+
+
+def run_try(run: Run, node: ir.Try, body: Action | None = None) -> None:
+    frame = run.frame
+    frame.depth = depth = frame.depth + 1
+    try:
+        caught = [expressions.evaluate(run, each.classes) if each.classes else None for each in node.handlers]
+        kinds = [kind and Value(classes.flatten(run, kind), kind.taint) for kind in caught]
+        catcher = Catcher(depth, control.save(run), True, any(map(_catches_all, kinds)))
+        normal = guarded_by(run, catcher, body or (lambda: statements.run_block(run, node.body)))
+        start = catcher.path
+        assert start
+        # An import that was resolved cannot fail, and its fallback would only blur the name.
+        may_fail = not all(map(_is_import, node.body))
+        if normal and node.otherwise:
+            control.resume(run, [normal])
+            normal = control.attempt(run, lambda: statements.run_block(run, node.otherwise))
+        ends, left, jumps = [normal], catcher.raised, len(frame.jumps)
+        for handler, kind in zip(node.handlers, kinds, strict=True):
+            error, left = _match(run, kind, left)
+            if may_fail and _catches_implicit(kind):
+                from_values = not kind or any(_native_name(atom) not in _NOT_FROM_VALUES for atom in kind.atoms)
+                error = join(error, data(catcher.risk if from_values else None))
+            if error.atoms:
+                run.heap.rejoin(start.mark, every=True)
+                control.resume(run, [start])
+                with site.asking(run, catcher.omission):
+                    ends.append(_handle(run, handler, error.tainted(kind and kind.taint), catcher))
+        if catcher.skip in frame.skips and catcher.skip and not any(ends[1:]) and len(frame.jumps) == jumps:
+            frame.skips.remove(catcher.skip)  # no handler lets the program go on
+        _pass_on_the_rest(run, catcher, left, ends)
+        control.resume(run, ends)
+        control.leave(run, depth)
+    finally:
+        frame.depth = depth - 1
+
+
+def _pass_on_the_rest(run: Run, catcher: Catcher, left: Value, ends: list[Path | None]) -> None:
+    risk = None if catcher.handles_all else catcher.risk
+    control.throw(run, left if left.atoms else NOTHING, risk, catcher.first)
+    if left.atoms and catcher.path and any(catcher.path.regions):
+        for path in filter(None, ends):
+            path.guard = either(path.guard, left.taint)
+
+
+def _handle(run: Run, handler: ir.Handler, error: Value, catcher: Catcher) -> Path | None:
+    frame = run.frame
+    if error.taint:
+        region = control.branch(run, handler, error.taint, catcher.depth, "decides that a handler runs")
+        region.skips = True
+        if catcher.skip:  # a jump in the rest of the body may have been skipped
+            region.depth = min(region.depth, catcher.skip.region.depth)
+    outer, frame.handling = frame.handling, error
+    try:
+        if handler.name:
+            variables.store(run, handler.name, error)
+        return control.attempt(run, lambda: statements.run_block(run, handler.body))
+    finally:
+        frame.handling = outer
+
+
+def _is_import(node: ir.Stmt) -> bool:
+    return isinstance(node, ir.Line) and all(
+        isinstance(step, ir.Assign) and isinstance(step.value, ir.Import) for step in node.body
+    )
+
+
+def _catches_all(kind: Value | None) -> bool:
+    return kind is None or (len(kind.atoms) == 1 and _native_name(kind.atoms[0]) in _CATCH_ALL)
+
+
+def _catches_implicit(kind: Value | None) -> bool:
+    """Native code raises only its own classes; a class of the program takes a `raise` statement."""
+    return kind is None or any(not isinstance(atom, Class) or atom.standin for atom in kind.atoms) or not kind.atoms
+
+
+def _native_name(atom: Atom) -> str:
+    return atom.name if isinstance(atom, Native) else ""
+
+
+def _match(run: Run, kind: Value | None, raised: Value) -> tuple[Value, Value]:
+    """What a handler may catch, and what may get past it."""
+    if kind is None:
+        return raised, NOTHING
+    caught, left = [], []
+    for atom in raised.atoms:
+        answers = [classes.is_instance(run, atom, cls) for cls in kind.atoms]
+        if any(answer is not False for answer in answers):
+            caught.append(atom)
+        if not answers or not all(answers):
+            left.append(atom)
+    return Value(tuple(caught), raised.taint if caught else None), Value(tuple(left), raised.taint)
+
+
+def run_finally(run: Run, node: ir.Finally, body: Action | None = None) -> None:
+    frame = run.frame
+    earlier, entered = len(frame.jumps), tuple(frame.skips)
+    catcher = Catcher(frame.depth + 1, control.save(run))
+    outside = (frame.regions, frame.guard)
+    normal = guarded_by(run, catcher, body or (lambda: statements.run_block(run, node.body)))
+    jumps, frame.jumps[earlier:] = frame.jumps[earlier:], []
+
+    def clean_up(paths: list[Path | None]) -> Path | None:
+        """The paths join here, so the cleanup is not under the branches that they took."""
+        control.resume(run, paths)
+        regions, guard = frame.regions, frame.guard
+        frame.regions, frame.guard = outside
+        with control.never_skipped(run, entered):
+            end = control.attempt(run, lambda: statements.run_block(run, node.cleanup))
+        if end:
+            end.absorb(Path({}, regions, guard, 0))
+        return end
+
+    if normal:
+        normal = clean_up([normal])
+    assert catcher.path
+    run.heap.rejoin(catcher.path.mark, every=True)
+    abrupt = clean_up([catcher.path, *(path for _, path in jumps)])
+    if abrupt:
+        control.pass_on(run, catcher)
+        for kind, path in jumps:
+            frame.jumps.append((kind, Path(dict(abrupt.env), (*path.regions, *abrupt.regions), abrupt.guard, abrupt.mark)))
+    elif normal and (taint := either(catcher.raised.taint, catcher.risk)):
+        control.resume(run, [normal])
+        control.operated_on(run, taint)
+        return
+    control.resume(run, [normal])
+
+
+def run_with(run: Run, node: ir.With) -> None:
+    manager = expressions.evaluate(run, node.manager)
+    run.frame.node = node
+    prefix = "__a" if node.is_async else "__"
+    leave = attributes.load(run, manager, f"{prefix}exit__")
+    entered = _awaited(run, node, calls.call_method(run, manager, f"{prefix}enter__", Args()))
+
+    def body() -> None:
+        if node.target:
+            variables.assign(run, node.target, entered)
+        statements.run_block(run, node.body)
+
+    within(run, node, leave, body)
+
+
+def within(run: Run, node: ir.With, leave: Value, body: Action) -> None:
+    """Run the body of a `with` whose manager has been entered, then call `leave`."""
+    frame = run.frame
+    frame.depth = depth = frame.depth + 1
+    try:
+        earlier, swallows = len(frame.jumps), any(_may_swallow(run, atom) for atom in leave.atoms)
+        start, entered = control.save(run), tuple(frame.skips)
+        catcher = Catcher(depth, start if swallows else None, swallows)
+        outside = (frame.regions, frame.guard)
+        normal = guarded_by(run, catcher, body)
+        paths = [normal, *(path for _, path in frame.jumps[earlier:]), catcher.path]
+        if swallows or not all(map(_is_library, leave.atoms)):
+            run.heap.rejoin(start.mark, every=True)
+        control.resume(run, [*paths, None if any(paths) else start])
+        frame.regions, frame.guard = outside
+        frame.node = (node, "exit")
+        taint = either(catcher.raised.taint, catcher.risk)
+        error = join(join(NONE, DATA), catcher.raised).tainted(taint)
+        with control.never_skipped(run, entered):
+            verdict = _awaited(run, node, calls.call(run, leave, Args([data(taint), error, data(taint)])))
+        control.pass_on(run, catcher)
+        for path in filter(None, paths):
+            path.mark = run.heap.now
+        if catcher.path and not taint:  # the manager's own healed state decides whether the program goes on
+            catcher.path.guard = either(catcher.path.guard, verdict.taint)
+        control.resume(run, [normal, catcher.path])
+        control.leave(run, depth)
+    finally:
+        frame.depth = depth - 1
+
+
+def _awaited(run: Run, node: ir.With, value: Value) -> Value:
+    return generators.wait_for(run, value) if node.is_async else value
+
+
+def _is_library(atom: Atom) -> bool:
+    function = atom.function if isinstance(atom, Bound) else atom
+    return not isinstance(function, Function) or function.standin
+
+
+def _may_swallow(run: Run, leave: Atom) -> bool:
+    """Whether this `__exit__` can return a true value."""
+    function = leave.function if isinstance(leave, Bound) else leave
+    if not isinstance(function, Function):
+        return isinstance(function, Unknown) or (isinstance(function, Obj) and unread.is_unmodelled(function))
+    if function.standin and isinstance(leave, Bound) and isinstance(leave.receiver, Obj):
+        # A stand-in says which other code decides: the generator of a `contextmanager`.
+        deciders = run.heap.get(leave.receiver, "_decided_by").present()
+        if deciders.atoms:
+            return any(not isinstance(each, Generator) or _stops_errors(each.function.code) for each in deciders.atoms)
+    return any(
+        isinstance(step, ir.Jump) and step.value and not (isinstance(step.value, ir.Constant) and not step.value.value)
+        for step in ir.walk(function.code.body.block)
+    )
+
+
+def _stops_errors(code: ir.Code) -> bool:
+    steps = ir.walk(code.body.block)
+    handlers = [handler for step in steps if isinstance(step, ir.Try) for handler in step.handlers]
+    managers = [step for step in steps if isinstance(step, ir.With)]
+    cleanups = [inner for step in steps if isinstance(step, ir.Finally) for inner in ir.walk(step.cleanup)]
+    return (
+        any(not _always_raises(handler.body) for handler in handlers)
+        or any(map(_yields_inside, managers))
+        or any(isinstance(step, ir.Jump) for step in cleanups)
+    )
+
+
+def _always_raises(block: ir.Block) -> bool:
+    ends_in_raise = bool(block) and any(isinstance(step, ir.Raise) for inner in ir.children(block[-1]) for step in inner)
+    return ends_in_raise and not any(isinstance(step, ir.Jump) for step in ir.walk(block))
+
+
+def _yields_inside(node: ir.With) -> bool:
+    return any(
+        isinstance(step, ir.Assign) and isinstance(step.value, ir.Operation) and step.value.name == "yield"
+        for step in ir.walk(node.body)
+    )

@@ -1,0 +1,105 @@
+"""Iterating: what the next element may be, and whether a heal chose that there is one."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from . import attributes, calls, classes, containers, control, generators, opaque, unread
+from .args import Args
+from .frames import Catcher
+from .heap import INNER, MAPPINGS, REST, SEQUENCES, SIZE, Generator, Obj
+from .run import Run
+from .values import DATA, NOTHING, Const, Native, Scalar, Taint, Unknown, Value, either, join, native, one
+
+if TYPE_CHECKING:
+    from .values import Atom
+
+_ENDINGS = (native("builtins.StopIteration"), native("builtins.StopAsyncIteration"), native("builtins.IndexError"))
+
+
+def start(run: Run, value: Value) -> Value:
+    """`iter(value)`, except that a builtin container stands for its own iterator."""
+    result = Value((), value.taint)
+    for atom in value.atoms:
+        hook = attributes.special(run, atom, "__iter__") or attributes.special(run, atom, "__aiter__")
+        if hook:
+            mark = run.heap.now
+            result = join(result, calls.call(run, hook.tainted(value.taint), Args()))
+            if len(value.atoms) > 1:
+                run.heap.rejoin(mark)
+        else:
+            result = join(result, one(atom))
+    return result
+
+
+def advance(run: Run, source: Value) -> tuple[Value, Taint | None]:
+    element, extent = Value((), source.taint), source.taint
+    with run.under(source.taint):
+        for atom in source.atoms:
+            mark = run.heap.now
+            each, taint = _advance(run, atom)
+            run.heap.rejoin(mark)
+            element, extent = join(element, each), either(extent, taint)
+    return element, extent
+
+
+def drain(run: Run, value: Value) -> tuple[Value, Taint | None]:
+    """Every element, and whether a heal chose their number or order."""
+    source = start(run, value)
+    if not any(isinstance(atom, Obj) and atom.kind in ("instance", "iterator") for atom in source.atoms):
+        return advance(run, source)
+    extent = None
+
+    def step() -> Value:
+        nonlocal extent
+        element, taint = advance(run, source)
+        extent = either(extent, taint)
+        return element
+
+    return control.repeat(run, step), extent
+
+
+def _advance(run: Run, atom: Atom) -> tuple[Value, Taint | None]:
+    heap = run.heap
+    if isinstance(atom, Unknown):
+        return unread.operate(run, atom, [], "iterating"), None
+    if isinstance(atom, Const) and not isinstance(atom.value, str | bytes):
+        return NOTHING, None
+    if not isinstance(atom, Obj):
+        return (DATA if isinstance(atom, Const | Scalar | Native) else NOTHING), None
+    if isinstance(atom, Generator):
+        generators.resume(run, atom)
+        extent = either(heap.get(atom, SIZE).taint, heap.get(atom, generators.POSITION).taint)
+        return heap.get(atom, REST).present(), extent
+    if atom.kind == "iterator":
+        run.write(atom, SIZE, NOTHING)
+        element, extent = advance(run, heap.get(atom, INNER).present())
+        return element, either(extent, heap.get(atom, SIZE).taint)
+    if atom.kind in SEQUENCES:
+        return containers.elements(run, atom), containers.shape(run, atom)
+    if atom.kind in MAPPINGS:
+        found = containers.stored_entries(run, atom)
+        return join(found.all_keys(), found.values() if atom.kind == "data" else NOTHING), found.shape
+    if atom.kind == "opaque":
+        element = opaque.operate(run, atom, Args())
+        return element, element.taint
+    for name, args in (("__next__", Args()), ("__anext__", Args()), ("__getitem__", Args([DATA]))):
+        if hook := attributes.special(run, atom, name):
+            return _ask(run, hook, args, awaited=name == "__anext__")
+    return (DATA, heap.get(atom, INNER).taint) if classes.is_scalar(atom) else (NOTHING, None)
+
+
+def _ask(run: Run, hook: Value, args: Args, awaited: bool) -> tuple[Value, Taint | None]:
+    """An iterator of the program ends by raising."""
+    run.frame.catchers.append(catcher := Catcher(run.frame.depth, handles_all=True))
+    try:
+        element = calls.call(run, hook, args)
+        if awaited:
+            element = generators.wait_for(run, element)
+    finally:
+        run.frame.catchers.pop()
+    extent = either(catcher.raised.taint, catcher.risk)
+    errors = [atom for atom in catcher.raised.atoms if not any(classes.is_instance(run, atom, end) for end in _ENDINGS)]
+    catcher.raised = Value(tuple(errors), catcher.raised.taint) if errors else NOTHING
+    control.pass_on(run, catcher)
+    return element, extent

@@ -1,0 +1,335 @@
+"""Imports: the program's modules are run in order; libraries are modelled, read on request, or left unread."""
+
+from __future__ import annotations
+
+import builtins
+import types
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..ir import nodes as ir
+from ..ir.statements import module_code, statement_code
+from ..library import catalog
+from ..source import files, stdlib
+from ..source.finder import Location
+from . import attributes, calls, containers, control, functions, limits, natives, statements, unread, variables, watch
+from .args import Args
+from .frames import FREE, Context, Frame
+from .heap import Class, Function, Module, Obj
+from .run import Run
+from .values import (
+    ABSENT,
+    DATA,
+    MISSING,
+    NONE,
+    NOTHING,
+    Unknown,
+    Value,
+    constant,
+    join,
+    native,
+    one,
+    unknown,
+)
+
+_BUILTIN_NAMES = frozenset(dir(builtins)) | {"exit", "quit", "help"}
+_MODULE_TEXTS = ("__doc__", "__package__", "__spec__", "__loader__", "__cached__")
+
+
+def run_import(run: Run, node: ir.Import) -> Value:
+    frame, name = run.frame, node.module
+    frame.node = node
+    if node.level:
+        location, package = frame.module.location, frame.module.public_name.split(".")
+        climbed = node.level - bool(location and location.folders)
+        name = ".".join([*package[: len(package) - climbed], *filter(None, [name])])
+    if name == "__future__":
+        return DATA
+    if run.healing and frame.file is run.question.heal.file:
+        limits.check_import(run, name)
+    synthetic = name == "builtins" and node.member
+    module = one(library(run, name)) if frame.standin or synthetic else load(run, name)
+    if node.top:
+        return one(library(run, name.partition(".")[0])) if frame.standin else load(run, name.partition(".")[0])
+    if node.member == "*":
+        _import_all(run, module)
+        return NONE
+    if not node.member:
+        return module
+    value = attributes.find(run, module, node.member)
+    if MISSING in value.atoms and not frame.standin and run.finder.find(f"{name}.{node.member}"):
+        return join(value.present(), load(run, f"{name}.{node.member}"))
+    return value.present() if value.present().atoms else _not_found(run, f"{name}.{node.member}")
+
+
+def _not_found(run: Run, name: str) -> Value:
+    """Perhaps the import fails; perhaps the program's environment is not the one that was searched."""
+    control.throw(run, DATA, None)
+    return one(unknown(f"`{name}` was not found; pass --python or --root for where it is installed", name=name))
+
+
+def _import_all(run: Run, module: Value) -> None:
+    for atom in module.atoms:
+        if isinstance(atom, Module) and not atom.modelled:
+            listed = run.heap.get(atom, "__all__").present()
+            names = [key for key in list(atom.slots) if isinstance(key, str) and (listed.atoms or key[:2] != "__")]
+            exact = _listed(run, listed).constants() if listed.atoms else [name for name in names if name[0] != "_"]
+            for name in exact or names:
+                value = attribute(run, atom, name).present()
+                if not value.atoms and run.finder.find(f"{atom.name}.{name}"):
+                    value = load(run, f"{atom.name}.{name}")
+                if not name.startswith("__"):
+                    run.write(run.frame.module, name, value, replace=exact is not None)
+        else:
+            real = stdlib.lookup(atom.name) if isinstance(atom, Module) else stdlib.ABSENT
+            if isinstance(atom, Module) and real is not stdlib.ABSENT:
+                for name in getattr(real, "__all__", [name for name in dir(real) if name[0] != "_"]):
+                    variables.store(run, name, attribute(run, atom, name).present())
+            else:
+                cause = atom if isinstance(atom, Unknown) else _unread(getattr(atom, "name", ""))
+                run.write(run.frame.module, "<star>", one(cause))
+
+
+def _listed(run: Run, names: Value) -> Value:
+    result = NOTHING
+    for atom in names.atoms:
+        result = join(result, containers.elements(run, atom) if isinstance(atom, Obj) else DATA)
+    return result
+
+
+def load(run: Run, name: str) -> Value:
+    """`import name`, with its parents."""
+    parent, _, last = name.rpartition(".")
+    package = load(run, parent) if parent else None
+    if run.live and (mirrored := run.live.module(name)):
+        return one(mirrored)
+    if name in run.modules:
+        module = run.modules[name]
+        if module.effect:
+            watch.judge_effect(run, module.effect)
+        return one(module)
+    location = run.finder.find(name.partition(".")[0])
+    if location is None and not catalog.knows_module(name):
+        return _not_found(run, name)
+    if location is None or not is_read(run, location):
+        run.modules[name] = library(run, catalog.canonical(name))
+        return one(run.modules[name])
+    location = run.finder.find(name)
+    if location is None:  # a package may have put it into `sys.modules`
+        found = attributes.find(run, package, last).present() if package else NOTHING
+        return found if found.atoms else _not_found(run, name)
+    module = library(run, name) if location.compiled else execute(run, location, name)
+    for holder in package.atoms if package else ():
+        if isinstance(holder, Module):
+            run.heap.put(holder, last, one(module), replace=True, initial=True)
+    return one(module)
+
+
+def is_read(run: Run, location: Location) -> bool:
+    if location.compiled or location.name == "guardcore":
+        return False
+    if location.origin == "stdlib":
+        return f"={location.name}" in run.readable
+    return location.origin == "project" or location.name in run.readable
+
+
+def execute(run: Run, location: Location, name: str, key: str = "") -> Module:
+    """Run a module's body."""
+    public = run.targets.finder.module_name(location.path) if location.path else name
+    module = run.modules[key or name] = Module("module", name=name, location=location, public_name=public)
+    module.born = 0 if location.origin != "project" else run.heap.now
+    run.heap.preset(module, "__name__", constant(name))
+    run.heap.preset(module, "__file__", DATA)
+    if not location.path:
+        return module
+    try:
+        file = files.read(location.path)
+    except files.Unreadable as error:
+        run.heap.preset(module, "<star>", one(unknown(str(error))))
+        unread.operate(run, unknown(str(error)), [], "importing")
+        return module
+    run.files[file.path] = None
+    run.spend(len(file.lines))
+    if location.origin == "project":
+        sinks = len(run.sink_calls)
+        _run_body(run, module, module_code(file))
+        if len(run.sink_calls) > sinks and any(frame.function for frame in run.frame.stack()):
+            module.effect = run.sink_calls[-1]
+    else:
+        with all_along(run):
+            _run_body(run, module, module_code(file))
+    return module
+
+
+def _run_body(run: Run, module: Module, code: ir.Code, *, standin: bool = False) -> None:
+    frame = Frame(
+        code, functions.read_body(run, code) if not standin else code.body, module, Context(), run.frame,
+        run.frame.control, code.file, standin=standin, namespace=module,
+    )  # fmt: skip
+    lenient, run.lenient = run.lenient, False
+    try:
+        _, thrown = functions.run_frame(run, frame, lambda: statements.run_block(run, frame.body.block))
+    finally:
+        run.lenient = lenient
+    control.pass_on(run, thrown)
+
+
+@contextmanager
+def all_along(run: Run) -> Iterator[None]:
+    """Load a library as if that had happened before the program began: it is housekeeping."""
+    heap = run.heap
+    saved = (run.frame, run.timeless, run.logging, run.healing, run.inside, heap.shared_before, heap.healed_read)
+    run.frame, run.timeless, run.logging, run.healing, run.inside = run.base_frame(FREE), True, False, None, ()
+    mark, heap.shared_before = heap.now, 0
+    try:
+        yield
+    finally:
+        heap.forget_replaced(mark)
+        run.frame, run.timeless, run.logging, run.healing, run.inside, heap.shared_before, heap.healed_read = saved
+
+
+def library(run: Run, name: str) -> Module:
+    key = f"<library> {name}"
+    if key not in run.modules:
+        run.modules[key] = Module("module", name=name, public_name=name, modelled=True)
+    return run.modules[key]
+
+
+def builtin(run: Run, name: str, standin: bool) -> Value:
+    """A name that the module does not define."""
+    module = library(run, "builtins")
+    found = variable(run, module, name) if name in _BUILTIN_NAMES or name in module.slots else ABSENT
+    if name in _MODULE_TEXTS or name == "__path__":
+        return DATA
+    return found if standin else join(found, run.heap.get(run.frame.module, "<star>").present())
+
+
+def variable(run: Run, module: Module, name: str) -> Value:
+    if module.modelled and name not in module.slots and not _define(run, module, name):
+        return ABSENT
+    value = attributes.own(run, module, name)
+    loose = run.loose_names.get(name) or run.loose_names.get(f".{name}")
+    if loose and (module, name) in run.seen_by_unread:
+        return join(value, one(loose))
+    if module.escaped and not any(isinstance(atom, Function | Class | Module) for atom in value.atoms):
+        return join(value, one(module.escaped))
+    return value
+
+
+def attribute(run: Run, module: Module, name: str) -> Value:
+    if name == "__dict__":
+        return unread.reflection(run, module, name) if module.modelled else attributes.view(run, module)
+    value = variable(run, module, name)
+    if module.modelled:
+        return value if value is not ABSENT else _from_library(run, module, name)
+    if MISSING in value.atoms:
+        if name in _MODULE_TEXTS or name == "__path__":
+            return DATA
+        value = join(value, run.heap.get(module, "<star>").present())
+        value = join(value, calls.call(run, run.heap.get(module, "__getattr__").present(), Args([constant(name)])))
+    return value
+
+
+def _define(run: Run, module: Module, name: str) -> bool:
+    """Run the statement of a stand-in that defines the name, if there is one."""
+    definition = catalog.definition(module.name, name)
+    if definition is None:
+        if module.name != "builtins":
+            return False
+        run.heap.preset(module, name, _resolve(run, module, name))
+        return True
+    with all_along(run):
+        _run_body(run, module, statement_code(*definition), standin=True)
+    watch.mark_library(run, f"{module.name}.{name}", run.heap.get(module, name))
+    return True
+
+
+def _from_library(run: Run, module: Module, name: str) -> Value:
+    value = _resolve(run, module, name)
+    if value is not ABSENT and name not in module.slots and catalog.definition(module.name, name) is None:
+        watch.mark_library(run, f"{module.name}.{name}", value)
+        if not any(isinstance(atom, Obj) and atom.kind != "module" for atom in value.atoms):
+            run.heap.preset(module, name, value)
+    return value
+
+
+def external(run: Run, name: str) -> Value:
+    """A library's function, class or module by its dotted name."""
+    first, *rest = name.split(".")
+    value = one(library(run, first))
+    for part in rest:
+        value = attributes.find(run, value, part).present()
+    return value
+
+
+def _resolve(run: Run, module: Module, last: str) -> Value:
+    name = f"{module.name}.{last}"
+    if catalog.canonical(name) != name:
+        return external(run, catalog.canonical(name))
+    if natives.is_known(name):
+        return one(native(name))
+    if catalog.knows_module(name):
+        return one(library(run, name))
+    top = module.name.partition(".")[0]
+    location = run.finder.find(top)
+    if stdlib.lookup(top) is stdlib.ABSENT:
+        own = run.finder.find(module.name)
+        if (own and own.compiled) or catalog.model(name):
+            return one(native(name))
+        return one(_unread(name, top if location and location.origin == "installed" and top != "guardcore" else ""))
+    return _from_stdlib(run, module, last)
+
+
+def _from_stdlib(run: Run, module: Module, last: str) -> Value:
+    name = f"{module.name}.{last}"
+    real = stdlib.lookup(name)
+    if real is stdlib.ABSENT:  # perhaps on another platform, or in another version
+        return Value((_unread(name, ""), MISSING))
+    if isinstance(real, types.ModuleType):
+        return one(library(run, catalog.canonical(real.__name__)))
+    if real is NotImplemented or real is Ellipsis:
+        return constant(real)
+    if real is None or isinstance(real, str | bytes | int | float | frozenset | tuple):
+        return DATA
+    home = catalog.real_name(real)
+    if isinstance(real, type) and (issubclass(real, BaseException) or module.name == "builtins"):
+        return one(native(home if stdlib.lookup(home) is real else name))
+    if home != name and stdlib.lookup(home) is real and (natives.is_known(home) or catalog.has_standin(home)):
+        return external(run, home)
+    if catalog.model(name) or catalog.is_inert(name):
+        return one(native(name)) if callable(real) or catalog.is_inert(name) else DATA
+    location = run.finder.find(module.name)
+    if isinstance(real, types.BuiltinFunctionType) or location is None or location.compiled:
+        return one(native(name))
+    if catalog.is_closed(module.name):
+        return one(unknown(f"`{name}` has no model", name=name))
+    if module.name not in run.readable:
+        return one(_unread(name, module.name))
+    return attribute(run, _real_module(run, location), last)
+
+
+def _real_module(run: Run, location: Location) -> Module:
+    key = f"<source> {location.name}"
+    return run.modules.get(key) or execute(run, location, location.name, key)
+
+
+def _unread(name: str, package: str | None = None) -> Unknown:
+    top = name.partition(".")[0]
+    return unknown(f"`{package or top}` was not read", top if package is None else package, name)
+
+
+def abstract_base(run: Run, name: str) -> Class | None:
+    """The real class for a base from `collections.abc` that brings methods of its own."""
+    owner, _, last = name.rpartition(".")
+    if owner != "collections.abc" or catalog.definition("collections.abc.mixins", last) is None:
+        return None
+    found = variable(run, library(run, "collections.abc.mixins"), last).atoms[0]
+    return found if isinstance(found, Class) else None
+
+
+def patch(run: Run, module: Module, name: str | None, value: Value) -> None:
+    """The program sets a library's variable. Its stand-in sees that, but a model by table does not."""
+    if name is not None and name not in module.slots:
+        run.heap.preset(module, name, attribute(run, module, name))
+    if name is None or catalog.definition(module.name, name) is None:
+        unread.patched_library(run, f"{module.name}.{name}", value)

@@ -1,0 +1,272 @@
+"""`object`, `type`, `super`, attributes by name, and copying."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from .. import attributes, calls, classes, containers, control, iteration, unread, variables
+from ..args import Args
+from ..heap import ANY_NAME, INNER, MAPPINGS, SEQUENCES, Class, Function, Generator, Module, Obj
+from ..run import Run
+from ..values import (
+    ABSENT,
+    DATA,
+    FALSE,
+    MISSING,
+    NONE,
+    NOTHING,
+    TRUE,
+    Const,
+    Native,
+    Scalar,
+    Unknown,
+    Value,
+    data,
+    either,
+    join,
+    join_all,
+    names_in,
+    native,
+    one,
+    unknown,
+)
+from .registry import Models
+
+if TYPE_CHECKING:
+    from ..values import Atom
+
+models = Models()
+
+
+def _find(run: Run, owner: Value, name: Value) -> Value:
+    if (names := names_in(name)) is not None:
+        return join_all(attributes.find(run, owner, each) for each in names)
+    result = Value((MISSING,), either(owner.taint, name.taint))
+    with run.under(name.taint):
+        for atom in owner.atoms:
+            result = join(result, _any_attribute(run, one(atom, owner.taint), name))
+    return result
+
+
+def _any_attribute(run: Run, owner: Value, name: Value) -> Value:
+    (atom,) = owner.atoms
+    modelled = isinstance(atom, Module) and atom.modelled
+    if isinstance(atom, Native) or modelled:
+        assert isinstance(atom, Native | Module)
+        if atom.name in ("logging", "errno", "stat", "string", "math"):
+            return DATA
+        return one(unknown(f"the name of an attribute of `{atom.name}` is computed at run time"))
+    if not isinstance(atom, Obj) or atom.kind == "opaque":
+        return attributes.find(run, owner, "<any>")
+    candidates = attributes.names(run, atom) + (dir(dict) + dir(list) + dir(set) if atom.kind != "instance" and atom.kind in (*SEQUENCES, *MAPPINGS) else [])
+    result = join(attributes.own(run, atom, "<any>"), one(atom.escaped) if atom.escaped else NOTHING)
+    for candidate in candidates:
+        if name.taint or any(_may_spell(each, candidate) for each in name.atoms):
+            mark = run.heap.now
+            result = join(result, attributes.find(run, owner, candidate))
+            run.heap.rejoin(mark)
+    if hook := attributes.special(run, atom, "__getattr__"):
+        result = join(result, calls.call(run, hook, Args([name])))
+    return result
+
+
+def _may_spell(atom: Atom, name: str) -> bool:
+    if isinstance(atom, Scalar):
+        return name.startswith(atom.head) and name.endswith(atom.tail)
+    return atom.value == name if isinstance(atom, Const) else True
+
+
+@models.function("builtins.getattr")
+def _getattr(run: Run, args: Args) -> Value:
+    found = _find(run, args.get(0), args.get(1))
+    control.operated_on(run, either(args.get(0).taint, args.get(1).taint), may_raise=args.lacks(2))
+    return join(found.present(), args.get(2)) if MISSING in found.atoms or not found.atoms else found
+
+
+@models.function("builtins.hasattr")
+def _hasattr(run: Run, args: Args) -> Value:
+    owner = args.get(0)
+    found = _find(run, owner, args.get(1))
+    vague = any(isinstance(atom, Unknown) or (isinstance(atom, Obj) and atom.kind == "opaque") for atom in owner.atoms)
+    if MISSING not in found.atoms and found.atoms and not vague and not any(isinstance(a, Unknown) for a in found.atoms):
+        return data(owner.taint) if found.taint else TRUE
+    standin = any(getattr(getattr(atom, "cls", None), "standin", False) for atom in owner.atoms)
+    return FALSE if found.atoms == ABSENT.atoms and not found.taint and not standin and not run.lenient else data(found.taint)
+
+
+def _store(run: Run, args: Args, value: Value, hooks: bool) -> Value:
+    name = args.get(1)
+    names = names_in(name)
+    for each in names or [None]:
+        mark = run.heap.now
+        with run.under(name.taint):
+            attributes.store(run, args.get(0), each, value.tainted(name.taint), hooks=hooks)
+        if len(name.atoms) > 1:
+            run.heap.rejoin(mark)
+    return NONE
+
+
+models["builtins.setattr"] = lambda run, args: _store(run, args, args.get(2), hooks=True)
+models["builtins.delattr"] = lambda run, args: _store(run, args, ABSENT, hooks=True)
+for _owner in ("object", "type", "BaseException"):
+    models[f"builtins.{_owner}.__setattr__"] = lambda run, args: _store(run, args, args.get(2), hooks=False)
+    models[f"builtins.{_owner}.__delattr__"] = lambda run, args: _store(run, args, ABSENT, hooks=False)
+for _name in ("object.__init__", "object.__init_subclass__", "type.__init__", "object.__subclasshook__"):
+    models[f"builtins.{_name}"] = lambda run, args: NONE
+
+
+@models.method("builtins.object.__getattribute__", "builtins.dict.__getattribute__")
+def _get_plainly(run: Run, obj: Obj, args: Args) -> Value:
+    names = names_in(args.get(0)) or attributes.names(run, obj)
+    found = join_all(attributes.of_instance(run, obj, name) for name in names if obj.cls)
+    return found.present().tainted(args.get(0).taint)
+
+
+@models.function("builtins.object")
+def _object(run: Run, args: Args) -> Value:
+    return one(run.new("instance", None, classes.OBJECT))
+
+
+@models.function("builtins.super")
+def _super(run: Run, args: Args) -> Value:
+    frame = run.frame
+    if args.has(0):
+        owners, receiver = args.get(0), args.get(1)
+    else:
+        owners = variables.load(run, "__class__")
+        receiver = join_all(variables.load(run, name) for name in frame.code.parameters.positional[:1])
+    result = Value((), owners.taint)
+    for cls in owners.atoms:
+        if isinstance(cls, Class):
+            proxy = run.new("super", receiver.atoms, cls)
+            run.initialise(proxy, INNER, receiver)
+            result = join(result, one(proxy))
+        elif isinstance(cls, Unknown):
+            result = join(result, unread.operate(run, cls, [receiver], "`super`"))
+    return result
+
+
+@models.function("builtins.type")
+def _type(run: Run, args: Args) -> Value:
+    if args.has(1):
+        return _new_class(run, args.after(one(classes.TYPE)))
+    value = args.get(0)
+    kinds = [atom if isinstance(atom, Unknown) else _type_of(atom) for atom in value.atoms]
+    return join_all(map(one, kinds)).tainted(value.taint)
+
+
+def _type_of(atom: Atom) -> Atom:
+    if isinstance(atom, Const) and isinstance(atom.value, str | int | float | bytes):
+        return native(f"builtins.{type(atom.value).__name__}")
+    return atom if isinstance(atom, Obj) and atom.kind == "opaque" else classes.type_of(atom) or DATA.atoms[0]
+
+
+@models.function("builtins.type.__new__", "abc.ABCMeta.__new__", "abc.ABCMeta")
+def _new_class(run: Run, args: Args) -> Value:
+    if len(args.positional) == 3:
+        args = args.after(one(classes.TYPE))
+    namespace, keywords = args.get(3), Args([], args.keywords, None, args.more_keywords)
+    shown = [containers.viewed(run, a) for a in namespace.atoms if isinstance(a, Obj) and a.kind == "view"]
+    bases = containers.exact(run, args.get(2))
+    if bases is None:
+        bases = [iteration.drain(run, args.get(2))[0]]
+    if len(namespace.atoms) == 1 and shown and isinstance(cls := shown[0], Class) and not cls.completed:
+        if tuple(atom for base in bases for atom in base.atoms) == cls.bases:
+            return one(classes.complete(run, cls, keywords))
+    names = names_in(args.get(1)) or ["<class>"]
+    cls = classes.make(run, f"{run.frame.visible.module.public_name}.{names[0]}", bases, args.get(0))
+    found = containers.entries(run, namespace)
+    for key, value in found.known.items():
+        if isinstance(key.value, str):
+            run.initialise(cls, key.value, value)
+    if found.rest.atoms:
+        run.initialise(cls, ANY_NAME, found.rest)
+    return one(classes.complete(run, cls, keywords), join_all(args).taint)
+
+
+@models.function("builtins.type.__call__")
+def _instantiate(run: Run, args: Args) -> Value:
+    known = [atom for atom in args.get(0).atoms if isinstance(atom, Class)]
+    return join_all(classes.instantiate(run, cls, args.rest(), hooks=False) for cls in known)
+
+
+@models.method("builtins.type.mro")
+def _mro(run: Run, obj: Obj, args: Args) -> Value:
+    return containers.sequence(run, "list", [one(each) for each in classes.mro(obj)])
+
+
+@models.method("builtins.type.__subclasses__")
+def _subclasses(run: Run, obj: Obj, args: Args) -> Value:
+    found = run.heap.get(obj, classes.SUBCLASSES).present()
+    return containers.collection(run, "list", join(found, one(obj.escaped) if obj.escaped else NOTHING), found.taint)
+
+
+@models.method("builtins.type.register")
+def _register(run: Run, obj: Obj, args: Args) -> Value:
+    for base in classes.mro(obj):
+        if isinstance(base, Class):
+            run.write(base, "<registered>", DATA)
+    return args.get(0)
+
+
+@models.function("types.MethodType", "_model.bind")
+def _bind(run: Run, args: Args) -> Value:
+    function, receiver = args.get(0), args.get(1)
+    pairs = [each if other is NONE.atoms[0] else run.bound(each, other) for each in function.atoms for other in receiver.atoms]
+    return Value(tuple(dict.fromkeys(pairs)), either(function.taint, receiver.taint))
+
+
+@models.function("copy.copy")
+def _copy(run: Run, args: Args) -> Value:
+    return _copied(run, args.get(0, "x"), None)
+
+
+@models.function("copy.deepcopy")
+def _deep_copy(run: Run, args: Args) -> Value:
+    return _copied(run, args.get(0, "x"), {})
+
+
+def _copied(run: Run, value: Value, copies: dict[Obj, Obj] | None) -> Value:
+    """With `copies`, at every depth."""
+    result = Value((), value.taint)
+    for atom in value.atoms:
+        hook = attributes.special(run, atom, "__copy__" if copies is None else "__deepcopy__")
+        if hook:
+            memo = [] if copies is None else [containers.mapping(run, [], "memo")]
+            made = calls.call(run, hook.tainted(value.taint), Args(memo))
+        elif isinstance(atom, Unknown):
+            made = unread.operate(run, atom, [one(atom, value.taint)], "copying")
+        elif isinstance(atom, Obj) and not isinstance(atom, Function | Class | Module | Generator) and not _is_member(run, atom):
+            made = one(_duplicate(run, atom, copies))
+        else:
+            made = one(atom)
+        result = join(result, made)
+    return result
+
+
+def _is_member(run: Run, obj: Obj) -> bool:
+    return isinstance(obj.cls, Class) and any(getattr(base, "name", "") == "enum.Enum" for base in obj.cls.mro)
+
+
+def _duplicate(run: Run, obj: Obj, copies: dict[Obj, Obj] | None) -> Obj:
+    if copies is not None and obj in copies:
+        return copies[obj]
+    if obj.kind == "view":
+        return containers.new_dict(run, containers.stored_entries(run, obj), "copy")
+    # A copy of a copy is the same object again, so that a loop makes no endless chain of them.
+    original = run.originals.get(obj, obj)
+    copy = run.new(obj.kind, ("copy", original), obj.cls)
+    run.originals[copy] = original
+    copy.many = copy.many or (obj.many and copies is not None)
+    if copies is not None:
+        copies[obj] = copy
+    for key in list(run.heap.slots(obj)):
+        held = run.heap.get(obj, key)
+        run.initialise(copy, key, held if copies is None else _copied(run, held, copies))
+    if obj.escaped:
+        unread.escape(run, [one(copy)], obj.escaped)
+    for name in ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__"):
+        if hook := attributes.special(run, copy, name):
+            state = join(attributes.view(run, obj), join_all(run.heap.get(obj, key) for key in list(obj.slots)).present())
+            calls.call(run, hook, Args([state] if name in ("__setstate__", "__reduce_ex__") else []))
+    return copy

@@ -1,0 +1,213 @@
+"""Lists, tuples, sets, iterators and generators."""
+
+from __future__ import annotations
+
+from .. import calls, containers, control, generators, items, iteration, operators, reading
+from ..args import Args
+from ..heap import INNER, REST, SIZE, Generator, Kind, Obj
+from ..run import Run
+from ..values import ABSENT, DATA, NONE, NOTHING, Taint, Value, data, either, guessed, join, join_all, native, one
+from . import standard
+from .registry import Model, Models, of
+
+models = Models()
+LIST, TUPLE, SET = "builtins.list", "builtins.tuple", "builtins.set"
+
+
+def _drained(run: Run, values: Args) -> tuple[Value, Taint | None]:
+    element, extent = NOTHING, values.shape
+    for value in values:
+        each, taint = iteration.drain(run, value)
+        element, extent = join(element, each), either(extent, taint)
+    control.operated_on(run, extent)
+    return element, extent
+
+
+def _constructor(kind: Kind) -> Model:
+    def construct(run: Run, args: Args) -> Value:
+        known = containers.exact(run, args.get(0)) if args.has(0) else []
+        if known is not None and kind != "set" and not args.more:
+            return containers.sequence(run, kind, known)
+        return containers.collection(run, kind, *_drained(run, args))
+
+    return construct
+
+
+models.update({LIST: _constructor("list"), TUPLE: _constructor("tuple"), SET: _constructor("set")})
+models["builtins.frozenset"] = _constructor("set")
+
+
+@models.method(f"{LIST}.append", f"{SET}.add")
+def _append(run: Run, obj: Obj, args: Args) -> Value:
+    containers.add(run, obj, args.get(0))
+    return NONE
+
+
+@models.method(f"{LIST}.insert")
+def _insert(run: Run, obj: Obj, args: Args) -> Value:
+    containers.add(run, obj, args.get(1), reading.everything(run, [args.get(0)]))
+    return NONE
+
+
+@models.method(*of(LIST, "extend __init__"), *of(SET, "update symmetric_difference_update __init__"))
+def _extend(run: Run, obj: Obj, args: Args) -> Value:
+    containers.add(run, obj, *_drained(run, args))
+    return NONE
+
+
+@models.method(f"{LIST}.pop", f"{SET}.pop")
+def _pop(run: Run, obj: Obj, args: Args) -> Value:
+    element = containers.elements(run, obj)
+    chosen = either(containers.shape(run, obj), reading.everything(run, [args.get(0)]))
+    if obj.kind != "data" or not isinstance(next(iter(args.get(0).constants() or [0])), str):
+        run.write(obj, SIZE, data(args.get(0).taint))
+    control.operated_on(run, chosen)
+    return Value(element.atoms, either(chosen, guessed(element.taint)))
+
+
+@models.method(f"{LIST}.remove", *of(SET, "remove discard"))
+def _remove(run: Run, obj: Obj, args: Args) -> Value:
+    taint = reading.compared(run, [args.get(0), containers.elements(run, obj)])
+    run.write(obj, SIZE, data(taint))
+    control.operated_on(run, either(taint, containers.shape(run, obj)))
+    return NONE
+
+
+@models.method(*of(SET, "difference_update intersection_update"))
+def _filter(run: Run, obj: Obj, args: Args) -> Value:
+    element, extent = _drained(run, args)
+    containers.add(run, obj, element, extent)
+    return NONE
+
+
+@models.method(*of(LIST, "clear reverse"), f"{SET}.clear")
+def _rearrange(run: Run, obj: Obj, args: Args) -> Value:
+    run.write(obj, SIZE, DATA)
+    return NONE
+
+
+@models.method(f"{LIST}.sort")
+def _sort(run: Run, obj: Obj, args: Args) -> Value:
+    element, key = containers.elements(run, obj), args.get(None, "key", NONE)
+    with run.under(containers.shape(run, obj)):
+        keys = control.repeat(run, lambda: calls.call(run, key, Args([element])))
+    if NONE.atoms[0] in key.atoms or DATA.atoms[0] in key.atoms:
+        keys = join(keys, element)
+    order = either(reading.compared(run, [keys]), args.get(None, "reverse").taint)
+    run.write(obj, SIZE, data(order))
+    control.operated_on(run, order)
+    return NONE
+
+
+@models.method(f"{LIST}.copy", f"{SET}.copy")
+def _copy(run: Run, obj: Obj, args: Args) -> Value:
+    kind = "list" if obj.kind == "data" else obj.kind
+    return models[f"builtins.{kind}"](run, Args([one(obj)]))
+
+
+@models.method(*of(LIST, "index count"), *of(TUPLE, "index count"), *of(SET, "issubset issuperset isdisjoint"))
+def _search(run: Run, obj: Obj, args: Args) -> Value:
+    others = [_drained(run, args)[0]] if obj.kind == "set" else []
+    taint = reading.compared(run, [one(obj), *args, *others])
+    control.operated_on(run, taint)
+    return data(taint)
+
+
+@models.method(*of(SET, "union intersection difference symmetric_difference"))
+def _combine(run: Run, obj: Obj, args: Args) -> Value:
+    return containers.collection(run, "set", *_drained(run, args.after(one(obj))))
+
+
+for _cls in (LIST, TUPLE, SET, "builtins.dict"):
+    models.method(f"{_cls}.__getitem__")(lambda run, obj, args: items.stored(run, obj, args.get(0)).present())
+    models.method(f"{_cls}.__contains__")(lambda run, obj, args: items.has(run, obj, args.get(0)))
+    models.method(f"{_cls}.__len__")(lambda run, obj, args: data(containers.shape(run, obj)))
+
+
+@models.method(f"{LIST}.__setitem__", "builtins.dict.__setitem__")
+def _set_item(run: Run, obj: Obj, args: Args) -> Value:
+    items.put(run, obj, args.get(0), args.get(1))
+    return NONE
+
+
+@models.method(f"{LIST}.__delitem__", "builtins.dict.__delitem__")
+def _delete_item(run: Run, obj: Obj, args: Args) -> Value:
+    items.put(run, obj, args.get(0), ABSENT, replace=False)
+    return NONE
+
+
+@models.method(*(f"{cls}.{name}" for cls in (LIST, TUPLE, SET, "builtins.dict") for name in ("__iter__", "__reversed__")))
+def _own_iterator(run: Run, obj: Obj, args: Args) -> Value:
+    return _iterator(run, one(obj))
+
+
+def _operator(name: str) -> Model:
+    def model(run: Run, args: Args) -> Value:
+        return join_all(
+            operators.on_container(run, name.removeprefix("i"), atom, args.get(1), name.startswith("i"))
+            for atom in args.get(0).atoms
+            if isinstance(atom, Obj)
+        ).tainted(args.get(0).taint)
+
+    return model
+
+
+for _name in ("add", "iadd", "mul", "imul", "or", "ior", "and", "iand", "sub", "isub", "xor", "ixor"):
+    models.update({f"{cls}.__{_name}__": _operator(_name) for cls in (LIST, TUPLE, SET, "builtins.dict")})
+
+
+def _iterator(run: Run, source: Value) -> Value:
+    made = run.new("iterator")
+    run.initialise(made, INNER, Value(tuple(atom for atom in source.atoms if atom is not made), source.taint))
+    return one(made)
+
+
+@models.function("builtins.iter", "builtins.aiter")
+def _iter(run: Run, args: Args) -> Value:
+    if args.has(1):
+        return calls.call(run, standard.standin(run, "_call_until"), args)
+    source = iteration.start(run, args.get(0))
+    control.operated_on(run, source.taint)
+    own = tuple(atom for atom in source.atoms if isinstance(atom, Obj) and atom.kind in ("generator", "iterator", "instance"))
+    others = Value(tuple(atom for atom in source.atoms if atom not in own))
+    return join(Value(own, source.taint), _iterator(run, others) if others.atoms else NOTHING)
+
+
+@models.function("builtins.next", "<iterator>.__next__")
+def _next(run: Run, args: Args) -> Value:
+    element, extent = iteration.advance(run, args.get(0))
+    control.operated_on(run, extent, may_raise=args.lacks(1))
+    return join(element, args.get(1)).tainted(extent)
+
+
+@models.function("<iterator>.__iter__", "<iterator>.__aiter__", "<iterator>.__await__")
+def _itself(run: Run, args: Args) -> Value:
+    return args.get(0)
+
+
+@models.method("<iterator>.send")
+def _send(run: Run, obj: Obj, args: Args) -> Value:
+    return _resumed(run, obj, args.get(0), NOTHING)
+
+
+@models.method("<iterator>.throw", "<iterator>.close")
+def _throw(run: Run, obj: Obj, args: Args) -> Value:
+    return _resumed(run, obj, NONE, join(join_all(args), DATA))
+
+
+def _resumed(run: Run, obj: Obj, sent: Value, thrown: Value) -> Value:
+    if not isinstance(obj, Generator):
+        return NOTHING
+    generators.resume(run, obj, sent, thrown)
+    extent = either(run.heap.get(obj, SIZE).taint, run.heap.get(obj, generators.POSITION).taint)
+    control.operated_on(run, extent)
+    return join(run.heap.get(obj, REST).present(), run.heap.get(obj, generators.RESULT).present() if thrown.atoms else NOTHING).tainted(extent)
+
+
+def _asynchronous(name: str) -> Model:
+    return lambda run, args: calls.call(run, standard.standin(run, "_step_later"), args.after(one(native(name))))
+
+
+models["builtins.anext"] = models["<iterator>.__anext__"] = _asynchronous("builtins.next")
+models["<iterator>.asend"] = _asynchronous("<iterator>.send")
+models["<iterator>.athrow"] = models["<iterator>.aclose"] = _asynchronous("<iterator>.throw")

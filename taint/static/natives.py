@@ -1,0 +1,197 @@
+"""Calling what is known only by name: a model in code, a row of the library tables, or nothing at all."""
+
+from __future__ import annotations
+
+import functools
+import types
+from typing import TYPE_CHECKING
+
+from ..library import catalog
+from ..source import stdlib
+from . import classes, containers, control, opaque, reading, unread, watch
+from .args import Args
+from .heap import INNER, Obj
+from .native import intrinsics, mappings, objects, outside, records, sequences, standard, texts
+from .run import Run
+from .values import (
+    ABSENT,
+    DATA,
+    FALSE,
+    NEVER,
+    NONE,
+    NOTHING,
+    Native,
+    Taint,
+    Value,
+    constant,
+    data,
+    either,
+    join,
+    join_all,
+    native,
+    one,
+    unknown,
+)
+
+if TYPE_CHECKING:
+    from .native.registry import Model
+    from .values import Atom
+
+_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
+_CONTAINER_TYPES = {"list": list, "tuple": tuple, "set": set, "dict": dict, "view": dict}
+_ITERATOR_METHODS = {"__next__", "__iter__", "__anext__", "__aiter__", "send", "throw", "close", "asend", "athrow", "aclose", "__await__"}
+
+
+@functools.cache
+def _models() -> dict[str, Model]:
+    parts = (standard, objects, sequences, mappings, records, intrinsics, outside, texts)
+    return {name: model for part in parts for name, model in part.models.items()}
+
+
+def is_known(name: str) -> bool:
+    return name in _models() or catalog.model(name, exact=True) is not None
+
+
+def call(run: Run, name: str, args: Args) -> Value:
+    owner, _, last = name.rpartition(".")
+    if model := _models().get(name):
+        return model(run, args)
+    if owner == "<scalar>":
+        return scalar_method(run, last, args)
+    if owner == "<data>":
+        return _data_method(run, last, args)
+    cls = classes.real(native(name))
+    if cls and issubclass(cls, BaseException):
+        return one(classes.allocate(run, native(name), args))
+    if (base := classes.real(native(owner))) and (found := _inherited(run, base, last, args)):
+        return found
+    if row := catalog.model(name):
+        watch.may_call_declared(run, name, args)
+        return _by_table(run, name, row, args)
+    if last in ("__enter__", "__exit__"):
+        return args.get(0) if last == "__enter__" else FALSE
+    if catalog.is_inert(name):
+        return one(native(name))
+    receiver = args.get(0).atoms
+    if receiver and all(isinstance(atom, Obj) and atom.kind == "opaque" for atom in receiver) and catalog.model(owner):
+        return join_all(opaque.operate(run, atom, args.rest()) for atom in receiver if isinstance(atom, Obj))
+    return opaque.call_unmodelled(run, name, args)
+
+
+def _inherited(run: Run, cls: type, name: str, args: Args) -> Value | None:
+    """A method of a builtin or scalar class that has no model of its own."""
+    if name == "__new__":
+        made = [classes.allocate(run, each, args.rest()) for each in args.get(0).atoms if classes.is_class(each)]
+        return Value(tuple(made), args.get(0).taint)
+    if issubclass(cls, BaseException) and name in ("__init__", "add_note", "with_traceback"):
+        for atom in args.get(0).atoms:
+            if isinstance(atom, Obj):
+                fill_exception(run, atom, args.rest())
+        return args.get(0)
+    if cls is frozenset and (model := _models().get(f"builtins.set.{name}")):
+        return model(run, args)
+    if cls.__module__ == "builtins" or issubclass(cls, BaseException):
+        return scalar_method(run, name, args)
+    return None
+
+
+def fill_exception(run: Run, error: Obj, args: Args) -> None:
+    given = join_all(args)
+    run.heap.put(error, "args", containers.collection(run, "tuple", given, args.shape, error), initial=True)
+    if given.taint or given.atoms:  # `value`, `code`, `filename` and the like
+        run.heap.put(error, INNER, given, initial=True)
+
+
+def scalar_method(run: Run, name: str, args: Args) -> Value:
+    return texts.method(run, name, args)
+
+
+def takes_callback(name: str) -> bool:
+    """Methods of scalars that must keep their name when they are stored."""
+    return name in texts.NEEDS_NAME
+
+
+def is_method(atom: Atom) -> bool:
+    """Whether it binds to an instance when it is found in a class."""
+    if not isinstance(atom, Native):
+        return False
+    return atom.name.startswith("_model.method") or isinstance(stdlib.lookup(atom.name), _METHODS)
+
+
+def attribute(run: Run, atom: Native, last: str) -> Value:
+    name = catalog.canonical(f"{atom.name}.{last}")
+    if last == "__name__":
+        return constant(atom.name.rpartition(".")[2])
+    if last == "__call__" and name not in _models():
+        return one(atom)
+    if last in ("__class__", "__mro__", "__bases__", "__subclasses__", "__self__", "__dict__"):
+        return unread.reflection(run, atom, last) if last in ("__subclasses__", "__self__") else DATA
+    real = stdlib.lookup(name)
+    if real is stdlib.ABSENT and stdlib.lookup(atom.name) is not stdlib.ABSENT:
+        return ABSENT
+    if (real is not stdlib.ABSENT and not callable(real)) or name.count(".") > 5:
+        return DATA
+    found = classes.lookup(run, atom, last) if classes.real(atom) and not is_known(name) else ABSENT
+    if found is not ABSENT and (name.startswith("builtins.") or not catalog.model(name)):
+        return found
+    watch.mark_library(run, name, one(native(name)))
+    return one(native(name))
+
+
+def container_attribute(run: Run, obj: Obj, name: str) -> Value:
+    if name == "__class__":
+        return one(classes.type_of(obj) or DATA.atoms[0])
+    if obj.kind == "data":
+        return Value((run.bound(native(f"<data>.{name}"), obj), *ABSENT.atoms))
+    if obj.kind in ("generator", "iterator"):
+        return one(run.bound(native(f"<iterator>.{name}"), obj)) if name in _ITERATOR_METHODS else join(DATA, ABSENT)
+    cls = _CONTAINER_TYPES.get(obj.kind)
+    if cls and hasattr(cls, name):
+        return one(run.bound(native(f"builtins.{cls.__name__}.{name}"), obj))
+    # The views of a dict are held as lists, and have the operations of sets.
+    return one(run.bound(native(f"builtins.set.{name}"), obj)) if name == "isdisjoint" else ABSENT
+
+
+def _data_method(run: Run, name: str, args: Args) -> Value:
+    """Parsed data may be a list or a dict. Where it is a text or a number, the value also holds a scalar."""
+    result = NOTHING
+    for cls in ("dict", "list"):
+        if model := _models().get(f"builtins.{cls}.{name}"):
+            result = join(result, model(run, args))
+    return result
+
+
+def inputs(run: Run, name: str) -> Taint | None:
+    """The state of the process that a modelled function reads."""
+    row = catalog.model(name)
+    return outside.state(run, row.reads) if row else None
+
+
+def _by_table(run: Run, name: str, row: catalog.Row, args: Args) -> Value:
+    receivers = [atom for atom in args.get(0).atoms if isinstance(atom, Obj) and atom.kind == "opaque"]
+    states = [*receivers, *([run.singleton(("state", row.state))] if row.state else [])]
+    taint = reading.everything(run, [*args, *(run.heap.get(state, INNER).present() for state in states)])
+    taint = either(taint, outside.state(run, row.reads))
+    if row.callbacks:
+        taint = either(taint, opaque.call_back(run, list(args), containers.parsed(run, taint, "callback")))
+    for sink in row.calls:
+        watch.called_within(run, sink, taint)
+    if row.changes:
+        for state in states:
+            run.write(state, INNER, Value((), taint))
+    if row.writes_files:
+        outside.write_any_file(run, taint)
+    control.operated_on(run, taint)
+    if row.returns == "unknown":
+        return unread.call(run, unknown(f"`{name}` has no model", name=name), args)
+    if row.returns == "object":
+        made = run.new("opaque", None, native(row.type or name))
+        run.initialise(made, INNER, Value(opaque.callables(list(args)).atoms if row.callbacks else (), taint))
+        return one(made)
+    if row.returns == "self":
+        return Value((*receivers, *DATA.atoms), taint)
+    if row.returns == "data":
+        return containers.parsed(run, taint)
+    if row.returns == "list":
+        return containers.collection(run, "list", data(taint), taint)
+    return {"nothing": NONE, "never": NEVER}.get(row.returns, data(taint))

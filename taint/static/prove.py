@@ -1,0 +1,219 @@
+"""The way into the static pass: choose where the program starts, run it, and gather what stands against the heal."""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections.abc import Callable
+
+import attrs
+
+from ..source import callers, files
+from ..source.callers import Unit
+from ..source.finder import Finder, Location
+from ..source.targets import Targets
+from . import calls, generators, iteration, modules, reading, resuming, tasks, unread, watch
+from .args import Args
+from .frames import Dead
+from .heap import Function, Generator
+from .results import HEAL, Answer, Flow, OutOfBudget, Question, Step
+from .run import Run
+from .values import Taint, Unknown, Value, either, join, one, unknown
+
+#: Steps of work for one check. A step is about one expression, or one line of source read.
+BUDGET = 400_000
+_MAX_ROUNDS = 4
+_LAUNCHERS = ("<frozen runpy>", "runpy.py")
+
+
+def prove(question: Question, targets: Targets) -> Answer:
+    proof = _Proof(question, targets)
+    if not question.frames:
+        return proof.from_source()
+    live = proof.refined(targets.finder, resuming.run_live)
+    if not live.flows or any(flow.sure for flow in live.flows) or question.stack[0].function != "<module>":
+        return live
+    # A live frame does not show what its loops iterate over. The source of a script does.
+    replayed = proof.from_source() if resuming.source_matches(question) else live
+    return live if replayed.flows else replayed
+
+
+@attrs.define
+class _Proof:
+    question: Question
+    targets: Targets
+    spent: int = 0
+    reached: bool = False
+
+    def from_source(self) -> Answer:
+        question, finder = self.question, self.targets.finder
+        own = [entry for entry in question.stack if finder.in_roots(entry.path)] or list(question.stack[-1:])
+        outside = [entry for entry in question.stack[: question.stack.index(own[0])] if own] if own else []
+        on_stack = frozenset(Unit(entry.path, entry.function) for entry in question.stack)
+        if own and own[0].function == "<module>":
+            launched = all(entry.path.endswith(_LAUNCHERS) for entry in outside)
+            answers = [self._script(own[0].path, on_stack, launched)]
+        else:
+            first = (own[0].path, own[0].line) if own else (question.file.path, question.line)
+            answers = self._every_caller(_unit_at(*first), on_stack)
+        if not self.reached and not any(flow.rule == "budget" for answer in answers for flow in answer.flows):
+            how = "with the stack in the traceback" if question.stack else "from any caller under the roots"
+            step = Step(question.file.path, question.line, "the site")
+            answers.append(Answer((Flow("site-not-reached", "taint", f"the site was not reached {how}", (step,)),)))
+        return _merged(answers)
+
+    def _every_caller(self, unit: Unit, on_stack: frozenset[Unit]) -> list[Answer]:
+        found = callers.entries(self.targets.finder, unit)
+        answers = [self._script(path, found.leading | on_stack, True) for path in found.scripts]
+        entered = {each for answer in answers for each in answer.entered}
+        for first in found.uncalled:
+            if (first.path, first.qualname) not in entered and (self.question.stack or first != unit):
+                answers.append(self._function(first))
+        for path in found.unreadable:
+            message = f"{os.path.basename(path)} may call the site, but does not parse"
+            answers.append(Answer((Flow("unread-code", "taint", message, (Step(path, 1, message),)),)))
+        return answers
+
+    def _script(self, path: str, leading: frozenset[Unit], launched: bool) -> Answer:
+        def start(run: Run) -> None:
+            name = run.finder.module_name(path)
+            if "." in name and launched:
+                modules.load(run, name.rpartition(".")[0])
+            if launched:
+                modules.execute(run, Location(name, path), "__main__")
+            else:
+                modules.load(run, name)
+                _hand_back(run, Value(()), unknown("the module was imported by code outside the roots"))
+            for function in [each for each in run.defined if each.escaped and _is_among(each, leading)]:
+                _call_from_outside(run, function, function.escaped or unknown(""))
+
+        return self.refined(self.targets.finder.starting_from(path), start)
+
+    def _function(self, unit: Unit) -> Answer:
+        def start(run: Run) -> None:
+            name = run.finder.module_name(unit.path)
+            found = run.finder.find(name)
+            modules.load(run, name) if found and found.path == unit.path else modules.execute(run, Location(name, unit.path), name)
+            cause = unknown(f"nothing under the roots calls `{unit.qualname}`")
+            # Any other function may have been called before it.
+            for function in [each for each in run.defined if _is_own(each) and not _is_among(each, {unit})]:
+                held = unread.expose_variables(run, function, cause)
+                unread.escape(run, [one(atom) for atom in held if not isinstance(atom, Function)], cause)
+            matching = [each for each in run.defined if _is_among(each, {unit})]
+            for function in matching:
+                _call_from_outside(run, function, cause)
+            if not matching:
+                run.report("site-not-reached", f"cannot tell what calls `{unit.qualname}`", None, sure=False)
+
+        return self.refined(self.targets.finder.starting_from(unit.path), start)
+
+    def refined(self, finder: Finder, start: Callable[[Run], None]) -> Answer:
+        """Leave packages unread at first, and read those that turn out to stand in the way."""
+        paths = [self.question.file.path, *(entry.path for entry in self.question.stack)]
+        tops = {path: finder.module_name(path).partition(".")[0] for path in paths if os.path.isfile(path)}
+        readable = frozenset(top for path, top in tops.items() if not finder.in_stdlib(path))
+        if finder.in_stdlib(paths[0]):
+            readable |= {f"={tops[paths[0]]}"}
+        answer = self._once(finder, start, readable)
+        for _ in range(_MAX_ROUNDS):
+            if readable.issuperset(answer.wanted) or any(flow.sure for flow in answer.flows):
+                break
+            readable = readable.union(answer.wanted)
+            better = self._once(finder, start, readable)
+            if any(flow.rule == "budget" for flow in better.flows) and not any(flow.sure for flow in better.flows):
+                break
+            answer = better
+        return answer
+
+    def _once(self, finder: Finder, start: Callable[[Run], None], readable: frozenset[str]) -> Answer:
+        run = Run(self.question, finder, self.targets, readable, BUDGET - self.spent, watch.wrote_into)
+        base = run.frame
+        try:
+            try:
+                start(run)
+            except Dead:
+                run.frame = base
+            tasks.finish(run)
+        except (OutOfBudget, RecursionError):
+            message = "the analysis reached its limit before it could follow everything that the heal touches"
+            run.report("budget", message, None, sure=False, gate="taint", place=("", 0))
+        self.spent += run.steps
+        self.reached = self.reached or run.reached
+        return Answer(
+            flows=tuple(attrs.evolve(flow, path=_path(taint, flow)) for flow, taint in run.flows.values()),
+            files=tuple(run.files),
+            entered=frozenset((code.file.path, code.qualname) for code in run.entered if code.file.path in run.files),
+            assumptions=tuple(run.assumptions),
+            exemptions=tuple(run.exemptions),
+            wanted=tuple(run.wanted),
+            steps=run.steps,
+        )
+
+
+def _unit_at(path: str, line: int) -> Unit:
+    found = files.read(path).statements_at(line)
+    around = list(found[0][1]) if found else []
+    while around and isinstance(around[-1], ast.ClassDef):
+        around.pop()
+    parts = (each.name if isinstance(each, ast.ClassDef) else f"{each.name}.<locals>" for each in around)
+    return Unit(path, ".".join(parts).removesuffix(".<locals>"))
+
+
+def _is_own(function: Function) -> bool:
+    return function.module.location is not None and function.module.location.origin == "project"
+
+
+def _is_among(function: Function, units: frozenset[Unit] | set[Unit]) -> bool:
+    code = function.code
+    return Unit(code.file.path, code.qualname) in units or Unit(code.file.path, code.name) in units
+
+
+def _call_from_outside(run: Run, function: Function, cause: Unknown) -> None:
+    anything = one(cause)
+    result = calls.call(run, one(function), Args(more=anything, more_keywords=anything))
+    for atom in result.atoms:
+        if isinstance(atom, Generator):
+            element, extent = iteration.drain(run, one(atom))
+            result = join(result, join(element.tainted(extent), generators.outcome(run, one(atom))))
+    _hand_back(run, result, cause, (function.code.file.path, function.code.line))
+
+
+def _hand_back(run: Run, result: Value, cause: Unknown, place: tuple[str, int] | None = None) -> None:
+    if run.logging and (taint := either(reading.holds(run, [result]), unread.exposed(run))):
+        unread.refuse(run, cause, "healed state back to the caller", taint, place)
+
+
+def _path(taint: Taint | None, flow: Flow) -> tuple[Step, ...]:
+    steps = list(flow.path)
+    while taint:
+        if not steps or (taint.path, taint.line) != (steps[-1].file, steps[-1].line):
+            steps.append(Step(taint.path, taint.line, taint.note))
+        taint = taint.parent
+    steps.reverse()
+    if flow.gate == "acts" and len(steps) > 1 and steps[0].file == steps[1].file == HEAL:
+        del steps[0]
+    return _without_detours(steps)
+
+
+def _without_detours(steps: list[Step]) -> tuple[Step, ...]:
+    """A path that went round a loop comes to a line twice."""
+    places = [(step.file, step.line) for step in steps]
+    if len(set(places)) == len(places) or places[0] == places[-1]:
+        return tuple(steps)
+    import networkx as nx
+
+    graph = nx.DiGraph()
+    nx.add_path(graph, places)
+    notes = {**dict(reversed(list(zip(places, steps, strict=True)))), places[-1]: steps[-1]}
+    return tuple(notes[place] for place in nx.shortest_path(graph, places[0], places[-1]))
+
+
+def _merged(answers: list[Answer]) -> Answer:
+    return Answer(
+        flows=tuple(dict.fromkeys(flow for answer in answers for flow in answer.flows)),
+        files=tuple(dict.fromkeys(file for answer in answers for file in answer.files)),
+        entered=frozenset(each for answer in answers for each in answer.entered),
+        assumptions=tuple(dict.fromkeys(each for answer in answers for each in answer.assumptions)),
+        exemptions=tuple(dict.fromkeys(each for answer in answers for each in answer.exemptions)),
+        steps=sum(answer.steps for answer in answers),
+    )

@@ -1,0 +1,157 @@
+"""What native code sees when it is handed a value, and which of the program's special methods it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Literal
+
+from . import attributes, calls, classes, containers, iteration, unread
+from .args import Args
+from .heap import Class, Function, Generator, Module, Obj
+from .run import Run
+from .values import DATA, Bound, Native, Taint, Unknown, Value, either, guessed, join_all, one
+
+if TYPE_CHECKING:
+    from .values import Atom
+
+Mode = Literal["str", "text", "compare", "all"]
+_TEXT = ("__format__", "__str__", "__repr__")
+_COMPARE = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__", "__hash__")
+_CONVERT = (
+    "__fspath__", "__int__", "__float__", "__index__", "__complex__", "__bytes__", "__bool__", "__len__", "__abs__",
+    "__round__", "__trunc__", "__floor__", "__ceil__", "__getstate__", "__reduce__", "__conform__",
+)  # fmt: skip
+_HOOKS = {"str": _TEXT, "text": _TEXT, "compare": _COMPARE, "all": (*_TEXT, *_COMPARE, *_CONVERT)}
+
+
+def holds(run: Run, values: Iterable[Value]) -> Taint | None:
+    """Healed state at any depth. Runs nothing."""
+    taint = None
+    for value in contents(run, values):
+        if value.taint:
+            taint = either(taint, value.taint)
+            if value.taint.sure:
+                break
+    return taint
+
+
+def contents(run: Run, values: Iterable[Value]) -> Iterator[Value]:
+    """The values, and every value that can be reached from them."""
+    pending, seen = list(values), set()
+    for value in pending:
+        yield value
+        for atom in value.atoms:
+            if isinstance(atom, Bound):
+                pending.append(Value((atom.receiver, atom.function)))
+            elif isinstance(atom, Obj) and atom not in seen:
+                seen.add(atom)
+                pending += _parts(run, atom)
+
+
+def _parts(run: Run, obj: Obj) -> list[Value]:
+    if (isinstance(obj, Module) and obj.modelled) or (isinstance(obj, Class) and obj.standin):
+        return []
+    if obj.fill and not run.heap.holds_healed:  # a live object that nothing has touched
+        return []
+    parts = _fields(run, obj)
+    if isinstance(obj, Function):
+        used = obj.code.mentions()[0] if obj.closure else ()
+        for names, cells in obj.closure:
+            parts += [run.heap.get(cells, name) for name in sorted(names) if name in used or name[0] == "$"]
+    elif isinstance(obj, Generator):
+        parts.append(one(obj.function))
+    elif isinstance(obj, Class):
+        parts.append(Value(obj.bases))
+    elif isinstance(obj.cls, Class):
+        parts.append(one(obj.cls))
+    return parts
+
+
+def _fields(run: Run, obj: Obj) -> list[Value]:
+    fields = [run.heap.get(obj, key) for key in list(run.heap.slots(obj)) if key is not classes.SUBCLASSES]
+    run.steps += 1 + len(fields) // 8
+    if obj.many and obj.kind != "data":
+        return [Value(value.atoms, guessed(value.taint)) if value.taint else value for value in fields]
+    return fields
+
+
+def text(run: Run, values: Iterable[Value], *, plain: bool = False) -> Taint | None:
+    """Made into text. With `plain`, by `str`, which does not show what only `repr` would."""
+    return _read(run, values, "str" if plain else "text")
+
+
+def compared(run: Run, values: Iterable[Value]) -> Taint | None:
+    return _read(run, values, "compare")
+
+
+def everything(run: Run, values: Iterable[Value]) -> Taint | None:
+    """Read in any way, and used up if it is an iterator."""
+    return _read(run, values, "all")
+
+
+def _read(run: Run, values: Iterable[Value], mode: Mode) -> Taint | None:
+    given = list(values)
+    pending = [(value, None if mode == "str" else value.taint) for value in given]
+    taint, seen = None, set[tuple[Obj, bool]]()
+    for index, (value, via) in enumerate(pending):
+        taint, via = either(taint, value.taint), either(via, value.taint)
+        for atom in value.atoms:
+            if isinstance(atom, Unknown):
+                unread.operate(run, atom, [Value((), via)], "reading a value")
+            elif isinstance(atom, Bound) and mode == "all":
+                pending.append((one(atom.receiver), via))
+            elif isinstance(atom, Obj) and (atom, bool(via)) not in seen:
+                seen.add((atom, bool(via)))
+                inner: Mode = "text" if mode == "str" and index >= len(given) else mode
+                pending += [(part, via) for part in _shown(run, atom, inner, via, given)]
+    return taint
+
+
+def _shown(run: Run, obj: Obj, mode: Mode, via: Taint | None, given: list[Value]) -> list[Value]:
+    if isinstance(obj, Function | Module) or (isinstance(obj, Class) and not isinstance(obj.cls, Class)):
+        return []
+    if obj.kind in ("generator", "iterator"):
+        return [_drained(run, obj, via)] if mode == "all" else []
+    if obj.kind == "view":
+        return _fields(run, containers.viewed(run, obj))
+    parts, hooks = [], _hooks(run, obj, mode)
+    for name, hook in hooks.items():
+        others = [DATA] if name == "__format__" else [join_all(given)] if name in _COMPARE[:-1] else []
+        mark = run.heap.now
+        parts.append(calls.call(run, hook.tainted(via), Args(others)))
+        run.heap.rejoin(mark)
+    if isinstance(obj, Class):
+        return parts
+    if mode == "all" and any(_own(run, obj, name) for name in ("__iter__", "__next__")):
+        parts.append(_drained(run, obj, via))
+    if obj.escaped and obj.kind != "tuple":
+        parts.append(one(obj.escaped))
+    if mode == "all" or not isinstance(obj.cls, Class | Native):
+        return parts + _fields(run, obj)
+    covered = "__eq__" if mode == "compare" else "__str__" if mode == "str" and "__str__" in hooks else "__repr__"
+    shows_fields = obj.kind != "instance" or classes.shows_fields(obj)
+    return parts + _fields(run, obj) if shows_fields and (covered not in hooks or mode == "compare") else parts
+
+
+def _hooks(run: Run, obj: Obj, mode: Mode) -> dict[str, Value]:
+    if not isinstance(obj.cls, Class):
+        return {}
+    hooks = {name: hook for name in _HOOKS[mode] if (hook := _own(run, obj, name))}
+    if mode == "str" and "__str__" in hooks:
+        hooks.pop("__repr__", None)
+    return hooks
+
+
+def _own(run: Run, obj: Obj, name: str) -> Value | None:
+    """A special method that is not a stand-in's: those show no more than the object's fields."""
+    hook = attributes.special(run, obj, name)
+    return hook if hook and not all(map(is_standin, hook.atoms)) else None
+
+
+def is_standin(atom: Atom) -> bool:
+    return isinstance(atom, Bound) and isinstance(atom.function, Function) and atom.function.standin
+
+
+def _drained(run: Run, obj: Obj, via: Taint | None) -> Value:
+    element, extent = iteration.drain(run, one(obj, via))
+    return element.tainted(extent)

@@ -1,0 +1,75 @@
+"""What the static pass is asked, and what it answers."""
+
+from __future__ import annotations
+
+import types
+from typing import Literal
+
+import attrs
+
+from ..ir import nodes as ir
+from ..source.files import SourceFile
+
+Gate = Literal["input", "subset", "acts", "taint"]
+HEAL = "<heal>"
+
+
+@attrs.frozen
+class StackEntry:
+    path: str
+    line: int
+    function: str
+
+
+@attrs.frozen
+class Question:
+    heal: ir.Code
+    file: SourceFile
+    line: int
+    #: Each statement that may be the failed one, as its first line and column.
+    statements: frozenset[tuple[int, int]]
+    retry: bool = False
+    #: Outermost first, ending at the site. Empty when the heal is judged for every caller.
+    stack: tuple[StackEntry, ...] = ()
+    #: The program has caught the error, and asks from its handler.
+    caught: bool = False
+    #: The running frames, from the one that caught it outwards, each with the line that it is at.
+    frames: tuple[tuple[types.FrameType, int], ...] = ()
+
+
+@attrs.frozen
+class Step:
+    """One step of the way from the heal to a sink."""
+
+    file: str
+    line: int
+    note: str
+
+
+@attrs.frozen
+class Flow:
+    """A reason not to allow the heal."""
+
+    rule: str
+    gate: Gate
+    message: str
+    path: tuple[Step, ...]
+    sink: str = ""
+    sure: bool = False
+
+
+@attrs.frozen
+class Answer:
+    flows: tuple[Flow, ...]
+    files: tuple[str, ...] = ()
+    #: Each body that was followed, by file and qualified name.
+    entered: frozenset[tuple[str, str]] = frozenset()
+    assumptions: tuple[str, ...] = ()
+    exemptions: tuple[str, ...] = ()
+    #: Unread packages that stood in the way of a proof.
+    wanted: tuple[str, ...] = ()
+    steps: int = 0
+
+
+class OutOfBudget(Exception):
+    """The analysis has done as much work as it may."""

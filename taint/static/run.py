@@ -1,0 +1,239 @@
+"""The state of one pass over the program, and the few things that every operation needs from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeVar
+
+import attrs
+
+from ..ir import nodes as ir
+from ..source.files import SourceFile
+from ..source.finder import Finder
+from .frames import FREE, Catcher, Context, Control, Frame, Region
+from .heap import Function, Generator, Heap, Key, Kind, Module, Obj, Slot
+from .results import Flow, Gate, OutOfBudget, Question, Step
+from .values import Bound, Taint, Unknown, Value, either
+
+if TYPE_CHECKING:
+    from guardcore.sinks.policy import Sink
+
+    from ..source.targets import Targets
+    from .live import Mirror
+    from .tasks import Task
+    from .values import Atom
+
+T = TypeVar("T", bound=Obj)
+
+
+@attrs.frozen
+class Passed:
+    """A logged operation that matters if it is skipped: a check, a write of protected state, or unread code."""
+
+    what: Sink | Unknown
+    path: str
+    line: int
+
+
+#: A write to the heap, a write to a local, or something that must not be skipped.
+Entry = Slot | tuple[Frame, str] | Passed
+
+
+class Run:
+    def __init__(
+        self,
+        question: Question,
+        finder: Finder,
+        targets: Targets,
+        readable: frozenset[str],
+        budget: int,
+        on_watched_write: Callable[[Run, Obj, Key, Value], None],
+    ) -> None:
+        self.on_watched_write = on_watched_write
+        self.question = question
+        self.finder = finder
+        self.targets = targets
+        #: Installed packages and standard modules whose source is read.
+        self.readable = readable
+        self.budget = budget
+        self.steps = 0
+        self.nesting = 0
+        #: A library is being loaded, and what it makes counts as having been there all along.
+        self.timeless = False
+        self.heap = Heap()
+        self.modules: dict[str, Module] = {}
+        self.frame = self.base_frame(FREE)
+        self.tasks: list[Task] = []
+        self.tasks_checked = 0
+        self.in_task = False
+        self.exit_tasks: list[Task] = []
+        self.unfinished: dict[Generator, None] = {}
+        self.live: Mirror | None = None
+
+        #: Kept from the first time that the site is reached.
+        self.log: list[Entry] = []
+        self.logging = False
+        self.reached = False
+        #: For an error that the program caught: the frame and the failed statement, and whether its handler runs.
+        self.asked: tuple[Frame, ir.Line] | None = None
+        self.asking = False
+        self.defined: dict[Function, None] = {}
+        self.healed_by: Taint | None = None
+        #: The heal, or something that it called, is running.
+        self.healing: Taint | None = None
+        #: The failed statement is running, to learn what it should have done, so nothing ends its path.
+        self.lenient = False
+        #: The last result that a sanitizer gave to the heal itself.
+        self.vouched: Value | None = None
+        #: What each copy was made from.
+        self.originals: dict[Obj, Obj] = {}
+        self.made_by_heal: set[Obj] = set()
+        #: Counts operations on healed state.
+        self.operations = 0
+        #: Counts what a remembered call could not repeat.
+        self.volatile = 0
+
+        #: Things that the policy's names turned out to be bound to.
+        self.marks: dict[Atom, tuple[str, ...]] = {}
+        #: Objects held by protected state.
+        self.guarded: dict[Obj, Sink] = {}
+        self.inside: tuple[Sink, ...] = ()
+        self.lifted = False
+        self.sink_calls: list[Sink] = []
+        #: Variables that functions in the hands of unread code can see.
+        self.seen_by_unread: dict[tuple[Obj, str], Unknown] = {}
+        self.frames_exposed = False
+        self.exposure: tuple[int, Taint | None] = (0, None)
+        #: Variables and attributes that such functions may assign.
+        self.loose_names: dict[str, Unknown] = {}
+
+        self.flows: dict[tuple[object, ...], tuple[Flow, Taint | None]] = {}
+        self.wanted: dict[str, None] = {}
+        self.files: dict[str, None] = {}
+        self.entered: set[ir.Code] = set()
+        self.assumptions: dict[str, None] = {}
+        self.exemptions: dict[str, None] = {}
+        self.singletons: dict[Hashable, Obj] = {}
+        self._bound: dict[tuple[Atom, Atom], Bound] = {}
+
+    def base_frame(self, control: Control, context: Context | None = None) -> Frame:
+        """The frame under a program, a thread or an import."""
+        file = SourceFile("", "")
+        code = ir.Code("module", "<start>", file, 1, lambda: ir.Body(()))
+        frame = Frame(code, code.body, Module("module", name=""), context or Context(), None, control, file)
+        frame.catchers.append(Catcher(0))
+        return frame
+
+    def spend(self, steps: int) -> None:
+        self.steps += steps
+        if self.steps > self.budget:
+            raise OutOfBudget
+
+    def new(self, kind: Kind, tag: Hashable = None, cls: Atom | None = None) -> Obj:
+        return self.allocate((kind, tag, cls), lambda: Obj(kind, cls))
+
+    def allocate(self, tag: Hashable, make: Callable[[], T]) -> T:
+        """The object that stands for what the current operation makes."""
+        objects, key = self.frame.context.objects, (self.frame.node, tag)
+        obj = objects.get(key)
+        if obj is None:
+            obj = objects[key] = make()
+            obj.born = 0 if self.timeless else self.heap.now
+            self.heap.touch(obj)
+            if self.healing:
+                self.made_by_heal.add(obj)
+        elif not obj.many:
+            obj.many = True
+            self.heap.touch(obj)
+        self.heap.reads.add(obj)
+        return obj  # type: ignore[return-value]
+
+    def singleton(self, name: Hashable, kind: Kind = "opaque", cls: Atom | None = None) -> Obj:
+        """State that is there from the start: the file system, a library's hidden state."""
+        if name not in self.singletons:
+            self.singletons[name] = Obj(kind, cls, many=True)
+        return self.singletons[name]
+
+    def bound(self, function: Atom, receiver: Atom) -> Bound:
+        key = (function, receiver)
+        if key not in self._bound:
+            self._bound[key] = Bound(function, receiver)
+        return self._bound[key]
+
+    def write(self, obj: Obj, key: Key, value: Value, *, replace: bool = False) -> None:
+        """A write by the program: it takes on the branch that it runs under."""
+        frame = self.frame
+        if frame.regions or frame.inherited.branch:
+            control = frame.control
+            if obj.born < control.since and value is not self.vouched:
+                value = value.tainted(control.branch)
+        if value.taint:
+            value = Value(value.atoms, self.step(value.taint, _describe(obj, key)))
+        slot = self.heap.put(obj, key, value, replace=replace, initial=replace)
+        if self.logging:
+            self.log.append(slot)
+        if obj.watched:
+            self.on_watched_write(self, obj, key, value)
+
+    def initialise(self, obj: Obj, key: Key, value: Value) -> None:
+        """Fill a slot of an object that the current operation has just made."""
+        self.heap.put(obj, key, value, initial=True)
+        if obj.watched:
+            self.on_watched_write(self, obj, key, value)
+
+    def place(self) -> tuple[str, int]:
+        frame = self.frame.visible
+        return frame.file.path, frame.line.first
+
+    def step(self, taint: Taint, note: str) -> Taint:
+        """The path, one step longer if it has come to another line."""
+        path, line = self.place()
+        if not path or (taint.line == line and taint.path == path):
+            return taint
+        return Taint(taint, path, line, note, taint.sure)
+
+    @contextmanager
+    def under(self, taint: Taint | None) -> Iterator[None]:
+        """Run one operation as chosen by `taint`."""
+        if taint is None:
+            yield
+            return
+        frame = self.frame
+        region = Region(taint, frame.depth, self.heap.now)
+        frame.regions = (*frame.regions, region)
+        try:
+            yield
+        finally:
+            frame.regions = tuple(each for each in frame.regions if each is not region)
+
+    def report(
+        self,
+        rule: str,
+        message: str,
+        taint: Taint | None,
+        *,
+        sink: str = "",
+        sure: bool = True,
+        gate: Gate | None = None,
+        place: tuple[str, int] | None = None,
+    ) -> None:
+        """Record a reason not to allow the heal, at the current line unless `place` says otherwise."""
+        path, line = place or self.place()
+        sure = sure and (taint is None or taint.sure)
+        key = (rule, sink, path, line)
+        if key not in self.flows or (sure and not self.flows[key][0].sure):
+            steps = (Step(path, line, message),) if path else ()
+            flow = Flow(rule, gate or ("acts" if self.healing else "taint"), message, steps, sink, sure)
+            self.flows[key] = (flow, taint)
+
+    @property
+    def influence(self) -> Taint | None:
+        """Whatever healed state decides that the current operation runs."""
+        return either(self.frame.control.any, self.healing)
+
+
+def _describe(obj: Obj, key: Key) -> str:
+    if isinstance(key, str):
+        return f"stored in `{key}`" if obj.kind in ("module", "cells") else f"stored in `.{key}`"
+    return f"stored in a {obj.kind}" if obj.kind in ("list", "dict", "set") else "stored in an object"

@@ -1,0 +1,148 @@
+"""Python code that was not read. It may do anything, so healed state must never meet it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from . import control, reading
+from .args import Args
+from .heap import Class, Function, Generator, Module, Obj
+from .run import Passed, Run
+from .values import Bound, Native, Taint, Unknown, Value, either, join, one, unknown
+
+if TYPE_CHECKING:
+    from .values import Atom
+
+_MAX_NAME_PARTS = 6
+
+
+def call(run: Run, atom: Unknown, args: Args) -> Value:
+    return operate(run, atom, list(args), f"calling `{atom.name}`" if atom.name else "a call", is_call=True)
+
+
+def attribute(run: Run, atom: Unknown, name: str) -> Value:
+    if atom.name and atom.name.count(".") < _MAX_NAME_PARTS and not run.influence:
+        return one(unknown(atom.reason, atom.package, f"{atom.name}.{name}"))
+    result = operate(run, atom, [], f"reading `.{name}`")
+    return one(unknown(atom.reason, atom.package, f"{atom.name}.{name}")) if 0 < atom.name.count(".") < 3 else result
+
+
+def operate(run: Run, atom: Unknown, operands: list[Value], what: str, *, is_call: bool = False) -> Value:
+    """Some operation that runs unread code."""
+    if atom.package:
+        run.assumptions["Unread packages reach the program's state only through what it hands them."] = None
+    if run.live:
+        operands = [*operands, *run.live.held_by(atom)]
+    if run.logging:
+        run.log.append(Passed(atom, *run.place()))
+        taint = either(run.influence, reading.holds(run, operands))
+        if taint is None and (is_call or run.live):
+            taint = exposed(run)
+            what += " that may see healed state"
+        if taint:
+            refuse(run, atom, what, taint)
+    run.volatile += is_call or run.live is not None
+    escape(run, operands, atom)
+    result = one(unknown(atom.reason, atom.package))
+    control.throw(run, result, None)
+    return result
+
+
+def refuse(run: Run, atom: Unknown, what: str, taint: Taint, place: tuple[str, int] | None = None) -> None:
+    if atom.package:
+        run.wanted[atom.package] = None
+    run.report("unread-code", f"cannot follow {what}: {atom.reason}", taint, sure=False, place=place)
+
+
+def exposed(run: Run) -> Taint | None:
+    """Healed state that code could find without being handed it."""
+    heap = run.heap
+    if run.exposure[1] is None and heap.holds_healed and run.exposure[0] != heap.now:
+        roots = [*run.modules.values(), *run.singletons.values(), *(run.live.objects() if run.live else ())]
+        reads, heap.reads = heap.reads, set()
+        values = [slot.value for obj in roots if obj.kind != "view" for slot in list(obj.slots.values())]
+        run.exposure, heap.reads = (heap.now, reading.holds(run, values)), reads
+    return run.exposure[1] or (run.healed_by if run.frames_exposed else None)
+
+
+def escape(run: Run, values: Iterable[Value], cause: Unknown) -> None:
+    """Unread code now holds these, and all that can be reached from them."""
+    cause = unknown(cause.reason, cause.package)
+    pending: list[Atom] = [atom for value in values for atom in value.atoms]
+    for atom in pending:
+        if isinstance(atom, Bound):
+            pending += (atom.function, atom.receiver)
+        elif isinstance(atom, Obj) and not atom.escaped and not _is_library(atom):
+            atom.escaped, atom.watched = cause, True
+            run.heap.touch(atom)
+            run.spend(1)
+            pending += [each for slot in list(run.heap.slots(atom).values()) for each in slot.value.atoms]
+            pending += filter(None, [atom.cls, *(atom.bases if isinstance(atom, Class) else ())])
+            if isinstance(atom, Generator):
+                pending.append(atom.function)
+            if isinstance(atom, Function):
+                pending += expose_variables(run, atom, cause)
+
+
+def _is_library(obj: Obj) -> bool:
+    if isinstance(obj, Function):
+        return obj.standin and not obj.closure
+    return (isinstance(obj, Module) and obj.modelled) or (isinstance(obj, Class) and obj.standin)
+
+
+def expose_variables(run: Run, function: Function, cause: Unknown) -> list[Atom]:
+    """The function may be called at any time: it reads the variables that it names, and assigns some."""
+    used, assigned = function.code.mentions()
+    for name in sorted(assigned):
+        run.loose_names.setdefault(name, cause)
+    holders = [cells for _, cells in function.closure] + ([] if function.standin else [function.module])
+    holders += [module for name, module in run.modules.items() if name.rpartition(".")[2] in used]
+    reached: list[Atom] = []
+    for holder in holders:
+        if isinstance(holder, Module) and holder.modelled:
+            continue
+        holder.watched = True
+        run.heap.touch(holder)
+        for name in sorted(used | assigned):
+            run.seen_by_unread.setdefault((holder, name), cause)
+            for atom in run.heap.get(holder, name).atoms if name in run.heap.slots(holder) else ():
+                if not isinstance(atom, Module):
+                    reached.append(atom)
+                elif atom not in holders:
+                    holders.append(atom)
+    return reached
+
+
+def unsupported(run: Run, reason: str) -> Value:
+    """Code that could not be lowered may do anything with its frame."""
+    cause = unknown(reason)
+    lay_open(run, cause)
+    return operate(run, cause, list(run.frame.env.values()), "this code", is_call=True)
+
+
+def lay_open(run: Run, cause: Unknown) -> None:
+    """Unknown code runs in the current frame, and may have bound any name."""
+    frame = run.frame.visible
+    escape(run, [one(obj) for obj in (frame.module, frame.cells, frame.namespace) if obj], cause)
+    run.heap.put(frame.module, "<star>", one(cause))
+    for name in frame.env:
+        frame.env[name] = join(frame.env[name], one(cause))
+
+
+def reflection(run: Run, atom: Atom, name: str) -> Value:
+    """Frames, code objects and the like lead to everything."""
+    run.frames_exposed = True
+    cause = unknown(f"`{name}` gives access to the interpreter's own state")
+    if run.healed_by:
+        refuse(run, cause, "reflection", run.healed_by)
+    return one(cause)
+
+
+def patched_library(run: Run, name: str, value: Value) -> None:
+    cause = unknown(f"the model of `{name.rpartition('.')[0]}` does not know what `{name}` is used for")
+    operate(run, cause, [value], "writing a library's setting")
+
+
+def is_unmodelled(obj: Obj) -> bool:
+    return obj.kind == "opaque" and isinstance(obj.cls, Native) and obj.cls.name.endswith("()")
