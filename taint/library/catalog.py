@@ -103,6 +103,10 @@ def is_closed(module: str) -> bool:
     return module in _names()["closed"]
 
 
+def is_small(module: str) -> bool:
+    return module in _names()["small"]
+
+
 def knows_module(name: str) -> bool:
     return name in _standin_modules() or name in _names()["modules"]
 

@@ -102,6 +102,8 @@ class Finder:
         if self.in_stdlib(path):
             return Location(name, path, folders, origin="stdlib")
         own = self.in_roots(path) or any(is_within(path, folder) for folder in self._first)
+        if own and any(entry.endswith(".dist-info") for entry in self.listing(self.import_base(path))):
+            own = False  # pip put it there
         return Location(name, path, folders, origin="project" if own else "installed")
 
     def listing(self, folder: str) -> frozenset[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ..source import stdlib
 from . import calls, classes, control, modules, natives, opaque, unread, watch
 from .args import Args
 from .heap import ANY_NAME, INNER, Class, Function, Generator, Module, Obj
@@ -51,11 +52,19 @@ def _or_fail(run: Run, owner: Value, name: str, found: Value) -> Value:
         control.operated_on(run, owner.taint or found.taint, may_raise=True)
     if not found.atoms or MISSING in found.atoms or SCALAR in owner.atoms:
         watch.unresolved_name(run, name, owner, found)
+    if found.atoms == ABSENT.atoms and not run.lenient and all(map(_is_readable_object, owner.atoms)):
+        # Either the program fails here, or the analysis has missed a write. Only the second would be dangerous.
+        return one(unknown(f"no write of `.{name}` was found"), found.taint)
     return found.present()
+
+
+def _is_readable_object(atom: Atom) -> bool:
+    return isinstance(atom, Obj) and atom.kind in ("instance", "class", "module")
 
 
 def find(run: Run, owner: Value, name: str, *, calling: bool = False) -> Value:
     """The attribute, with `MISSING` if it may not exist."""
+    run.spend(len(owner.atoms))
     if len(owner.atoms) == 1 and not owner.taint:
         return _find(run, owner.atoms[0], name, calling)
     result = Value((), owner.taint)
@@ -121,7 +130,7 @@ def of_instance(run: Run, obj: Obj, name: str) -> Value:
     shadowed = MISSING not in mine.atoms and not obj.many
     overriding = [atom for atom in inherited.atoms if _is_data_descriptor(run, atom)]
     result = Value((), inherited.taint if overriding or not shadowed else None)
-    if len(overriding) < len(inherited.atoms):
+    if not overriding or len(overriding) < len(inherited.atoms):
         result = join(result, mine.present())
     for atom in overriding if shadowed else inherited.atoms:
         with run.under(inherited.taint):
@@ -215,7 +224,7 @@ def _of_function(run: Run, function: Function, name: str) -> Value:
         return one(run.bound(native("types.MethodType"), function))
     if name in _FUNCTION_TEXTS or name == "__class__":
         return join(value.present(), DATA)
-    if function.standin and value is ABSENT and not name.startswith("__"):
+    if function.standin and value is ABSENT and hasattr(stdlib.lookup(function.name), name) and name[:2] != "__":
         return one(unknown(f"`{function.name}.{name}` has no model"))
     return join(value, one(function.escaped)) if function.escaped else value
 
@@ -308,4 +317,4 @@ def _call_setters(run: Run, obj: Obj, name: str | None, value: Value, deleting: 
     if setters:
         args = Args([one(obj)] if deleting else [one(obj), value])
         calls.call_method(run, Value(tuple(setters), found.taint), "__delete__" if deleting else "__set__", args)
-    return name is not None and len(setters) == len(found.atoms)
+    return name is not None and 0 < len(setters) == len(found.atoms)

@@ -29,7 +29,7 @@ def call_method(run: Run, owner: Value, name: str, args: Args) -> Value:
 
 def call_written(run: Run, callee: Value, args: Args) -> Value:
     """A call as the program spells it. `NEVER` if no callee can return."""
-    run.spend(2)
+    run.spend(2 * len(callee.atoms))
     frame, operations = run.frame, run.operations
     targets = _targets(callee, args)
     node, result = frame.node, NEVER if targets else NOTHING

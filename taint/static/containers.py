@@ -129,7 +129,6 @@ def elements(run: Run, obj: Obj) -> Value:
         return stored_entries(run, obj).values()
     heap = run.heap
     keys = [key for key in heap.slots(obj) if key is REST or isinstance(key, Const)]
-    run.steps += len(keys) // 8
     found = join_all(heap.get(obj, key) for key in keys).present()
     return join(found, one(obj.escaped)) if obj.escaped and obj.kind != "tuple" else found
 
@@ -176,7 +175,6 @@ def stored_entries(run: Run, obj: Obj) -> Entries:
         owner = obj
         known = {key: heap.get(obj, key) for key in list(heap.slots(obj)) if isinstance(key, Const)}
         found = Entries(known, heap.get(obj, REST).present(), heap.get(obj, KEYS).present(), heap.get(obj, SIZE).taint)
-    run.steps += len(known) // 8
     if owner.escaped:
         found.either(Entries({}, one(owner.escaped), one(owner.escaped)))
     return found

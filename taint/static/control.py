@@ -14,6 +14,7 @@ from .values import NOTHING, Taint, Value, either, guessed, join, strength
 
 def save(run: Run) -> Path:
     frame = run.frame
+    run.heap.work += 4 + len(frame.env) // 2
     return Path(dict(frame.env), frame.regions, frame.guard, run.heap.now)
 
 

@@ -108,6 +108,8 @@ class Context:
     objects: dict[Hashable, Obj] = attrs.Factory(dict)
     active: Activation | None = None
     memo: Memo | None = None
+    #: The arguments of all calls so far, if several callers share the context.
+    bindings: dict[str, Value] = attrs.Factory(dict)
 
     def enter(self, node: object, function: Function | Obj) -> Context:
         """The context of a call from here. Recursion folds back into the context that it repeats."""

@@ -15,6 +15,9 @@ from .run import Entry, Run
 from .values import NEVER, NONE, NOTHING, Value, join, strength
 
 Bindings = dict[str, Value]
+_DEAR_STEPS = 3000
+_DEAR_CALLS = 6
+_NONE_REENTERED = 1 << 30
 
 
 @attrs.define
@@ -24,6 +27,7 @@ class Activation:
     bindings: Bindings
     control: Control
     mark: int
+    depth: int
     result: Value = NOTHING
     thrown: Catcher = attrs.Factory(lambda: Catcher(0))
     log: list[Entry] = attrs.Factory(list)
@@ -74,7 +78,7 @@ def bind(run: Run, function: Function, args: Args) -> Bindings:
 
 
 def invoke(run: Run, function: Function, bindings: Bindings) -> Value:
-    context = run.frame.context.enter(run.frame.node, function)
+    context = _context(run, function, bindings)
     if not function.standin:
         for name, value in bindings.items():
             if value.taint:
@@ -82,6 +86,18 @@ def invoke(run: Run, function: Function, bindings: Bindings) -> Value:
     if function.code.is_async or read_body(run, function.code).yields:
         return generators.create(run, function, context, bindings)
     return activate(run, function, context, bindings, None)
+
+
+def _context(run: Run, function: Function, bindings: Bindings) -> Context:
+    """Calls are kept apart until a function has proved dear. Then only healed and clean calls are."""
+    steps, count = run.costs.get(function, (0, 0))
+    if steps < _DEAR_STEPS or count < _DEAR_CALLS or function.standin:
+        return run.frame.context.enter(run.frame.node, function)
+    key = (function, bool(run.influence), *(bool(value.taint) for value in bindings.values()))
+    context = run.shared_contexts.setdefault(key, Context(None, (None, function)))
+    join_env(context.bindings, bindings)
+    bindings.update(context.bindings)
+    return context
 
 
 def read_body(run: Run, code: ir.Code) -> ir.Body:
@@ -99,22 +115,30 @@ def activate(run: Run, function: Function, context: Context, bindings: Bindings,
     heap = run.heap
     conditions = (inherited.level, run.logging, run.lenient, bool(run.healing), run.lifted, run.in_task, run.inside, run.asking)
     memo = context.memo
+    run.spend(5 + (len(memo.reads) // 40 if memo else 0))
     if memo and memo.conditions == conditions and _same(memo.bindings, bindings) and unchanged(memo.reads, memo.time):
         return _replay(run, memo)
 
     outer_reads, heap.reads = heap.reads, set()
     outer_read, heap.healed_read = heap.healed_read, None
     start, volatile, operations = len(run.log), run.volatile, run.operations
-    context.active = activation = Activation(dict(bindings), inherited, heap.now)
+    spent, outer_reentered, run.reentered = run.spent, run.reentered, _NONE_REENTERED
+    run.calls += 1
+    context.active = activation = Activation(dict(bindings), inherited, heap.now, run.calls)
     try:
         result = _until_stable(run, function, context, activation, generator)
     finally:
-        context.active = None
+        context.active, run.calls = None, run.calls - 1
+        # It rests on a recursive call that is still under way, and may change with it.
+        provisional, run.reentered = run.reentered < activation.depth, min(outer_reentered, run.reentered)
+        steps, count = run.costs.get(function, (0, 0))
+        run.costs[function] = (steps + run.spent - spent, count + 1)
         reads, heap.reads = heap.reads, outer_reads
         outer_reads |= reads
+        heap.work += len(reads) // 16
         healed_read, heap.healed_read = heap.healed_read, heap.healed_read or outer_read
     thrown = activation.thrown
-    if run.volatile == volatile and heap.now == activation.mark:
+    if run.volatile == volatile and not provisional and heap.now == activation.mark:
         split = thrown.first[0] if thrown.first else len(run.log)
         before, after = (_lasting(run.log[start:split]), _lasting(run.log[max(split, start) :]))
         context.memo = Memo(
@@ -137,7 +161,6 @@ def _same(first: Bindings, second: Bindings) -> bool:
 
 
 def _replay(run: Run, memo: Memo) -> Value:
-    run.steps += len(memo.reads) // 100
     run.heap.reads |= memo.reads
     run.heap.healed_read = memo.healed_read or run.heap.healed_read
     run.operations += memo.operated
@@ -151,7 +174,7 @@ def _reenter(run: Run, activation: Activation, bindings: Bindings, inherited: Co
     joined = activation.control.joined(inherited)
     activation.grew |= join_env(activation.bindings, bindings) | (joined.level != activation.control.level)
     activation.control, activation.reentered = joined, True
-    run.volatile += 1
+    run.reentered = min(run.reentered, activation.depth)
     run.operations += any(value.taint for value in bindings.values())
     run.heap.rejoin(activation.mark)
     first = (len(run.log), run.heap.now)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Literal
 import attrs
 
 from ..ir import nodes as ir
-from .values import ABSENT, Marker, Unknown, Value, join
+from .values import ABSENT, Marker, Taint, Unknown, Value, join
 
 if TYPE_CHECKING:
     from guardcore.sinks.policy import Sink
@@ -125,6 +125,13 @@ class Generator(Obj):
     suspended: dict[ir.Operation, Path] = attrs.Factory(dict)
 
 
+@attrs.define(eq=False, repr=False, kw_only=True)
+class Pipe(Obj):
+    """An iterator that works out each element from others: `enumerate`, `zip`, `map` or `filter`."""
+
+    step: Callable[[], tuple[Value, Taint | None]] | None = None
+
+
 class Heap:
     def __init__(self) -> None:
         #: Each change with the value that it replaced; `None` for progress of any other kind.
@@ -137,6 +144,8 @@ class Heap:
         #: Objects older than this are shared with other threads, and no write to them is final.
         self.shared_before = 0
         self.holds_healed = False
+        #: Counts reads, writes and the journal entries looked at, for the budget.
+        self.work = 0
 
     @property
     def now(self) -> int:
@@ -163,8 +172,10 @@ class Heap:
 
     def get(self, obj: Obj, key: Key) -> Value:
         slot = self.slots(obj).get(key)
+        self.work += 1
         if slot is None:
             return ABSENT
+        self.work += len(slot.value.atoms)
         self.reads.add(slot)
         if slot.value.taint:
             self.healed_read = slot.value
@@ -180,15 +191,16 @@ class Heap:
         if slot is None:
             slot = obj.slots[key] = Slot(obj, key, ABSENT)
             obj.stamp = len(self.journal) + 1
-            replace = replace or initial
         else:
             initial = False
         self.reads.add(slot)
         old = slot.value
         new = join(old, value)
-        if replace and (initial or (not obj.many and obj.born >= self.shared_before)) and not value.covers(old):
-            self._replaced.append(len(self.journal))
+        self.work += 2 + len(new.atoms)
+        if initial or (replace and not obj.many and obj.born >= self.shared_before and not value.covers(old)):
             new = value
+            if replace:
+                self._replaced.append(len(self.journal))
         if new is not old:
             self.holds_healed = self.holds_healed or new.taint is not None
             self.journal.append((slot, old))
@@ -197,6 +209,8 @@ class Heap:
 
     def rejoin(self, mark: int, *, every: bool = False) -> None:
         """Also cover the store as it was at `mark`; with `every`, as it was at any time since."""
+        if not self._replaced or self._replaced[-1] < mark:
+            return
         lost: dict[Slot, Value] = {}
         for position in reversed(self._replaced):
             if position < mark:
@@ -208,6 +222,7 @@ class Heap:
                 lost[slot] = join(lost.get(slot, old), old)
             elif slot.owner.born < mark:
                 lost[slot] = old
+            self.work += 1
         for slot, old in lost.items():
             self.put(slot.owner, slot.key, old)
 
@@ -220,6 +235,7 @@ class Heap:
         seen = set()
         for position in range(mark, len(self.journal)):
             entry = self.journal[position]
+            self.work += 1
             if entry is None:
                 return True
             slot, old = entry

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from . import attributes, calls, classes, containers, control, generators, opaque, unread
 from .args import Args
 from .frames import Catcher
-from .heap import INNER, MAPPINGS, REST, SEQUENCES, SIZE, Generator, Obj
+from .heap import INNER, MAPPINGS, REST, SEQUENCES, SIZE, Generator, Obj, Pipe
 from .run import Run
 from .values import DATA, NOTHING, Const, Native, Scalar, Taint, Unknown, Value, either, join, native, one
 
@@ -73,7 +73,16 @@ def _advance(run: Run, atom: Atom) -> tuple[Value, Taint | None]:
         return heap.get(atom, REST).present(), extent
     if atom.kind == "iterator":
         run.write(atom, SIZE, NOTHING)
-        element, extent = advance(run, heap.get(atom, INNER).present())
+        if atom in run.advancing:  # it reads from itself, as after `items = map(f, items)` in a loop
+            return heap.get(atom, REST).present(), heap.get(atom, SIZE).taint
+        run.advancing.add(atom)
+        try:
+            inner = heap.get(atom, INNER).present()
+            element, extent = atom.step() if isinstance(atom, Pipe) and atom.step else advance(run, inner)
+        finally:
+            run.advancing.remove(atom)
+        if atom.many:
+            heap.put(atom, REST, element.tainted(extent))
         return element, either(extent, heap.get(atom, SIZE).taint)
     if atom.kind in SEQUENCES:
         return containers.elements(run, atom), containers.shape(run, atom)

@@ -110,6 +110,9 @@ def load(run: Run, name: str) -> Value:
         return one(module)
     location = run.finder.find(name.partition(".")[0])
     if location is None and not catalog.knows_module(name):
+        if run.frame.catching is not None and not run.lenient:  # an optional dependency
+            run.assumptions[f"`{name.partition('.')[0]}` is not installed."] = None
+            raise control.raise_error(run, DATA)
         return _not_found(run, name)
     if location is None or not is_read(run, location):
         run.modules[name] = library(run, catalog.canonical(name))
@@ -303,7 +306,7 @@ def _from_stdlib(run: Run, module: Module, last: str) -> Value:
         return one(native(name))
     if catalog.is_closed(module.name):
         return one(unknown(f"`{name}` has no model", name=name))
-    if module.name not in run.readable:
+    if module.name not in run.readable and not catalog.is_small(module.name):
         return one(_unread(name, module.name))
     return attribute(run, _real_module(run, location), last)
 

@@ -11,7 +11,7 @@ from ..source import stdlib
 from . import classes, containers, control, opaque, reading, unread, watch
 from .args import Args
 from .heap import INNER, Obj
-from .native import intrinsics, mappings, objects, outside, records, sequences, standard, texts
+from .native import intrinsics, mappings, objects, outside, pipes, records, sequences, standard, texts
 from .run import Run
 from .values import (
     ABSENT,
@@ -44,7 +44,7 @@ _ITERATOR_METHODS = {"__next__", "__iter__", "__anext__", "__aiter__", "send", "
 
 @functools.cache
 def _models() -> dict[str, Model]:
-    parts = (standard, objects, sequences, mappings, records, intrinsics, outside, texts)
+    parts = (standard, objects, sequences, mappings, records, intrinsics, outside, texts, pipes)
     return {name: model for part in parts for name, model in part.models.items()}
 
 

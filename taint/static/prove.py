@@ -120,7 +120,8 @@ class _Proof:
                 break
             readable = readable.union(answer.wanted)
             better = self._once(finder, start, readable)
-            if any(flow.rule == "budget" for flow in better.flows) and not any(flow.sure for flow in better.flows):
+            spent = any(flow.rule == "budget" for flow in better.flows)
+            if spent and readable.issuperset(better.wanted) and not any(flow.sure for flow in better.flows):
                 break
             answer = better
         return answer
@@ -137,7 +138,7 @@ class _Proof:
         except (OutOfBudget, RecursionError):
             message = "the analysis reached its limit before it could follow everything that the heal touches"
             run.report("budget", message, None, sure=False, gate="taint", place=("", 0))
-        self.spent += run.steps
+        self.spent += run.spent
         self.reached = self.reached or run.reached
         return Answer(
             flows=tuple(attrs.evolve(flow, path=_path(taint, flow)) for flow, taint in run.flows.values()),
@@ -146,7 +147,7 @@ class _Proof:
             assumptions=tuple(run.assumptions),
             exemptions=tuple(run.exemptions),
             wanted=tuple(run.wanted),
-            steps=run.steps,
+            steps=run.spent,
         )
 
 

@@ -69,7 +69,7 @@ def _parts(run: Run, obj: Obj) -> list[Value]:
 
 def _fields(run: Run, obj: Obj) -> list[Value]:
     fields = [run.heap.get(obj, key) for key in list(run.heap.slots(obj)) if key is not classes.SUBCLASSES]
-    run.steps += 1 + len(fields) // 8
+    run.spend(1)
     if obj.many and obj.kind != "data":
         return [Value(value.atoms, guessed(value.taint)) if value.taint else value for value in fields]
     return fields
@@ -95,6 +95,7 @@ def _read(run: Run, values: Iterable[Value], mode: Mode) -> Taint | None:
     taint, seen = None, set[tuple[Obj, bool]]()
     for index, (value, via) in enumerate(pending):
         taint, via = either(taint, value.taint), either(via, value.taint)
+        run.heap.work += len(value.atoms)
         for atom in value.atoms:
             if isinstance(atom, Unknown):
                 unread.operate(run, atom, [Value((), via)], "reading a value")

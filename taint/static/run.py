@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .values import Atom
 
 T = TypeVar("T", bound=Obj)
+_START = ir.Code("module", "<start>", SourceFile("", ""), 1, lambda: ir.Body(()))
 
 
 @attrs.frozen
@@ -100,6 +101,13 @@ class Run:
         self.guarded: dict[Obj, Sink] = {}
         self.inside: tuple[Sink, ...] = ()
         self.lifted = False
+        self.advancing: set[Obj] = set()
+        #: For each function, the steps that its calls have taken and how many there were.
+        self.costs: dict[Function, tuple[int, int]] = {}
+        self.shared_contexts: dict[Hashable, Context] = {}
+        #: How many calls are under way, and the outermost of them that recursion has come back to.
+        self.calls = 0
+        self.reentered = 0
         self.sink_calls: list[Sink] = []
         #: Variables that functions in the hands of unread code can see.
         self.seen_by_unread: dict[tuple[Obj, str], Unknown] = {}
@@ -119,15 +127,17 @@ class Run:
 
     def base_frame(self, control: Control, context: Context | None = None) -> Frame:
         """The frame under a program, a thread or an import."""
-        file = SourceFile("", "")
-        code = ir.Code("module", "<start>", file, 1, lambda: ir.Body(()))
-        frame = Frame(code, code.body, Module("module", name=""), context or Context(), None, control, file)
+        frame = Frame(_START, _START.body, Module("module", name=""), context or Context(), None, control, _START.file)
         frame.catchers.append(Catcher(0))
         return frame
 
+    @property
+    def spent(self) -> int:
+        return self.steps + self.heap.work // 4
+
     def spend(self, steps: int) -> None:
         self.steps += steps
-        if self.steps > self.budget:
+        if self.spent > self.budget:
             raise OutOfBudget
 
     def new(self, kind: Kind, tag: Hashable = None, cls: Atom | None = None) -> Obj:

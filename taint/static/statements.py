@@ -141,7 +141,7 @@ def _round(run: Run, node: ir.Loop, source: Value, exits: list[Path]) -> None:
     ends: object
     if node.target:
         element, taint = _next_element(run, node, source)
-        enters = ends = True
+        enters, ends = element.atoms or taint or run.lenient or not source.atoms, True
     else:
         element = expressions.evaluate(run, node.head)
         frame.node = node

@@ -51,6 +51,8 @@ def operate(run: Run, atom: Unknown, operands: list[Value], what: str, *, is_cal
 
 def refuse(run: Run, atom: Unknown, what: str, taint: Taint, place: tuple[str, int] | None = None) -> None:
     if atom.package:
+        if not run.wanted:  # this pass is likely to be followed by one that reads more
+            run.budget = min(run.budget, run.spent + (run.budget - run.spent) // 4)
         run.wanted[atom.package] = None
     run.report("unread-code", f"cannot follow {what}: {atom.reason}", taint, sure=False, place=place)
 
@@ -59,7 +61,7 @@ def exposed(run: Run) -> Taint | None:
     """Healed state that code could find without being handed it."""
     heap = run.heap
     if run.exposure[1] is None and heap.holds_healed and run.exposure[0] != heap.now:
-        roots = [*run.modules.values(), *run.singletons.values(), *(run.live.objects() if run.live else ())]
+        roots = [*run.modules.values(), *(obj for obj in run.singletons.values() if obj.kind != "tuple"), *(run.live.objects() if run.live else ())]
         reads, heap.reads = heap.reads, set()
         values = [slot.value for obj in roots if obj.kind != "view" for slot in list(obj.slots.values())]
         run.exposure, heap.reads = (heap.now, reading.holds(run, values)), reads

@@ -186,7 +186,7 @@ def before_store(run: Run, owner: Atom, name: str | None, value: Value) -> None:
         _mark(run, f"{owner.public_name if isinstance(owner, Module) else owner.name}.{name}", value)
     if run.logging and name is not None and isinstance(owner, Obj) and (taint := either(run.frame.control.branch, value.taint)):
         _judge_replacement(run, owner, name, taint)
-    if name is not None and name not in targets.state:
+    if (name is not None and name not in targets.state) or (run.frame.standin and _is_standin_object(owner)):
         return
     owners = targets.owner_names(owner, run.marks)
     for attribute in targets.state if name is None else [name]:
@@ -196,6 +196,10 @@ def before_store(run: Run, owner: Atom, name: str | None, value: Value) -> None:
                     _judge(run, sink, reading.holds(run, [value]), sure=name is not None)
                 if name is not None:
                     guard(run, value, sink)
+
+
+def _is_standin_object(owner: Atom) -> bool:
+    return isinstance(owner, Obj) and isinstance(owner.cls, Class) and owner.cls.standin
 
 
 def found_stored(run: Run, owner: Obj, name: str, value: Value) -> None:

@@ -350,3 +350,10 @@ def _leave_generator(run: Run, generator: Obj, args: Args) -> Value:
     generators.resume(run, generator, NONE, args.get(0))
     run.unfinished.pop(generator, None)
     return DATA
+
+
+@models.method("_model.blur")
+def _blur(run: Run, obj: Obj, args: Args) -> Value:
+    """The object, which stands for several that are not told apart."""
+    obj.many = True
+    return one(obj)

@@ -60,7 +60,7 @@ def _declare(run: Run, cls: Class, name: str, keyword_only: bool, passed_on: boo
             converter = join(converter, run.heap.get(field, "_converter").present())
             settable = run.heap.get(field, "init").constants() != [False]
             keyword_only = keyword_only or run.heap.get(field, "kw_only").constants() == [True]
-            run.heap.put(cls, name, default, replace=True)
+            run.heap.put(cls, name, default if default.atoms else ABSENT, replace=True)
     for part, value in (("default", default.present()), ("factory", factory), ("converter", converter)):
         run.initialise(cls, (part, name), value)
     role = "unset" if not settable else "keyword" if keyword_only else "positional"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+
 from ...ir import nodes as ir
 from .. import (
     attributes,
@@ -18,6 +20,7 @@ from .. import (
     variables,
 )
 from ..args import Args
+from ..frames import Dead
 from ..heap import INNER, MAPPINGS, SEQUENCES, Class, Function, Obj
 from ..run import Run
 from ..values import (
@@ -185,7 +188,8 @@ def _import(run: Run, args: Args) -> Value:
         return unread.operate(run, cause, list(args), "an import", is_call=True)
     result = NOTHING
     for name in names:
-        result = join(result, join(modules.load(run, name), modules.load(run, name.partition(".")[0])))
+        with contextlib.suppress(Dead):
+            result = join(result, join(modules.load(run, name), modules.load(run, name.partition(".")[0])))
     return result
 
 
