@@ -24,7 +24,15 @@ from .taint.static import prove, threads
 from .taint.static.results import Answer, Flow, Question
 
 #: A heal that breaks one of these cannot be analyzed any further.
-_UNANALYZABLE = ("definition", "scope-declaration", "suspension", "unknown-syntax", "misplaced-jump", "import", "non-ascii-name")
+_UNANALYZABLE = (
+    "definition",
+    "scope-declaration",
+    "suspension",
+    "unknown-syntax",
+    "misplaced-jump",
+    "import",
+    "non-ascii-name",
+)
 _GATES = ("input", "subset", "acts", "taint")
 
 
@@ -153,7 +161,7 @@ def _quoted(step: Step, heal: str) -> Step:
 
 def _scope(request: Request, policy: Policy, site: Site | None, answer: Answer) -> Scope:
     return Scope(
-        site=site and f"{site.file.path}:{site.line}",
+        site=f"{site.file.path}:{site.line}" if site else None,
         stack=tuple(f"{entry.path}:{entry.line} in {entry.function}" for entry in (site.stack if site else ())),
         then=request.then,
         packs=tuple(dict.fromkeys(sink.pack for sink in policy.sinks if sink.pack)),

@@ -38,10 +38,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     shared = argparse.ArgumentParser(add_help=False)
-    shared.add_argument("--sinks", metavar="FILE", help="the policy (default: the nearest sinks.toml or pyproject.toml)")
+    shared.add_argument(
+        "--sinks", metavar="FILE", help="the policy (default: the nearest sinks.toml or pyproject.toml)"
+    )
     shared.add_argument("--root", metavar="DIR", action="append", help="a folder of the program's source; repeatable")
     shared.add_argument("--python", metavar="PATH", help="the interpreter of a program in another environment")
-    parser = argparse.ArgumentParser(prog="guardcore", description="Keeps runtime heals away from protected operations.")
+    parser = argparse.ArgumentParser(
+        prog="guardcore", description="Keeps runtime heals away from protected operations."
+    )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     check = commands.add_parser(
@@ -88,7 +92,13 @@ def _check(options: argparse.Namespace) -> int:
             raise InputError(f"a traceback may have at most {_tracebacks.MAX_CHARACTERS:,} bytes")
         traceback = text.decode(data, errors="replace")
     request = _checking.Request(
-        heal, options.sinks, at=options.at, traceback=traceback, roots=options.root, then=options.then, python=options.python
+        heal,
+        options.sinks,
+        at=options.at,
+        traceback=traceback,
+        roots=options.root,
+        then=options.then,
+        python=options.python,
     )
     verdict = _checking.judge(request)
     if options.format == "text":

@@ -24,7 +24,9 @@ def finder_for(roots: Any, python: str | None = None) -> Finder:
     for root in given:
         if not os.path.isdir(root):
             raise InputError(f"the root {os.fspath(root)} is not a folder")
-    stdlib, *search_path = _search_path(python) if python else ["", *(each for each in sys.path if isinstance(each, str))]
+    stdlib, *search_path = (
+        _search_path(python) if python else ["", *(each for each in sys.path if isinstance(each, str))]
+    )
     real = [os.path.realpath(root) for root in given or [os.curdir]]
     return Finder(list(dict.fromkeys(real)), [os.path.realpath(folder) for folder in search_path], stdlib)
 

@@ -94,7 +94,9 @@ def _compile(text: str) -> None:
             skipped = ast.Global | ast.Nonlocal | ast.ImportFrom
             body = [node for node in tree.body if not isinstance(node, skipped)]
             frame.body[0].body[0].body = body or [ast.Pass(lineno=1, col_offset=0)]  # type: ignore[attr-defined]
-            if not any(isinstance(node, skipped | ast.Yield | ast.YieldFrom) for each in body for node in ast.walk(each)):
+            if not any(
+                isinstance(node, skipped | ast.Yield | ast.YieldFrom) for each in body for node in ast.walk(each)
+            ):
                 compile(frame, HEAL, "exec", dont_inherit=True)
     except SyntaxError as error:
         if "too many" in error.msg:

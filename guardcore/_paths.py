@@ -54,7 +54,9 @@ class PathMap:
             best = [path for path in best if frame.source and shows_same_line(frame, path)] or best
         if len(best) > 1:
             options = " or ".join(best[:3])
-            raise InputError(f"the traceback's {frame.path} is ambiguous: it could be {options}; pass a narrower --root")
+            raise InputError(
+                f"the traceback's {frame.path} is ambiguous: it could be {options}; pass a narrower --root"
+            )
         return best[0] if best else None
 
 

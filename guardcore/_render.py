@@ -68,7 +68,9 @@ def _finding(finding: Finding) -> Iterator[list[Span]]:
 
 
 def _scope(scope: Scope) -> Iterator[list[Span]]:
-    callers = f"with its {counted(len(scope.stack) - 1, 'caller')}" if scope.stack else "for every caller under the roots"
+    callers = (
+        f"with its {counted(len(scope.stack) - 1, 'caller')}" if scope.stack else "for every caller under the roots"
+    )
     packs = [f"the packs {', '.join(scope.packs)}"] if scope.packs else []
     rows = [
         ("site", f"{shortened(scope.site or '')}, {callers}"),

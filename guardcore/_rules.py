@@ -13,7 +13,7 @@ HINTS = {
     "misplaced-jump": "Assign a value and let the program go on.",
     "non-ascii-name": "Spell names in ASCII.",
     "dynamic-code": "Write the code out; use `ast.literal_eval` or `json.loads` to parse a value.",
-    "reflection": "Name the attribute directly, as in `obj.name` or `getattr(obj, \"name\", default)`.",
+    "reflection": 'Name the attribute directly, as in `obj.name` or `getattr(obj, "name", default)`.',
     "interpreter-access": "Use only the frame's own variables and the objects that they lead to.",
     "guard-access": "Leave the guard alone.",
     "import": "Use what the program has already imported, or a pure standard module such as `json`, `re` or `math`.",

@@ -18,7 +18,9 @@ def to_sarif(verdict: Verdict) -> str:
         "results": [_result(finding, verdict.scope.site) for finding in verdict.findings],
         "properties": {"verdict": verdict.outcome},
     }
-    return json.dumps({"version": "2.1.0", "$schema": "https://json.schemastore.org/sarif-2.1.0.json", "runs": [run]}, indent=2)
+    return json.dumps(
+        {"version": "2.1.0", "$schema": "https://json.schemastore.org/sarif-2.1.0.json", "runs": [run]}, indent=2
+    )
 
 
 def _result(finding: Finding, site: str | None) -> dict[str, object]:

@@ -51,7 +51,9 @@ class Site:
         body = (scopes[-1] if scopes else self.file.tree).body
         line = self.frames[0][1] if self.frames else self.line
         loops = [node for node in files.scope_statements(body) if isinstance(node, ast.For | ast.While | ast.AsyncFor)]
-        in_loop = any(loop.lineno < line and loop.body[0].lineno <= line <= files.last_line(loop.body[-1]) for loop in loops)
+        in_loop = any(
+            loop.lineno < line and loop.body[0].lineno <= line <= files.last_line(loop.body[-1]) for loop in loops
+        )
         bound: set[str] = set()
         imported: dict[str, str] = {}
         for scope in (self.file.tree, *scopes):
@@ -159,7 +161,9 @@ def _through(site: Site, stacks: list[list[PrintedFrame]]) -> list[PrintedFrame]
 def _innermost(stacks: list[list[PrintedFrame]], finder: Finder) -> list[PrintedFrame]:
     options = {}
     for stack in stacks:
-        inside = [index for index, frame in enumerate(stack) if finder.in_roots(frame.path) and os.path.isfile(frame.path)]
+        inside = [
+            index for index, frame in enumerate(stack) if finder.in_roots(frame.path) and os.path.isfile(frame.path)
+        ]
         if inside:
             options[tuple((frame.path, frame.line) for frame in stack[: inside[-1] + 1])] = stack[: inside[-1] + 1]
     if not options:

@@ -6,6 +6,7 @@ What depends on the value behind a name is checked again during the analysis, in
 from __future__ import annotations
 
 import functools
+import itertools
 import re
 
 import attrs
@@ -36,7 +37,7 @@ ALLOWED = frozenset(
     Equal NotEqual LessThan LessThanEqual GreaterThan GreaterThanEqual In NotIn Is IsNot
     AssignEqual Colon Comma Dot Semicolon LeftParen RightParen LeftSquareBracket RightSquareBracket LeftCurlyBrace
     RightCurlyBrace Comment EmptyLine Newline SimpleWhitespace ParenthesizedWhitespace TrailingWhitespace
-    """.split()  # noqa: SIM905
+    """.split()
 )
 REFUSED = {
     "FunctionDef": ("definition", "a heal may not define a function"),
@@ -52,14 +53,27 @@ REFUSED = {
 #: They come only inside refused statements, which are reported already.
 _INSIDE_REFUSED = {"Decorator", "NameItem", "TypeParameters", "TypeParam", "TypeVar", "TypeVarTuple", "ParamSpec"}
 _BY_LITERAL_NAME = ("getattr", "setattr", "hasattr", "delattr")
-_READABLE_DUNDERS = {"__name__", "__qualname__", "__doc__", "__module__", "__class__", "__cause__", "__context__", "__file__", "__version__", "__members__"}
-_FRAME_PARTS = re.compile(r"f_(back|builtins|code|globals|locals|lineno|lasti|trace\w*)|tb_(frame|next)|(gi|cr|ag)_(frame|code|yieldfrom|await)|co_(code|consts)")
+_READABLE_DUNDERS = {
+    "__name__",
+    "__qualname__",
+    "__doc__",
+    "__module__",
+    "__class__",
+    "__cause__",
+    "__context__",
+    "__file__",
+    "__version__",
+    "__members__",
+}
+_FRAME_PARTS = re.compile(
+    r"f_(back|builtins|code|globals|locals|lineno|lasti|trace\w*)|tb_(frame|next)|(gi|cr|ag)_(frame|code|yieldfrom|await)|co_(code|consts)"
+)
 _REWRITES = {
     "builtins.eval": "Write the expression out, or parse a literal with `json.loads(...)` or `float(...)`.",
     "builtins.vars": "Name the attributes that you need, as in `obj.name`.",
     "builtins.locals": "Use the variables by name.",
     "builtins.globals": "Use the variables by name.",
-    "builtins.dir": "Ask for one attribute with `hasattr(obj, \"name\")`.",
+    "builtins.dir": 'Ask for one attribute with `hasattr(obj, "name")`.',
     "builtins.__import__": "Write an `import` statement.",
     "operator.attrgetter": "Write a lambda, as in `key=lambda item: item.name`.",
     "operator.methodcaller": "Write a lambda, as in `key=lambda item: item.method()`.",
@@ -161,7 +175,12 @@ class _Validator(cst.CSTVisitor):
         if is_label or isinstance(parent, cst.MatchKeywordElement) or self._inside(cst.Import, cst.ImportFrom):
             return
         if _is_dunder(name) and (self._is_target(node) or name not in ("__name__", "__file__", "__doc__")):
-            self.refuse(node, catalog.forbidden(f"builtins.{name}") or "reflection", f"a heal may not use `{name}`", _REWRITES.get(f"builtins.{name}", ""))
+            self.refuse(
+                node,
+                catalog.forbidden(f"builtins.{name}") or "reflection",
+                f"a heal may not use `{name}`",
+                _REWRITES.get(f"builtins.{name}", ""),
+            )
         elif self._is_target(node):
             self.bound.add(name)
             self.imported.pop(name, None)
@@ -213,7 +232,9 @@ class _Validator(cst.CSTVisitor):
             return
         package = ""
         if isinstance(node, cst.ImportFrom):
-            package = "." * len(node.relative) + (cst.Module([]).code_for_node(node.module) if node.module else "") + "."
+            package = (
+                "." * len(node.relative) + (cst.Module([]).code_for_node(node.module) if node.module else "") + "."
+            )
             if package == "__future__.":
                 self.refuse(node, "import", "a heal may not import from `__future__`", "Leave the import out.")
         for alias in node.names:
@@ -232,7 +253,9 @@ class _Validator(cst.CSTVisitor):
                 self.refuse(node, "misplaced-jump", "the site is not in a function, so the heal cannot `return`")
             return
         chain = [*self.parents, node]
-        own_loop = any(isinstance(outer, cst.For | cst.While) and outer.body is inner for outer, inner in zip(chain, chain[1:], strict=False))  # noqa: RUF007
+        own_loop = any(
+            isinstance(outer, cst.For | cst.While) and outer.body is inner for outer, inner in itertools.pairwise(chain)
+        )
         if not own_loop and not self.around.in_loop:
             word = type(node).__name__.lower()
             hint = "Use `return`, or assign a value and let the program go on." if self.around.in_function else ""

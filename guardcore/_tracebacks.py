@@ -13,10 +13,15 @@ MAX_CHARACTERS = 4_000_000
 _MAX_LINE = 4000
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _FRAME = re.compile(r'File "(?P<path>[^"\n]+)", line (?P<line>\d{1,9}), in (?P<function>[^\s",]+)')
-_PYTEST_FRAME = re.compile(r"(?:^|\s)(?P<path>[^\s:][^:\n]{0,400}?\.py|[A-Za-z]:\\[^:\n]{1,400}\.py):(?P<line>\d{1,9}):(?: in (?P<function>\S+)| [\w.]*)?\s*$")
+_PYTEST_FRAME = re.compile(
+    r"(?:^|\s)(?P<path>[^\s:][^:\n]{0,400}?\.py|[A-Za-z]:\\[^:\n]{1,400}\.py)"
+    r":(?P<line>\d{1,9}):(?: in (?P<function>\S+)| [\w.]*)?\s*$"
+)
 _CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
 _PYTEST_TITLE = re.compile(r"_{3,} \S.* _{3,}$")
-_ERROR_LINE = re.compile(r"(^|\s)[A-Za-z_][\w.]*(Error|Exception|Exit|Interrupt|Iteration|Warning)\b|^[A-Za-z_][\w.]*(: |$)")
+_ERROR_LINE = re.compile(
+    r"(^|\s)[A-Za-z_][\w.]*(Error|Exception|Exit|Interrupt|Iteration|Warning)\b|^[A-Za-z_][\w.]*(: |$)"
+)
 
 
 @attrs.frozen

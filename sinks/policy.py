@@ -34,7 +34,7 @@ def dotted_name(target: Target) -> str:
         owner = target.__self__
         return f"{dotted_name(owner if isinstance(owner, type) else type(owner))}.{target.__name__}"
     if isinstance(target, types.FunctionType | types.BuiltinFunctionType | type | functools._lru_cache_wrapper):
-        return dotted_name(f"{target.__module__}.{target.__qualname__}")  # type: ignore[union-attr]
+        return dotted_name(f"{target.__module__}.{target.__qualname__}")
     raise InputError(f"a sink is a dotted name, a function or a class, not a {type(target).__name__}")
 
 

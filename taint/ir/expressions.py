@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import unicodedata
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
@@ -54,7 +55,7 @@ def builtin(name: str) -> ir.Expr:
 
 def arguments(scope: Scope, args: Sequence[cst.Arg]) -> tuple[ir.Part, ...]:
     return tuple(
-        ir.Part(lower(scope, arg.value), arg.keyword and ir.Constant(_keyword(arg.keyword)), len(arg.star))
+        ir.Part(lower(scope, arg.value), ir.Constant(_keyword(arg.keyword)) if arg.keyword else None, len(arg.star))
         for arg in args
     )
 
@@ -65,7 +66,7 @@ def defaults(scope: Scope, params: cst.Parameters) -> tuple[tuple[str, ir.Expr],
 
 
 def _keyword(name: cst.Name) -> str:
-    return name.value if name.value.isascii() else ast.parse(name.value, mode="eval").body.id  # type: ignore[attr-defined]
+    return unicodedata.normalize("NFKC", name.value)
 
 
 def _stars(element: cst.CSTNode) -> int:
@@ -267,7 +268,9 @@ def _comprehension(scope: Scope, node: cst.ListComp | cst.SetComp | cst.DictComp
 
     loop = _clauses(scope, node.for_in, source, add)
     scope.renamed = outer_names
-    empty = ir.Build("dict" if isinstance(node, cst.DictComp) else "list" if isinstance(node, cst.ListComp) else "set", ())
+    empty = ir.Build(
+        "dict" if isinstance(node, cst.DictComp) else "list" if isinstance(node, cst.ListComp) else "set", ()
+    )
     return ir.Do((ir.Assign((result,), empty), loop), result)
 
 

@@ -40,7 +40,9 @@ def statement_code(file: SourceFile, node: ast.stmt) -> ir.Code:
 
 
 def heal_code(file: SourceFile, class_name: str) -> ir.Code:
-    return ir.Code("heal", "<heal>", file, 1, lambda: _body(Scope(file, "", class_name, itertools.count(-1, -1)), file.tree.body))
+    return ir.Code(
+        "heal", "<heal>", file, 1, lambda: _body(Scope(file, "", class_name, itertools.count(-1, -1)), file.tree.body)
+    )
 
 
 def function_code(file: SourceFile, node: FunctionNode, around: Sequence[Definition]) -> ir.Code:
@@ -59,8 +61,8 @@ def _function_code(outer: Scope, node: FunctionNode) -> ir.Code:
             tuple(scope.spell(arg.arg) for arg in (*spec.posonlyargs, *spec.args)),
             len(spec.posonlyargs),
             tuple(scope.spell(arg.arg) for arg in spec.kwonlyargs),
-            spec.vararg and scope.spell(spec.vararg.arg),
-            spec.kwarg and scope.spell(spec.kwarg.arg),
+            scope.spell(spec.vararg.arg) if spec.vararg else None,
+            scope.spell(spec.kwarg.arg) if spec.kwarg else None,
         )
         outer.file.derived[key] = ir.Code(
             "function",
@@ -195,7 +197,8 @@ def _delete(scope: Scope, node: cst.Del, _: ast.stmt) -> ir.Block:
 
 
 def _raise(scope: Scope, node: cst.Raise, _: ast.stmt) -> ir.Block:
-    return (ir.Raise(node.exc and lower(scope, node.exc), node.cause and lower(scope, node.cause.item)),)
+    error = lower(scope, node.exc) if node.exc else None
+    return (ir.Raise(error, lower(scope, node.cause.item) if node.cause else None),)
 
 
 def _assert(scope: Scope, node: cst.Assert, _: ast.stmt) -> ir.Block:
@@ -206,7 +209,9 @@ def _assert(scope: Scope, node: cst.Assert, _: ast.stmt) -> ir.Block:
 
 def _import(scope: Scope, _: cst.Import, twin: ast.Import) -> ir.Block:
     return tuple(
-        ir.Assign((scope.bind(alias.asname or alias.name.partition(".")[0]),), ir.Import(alias.name, top=not alias.asname))
+        ir.Assign(
+            (scope.bind(alias.asname or alias.name.partition(".")[0]),), ir.Import(alias.name, top=not alias.asname)
+        )
         for alias in twin.names
     )
 
@@ -242,13 +247,14 @@ def _loop(scope: Scope, node: cst.For | cst.While, twin: ast.For | ast.While) ->
 
 def _try(scope: Scope, node: cst.Try | cst.TryStar, twin: ast.Try) -> ir.Block:
     block = _block(scope, node.body, twin.body)
+    clauses: Sequence[cst.ExceptHandler | cst.ExceptStarHandler] = node.handlers
     handlers = tuple(
         ir.Handler(
-            handler.type and lower(scope, handler.type),
+            lower(scope, handler.type) if handler.type else None,
             scope.bind(other.name).id if other.name else None,
             _block(scope, handler.body, other.body),
         )
-        for handler, other in zip(node.handlers, twin.handlers, strict=True)
+        for handler, other in zip(clauses, twin.handlers, strict=True)
     )
     if isinstance(node, cst.TryStar):
         handlers = (_group_handler(scope, handlers),)
@@ -272,7 +278,7 @@ def _anything() -> ir.Expr:
 
 
 def _with(scope: Scope, node: cst.With, twin: ast.With) -> ir.Block:
-    items = [(lower(scope, item.item), item.asname and target(scope, item.asname.name)) for item in node.items]
+    items = [(lower(scope, item.item), target(scope, item.asname.name) if item.asname else None) for item in node.items]
     block = _block(scope, node.body, twin.body)
     for manager, variable in reversed(items):
         block = (ir.With(manager, variable, block, bool(node.asynchronous)),)

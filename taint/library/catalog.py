@@ -119,7 +119,9 @@ def is_pure(module: str) -> bool:
 @functools.cache
 def _forbidden() -> dict[str, str]:
     table = _table("forbidden")
-    return {name: rule for rule, names in table["rules"].items() for name in names} | dict.fromkeys(table["allowed"], "")
+    return {name: rule for rule, names in table["rules"].items() for name in names} | dict.fromkeys(
+        table["allowed"], ""
+    )
 
 
 def forbidden(name: str) -> str:

@@ -43,8 +43,8 @@ def parameters_of(spec: ast.arguments) -> ir.Parameters:
         tuple(arg.arg for arg in (*spec.posonlyargs, *spec.args)),
         len(spec.posonlyargs),
         tuple(arg.arg for arg in spec.kwonlyargs),
-        spec.vararg and spec.vararg.arg,
-        spec.kwarg and spec.kwarg.arg,
+        spec.vararg.arg if spec.vararg else None,
+        spec.kwarg.arg if spec.kwarg else None,
     )
 
 
@@ -87,7 +87,9 @@ class Resolver:
             return [self._module(location)]
         if hasattr(builtins, name):
             return [Found(f"builtins.{name}", real=getattr(builtins, name))]
-        entries = {entry.removesuffix(".py") for folder in self.finder.folders() for entry in self.finder.listing(folder)}
+        entries = {
+            entry.removesuffix(".py") for folder in self.finder.folders() for entry in self.finder.listing(folder)
+        }
         hint = did_you_mean(name, entries | sys.stdlib_module_names)
         raise InputError(f"there is no module {name!r} under the roots or installed{hint}")
 
@@ -95,7 +97,9 @@ class Resolver:
         name = self.finder.module_name(location.path) if location.path else location.name
         real = stdlib.lookup(location.name) if location.origin == "stdlib" else stdlib.ABSENT
         try:
-            tree = files.read(location.path).tree if location.path else None if location.compiled else ast.Module([], [])
+            tree = (
+                files.read(location.path).tree if location.path else None if location.compiled else ast.Module([], [])
+            )
         except files.Unreadable:
             tree = None
         return Found(name, tree, location, real)
@@ -172,11 +176,15 @@ class Resolver:
         if isinstance(node, ast.Subscript):
             return self._named(owner, node.value, hops)
         if isinstance(node, ast.Attribute):
-            return [each for one in self._named(owner, node.value, hops) for each in self.member(one, node.attr, hops + 1)]
+            return [
+                each for one in self._named(owner, node.value, hops) for each in self.member(one, node.attr, hops + 1)
+            ]
         if not isinstance(node, ast.Name) or owner.module is None or hops >= _MAX_HOPS:
             return []
         scopes = [owner] if isinstance(owner.node, ast.ClassDef) else []
-        found = [each for scope in (*scopes, self._module(owner.module)) for each in self._bindings(scope, node.id, hops + 4)]
+        found = [
+            each for scope in (*scopes, self._module(owner.module)) for each in self._bindings(scope, node.id, hops + 4)
+        ]
         return found or self._quietly(f"builtins.{node.id}", hops)
 
     def _bases(self, owner: Found, hops: int) -> list[Found]:

@@ -67,7 +67,10 @@ def _is_same(running: types.CodeType, compiled: types.CodeType) -> bool:
     added = set(running.co_names) - set(compiled.co_names)
     constants = {repr(each) for each in running.co_consts}
     return (
-        all(name.startswith(_PYTEST_HELPERS) or name in ("append", "locals", "builtins") or "_pytest" in name for name in added)
+        all(
+            name.startswith(_PYTEST_HELPERS) or name in ("append", "locals", "builtins") or "_pytest" in name
+            for name in added
+        )
         and set(compiled.co_names) <= set(running.co_names)
         and all(repr(each) in constants for each in compiled.co_consts if isinstance(each, str | int | float))
         and {line for _, _, line in compiled.co_lines()} - {None} <= {line for _, _, line in running.co_lines()}

@@ -90,7 +90,7 @@ class Targets:
                 self.stdlib_objects.append((sink.name, each.real))
                 if not any(catalog.has_standin(name) or catalog.model(name) for name in names_for(each)):
                     self.hidden.setdefault(each.name.partition(".")[0], []).append(sink)
-        signatures = [each for one in found if (each := self._signature(one))]
+        signatures = list(filter(None, map(self._signature, found)))
         if signatures:
             self.parameters[sink.name] = signatures[-1]
         known = {name for signature in signatures for name in signature.names}
@@ -130,7 +130,9 @@ class Targets:
         names += _FILE_METHODS if any(name in _OPENERS for name in names) else ()
         lifted = {each for name in names for each in (name, *self.by_name.get(name, ()))} & declared
         if not lifted:
-            raise self._error("exempt sink", exemption.sink, f"is not protected{did_you_mean(exemption.sink, declared)}")
+            raise self._error(
+                "exempt sink", exemption.sink, f"is not protected{did_you_mean(exemption.sink, declared)}"
+            )
         for name in lifted:
             self.exemptions.setdefault(name, []).append((exemption, within))
 

@@ -66,5 +66,3 @@ def bind(run: Run, parameters: ir.Parameters, args: Args, default: Callable[[str
             pairs.append((data(args.shape), args.more_keywords))
         bound[parameters.double_star] = containers.mapping(run, pairs, "**", args.shape)
     return bound
-
-

@@ -58,7 +58,7 @@ def _targets(callee: Value, args: Args) -> list[tuple[Atom, Args]]:
     if len(callee.atoms) == 1 and not isinstance(callee.atoms[0], Bound):
         return [(callee.atoms[0], args)]
     receivers: dict[Atom, list[Atom]] = {}
-    targets = []
+    targets: list[tuple[Atom, Args]] = []
     for atom in callee.atoms:
         if isinstance(atom, Bound):
             receivers.setdefault(atom.function, []).append(atom.receiver)

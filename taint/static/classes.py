@@ -263,7 +263,8 @@ def instantiate(run: Run, cls: Class, args: Args, *, hooks: bool = True) -> Valu
 def allocate(run: Run, cls: Atom, args: Args) -> Obj:
     """What the `__new__` of a builtin base does."""
     names = [base.name for base in mro(cls) if isinstance(base, Native)]
-    kind = next((_KINDS[name] for name in names if name in _KINDS), "instance")
+    kinds: list[Kind] = [_KINDS[name] for name in names if name in _KINDS]
+    kind = kinds[0] if kinds else "instance"
     obj = run.new(kind, None, cls)
     if kind == "tuple" or "builtins.frozenset" in names:
         element, extent = iteration.drain(run, args.get(0))
@@ -342,7 +343,13 @@ def is_instance(run: Run, atom: Atom, cls: Atom) -> bool | None:
         answers = {issubclass(each, wanted) for each in _TYPES[atom.kind]}
         return True if wanted.__name__ == atom.kind != "set" else answers.pop() if len(answers) == 1 else None
     if isinstance(atom, Class | Function | Bound) and wanted.__module__ == "builtins":
-        return isinstance(atom, Class) if wanted is type else False if wanted in (*_SCALAR_TYPES, list, dict, tuple) else None
+        return (
+            isinstance(atom, Class)
+            if wanted is type
+            else False
+            if wanted in (*_SCALAR_TYPES, list, dict, tuple)
+            else None
+        )
     return None
 
 
@@ -368,7 +375,11 @@ def is_subclass(cls: Atom, base: Atom) -> bool | None:
 def _is_nominal(cls: Class) -> bool:
     """Only inheritance makes an instance of it: it is no protocol and has no say in `isinstance`."""
     meta = cls.cls.mro if isinstance(cls.cls, Class) else ()
-    hooks = any("__instancecheck__" in each.slots or "__subclasscheck__" in each.slots for each in meta if isinstance(each, Class))
+    hooks = any(
+        "__instancecheck__" in each.slots or "__subclasscheck__" in each.slots
+        for each in meta
+        if isinstance(each, Class)
+    )
     virtual = any(
         isinstance(base, Unknown) or (isinstance(base, Class) and "__subclasshook__" in base.slots) for base in cls.mro
     )

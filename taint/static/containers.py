@@ -112,7 +112,9 @@ def positions(run: Run, atom: Atom) -> list[Value] | None:
     if len(size.atoms) != 1 or not isinstance(size.atoms[0], Const) or attributes.special(run, atom, "__iter__"):
         return None
     known = [run.heap.get(atom, const(index)).present() for index in range(size.atoms[0].value)]
-    return [Value(value.atoms, either(size.taint, guessed(value.taint) if atom.many else value.taint)) for value in known]
+    return [
+        Value(value.atoms, either(size.taint, guessed(value.taint) if atom.many else value.taint)) for value in known
+    ]
 
 
 def exact(run: Run, value: Value) -> list[Value] | None:
@@ -142,7 +144,9 @@ def window(run: Run, source: Obj, part: str) -> Obj:
         if part == "items":
             run.initialise(pair, const(0), found.all_keys())
             run.initialise(pair, const(1), found.values())
-        run.initialise(made, REST, one(pair) if part == "items" else found.all_keys() if part == "keys" else found.values())
+        run.initialise(
+            made, REST, one(pair) if part == "items" else found.all_keys() if part == "keys" else found.values()
+        )
         run.initialise(made, SIZE, data(found.shape))
 
     pair = run.new("tuple", (part, source))

@@ -43,5 +43,3 @@ class Entries:
 
     def values(self) -> Value:
         return join(self.rest, join_all(self.known.values())).present()
-
-

@@ -70,7 +70,7 @@ def _call(run: Run, node: ir.Call) -> Value:
 
 def _build(run: Run, node: ir.Build) -> Value:
     if node.kind == "dict":
-        pairs = [(part.key and evaluate(run, part.key), evaluate(run, part.value)) for part in node.parts]
+        pairs = [(evaluate(run, part.key) if part.key else None, evaluate(run, part.value)) for part in node.parts]
         run.frame.node = node
         return containers.mapping(run, pairs)
     values = [evaluate(run, part.value) for part in node.parts]

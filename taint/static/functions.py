@@ -113,7 +113,16 @@ def activate(run: Run, function: Function, context: Context, bindings: Bindings,
     if context.active:
         return _reenter(run, context.active, bindings, inherited)
     heap = run.heap
-    conditions = (inherited.level, run.logging, run.lenient, bool(run.healing), run.lifted, run.in_task, run.inside, run.asking)
+    conditions = (
+        inherited.level,
+        run.logging,
+        run.lenient,
+        bool(run.healing),
+        run.lifted,
+        run.in_task,
+        run.inside,
+        run.asking,
+    )
     memo = context.memo
     run.spend(5 + (len(memo.reads) // 40 if memo else 0))
     if memo and memo.conditions == conditions and _same(memo.bindings, bindings) and unchanged(memo.reads, memo.time):
@@ -155,7 +164,8 @@ def _lasting(log: list[Entry]) -> tuple[Entry, ...]:
 
 def _same(first: Bindings, second: Bindings) -> bool:
     return all(
-        value is second[name] or (value.atoms == second[name].atoms and strength(value.taint) == strength(second[name].taint))
+        value is second[name]
+        or (value.atoms == second[name].atoms and strength(value.taint) == strength(second[name].taint))
         for name, value in first.items()
     )
 
@@ -201,7 +211,11 @@ def _until_stable(
         log = list(_lasting([*activation.log, *run.log[start:]]))
         stable = activation.result.covers(result) and raised is old.raised and bool(old.risk) >= bool(thrown.risk)
         stable = stable and len(log) == len(activation.log)
-        activation.result, activation.log, activation.mark = join(activation.result, result), log, min(activation.mark, mark)
+        activation.result, activation.log, activation.mark = (
+            join(activation.result, result),
+            log,
+            min(activation.mark, mark),
+        )
         if stable and not activation.grew and not run.heap.grew_since(mark):
             return activation.result
 

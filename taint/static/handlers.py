@@ -80,7 +80,7 @@ def run_try(run: Run, node: ir.Try, body: Action | None = None) -> None:
                 run.heap.rejoin(start.mark, every=True)
                 control.resume(run, [start])
                 with site.asking(run, catcher.omission):
-                    ends.append(_handle(run, handler, error.tainted(kind and kind.taint), catcher))
+                    ends.append(_handle(run, handler, error.tainted(kind.taint if kind else None), catcher))
         if catcher.skip in frame.skips and catcher.skip and not any(ends[1:]) and len(frame.jumps) == jumps:
             frame.skips.remove(catcher.skip)  # no handler lets the program go on
         _pass_on_the_rest(run, catcher, left, ends)
@@ -174,7 +174,9 @@ def run_finally(run: Run, node: ir.Finally, body: Action | None = None) -> None:
     if abrupt:
         control.pass_on(run, catcher)
         for kind, path in jumps:
-            frame.jumps.append((kind, Path(dict(abrupt.env), (*path.regions, *abrupt.regions), abrupt.guard, abrupt.mark)))
+            frame.jumps.append(
+                (kind, Path(dict(abrupt.env), (*path.regions, *abrupt.regions), abrupt.guard, abrupt.mark))
+            )
     elif normal and (taint := either(catcher.raised.taint, catcher.risk)):
         control.resume(run, [normal])
         control.operated_on(run, taint)
@@ -266,7 +268,9 @@ def _stops_errors(code: ir.Code) -> bool:
 
 
 def _always_raises(block: ir.Block) -> bool:
-    ends_in_raise = bool(block) and any(isinstance(step, ir.Raise) for inner in ir.children(block[-1]) for step in inner)
+    ends_in_raise = bool(block) and any(
+        isinstance(step, ir.Raise) for inner in ir.children(block[-1]) for step in inner
+    )
     return ends_in_raise and not any(isinstance(step, ir.Jump) for step in ir.walk(block))
 
 

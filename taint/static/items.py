@@ -57,7 +57,9 @@ def _load(run: Run, atom: Atom, key: Value) -> Value:
     if isinstance(atom, Unknown):
         return one(atom) if atom.name and not run.logging else unread.operate(run, atom, [key], "reading an item")
     if isinstance(atom, Obj):
-        return opaque.operate(run, atom, Args([key]), changes=False) if atom.kind == "opaque" else stored(run, atom, key)
+        return (
+            opaque.operate(run, atom, Args([key]), changes=False) if atom.kind == "opaque" else stored(run, atom, key)
+        )
     if isinstance(atom, Native) or (isinstance(atom, Obj) and atom.kind == "function"):
         return one(atom)  # `list[int]`
     if isinstance(atom, Const) and atom.value is None:

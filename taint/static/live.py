@@ -35,7 +35,18 @@ MAX_ITEMS = 2000
 _MAX_HELD = 200
 _SCALARS = (type(None), bool, int, float, complex, bytes, str, range, type(...))
 _KINDS: dict[type, Kind] = {dict: "dict", list: "list", tuple: "tuple", set: "set", frozenset: "set"}
-_PLAIN_BASES = ("enum.", "collections.abc.mixins.", "typing.", "types.SimpleNamespace", "argparse.Namespace", "collections.defaultdict", "collections.Counter", "collections.OrderedDict", "contextlib.Abstract", "threading.local")
+_PLAIN_BASES = (
+    "enum.",
+    "collections.abc.mixins.",
+    "typing.",
+    "types.SimpleNamespace",
+    "argparse.Namespace",
+    "collections.defaultdict",
+    "collections.Counter",
+    "collections.OrderedDict",
+    "contextlib.Abstract",
+    "threading.local",
+)
 _FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
 _namespace = type.__dict__["__dict__"].__get__
 _mro = type.__dict__["__mro__"].__get__
@@ -46,9 +57,14 @@ def _is(thing: object, cls: type | tuple[type, ...]) -> bool:
     return any(base is each for base in _mro(type(thing)) for each in (cls if isinstance(cls, tuple) else (cls,)))
 
 
+def _slot(cls: type, name: str) -> Any:
+    """An attribute that `type` itself keeps, whatever the metaclass does."""
+    return type.__dict__[name].__get__(cls)
+
+
 def _class_name(cls: type) -> str:
-    module = _namespace(cls).get("__module__")
-    return f"{module if type(module) is str else type.__dict__['__module__'].__get__(cls)}.{type.__dict__['__qualname__'].__get__(cls)}"
+    module = _slot(cls, "__module__")
+    return f"{module if type(module) is str else '?'}.{_slot(cls, '__qualname__')}"
 
 
 class Mirror:
@@ -69,7 +85,11 @@ class Mirror:
 
     def module(self, name: str) -> Module | None:
         loaded = sys.modules.get(name)
-        image = self.value(loaded).atoms[0] if type(loaded) is types.ModuleType and self._is_read(vars(loaded).get("__file__")) else None
+        image = (
+            self.value(loaded).atoms[0]
+            if type(loaded) is types.ModuleType and self._is_read(vars(loaded).get("__file__"))
+            else None
+        )
         return image if isinstance(image, Module) else None
 
     def pending_result(self, function: Function) -> Value | None:
@@ -101,7 +121,11 @@ class Mirror:
         seen = set(map(id, pending))
         for holder in pending:
             for part in gc.get_referents(holder):
-                if id(part) not in seen and len(seen) < _MAX_HELD and not _is(part, (*_SCALARS, type, types.ModuleType)):
+                if (
+                    id(part) not in seen
+                    and len(seen) < _MAX_HELD
+                    and not _is(part, (*_SCALARS, type, types.ModuleType))
+                ):
                     seen.add(id(part))
                     found.append(image := self.value(part))
                     pending += [part] if any(each in self._opaque for each in image.atoms) else []
@@ -148,7 +172,9 @@ class Mirror:
     def _unknown(self, thing: object, name: str) -> Value:
         package = name.partition(".")[0]
         location = self.run.finder.find(package)
-        atom = Unknown(f"a live `{name}` cannot be followed", package if location and location.origin == "installed" else "")
+        atom = Unknown(
+            f"a live `{name}` cannot be followed", package if location and location.origin == "installed" else ""
+        )
         self._opaque[atom] = thing
         return one(atom)
 
@@ -168,7 +194,9 @@ class Mirror:
             path = os.path.realpath(str(names.get("__file__")))
             public = self.run.targets.finder.module_name(path)
             folders = (os.path.dirname(path),) if path.endswith("__init__.py") else ()
-            location = Location(public, path, folders, origin="project" if self.run.finder.in_roots(path) else "installed")
+            location = Location(
+                public, path, folders, origin="project" if self.run.finder.in_roots(path) else "installed"
+            )
             module = Module("module", name=str(names.get("__name__")), location=location, public_name=public)
             self._images[id(names)] = (names, one(module))
             self.run.modules.setdefault(module.name, module)
@@ -199,7 +227,9 @@ class Mirror:
         module = self.namespace(function.__globals__)
         cells = self.cells(code)
         closure = ((frozenset(function.__code__.co_freevars), cells),) if function.__closure__ else ()
-        image = Function("function", name=f"{module.public_name}.{code.qualname}", code=code, module=module, closure=closure)
+        image = Function(
+            "function", name=f"{module.public_name}.{code.qualname}", code=code, module=module, closure=closure
+        )
 
         def fill() -> None:
             positional = reversed(code.parameters.positional)
@@ -247,17 +277,23 @@ class Mirror:
 
     def _class(self, cls: type) -> Value:
         own, name = _namespace(cls), _class_name(cls)
-        home = sys.modules.get(name.removesuffix(type.__dict__["__qualname__"].__get__(cls))[:-1])
+        home = sys.modules.get(name.removesuffix(_slot(cls, "__qualname__"))[:-1])
         if type(home) is not types.ModuleType or not self._is_read(vars(home).get("__file__")):
             return self._by_name(cls, name)
         public = self.namespace(vars(home)).public_name
         record = _is_named_tuple(cls) and "_fields" in own
-        bases = [self.value(base) for base in type.__dict__["__bases__"].__get__(cls)]
+        bases = [self.value(base) for base in _slot(cls, "__bases__")]
         with modules.all_along(self.run):
             bases = [modules.external(self.run, "typing._Record")] if record else bases
-            image = classes.make(self.run, f"{public}.{type.__dict__['__qualname__'].__get__(cls)}", bases, self.value(type(cls)))
+            image = classes.make(self.run, f"{public}.{_slot(cls, '__qualname__')}", bases, self.value(type(cls)))
         image.completed = True
-        image.fields = tuple(own["_fields"]) if record else tuple(own["__dataclass_fields__"]) if "__dataclass_fields__" in own else None
+        image.fields = (
+            tuple(own["_fields"])
+            if record
+            else tuple(own["__dataclass_fields__"])
+            if "__dataclass_fields__" in own
+            else None
+        )
         self._images[id(cls)] = (cls, one(image))
         self._fill_class(image, cls, record)
         return one(image)
@@ -265,7 +301,11 @@ class Mirror:
     def _fill_class(self, image: Class, cls: type, record: bool) -> None:
         own, preset = _namespace(cls), self.run.heap.preset
         generated = (types.MemberDescriptorType, types.GetSetDescriptorType, collections._tuplegetter)  # type: ignore[attr-defined]
-        names = {name: thing for name, thing in own.items() if not _is(thing, generated) and not self._is_generated(name, thing)}
+        names = {
+            name: thing
+            for name, thing in own.items()
+            if not _is(thing, generated) and not self._is_generated(name, thing)
+        }
         self._fill_names(image, names, image.name)
         for name in image.fields or ():
             field = None if record else own["__dataclass_fields__"][name]
@@ -274,7 +314,13 @@ class Mirror:
             for part, thing in (("default", default), ("factory", factory)):
                 preset(image, (part, name), NOTHING if thing is dataclasses.MISSING else self.value(thing))
             kind = field._field_type.name if field else ""
-            role = "unset" if field and (not field.init or "CLASSVAR" in kind) else "keyword" if field and field.kw_only is True else "positional"
+            role = (
+                "unset"
+                if field and (not field.init or "CLASSVAR" in kind)
+                else "keyword"
+                if field and field.kw_only is True
+                else "positional"
+            )
             preset(image, ("role", name), constant((role, "INITVAR" in kind)))
         if "__init__" in own and "__init__" not in names and not record:
             preset(image, "__init__", one(native("_model.method.init_record")))
@@ -287,7 +333,13 @@ class Mirror:
     def _is_generated(self, name: str, thing: Any) -> bool:
         """Written by `dataclass`, `namedtuple` or `Enum`, whose stand-ins supply it."""
         function = thing.__func__ if type(thing) in (classmethod, staticmethod) else thing
-        if name in ("__dataclass_fields__", "__dataclass_params__", "_abc_impl", "__annotations__", "__annotate_func__"):
+        if name in (
+            "__dataclass_fields__",
+            "__dataclass_params__",
+            "_abc_impl",
+            "__annotations__",
+            "__annotate_func__",
+        ):
             return True
         if type(function) is not types.FunctionType or not name.startswith("_"):
             return False
@@ -318,7 +370,9 @@ class Mirror:
         if name in ("pathlib.Path", "pathlib.PurePath") and _is(thing, pathlib.PurePath):
             return self._call(name, value(str(thing)))
         if kind in _FILES:
-            path = getattr(thing, "name", None) if kind is not io.TextIOWrapper or type(thing.buffer) in _FILES else None
+            path = (
+                getattr(thing, "name", None) if kind is not io.TextIOWrapper or type(thing.buffer) in _FILES else None
+            )
             return self._call("io._opened", value(path), constant("r")) if path is not None else None
         if name in ("io.StringIO", "io.BytesIO", "random.Random", "threading.Event"):
             return self._call(name)
@@ -335,7 +389,9 @@ class Mirror:
         root = modules.external(self.run, "logging.root")
         if id(logging.root.manager) not in self._images:
             self._images[id(logging.root.manager)] = (logging.root.manager, DATA)
-            loggers = [each for each in (logging.root, *logging.root.manager.loggerDict.values()) if _is(each, logging.Logger)]
+            loggers = [
+                each for each in (logging.root, *logging.root.manager.loggerDict.values()) if _is(each, logging.Logger)
+            ]
             handlers = [handler for logger in loggers for handler in vars(logger)["handlers"]]
             for holder in (*loggers, *handlers):
                 for check in vars(holder).get("filters", ()):
@@ -405,7 +461,7 @@ class Mirror:
         preset(image, SIZE, DATA)
 
     def _all(self, things: Iterable[object]) -> Value:
-        objects, scalars = [], NOTHING
+        objects, scalars = list[object](), NOTHING
         for thing in things:
             if any(type(thing) is each for each in _SCALARS):
                 scalars = DATA
@@ -436,5 +492,3 @@ def _attributes(thing: object) -> dict[Any, Any]:
     if _is(thing, enum.Enum):
         found.update(name=found.get("_name_"), value=found.get("_value_"))
     return found
-
-

@@ -39,7 +39,19 @@ if TYPE_CHECKING:
 
 _METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _CONTAINER_TYPES = {"list": list, "tuple": tuple, "set": set, "dict": dict, "view": dict}
-_ITERATOR_METHODS = {"__next__", "__iter__", "__anext__", "__aiter__", "send", "throw", "close", "asend", "athrow", "aclose", "__await__"}
+_ITERATOR_METHODS = {
+    "__next__",
+    "__iter__",
+    "__anext__",
+    "__aiter__",
+    "send",
+    "throw",
+    "close",
+    "asend",
+    "athrow",
+    "aclose",
+    "__await__",
+}
 
 
 @functools.cache

@@ -28,7 +28,11 @@ from .values import (
 def attribute(run: Run, obj: Obj, name: str) -> Value:
     assert isinstance(obj.cls, Native)
     method = native(catalog.canonical(f"{obj.cls.name}.{name}"))
-    if catalog.model(method.name, exact=True) or run.targets.names_of(method, run.marks) or name in ("__enter__", "__exit__"):
+    if (
+        catalog.model(method.name, exact=True)
+        or run.targets.names_of(method, run.marks)
+        or name in ("__enter__", "__exit__")
+    ):
         return one(run.bound(method, obj))
     return contents(run, obj)
 
@@ -57,7 +61,9 @@ def callables(values: list[Value]) -> Value:
         callable_instance = isinstance(atom, Obj) and isinstance(atom.cls, Class) and atom.kind == "instance"
         return isinstance(atom, Function | Bound | Class | Unknown | Native) or callable_instance
 
-    return join_all(Value(tuple(filter(is_code, value.atoms)), value.taint) for value in values if any(map(is_code, value.atoms)))
+    return join_all(
+        Value(tuple(filter(is_code, value.atoms)), value.taint) for value in values if any(map(is_code, value.atoms))
+    )
 
 
 def call_back(run: Run, values: list[Value], argument: Value) -> Taint | None:

@@ -82,7 +82,9 @@ def _is(run: Run, left: Value, right: Value) -> Value:
 
 
 def _same(first: Atom, second: Atom) -> bool | None:
-    kinds = {"object"} if isinstance(first, Class) and isinstance(second, Class) else {_identity(first), _identity(second)}
+    kinds = (
+        {"object"} if isinstance(first, Class) and isinstance(second, Class) else {_identity(first), _identity(second)}
+    )
     if "any" in kinds:
         return None
     if kinds == {"object"}:
@@ -155,7 +157,9 @@ def binary(run: Run, name: str, left: Value, right: Value) -> Value:
             found, rest = through_hooks(run, f"__{hook}__", rest, [right])
             result = join(result, found)
         declined = any(isinstance(atom, Const) and atom.value is NotImplemented for atom in result.atoms)
-        found, others = through_hooks(run, f"__r{base}__", right, [left]) if rest.atoms or declined else (NOTHING, right)
+        found, others = (
+            through_hooks(run, f"__r{base}__", right, [left]) if rest.atoms or declined else (NOTHING, right)
+        )
         result = join(result, found)
         if rest.atoms and (others.atoms or not right.atoms or base == "mod"):
             result = join(result, _builtin(run, base, rest, right if base == "mod" else others, in_place))
@@ -256,7 +260,9 @@ def _ends(value: Value) -> tuple[str, str, bool]:
 def _format(run: Run, value: Value, *options: Value) -> Value:
     taint = either(reading.text(run, [value], plain=not options), join_all(options).taint)
     control.operated_on(run, taint, may_raise=bool(options))
-    is_text = all(isinstance(atom, Scalar) or (isinstance(atom, Const) and isinstance(atom.value, str)) for atom in value.atoms)
+    is_text = all(
+        isinstance(atom, Scalar) or (isinstance(atom, Const) and isinstance(atom.value, str)) for atom in value.atoms
+    )
     return value if is_text and value.atoms and not options else data(taint)
 
 

@@ -93,7 +93,9 @@ class _Proof:
         def start(run: Run) -> None:
             name = run.finder.module_name(unit.path)
             found = run.finder.find(name)
-            modules.load(run, name) if found and found.path == unit.path else modules.execute(run, Location(name, unit.path), name)
+            modules.load(run, name) if found and found.path == unit.path else modules.execute(
+                run, Location(name, unit.path), name
+            )
             cause = unknown(f"nothing under the roots calls `{unit.qualname}`")
             # Any other function may have been called before it.
             for function in [each for each in run.defined if _is_own(each) and not _is_among(each, {unit})]:

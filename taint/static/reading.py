@@ -146,7 +146,11 @@ def _hooks(run: Run, obj: Obj, mode: Mode) -> dict[str, Value]:
 def _own(run: Run, obj: Obj, name: str) -> Value | None:
     """A special method that is not a stand-in's: those show no more than the object's fields."""
     hook = attributes.special(run, obj, name)
-    return hook if hook and not all(map(is_standin, hook.atoms)) else None
+    return hook if hook and not all(is_standin(atom) or _is_builtin(atom) for atom in hook.atoms) else None
+
+
+def _is_builtin(atom: Atom) -> bool:
+    return isinstance(atom.function if isinstance(atom, Bound) else atom, Native)
 
 
 def is_standin(atom: Atom) -> bool:

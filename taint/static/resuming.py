@@ -40,7 +40,9 @@ _VIEWS = ("enumerate", "zip", "range", "reversed", "len")
 
 def source_matches(question: Question) -> bool:
     try:
-        return all(running.code_for(frame.f_code) for frame, _ in question.frames if "runpy" not in frame.f_code.co_filename)
+        return all(
+            running.code_for(frame.f_code) for frame, _ in question.frames if "runpy" not in frame.f_code.co_filename
+        )
     except files.Unreadable:
         return False
 
@@ -59,7 +61,9 @@ def run_live(run: Run) -> None:
             cause = None if "runpy" in live.f_code.co_filename else unknown(str(error))
             break
     if not chain:
-        run.report("source-changed", cause.reason if cause else "the site has no source", None, sure=False, gate="input")
+        run.report(
+            "source-changed", cause.reason if cause else "the site has no source", None, sure=False, gate="input"
+        )
         return
     if len(run.question.frames) == len(chain) and chain[-1][2].kind != "module":
         cause = unknown("native code called the outermost frame")
@@ -150,7 +154,8 @@ def _from_the_handler(run: Run, line: int) -> None:
     catching = [step for step in tries if any(_holds(handler.body, line) for handler in step.handlers)]
     skipped = [(*step.body, *step.otherwise) for step in catching[-1:] or tries[:1]]
     skipped = skipped or [step.body for step in steps if isinstance(step, ir.With) and _holds(step.body, failed)][:1]
-    node = [step for step in steps if isinstance(step, ir.Line) and (step.first, step.column) in run.question.statements][0]
+    lines = (step for step in steps if isinstance(step, ir.Line))
+    node = next(step for step in lines if (step.first, step.column) in run.question.statements)
 
     def at_guard(asking: ir.Line) -> None:
         start = control.save(run)
@@ -247,7 +252,9 @@ def _is_unchanged(run: Run, node: ir.Expr, body: ir.Block) -> bool:
         case ir.Call(callee=ir.Attribute(owner=owner, name="items" | "keys" | "values"), parts=()):
             return _is_unchanged(run, owner, body)
         case ir.Call(callee=ir.Name(id=name), parts=parts) if name in _VIEWS:
-            builtin = all(isinstance(a, Native) or getattr(a, "standin", False) for a in variables.load(run, name).atoms)
+            builtin = all(
+                isinstance(a, Native) or getattr(a, "standin", False) for a in variables.load(run, name).atoms
+            )
             return builtin and all(_is_unchanged(run, part.value, body) for part in parts)
     return False
 

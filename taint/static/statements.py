@@ -50,7 +50,9 @@ def _if(run: Run, node: ir.If) -> None:
     fork(run, node, node.test, lambda _: run_block(run, node.then), lambda _: run_block(run, node.otherwise))
 
 
-def fork(run: Run, node: object, test: ir.Expr, then: Callable[[Value], Any], otherwise: Callable[[Value], Any]) -> None:
+def fork(
+    run: Run, node: object, test: ir.Expr, then: Callable[[Value], Any], otherwise: Callable[[Value], Any]
+) -> None:
     """Follow each arm that `test` allows, and join them. An arm is given the test's value on its side."""
     frame = run.frame
     value = expressions.evaluate(run, test)

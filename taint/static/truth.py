@@ -82,7 +82,9 @@ def _subject(test: ir.Expr) -> str | None:
         case (
             ir.Name(id=name)
             | ir.Operation(name="is", operands=(ir.Name(id=name), ir.Constant(value=None)))
-            | ir.Call(callee=ir.Name(id="isinstance"), parts=(ir.Part(value=ir.Name(id=name)), ir.Part(value=ir.Name())))
+            | ir.Call(
+                callee=ir.Name(id="isinstance"), parts=(ir.Part(value=ir.Name(id=name)), ir.Part(value=ir.Name()))
+            )
         ):
             return name
     return None

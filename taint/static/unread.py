@@ -61,7 +61,11 @@ def exposed(run: Run) -> Taint | None:
     """Healed state that code could find without being handed it."""
     heap = run.heap
     if run.exposure[1] is None and heap.holds_healed and run.exposure[0] != heap.now:
-        roots = [*run.modules.values(), *(obj for obj in run.singletons.values() if obj.kind != "tuple"), *(run.live.objects() if run.live else ())]
+        roots = [
+            *run.modules.values(),
+            *(obj for obj in run.singletons.values() if obj.kind != "tuple"),
+            *(run.live.objects() if run.live else ()),
+        ]
         reads, heap.reads = heap.reads, set()
         values = [slot.value for obj in roots if obj.kind != "view" for slot in list(obj.slots.values())]
         run.exposure, heap.reads = (heap.now, reading.holds(run, values)), reads

@@ -70,7 +70,9 @@ def store(run: Run, name: str, value: Value) -> None:
         value = site.chosen(run, value)
     home = _home(frame, name)
     if name in frame.temporaries:
-        if home and home is not frame.module and not ir.is_temporary(name):  # a free variable: the heal may be writing the cell
+        if (
+            home and home is not frame.module and not ir.is_temporary(name)
+        ):  # a free variable: the heal may be writing the cell
             run.write(home, name, value)
         home = None
     if home:

@@ -23,17 +23,17 @@ _VERBS = {"call": "sink", "check": "check", "state": "protected state"}
 
 def call_declared(run: Run, atom: Atom, names: tuple[str, ...], args: Args) -> Value:
     """A call of something that the policy names."""
-    sinks = [sink for name in names for sink in run.targets.sinks.get(name, ()) if not _is_harmless(run, sink, atom, args)]
+    sinks = [
+        sink for name in names for sink in run.targets.sinks.get(name, ()) if not _is_harmless(run, sink, atom, args)
+    ]
     saved = (run.inside, run.lifted)
     outer_read, run.heap.healed_read = run.heap.healed_read, None
     try:
-        refused = False
-        for sink in sinks:
-            run.lifted = run.lifted or _is_exempt(run, sink)
-        for sink in sinks if not run.lifted else ():
-            refused |= _judge(run, sink, _inputs(run, sink, atom, args))
-        # What a refused sink calls would only repeat the finding.
-        run.inside, run.lifted = (*run.inside, *sinks), run.lifted or refused
+        run.lifted = run.lifted or any(_is_exempt(run, sink) for sink in sinks)
+        # One finding is enough for a call, and what a refused sink calls in turn would only repeat it.
+        sinks.sort(key=lambda sink: (sink.kind != "check", sink.name != getattr(atom, "name", "")))
+        run.lifted = run.lifted or any(_judge(run, sink, _inputs(run, sink, atom, args)) for sink in sinks)
+        run.inside = (*run.inside, *sinks)
         run.heap.healed_read = None
         if any(name in run.targets.sanitizers for name in names):
             result = sanitizers.call(run, atom, args)
@@ -62,7 +62,7 @@ def _judge(run: Run, sink: Sink, data: Taint | None, *, sure: bool = True) -> bo
     elif control:
         verb = "is written" if sink.kind == "state" else "runs"
         run.report("healed-control", f"healed state decides whether {what} {verb}", control, sink=sink.name, sure=sure)
-    return sure and any(taint and taint.sure for taint in (data, control))
+    return bool(data or control)
 
 
 def judge_effect(run: Run, sink: Sink) -> None:
@@ -138,7 +138,9 @@ def _judge_what_it_read(run: Run, atom: Atom, sinks: list[Sink], read: Value) ->
     if isinstance(atom, Native) or (getattr(atom, "standin", False) and all(sink.pack for sink in sinks)):
         return
     for sink in sinks:
-        taint = read.taint if sink.kind == "check" else outside.state(run, ("environment",)) if sink.args else read.taint
+        taint = (
+            read.taint if sink.kind == "check" else outside.state(run, ("environment",)) if sink.args else read.taint
+        )
         if taint:
             message = f"the {_VERBS[sink.kind]} `{sink.name}` reads healed state"
             run.report("healed-data", message, taint, sink=sink.name, sure=sink.kind == "check" and not sink.args)
@@ -184,7 +186,12 @@ def before_store(run: Run, owner: Atom, name: str | None, value: Value) -> None:
     targets = run.targets
     if isinstance(owner, Module | Class) and name in targets.last_names:
         _mark(run, f"{owner.public_name if isinstance(owner, Module) else owner.name}.{name}", value)
-    if run.logging and name is not None and isinstance(owner, Obj) and (taint := either(run.frame.control.branch, value.taint)):
+    if (
+        run.logging
+        and name is not None
+        and isinstance(owner, Obj)
+        and (taint := either(run.frame.control.branch, value.taint))
+    ):
         _judge_replacement(run, owner, name, taint)
     if (name is not None and name not in targets.state) or (run.frame.standin and _is_standin_object(owner)):
         return
@@ -252,7 +259,11 @@ def _mark(run: Run, name: str, value: Value, *, settled: bool = False) -> None:
     for declared in run.targets.by_name.get(name, ()):
         for atom in value.atoms:
             cleans = declared in run.targets.sanitizers
-            if isinstance(atom, Const | Scalar) or atom is MISSING or (cleans and ((run.logging and not settled) or isinstance(atom, Bound))):
+            if (
+                isinstance(atom, Const | Scalar)
+                or atom is MISSING
+                or (cleans and ((run.logging and not settled) or isinstance(atom, Bound)))
+            ):
                 continue
             add_mark(run, atom.function if isinstance(atom, Bound) else atom, declared)
 

@@ -293,7 +293,7 @@ def _declare_argument(run: Run, args: Args) -> Value:
 
 @models.method("_model.cached_call")
 def _cached_call(run: Run, cache: Obj, args: Args) -> Value:
-    """A call whose result may be that of an earlier one. Filling the cache is no write, unless a heal shaped the entry."""
+    """A call whose result may be that of an earlier one. The cache is healed only if a heal shaped an entry."""
     heap, volatile = run.heap, run.volatile
     outer_read, heap.healed_read = heap.healed_read, None
     result = calls.call(run, args.get(0), args.rest())

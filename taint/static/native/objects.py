@@ -58,7 +58,9 @@ def _any_attribute(run: Run, owner: Value, name: Value) -> Value:
         return one(unknown(f"the name of an attribute of `{atom.name}` is computed at run time"))
     if not isinstance(atom, Obj) or atom.kind == "opaque":
         return attributes.find(run, owner, "<any>")
-    candidates = attributes.names(run, atom) + (dir(dict) + dir(list) + dir(set) if atom.kind != "instance" and atom.kind in (*SEQUENCES, *MAPPINGS) else [])
+    candidates = attributes.names(run, atom) + (
+        dir(dict) + dir(list) + dir(set) if atom.kind != "instance" and atom.kind in (*SEQUENCES, *MAPPINGS) else []
+    )
     result = join(attributes.own(run, atom, "<any>"), one(atom.escaped) if atom.escaped else NOTHING)
     for candidate in candidates:
         if name.taint or any(_may_spell(each, candidate) for each in name.atoms):
@@ -88,15 +90,24 @@ def _hasattr(run: Run, args: Args) -> Value:
     owner = args.get(0)
     found = _find(run, owner, args.get(1))
     vague = any(isinstance(atom, Unknown) or (isinstance(atom, Obj) and atom.kind == "opaque") for atom in owner.atoms)
-    if MISSING not in found.atoms and found.atoms and not vague and not any(isinstance(a, Unknown) for a in found.atoms):
+    if (
+        MISSING not in found.atoms
+        and found.atoms
+        and not vague
+        and not any(isinstance(a, Unknown) for a in found.atoms)
+    ):
         return data(owner.taint) if found.taint else TRUE
     standin = any(getattr(getattr(atom, "cls", None), "standin", False) for atom in owner.atoms)
-    return FALSE if found.atoms == ABSENT.atoms and not found.taint and not standin and not run.lenient else data(found.taint)
+    return (
+        FALSE
+        if found.atoms == ABSENT.atoms and not found.taint and not standin and not run.lenient
+        else data(found.taint)
+    )
 
 
 def _store(run: Run, args: Args, value: Value, hooks: bool) -> Value:
     name = args.get(1)
-    names = names_in(name)
+    names: list[str | None] = [*(names_in(name) or ())]
     for each in names or [None]:
         mark = run.heap.now
         with run.under(name.taint):
@@ -170,9 +181,9 @@ def _new_class(run: Run, args: Args) -> Value:
     bases = containers.exact(run, args.get(2))
     if bases is None:
         bases = [iteration.drain(run, args.get(2))[0]]
-    if len(namespace.atoms) == 1 and shown and isinstance(cls := shown[0], Class) and not cls.completed:
-        if tuple(atom for base in bases for atom in base.atoms) == cls.bases:
-            return one(classes.complete(run, cls, keywords))
+    cls = shown[0] if shown and len(namespace.atoms) == 1 else None
+    if isinstance(cls, Class) and not cls.completed and join_all(bases).atoms == cls.bases:
+        return one(classes.complete(run, cls, keywords))
     names = names_in(args.get(1)) or ["<class>"]
     cls = classes.make(run, f"{run.frame.visible.module.public_name}.{names[0]}", bases, args.get(0))
     found = containers.entries(run, namespace)
@@ -212,7 +223,11 @@ def _register(run: Run, obj: Obj, args: Args) -> Value:
 @models.function("types.MethodType", "_model.bind")
 def _bind(run: Run, args: Args) -> Value:
     function, receiver = args.get(0), args.get(1)
-    pairs = [each if other is NONE.atoms[0] else run.bound(each, other) for each in function.atoms for other in receiver.atoms]
+    pairs = [
+        each if other is NONE.atoms[0] else run.bound(each, other)
+        for each in function.atoms
+        for other in receiver.atoms
+    ]
     return Value(tuple(dict.fromkeys(pairs)), either(function.taint, receiver.taint))
 
 
@@ -236,7 +251,11 @@ def _copied(run: Run, value: Value, copies: dict[Obj, Obj] | None) -> Value:
             made = calls.call(run, hook.tainted(value.taint), Args(memo))
         elif isinstance(atom, Unknown):
             made = unread.operate(run, atom, [one(atom, value.taint)], "copying")
-        elif isinstance(atom, Obj) and not isinstance(atom, Function | Class | Module | Generator) and not _is_member(run, atom):
+        elif (
+            isinstance(atom, Obj)
+            and not isinstance(atom, Function | Class | Module | Generator)
+            and not _is_member(run, atom)
+        ):
             made = one(_duplicate(run, atom, copies))
         else:
             made = one(atom)
@@ -267,6 +286,8 @@ def _duplicate(run: Run, obj: Obj, copies: dict[Obj, Obj] | None) -> Obj:
         unread.escape(run, [one(copy)], obj.escaped)
     for name in ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__"):
         if hook := attributes.special(run, copy, name):
-            state = join(attributes.view(run, obj), join_all(run.heap.get(obj, key) for key in list(obj.slots)).present())
+            state = join(
+                attributes.view(run, obj), join_all(run.heap.get(obj, key) for key in list(obj.slots)).present()
+            )
             calls.call(run, hook, Args([state] if name in ("__setstate__", "__reduce_ex__") else []))
     return copy

@@ -134,6 +134,9 @@ def _join_path(run: Run, args: Args) -> Value:
     last = args.positional[-1] if args.positional and not args.more else data(None)
     if taint:
         return data(taint)
-    texts = (calls.call(run, hook, Args()) if (hook := attributes.special(run, a, "__fspath__")) else one(a) for a in last.atoms)
+    texts = (
+        calls.call(run, hook, Args()) if (hook := attributes.special(run, a, "__fspath__")) else one(a)
+        for a in last.atoms
+    )
     tails = (operators.concat(run, data(None), constant("/"), one(atom)) for text in texts for atom in text.atoms)
     return join_all(tails) if last.atoms else data(None)

@@ -30,7 +30,9 @@ def _pipe(run: Run, name: str, setting: Value, sources: Args, combine: Combine) 
         steps = [iteration.advance(run, run.heap.get(pipe, ("source", index))) for index in range(count + has_more)]
         row = Args([element for element, _ in steps[:count]], more=steps[-1][0] if has_more else None)
         extent = join_all(Value((), taint) for _, taint in steps).taint
-        result = combine(pipe, row, extent) if extent or all(value.atoms for value in row.positional) else (NOTHING, None)
+        result = (
+            combine(pipe, row, extent) if extent or all(value.atoms for value in row.positional) else (NOTHING, None)
+        )
         frame.node = node
         return result
 

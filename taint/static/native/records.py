@@ -36,8 +36,12 @@ def _make_dataclass(run: Run, args: Args) -> Value:
         inherited = [base for base in reversed(cls.mro[1:]) if isinstance(base, Class) and base.fields is not None]
         fields = dict.fromkeys(name for base in inherited for name in base.fields or ())
         keyword_only = args.get(2).constants() == [True]
-        declared = [name for name, slot in cls.slots.items() if isinstance(name, str) and any(map(_is_field, slot.value.atoms))]
-        for name, annotation in {**dict.fromkeys(declared, ""), **dict(cls.annotations)}.items() if not cls.annotations else cls.annotations:
+        declared = [
+            name for name, slot in cls.slots.items() if isinstance(name, str) and any(map(_is_field, slot.value.atoms))
+        ]
+        for name, annotation in (
+            {**dict.fromkeys(declared, ""), **dict(cls.annotations)}.items() if not cls.annotations else cls.annotations
+        ):
             pseudo = _pseudo(annotation)
             keyword_only = keyword_only or pseudo == "KW_ONLY"
             if pseudo in ("", "InitVar"):
@@ -52,7 +56,12 @@ def _make_dataclass(run: Run, args: Args) -> Value:
 
 def _declare(run: Run, cls: Class, name: str, keyword_only: bool, passed_on: bool) -> None:
     given = run.heap.get(cls, name)
-    default, factory, converter, settable = Value(tuple(a for a in given.atoms if not _is_field(a))), NOTHING, NOTHING, True
+    default, factory, converter, settable = (
+        Value(tuple(a for a in given.atoms if not _is_field(a))),
+        NOTHING,
+        NOTHING,
+        True,
+    )
     for field in given.atoms:
         if isinstance(field, Obj) and _is_field(field):
             default = join(default, run.heap.get(field, "default"))
@@ -87,8 +96,12 @@ def _bound(run: Run, cls: Class, args: Args) -> tuple[dict[str, Value], list[Val
         keyword_only=tuple(name for name in fields if roles[name][0] == "keyword"),
     )
     # attrs takes a private field's argument without the underscore.
-    keywords = {f"_{name}" if f"_{name}" in fields and name not in fields else name: v for name, v in args.keywords.items()}
-    values = arguments.bind(run, parameters, Args(args.positional, keywords, args.more, args.more_keywords, args.shape), default)
+    keywords = {
+        f"_{name}" if f"_{name}" in fields and name not in fields else name: v for name, v in args.keywords.items()
+    }
+    values = arguments.bind(
+        run, parameters, Args(args.positional, keywords, args.more, args.more_keywords, args.shape), default
+    )
     values.update({name: value for name in fields if roles[name][0] == "unset" and (value := default(name)).atoms})
     for name in values:
         if (converter := _part(run, cls, "converter", name)).atoms:
@@ -184,7 +197,7 @@ def _new_named_tuple(run: Run, args: Args) -> Value:
 @models.function("_model.make_members")
 def _make_members(run: Run, args: Args) -> Value:
     """Turn the plain attributes of an enumeration into its members, and return those."""
-    members, node = [], run.frame.node
+    members, node = list[tuple[Value, Value]](), run.frame.node
     for cls in _classes(args.get(0)):
         for name in [key for key in cls.slots if isinstance(key, str) and not key.startswith("_")]:
             value = run.heap.get(cls, name).present()
@@ -193,8 +206,15 @@ def _make_members(run: Run, args: Args) -> Value:
             run.frame.node = (node, name)
             member = classes.allocate(run, cls, Args())
             member.many = member.many or any(_may_be_equal(value, other) for _, other in members)
-            spread = containers.exact(run, value) if all(getattr(a, "kind", "") == "tuple" for a in value.atoms) else None
-            for key, each in (("name", constant(name)), ("value", value), ("_name_", constant(name)), ("_value_", value)):
+            spread = (
+                containers.exact(run, value) if all(getattr(a, "kind", "") == "tuple" for a in value.atoms) else None
+            )
+            for key, each in (
+                ("name", constant(name)),
+                ("value", value),
+                ("_name_", constant(name)),
+                ("_value_", value),
+            ):
                 run.initialise(member, key, each)
             if hook := attributes.special(run, member, "__init__"):
                 calls.call(run, hook, Args(spread or [value]))
@@ -208,5 +228,3 @@ def _make_members(run: Run, args: Args) -> Value:
 def _may_be_equal(first: Value, second: Value) -> bool:
     """Two names for one value are one member."""
     return any(isinstance(atom, Const) and atom in second.atoms for atom in first.atoms)
-
-

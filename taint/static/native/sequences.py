@@ -136,7 +136,9 @@ def _delete_item(run: Run, obj: Obj, args: Args) -> Value:
     return NONE
 
 
-@models.method(*(f"{cls}.{name}" for cls in (LIST, TUPLE, SET, "builtins.dict") for name in ("__iter__", "__reversed__")))
+@models.method(
+    *(f"{cls}.{name}" for cls in (LIST, TUPLE, SET, "builtins.dict") for name in ("__iter__", "__reversed__"))
+)
 def _own_iterator(run: Run, obj: Obj, args: Args) -> Value:
     return _iterator(run, one(obj))
 
@@ -168,7 +170,9 @@ def _iter(run: Run, args: Args) -> Value:
         return calls.call(run, standard.standin(run, "_call_until"), args)
     source = iteration.start(run, args.get(0))
     control.operated_on(run, source.taint)
-    own = tuple(atom for atom in source.atoms if isinstance(atom, Obj) and atom.kind in ("generator", "iterator", "instance"))
+    own = tuple(
+        atom for atom in source.atoms if isinstance(atom, Obj) and atom.kind in ("generator", "iterator", "instance")
+    )
     others = Value(tuple(atom for atom in source.atoms if atom not in own))
     return join(Value(own, source.taint), _iterator(run, others) if others.atoms else NOTHING)
 
@@ -201,7 +205,9 @@ def _resumed(run: Run, obj: Obj, sent: Value, thrown: Value) -> Value:
     generators.resume(run, obj, sent, thrown)
     extent = either(run.heap.get(obj, SIZE).taint, run.heap.get(obj, generators.POSITION).taint)
     control.operated_on(run, extent)
-    return join(run.heap.get(obj, REST).present(), run.heap.get(obj, generators.RESULT).present() if thrown.atoms else NOTHING).tainted(extent)
+    return join(
+        run.heap.get(obj, REST).present(), run.heap.get(obj, generators.RESULT).present() if thrown.atoms else NOTHING
+    ).tainted(extent)
 
 
 def _asynchronous(name: str) -> Model:

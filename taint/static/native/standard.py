@@ -107,7 +107,10 @@ models["builtins.issubclass"] = lambda run, args: _class_test(run, args, of_clas
 @models.function("builtins.callable")
 def _callable(run: Run, args: Args) -> Value:
     value = args.get(0)
-    answers = [True if isinstance(a, Function | Class | Bound) else False if isinstance(a, Const) else None for a in value.atoms]
+    answers = [
+        True if isinstance(a, Function | Class | Bound) else False if isinstance(a, Const) else None
+        for a in value.atoms
+    ]
     return data(value.taint) if value.taint else operators.boolean(answers)
 
 
@@ -193,7 +196,16 @@ def _import(run: Run, args: Args) -> Value:
     return result
 
 
-@models.function("sys._getframe", "inspect.currentframe", "inspect.stack", "sys._current_frames", "gc.get_objects", "gc.get_referrers", "sys.settrace", "sys.setprofile")
+@models.function(
+    "sys._getframe",
+    "inspect.currentframe",
+    "inspect.stack",
+    "sys._current_frames",
+    "gc.get_objects",
+    "gc.get_referrers",
+    "sys.settrace",
+    "sys.setprofile",
+)
 def _frames(run: Run, args: Args) -> Value:
     found = unread.reflection(run, NONE.atoms[0], "frames")
     unread.escape(run, args, next(atom for atom in found.atoms if isinstance(atom, Unknown)))
@@ -216,6 +228,8 @@ def _guard_apply(run: Run, args: Args) -> Value:
     return NONE
 
 
-@models.function("guardcore.Policy", "guardcore.Policy.load", *of("guardcore.Sink", "call check state"), "guardcore.Sink")
+@models.function(
+    "guardcore.Policy", "guardcore.Policy.load", *of("guardcore.Sink", "call check state"), "guardcore.Sink"
+)
 def _policy(run: Run, args: Args) -> Value:
     return data(reading.holds(run, args))

@@ -85,7 +85,12 @@ def _properties(run: Run, value: Value) -> list[Value]:
     found = Value(())
     for held in list(reading.contents(run, [value])):
         for atom in held.atoms:
-            if isinstance(atom, Obj) and atom.kind == "instance" and isinstance(atom.cls, Class) and not atom.cls.standin:
+            if (
+                isinstance(atom, Obj)
+                and atom.kind == "instance"
+                and isinstance(atom.cls, Class)
+                and not atom.cls.standin
+            ):
                 for name in attributes.names(run, atom.cls):
                     found = join(found, attributes.find(run, one(atom, value.taint), name).present())
     return [found]
