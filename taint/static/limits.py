@@ -52,7 +52,7 @@ def check_lambdas(run: Run, written: Iterable[Entry], ends: list[Path | None]) -
 
 
 def _is_scratch(run: Run, slot: Slot) -> bool:
-    """Objects that the heal made, which count only if something else holds them, and module-level names that the program never uses."""
+    """An object that the heal made counts only if something else holds it; so does a global that it made up."""
     frame = run.frame
     if slot.owner is frame.namespace:
         return slot.key not in frame.body.locals | frame.body.cells

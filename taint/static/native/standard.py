@@ -42,7 +42,7 @@ from ..values import (
     one,
     unknown,
 )
-from .registry import Models, of
+from .registry import Models
 
 models = Models()
 
@@ -217,19 +217,12 @@ def _guard_check(run: Run, args: Args) -> Value:
     """In a handler whose live error is being judged, the case that matters is the one where the heal is allowed."""
     if run.asking:
         site.heal_here(run)
-        return one(run.singleton("verdict", "instance", classes.OBJECT))
+        return modules.external(run, "guardcore._allowed")
     return containers.parsed(run, reading.holds(run, args))
 
 
 @models.function("guardcore.guard.apply")
 def _guard_apply(run: Run, args: Args) -> Value:
-    if run.asked and run.singleton("verdict", "instance", classes.OBJECT) in args.get(0).atoms:
+    if run.asked and modules.external(run, "guardcore._allowed").atoms[0] in args.get(0).atoms:
         site.heal_here(run)
     return NONE
-
-
-@models.function(
-    "guardcore.Policy", "guardcore.Policy.load", *of("guardcore.Sink", "call check state"), "guardcore.Sink"
-)
-def _policy(run: Run, args: Args) -> Value:
-    return data(reading.holds(run, args))
