@@ -107,6 +107,11 @@ def is_small(module: str) -> bool:
     return module in _names()["small"]
 
 
+def scalar_classes() -> list[str]:
+    classes: list[str] = _names()["scalars"]
+    return classes
+
+
 def knows_module(name: str) -> bool:
     return name in _standin_modules() or name in _names()["modules"]
 

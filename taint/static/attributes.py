@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ..source import stdlib
-from . import calls, classes, control, modules, natives, opaque, unread, watch
+from . import calls, classes, control, modules, natives, opaque, reading, unread, watch
 from .args import Args
 from .heap import ANY_NAME, INNER, Class, Function, Generator, Module, Obj
 from .run import Run
@@ -23,6 +23,7 @@ from .values import (
     Unknown,
     Value,
     constant,
+    either,
     guessed,
     join,
     native,
@@ -33,7 +34,7 @@ from .values import (
 if TYPE_CHECKING:
     from .values import Atom
 
-_FUNCTION_TEXTS = {"__name__", "__qualname__", "__doc__", "__module__", "__annotations__", "__type_params__"}
+_FUNCTION_TEXTS = {"__name__", "__qualname__", "__doc__", "__module__", "__type_params__"}
 _INTERNALS = {"__globals__", "__closure__", "__code__", "__defaults__", "__kwdefaults__", "__builtins__"}
 _FRAMES = {"tb_frame", "gi_frame", "cr_frame", "ag_frame"}
 
@@ -52,14 +53,19 @@ def _or_fail(run: Run, owner: Value, name: str, found: Value) -> Value:
         control.operated_on(run, owner.taint or found.taint, may_raise=True)
     if not found.atoms or MISSING in found.atoms or SCALAR in owner.atoms:
         watch.unresolved_name(run, name, owner, found)
-    if found.atoms == ABSENT.atoms and not run.lenient and all(map(_is_readable_object, owner.atoms)):
-        # Either the program fails here, or the analysis has missed a write. Only the second would be dangerous.
-        return one(unknown(f"no write of `.{name}` was found"), found.taint)
+    if not run.lenient and _is_inexplicable(owner, name, found):
+        # Either the program fails here, or the analysis has missed something. Only the second would be dangerous.
+        taint = either(found.taint, guessed(reading.holds(run, [owner])))
+        return one(unknown(f"the object does not seem to have `.{name}`"), taint)
     return found.present()
 
 
-def _is_readable_object(atom: Atom) -> bool:
-    return isinstance(atom, Obj) and atom.kind in ("instance", "class", "module")
+def _is_inexplicable(owner: Value, name: str, found: Value) -> bool:
+    if found.atoms == ABSENT.atoms:
+        return all(isinstance(atom, Obj) for atom in owner.atoms)
+    methods = [atom.receiver for atom in found.atoms if isinstance(atom, Bound)]
+    only_scalars = bool(methods) and all(isinstance(atom, Scalar | Const) for atom in owner.atoms)
+    return only_scalars and not owner.taint and not natives.is_scalar_method(name)
 
 
 def find(run: Run, owner: Value, name: str, *, calling: bool = False) -> Value:
@@ -127,7 +133,7 @@ def of_instance(run: Run, obj: Obj, name: str) -> Value:
     inherited, mine = classes.lookup(run, obj.cls, name), own(run, obj, name)
     if name == "__class__" and inherited is ABSENT:
         return join(one(obj.cls), mine.present())
-    shadowed = MISSING not in mine.atoms and not obj.many
+    shadowed = MISSING not in mine.atoms and (not obj.many or classes.always_sets(run, obj, name))
     overriding = [atom for atom in inherited.atoms if _is_data_descriptor(run, atom)]
     result = Value((), inherited.taint if overriding or not shadowed else None)
     if not overriding or len(overriding) < len(inherited.atoms):
@@ -135,11 +141,17 @@ def of_instance(run: Run, obj: Obj, name: str) -> Value:
     for atom in overriding if shadowed else inherited.atoms:
         with run.under(inherited.taint):
             result = join(result, bind(run, atom, obj, obj.cls))
+    if mine is ABSENT and INNER in obj.slots and classes.is_exception(obj) and not _is_code(inherited):
+        result = join(result, run.heap.get(obj, INNER))  # `filename`, `code` and the like are its arguments
     if obj.escaped and _open_to_change(obj, name, mine, inherited):
         result = join(result, one(obj.escaped))
     if MISSING in result.atoms and mine is ABSENT:
         return classes.unmodelled_attribute(run, obj, name) or result
     return result
+
+
+def _is_code(value: Value) -> bool:
+    return any(isinstance(atom, Native | Obj) for atom in value.atoms)
 
 
 def _open_to_change(obj: Obj, name: str, mine: Value, inherited: Value) -> bool:
@@ -164,6 +176,9 @@ def bind(run: Run, atom: Atom, receiver: Atom | None, cls: Atom) -> Value:
     """What a class attribute becomes when it is read through `receiver`, or through the class if that is None."""
     if receiver is not None and (isinstance(atom, Function) or natives.is_method(atom)):
         return one(run.bound(atom, receiver))
+    if isinstance(cls, Class) and classes.is_constructor(atom):
+        helper = modules.variable(run, modules.library(run, "builtins"), "_made_by_subclass").atoms[0]
+        return one(run.bound(run.bound(helper, cls), atom))
     if isinstance(atom, Unknown) and receiver is not None:
         unread.operate(run, atom, [one(receiver)], "a descriptor")
     if isinstance(atom, Obj) and atom.kind == "instance" and (getter := special(run, atom, "__get__")):
@@ -222,6 +237,8 @@ def _of_function(run: Run, function: Function, name: str) -> Value:
         return one(function)
     if name == "__get__":
         return one(run.bound(native("types.MethodType"), function))
+    if name == "__annotations__":
+        return join(value.present(), one(classes.ANNOTATION))
     if name in _FUNCTION_TEXTS or name == "__class__":
         return join(value.present(), DATA)
     if function.standin and value is ABSENT and hasattr(stdlib.lookup(function.name), name) and name[:2] != "__":

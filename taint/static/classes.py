@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import types
 from typing import TYPE_CHECKING
 
 from ..ir import nodes as ir
@@ -42,6 +43,7 @@ from .values import (
     Value,
     constant,
     join,
+    join_all,
     native,
     one,
     unknown,
@@ -51,6 +53,7 @@ if TYPE_CHECKING:
     from .values import Atom
 
 OBJECT, TYPE, GETATTR = native("builtins.object"), native("builtins.type"), native("builtins.getattr")
+ANNOTATION = unknown("annotations are not evaluated")
 SUBCLASSES = Marker("subclasses")
 _KINDS: dict[str, Kind] = {
     "builtins.dict": "dict", "builtins.list": "list", "builtins.set": "set", "builtins.frozenset": "set",
@@ -124,7 +127,9 @@ def make(run: Run, name: str, given: list[Value], metaclass: Value = NOTHING) ->
     bases = tuple(base for value in given for atom in value.atoms if (base := _as_base(run, atom)))
     cls = run.allocate(("class", bases), lambda: Class("class", name=name))
     cls.bases = tuple(base for base in bases if base is not cls)
-    cls.mro = (cls, *_linearised(cls.bases))
+    cls.mro, cls.uncertain = (cls, *_linearised(cls.bases)), any(len(value.atoms) > 1 for value in given)
+    if chosen := join_all([*given, metaclass]).taint:
+        run.initialise(cls, ANY_NAME, Value((), chosen))
     candidates = [*metaclass.atoms, *(base.cls for base in cls.mro if isinstance(base, Class) and base.cls)]
     metaclasses = [each for each in candidates if isinstance(each, Class)]
     cls.cls = max(metaclasses, key=lambda each: len(each.mro)) if metaclasses else None
@@ -154,7 +159,7 @@ def complete(run: Run, cls: Class, keywords: Args) -> Class:
     cls.completed = True
     for parent in cls.bases:
         if isinstance(parent, Class) and not parent.standin:
-            run.heap.put(parent, SUBCLASSES, one(cls))
+            run.write(parent, SUBCLASSES, one(cls))
     for name in [key for key in cls.slots if isinstance(key, str)]:
         for atom in run.heap.get(cls, name).atoms:
             if hook := attributes.special(run, atom, "__set_name__"):
@@ -185,11 +190,12 @@ def _unmodelled_override(run: Run, cls: Class, name: str) -> str | None:
 
 def lookup(run: Run, cls: Atom, name: str, *, after: Atom | None = None, natives_too: bool = True) -> Value:
     """The class attribute, unbound, with `MISSING` if there may be none."""
-    order, found = mro(cls), NOTHING
+    order, found, settles, certain = mro(cls), NOTHING, not getattr(after, "uncertain", False), False
     for base in order[order.index(after) + 1 :] if after else order:
         if isinstance(base, Obj):
             value = attributes.own(run, base, name) if ANY_NAME in base.slots else run.heap.get(base, name)
             if value is ABSENT:
+                settles = settles and not getattr(base, "uncertain", False)
                 continue
         elif isinstance(base, Native):
             member = _member(base.name, name)
@@ -200,10 +206,11 @@ def lookup(run: Run, cls: Atom, name: str, *, after: Atom | None = None, natives
             value = member
         else:
             value = Value((base, MISSING))
-        if MISSING not in value.atoms:
+        if MISSING not in value.atoms and settles:
             return value if found is NOTHING else join(found, value)
-        found = join(found, value.present())
-    return ABSENT if found is NOTHING else join(found, ABSENT)
+        found, certain = join(found, value.present()), certain or isinstance(base, Native)
+        settles = settles and not getattr(base, "uncertain", False)
+    return ABSENT if found is NOTHING else found if certain else join(found, ABSENT)
 
 
 @functools.cache
@@ -214,6 +221,17 @@ def _member(owner: str, name: str) -> Value | None:
     return one(native(f"{owner}.{name}")) if callable(getattr(cls, name, None)) else DATA
 
 
+def is_constructor(atom: Atom) -> bool:
+    """A class method of a library class, such as `dict.fromkeys`, which makes an instance of a subclass too."""
+    owner, _, name = atom.name.rpartition(".") if isinstance(atom, Native) else ("", "", "")
+    cls = real(native(owner)) if owner and not name.startswith("__") else None
+    return cls is not None and isinstance(vars(cls).get(name), classmethod | types.ClassMethodDescriptorType)
+
+
+def is_exception(obj: Obj) -> bool:
+    return obj.cls is not None and native("builtins.BaseException") in mro(obj.cls)
+
+
 def unmodelled_attribute(run: Run, obj: Obj, name: str) -> Value | None:
     """A stand-in has fewer attributes than the real class, so one that it lacks is unknown and not absent."""
     order = obj.mro if isinstance(obj, Class) else mro(obj.cls) if obj.cls else ()
@@ -222,7 +240,8 @@ def unmodelled_attribute(run: Run, obj: Obj, name: str) -> Value | None:
         return None
     if lookup(run, order[0], "_fully_modelled") is not ABSENT:
         return None
-    return Value((unknown(f"`{bases[0].name}.{name}` has no model"), MISSING))
+    cause = unknown(f"`{bases[0].name}.{name}` has no model")
+    return join(unread.operate(run, cause, [one(obj)], f"reading `.{name}`"), ABSENT)
 
 
 def type_attribute(run: Run, cls: Class, name: str) -> Value | None:
@@ -235,7 +254,7 @@ def type_attribute(run: Run, cls: Class, name: str) -> Value | None:
     if name == "__class__":
         return one(cls.cls or TYPE)
     if name == "__annotations__":
-        return containers.mapping(run, [(constant(field), DATA) for field, _ in cls.annotations])
+        return containers.mapping(run, [(constant(field), one(ANNOTATION)) for field, _ in cls.annotations])
     if name in ("mro", "__subclasses__") or (name == "register" and MISSING in lookup(run, cls, name).atoms):
         return one(run.bound(native(f"builtins.type.{name}"), cls))
     return None
@@ -254,10 +273,36 @@ def instantiate(run: Run, cls: Class, args: Args, *, hooks: bool = True) -> Valu
             for initialiser in lookup(run, atom.cls, "__init__").present().atoms:
                 if initialiser is not native("builtins.object.__init__"):
                     mark = run.heap.now
+                    run.constructing.append(atom)
                     calls.call(run, attributes.bind(run, initialiser, atom, atom.cls).tainted(made.taint), args)
+                    run.constructing.pop()
                     if len(made.atoms) > 1:
                         run.heap.rejoin(mark)
     return made.tainted(lookup(run, cls, "__init__").taint)
+
+
+def always_sets(run: Run, obj: Obj, name: str) -> bool:
+    """Whether every object that this one stands for has been given the attribute by its `__init__`."""
+    initialisers = lookup(run, obj.cls, "__init__").atoms if obj.cls and obj not in run.constructing else ()
+    return bool(initialisers) and all(
+        isinstance(each, Function) and name in _set_by(each.code) for each in initialisers
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _set_by(initialiser: ir.Code) -> frozenset[str]:
+    names, receiver = set(), initialiser.parameters.positional[:1]
+    for line in initialiser.body.block:
+        if any(isinstance(step, ir.Jump) for step in ir.walk((line,))):
+            break
+        for target in (each for block in ir.children(line) for step in block for each in getattr(step, "targets", ())):
+            if (
+                isinstance(target, ir.Attribute)
+                and isinstance(target.owner, ir.Name)
+                and (target.owner.id,) == receiver
+            ):
+                names.add(target.name)
+    return frozenset(names)
 
 
 def allocate(run: Run, cls: Atom, args: Args) -> Obj:
@@ -301,7 +346,7 @@ def shows_fields(obj: Obj) -> bool:
     """Whether its text and its equality come from its fields, with no method of the program."""
     order = mro(obj.cls) if obj.cls else ()
     generated = any(isinstance(base, Class) and (base.standin or base.fields is not None) for base in order)
-    return generated or is_scalar(obj) or native("builtins.BaseException") in order
+    return generated or is_scalar(obj) or is_exception(obj)
 
 
 def type_of(atom: Atom) -> Atom | None:
@@ -330,6 +375,8 @@ def is_instance(run: Run, atom: Atom, cls: Atom) -> bool | None:
         return True
     if not (wanted or isinstance(cls, Class)):
         return None
+    if _is_modelled(atom) and not run.frame.standin and (wanted or (isinstance(cls, Class) and cls.standin)):
+        return None
     if isinstance(atom, Obj) and atom.kind not in ("opaque", "data", "super") and (own := atom.cls):
         return is_subclass(own, cls)
     if isinstance(cls, Class):
@@ -353,6 +400,14 @@ def is_instance(run: Run, atom: Atom, cls: Atom) -> bool | None:
     return None
 
 
+def _is_modelled(atom: Atom) -> bool:
+    """A stand-in has the behaviour of the real class, but not its place among the library's classes."""
+    if not isinstance(atom, Obj):
+        return False
+    order = mro(atom.cls) if atom.cls else ()
+    return any(isinstance(base, Class) and base.standin for base in order) or (atom.approximate and not order)
+
+
 def _is_vague(atom: Atom, cls: Class) -> bool:
     """Scalars and opaque objects also stand for library objects, and for errors that native code raised."""
     return cls.standin and (isinstance(atom, Scalar | Native) or (isinstance(atom, Obj) and atom.kind == "opaque"))
@@ -361,7 +416,7 @@ def _is_vague(atom: Atom, cls: Class) -> bool:
 def is_subclass(cls: Atom, base: Atom) -> bool | None:
     order = mro(cls)
     if base in order:
-        return True
+        return base is cls or not any(isinstance(each, Class) and each.uncertain for each in order) or None
     if any(isinstance(each, Unknown) for each in order) or not is_class(cls):
         return None
     if isinstance(base, Class):

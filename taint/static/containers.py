@@ -151,7 +151,7 @@ def window(run: Run, source: Obj, part: str) -> Obj:
 
     pair = run.new("tuple", (part, source))
     run.initialise(pair, SIZE, constant(2))
-    made.refresh = refresh
+    made.refresh, made.approximate = refresh, True
     return made
 
 

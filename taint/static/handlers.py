@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ..ir import nodes as ir
-from . import attributes, calls, classes, control, expressions, generators, site, statements, unread, variables
+from . import attributes, calls, classes, control, expressions, generators, reading, site, statements, unread, variables
 from .args import Args
 from .frames import Catcher, Path
 from .heap import Class, Function, Generator, Obj
@@ -35,7 +35,8 @@ def run_raise(run: Run, node: ir.Raise) -> None:
             error = join(error, made)
         for atom in error.atoms:
             if isinstance(atom, Obj) and atom.kind == "instance":
-                run.heap.put(atom, "__cause__", join(cause, join(NONE, run.frame.handling or NONE)))
+                run.heap.put(atom, "__cause__", join(cause, NONE), initial=True)
+                run.heap.put(atom, "__context__", join(being_handled(run), NONE), initial=True)
     control.operated_on(run, error.taint, may_raise=False) if node.error else None
     if run.lenient and not run.healing:
         control.throw(run, error.tainted(run.frame.branch), None)
@@ -105,6 +106,8 @@ def _handle(run: Run, handler: ir.Handler, error: Value, catcher: Catcher) -> Pa
         region.skips = True
         if catcher.skip:  # a jump in the rest of the body may have been skipped
             region.depth = min(region.depth, catcher.skip.region.depth)
+    if context := reading.holds(run, [error]):  # it is the `__context__` of whatever the handler raises
+        control.throw(run, NOTHING, context)
     outer, frame.handling = frame.handling, error
     try:
         if handler.name:
@@ -217,8 +220,9 @@ def within(run: Run, node: ir.With, leave: Value, body: Action) -> None:
         frame.node = (node, "exit")
         taint = either(catcher.raised.taint, catcher.risk)
         error = join(join(NONE, DATA), catcher.raised).tainted(taint)
+        kinds = join(data(taint), Value(tuple(filter(None, map(classes.type_of, catcher.raised.atoms)))))
         with control.never_skipped(run, entered):
-            verdict = _awaited(run, node, calls.call(run, leave, Args([data(taint), error, data(taint)])))
+            verdict = _awaited(run, node, calls.call(run, leave, Args([kinds, error, data(taint)])))
         control.pass_on(run, catcher)
         for path in filter(None, paths):
             path.mark = run.heap.now

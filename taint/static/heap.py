@@ -65,6 +65,8 @@ class Obj:
     stamp: int = 0
     #: It stands for several objects, so a write may miss the one that is read later.
     many: bool = False
+    #: A model made it, and its real type may be another one that behaves alike.
+    approximate: bool = False
     #: Unread code holds it, and may read or change it at any time.
     escaped: Unknown | None = None
     #: A write to it may have to be reported.
@@ -112,7 +114,11 @@ class Class(Obj):
     standin: bool = False
     #: The fields of a dataclass or a named tuple, in order.
     fields: tuple[str, ...] | None = None
+    #: Fields that a dataclass leaves out of its comparisons.
+    uncompared: frozenset[str] = frozenset()
     completed: bool = False
+    #: One of its bases may be any of several classes; `bases` has them all.
+    uncertain: bool = False
 
 
 @attrs.define(eq=False, repr=False, kw_only=True)

@@ -28,6 +28,7 @@ from .values import (
     item_key,
     join,
     one,
+    unknown,
 )
 
 if TYPE_CHECKING:
@@ -44,7 +45,9 @@ def load(run: Run, owner: Value, key: Value) -> Value:
                 run.heap.rejoin(mark)
                 value = Value(value.atoms, guessed(value.taint))
             result = join(result, value)
-    control.operated_on(run, either(either(owner.taint, key.taint), result.taint if MISSING in result.atoms else None))
+    # The `KeyError` holds the key.
+    absent = either(result.taint, reading.holds(run, [key])) if MISSING in result.atoms else None
+    control.operated_on(run, either(either(owner.taint, key.taint), absent))
     return result.present()
 
 
@@ -136,6 +139,8 @@ def _at_index(run: Run, obj: Obj, key: Value) -> Value:
 
 
 def store(run: Run, owner: Value, key: Value, value: Value) -> None:
+    if owner.atoms == DATA.atoms and not run.lenient:  # no scalar takes items, so a model has been too simple
+        unread.operate(run, unknown("the object does not seem to take items"), [owner, key, value], "writing an item")
     control.operated_on(run, either(owner.taint, key.taint))
     with run.under(owner.taint):
         for atom in owner.atoms:
@@ -155,6 +160,8 @@ def put(run: Run, obj: Obj, key: Value, value: Value, *, replace: bool = True) -
     keys, removing = key.constants(), value.atoms == ABSENT.atoms
     if obj.kind == "opaque":
         opaque.operate(run, obj, Args([key, value.present()]))
+    elif obj.kind == "instance" and not removing:
+        run.write(obj, ANY_NAME, value.tainted(key.taint))
     elif obj.kind == "list" or (obj.kind == "data" and any(map(_is_slice, key.atoms))):
         _put_at_index(run, obj, key, value)
     elif obj.kind == "view":
@@ -248,4 +255,7 @@ def has(run: Run, atom: Atom, key: Value) -> Value:
         known = containers.positions(run, atom) or []
         if all(any(each.constants() == [value] for each in known) for value in wanted):
             return TRUE
-    return data(either(extent, reading.compared(run, [key, element])))
+    taint = either(extent, reading.compared(run, [key, element]))
+    if taint and isinstance(atom, Obj) and atom.kind not in SEQUENCES:  # an iterator is used up as far as the match
+        iteration.drain(run, one(atom, taint))
+    return data(taint)

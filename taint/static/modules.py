@@ -6,6 +6,7 @@ import builtins
 import types
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from ..ir import nodes as ir
 from ..ir.statements import module_code, statement_code
@@ -32,6 +33,9 @@ from .values import (
     unknown,
 )
 
+if TYPE_CHECKING:
+    from .values import Atom
+
 _BUILTIN_NAMES = frozenset(dir(builtins)) | {"exit", "quit", "help"}
 _MODULE_TEXTS = ("__doc__", "__package__", "__spec__", "__loader__", "__cached__")
 
@@ -49,6 +53,8 @@ def run_import(run: Run, node: ir.Import) -> Value:
         limits.check_import(run, name)
     synthetic = name == "builtins" and node.member
     module = one(library(run, name)) if frame.standin or synthetic else load(run, name)
+    if not (frame.standin or synthetic) and any(map(_may_not_load, module.atoms)):
+        control.throw(run, DATA, None)
     if node.top:
         return one(library(run, name.partition(".")[0])) if frame.standin else load(run, name.partition(".")[0])
     if node.member == "*":
@@ -57,9 +63,17 @@ def run_import(run: Run, node: ir.Import) -> Value:
     if not node.member:
         return module
     value = attributes.find(run, module, node.member)
+    if MISSING in value.atoms or any(isinstance(atom, Unknown) for atom in value.atoms):
+        control.throw(run, DATA, None)
     if MISSING in value.atoms and not frame.standin and run.finder.find(f"{name}.{node.member}"):
         return join(value.present(), load(run, f"{name}.{node.member}"))
     return value.present() if value.present().atoms else _not_found(run, f"{name}.{node.member}")
+
+
+def _may_not_load(atom: Atom) -> bool:
+    if isinstance(atom, Module) and atom.modelled:
+        return not catalog.knows_module(atom.name) and stdlib.lookup(atom.name) is stdlib.ABSENT
+    return not isinstance(atom, Module)
 
 
 def _not_found(run: Run, name: str) -> Value:

@@ -11,7 +11,7 @@ from ..source import stdlib
 from . import classes, containers, control, opaque, reading, unread, watch
 from .args import Args
 from .heap import INNER, Obj
-from .native import intrinsics, mappings, objects, outside, pipes, records, sequences, standard, texts
+from .native import caches, intrinsics, mappings, objects, outside, pipes, records, sequences, standard, texts
 from .run import Run
 from .values import (
     ABSENT,
@@ -56,7 +56,7 @@ _ITERATOR_METHODS = {
 
 @functools.cache
 def _models() -> dict[str, Model]:
-    parts = (standard, objects, sequences, mappings, records, intrinsics, outside, texts, pipes)
+    parts = (standard, objects, sequences, mappings, records, intrinsics, outside, texts, pipes, caches)
     return {name: model for part in parts for name, model in part.models.items()}
 
 
@@ -110,12 +110,16 @@ def _inherited(run: Run, cls: type, name: str, args: Args) -> Value | None:
 def fill_exception(run: Run, error: Obj, args: Args) -> None:
     given = join_all(args)
     run.heap.put(error, "args", containers.collection(run, "tuple", given, args.shape, error), initial=True)
-    if given.taint or given.atoms:  # `value`, `code`, `filename` and the like
-        run.heap.put(error, INNER, given, initial=True)
+    run.heap.put(error, INNER, join(given, DATA), initial=True)
 
 
 def scalar_method(run: Run, name: str, args: Args) -> Value:
     return texts.method(run, name, args)
+
+
+@functools.cache
+def is_scalar_method(name: str) -> bool:
+    return any(hasattr(stdlib.lookup(cls), name) for cls in catalog.scalar_classes())
 
 
 def takes_callback(name: str) -> bool:

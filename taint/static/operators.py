@@ -34,11 +34,13 @@ from .values import (
     Const,
     Native,
     Scalar,
+    Taint,
     Unknown,
     Value,
     constant,
     data,
     either,
+    guessed,
     join,
     join_all,
     one,
@@ -98,7 +100,9 @@ def _identity(atom: Atom) -> str:
     if isinstance(atom, Const | Scalar):
         return "scalar"
     # A tuple or a class may also be among the things that a scalar stands for.
-    distinct = isinstance(atom, Obj) and atom.kind not in ("opaque", "data", "tuple", "view")
+    distinct = (
+        isinstance(atom, Obj) and atom.kind not in ("opaque", "data", "view") and (atom.cls or atom.kind != "tuple")
+    )
     return "object" if distinct and not (isinstance(atom, Class) and atom.standin) else "any"
 
 
@@ -158,7 +162,9 @@ def binary(run: Run, name: str, left: Value, right: Value) -> Value:
             result = join(result, found)
         declined = any(isinstance(atom, Const) and atom.value is NotImplemented for atom in result.atoms)
         found, others = (
-            through_hooks(run, f"__r{base}__", right, [left]) if rest.atoms or declined else (NOTHING, right)
+            through_hooks(run, f"__r{base}__", right, [left])
+            if rest.atoms or declined or _is_derived(right, left)
+            else (NOTHING, right)
         )
         result = join(result, found)
         if rest.atoms and (others.atoms or not right.atoms or base == "mod"):
@@ -170,6 +176,13 @@ def binary(run: Run, name: str, left: Value, right: Value) -> Value:
     taint = either(left.taint, right.taint)
     control.operated_on(run, either(taint, result.taint))
     return result.tainted(taint) if _is_scalar(result) else result
+
+
+def _is_derived(right: Value, left: Value) -> bool:
+    """A subclass on the right is asked first."""
+    bases = [atom.cls for atom in left.atoms if isinstance(atom, Obj)]
+    derived = [atom.cls for atom in right.atoms if isinstance(atom, Obj) and isinstance(atom.cls, Class)]
+    return any(base in classes.mro(cls)[1:] for cls in derived for base in bases)
 
 
 def _is_scalar(value: Value) -> bool:
@@ -186,10 +199,22 @@ def _builtin(run: Run, name: str, left: Value, right: Value, in_place: bool) -> 
         elif name == "or" and classes.is_class(atom):  # `int | None`
             result = join(result, containers.sequence(run, "tuple", [left, right]))
         elif name == "mod":
-            result = join(result, data(either(reading.text(run, [right]), reading.holds(run, [one(atom)]))))
+            result = join(result, data(either(_interpolated(run, right), reading.holds(run, [one(atom)]))))
         else:
             result = join(result, _beside_scalar(run, name, one(atom), right))
     return result
+
+
+def _interpolated(run: Run, values: Value) -> Taint | None:
+    """`%` makes text of its operands, or numbers, or looks up items."""
+    taint = reading.text(run, [values])
+    parts = [containers.elements(run, atom) for atom in values.atoms if isinstance(atom, Obj) and atom.kind == "tuple"]
+    for atom in join_all([values, *parts]).atoms:
+        for name in ("__int__", "__float__", "__index__", "__getitem__"):
+            if hook := attributes.special(run, atom, name):
+                result = calls.call(run, hook.tainted(values.taint), Args([DATA] if name == "__getitem__" else []))
+                taint = either(taint, reading.text(run, [result]))
+    return taint
 
 
 def _beside_scalar(run: Run, name: str, left: Value, right: Value) -> Value:
@@ -224,8 +249,9 @@ def on_container(run: Run, name: str, obj: Obj, other: Value, in_place: bool) ->
         extent = either(extent, reading.compared(run, [one(obj)]) if obj.refresh else None)
         extent = either(extent, reading.compared(run, [added]))
     if in_place and not obj.refresh:
-        if obj.kind != "data" or not _is_scalar(other):
-            containers.add(run, obj, added, extent)
+        if obj.kind == "data" and _is_scalar(other):  # most likely a number, but a list takes a text or a tuple too
+            added, extent = data(guessed(other.taint)), guessed(other.taint)
+        containers.add(run, obj, added, extent)
         return Value((*DATA.atoms, obj), other.taint) if obj.kind == "data" else one(obj)
     first, second = containers.positions(run, obj), containers.exact(run, other)
     if name == "add" and first is not None and second is not None and len(first) + len(second) <= 6:

@@ -67,8 +67,12 @@ def _parts(run: Run, obj: Obj) -> list[Value]:
     return parts
 
 
-def _fields(run: Run, obj: Obj) -> list[Value]:
-    fields = [run.heap.get(obj, key) for key in list(run.heap.slots(obj)) if key is not classes.SUBCLASSES]
+def _fields(run: Run, obj: Obj, leaving: frozenset[str] = frozenset()) -> list[Value]:
+    fields = [
+        run.heap.get(obj, key)
+        for key in list(run.heap.slots(obj))
+        if key is not classes.SUBCLASSES and key not in leaving
+    ]
     run.spend(1)
     if obj.many and obj.kind != "data":
         return [Value(value.atoms, guessed(value.taint)) if value.taint else value for value in fields]
@@ -131,7 +135,8 @@ def _shown(run: Run, obj: Obj, mode: Mode, via: Taint | None, given: list[Value]
         return parts + _fields(run, obj)
     covered = "__eq__" if mode == "compare" else "__str__" if mode == "str" and "__str__" in hooks else "__repr__"
     shows_fields = obj.kind != "instance" or classes.shows_fields(obj)
-    return parts + _fields(run, obj) if shows_fields and (covered not in hooks or mode == "compare") else parts
+    leaving = obj.cls.uncompared if mode == "compare" and isinstance(obj.cls, Class) else frozenset()
+    return parts + _fields(run, obj, leaving) if shows_fields and (covered not in hooks or mode == "compare") else parts
 
 
 def _hooks(run: Run, obj: Obj, mode: Mode) -> dict[str, Value]:

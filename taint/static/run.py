@@ -101,6 +101,9 @@ class Run:
         self.guarded: dict[Obj, Sink] = {}
         self.inside: tuple[Sink, ...] = ()
         self.lifted = False
+        self.constructing: list[Obj] = []
+        #: For a cache that healed state filled: what the cached function read, and when.
+        self.cache_inputs: dict[Obj, tuple[set[Obj | Slot], int]] = {}
         self.advancing: set[Obj] = set()
         #: For each function, the steps that its calls have taken and how many there were.
         self.costs: dict[Function, tuple[int, int]] = {}
@@ -149,6 +152,7 @@ class Run:
         obj = objects.get(key)
         if obj is None:
             obj = objects[key] = make()
+            obj.approximate = self.frame.standin
             obj.born = 0 if self.timeless else self.heap.now
             self.heap.touch(obj)
             if self.healing:

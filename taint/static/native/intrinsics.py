@@ -291,25 +291,6 @@ def _declare_argument(run: Run, args: Args) -> Value:
     return NONE
 
 
-@models.method("_model.cached_call")
-def _cached_call(run: Run, cache: Obj, args: Args) -> Value:
-    """A call whose result may be that of an earlier one. The cache is healed only if a heal shaped an entry."""
-    heap, volatile = run.heap, run.volatile
-    outer_read, heap.healed_read = heap.healed_read, None
-    result = calls.call(run, args.get(0), args.rest())
-    shaped = heap.healed_read is not None or run.volatile != volatile
-    heap.healed_read = heap.healed_read or outer_read
-    earlier = heap.get(cache, INNER).present()
-    heap.put(cache, INNER, Value(result.atoms, guessed(result.taint) if shaped else None))
-    return join(result, earlier).tainted(reading.compared(run, args.rest()) if earlier.atoms else None)
-
-
-@models.method("_model.cache_state")
-def _cache_state(run: Run, cache: Obj, args: Args) -> Value:
-    run.write(cache, INNER, NOTHING)
-    return data(guessed(run.healed_by))
-
-
 @models.function("_model.awaited")
 def _awaited(run: Run, args: Args) -> Value:
     return generators.wait_for(run, args.get(0))
@@ -357,3 +338,10 @@ def _blur(run: Run, obj: Obj, args: Args) -> Value:
     """The object, which stands for several that are not told apart."""
     obj.many = True
     return one(obj)
+
+
+@models.function("_model.since_heal")
+def _since_heal(run: Run, args: Args) -> Value:
+    """Something that any heal may have changed in a way that is not followed, such as which objects are alive."""
+    run.volatile += 1
+    return data(guessed(run.healed_by))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from .. import attributes, calls, classes, containers, control, iteration, unread, variables
 from ..args import Args
+from ..frames import Catcher
 from ..heap import ANY_NAME, INNER, MAPPINGS, SEQUENCES, Class, Function, Generator, Module, Obj
 from ..run import Run
 from ..values import (
@@ -16,6 +17,7 @@ from ..values import (
     NONE,
     NOTHING,
     TRUE,
+    Bound,
     Const,
     Native,
     Scalar,
@@ -80,29 +82,49 @@ def _may_spell(atom: Atom, name: str) -> bool:
 
 @models.function("builtins.getattr")
 def _getattr(run: Run, args: Args) -> Value:
-    found = _find(run, args.get(0), args.get(1))
-    control.operated_on(run, either(args.get(0).taint, args.get(1).taint), may_raise=args.lacks(2))
-    return join(found.present(), args.get(2)) if MISSING in found.atoms or not found.atoms else found
+    owner, name = args.get(0), args.get(1)
+    found, raised = _find_or_fail(run, owner, name)
+    control.operated_on(run, either(owner.taint, name.taint), may_raise=args.lacks(2))
+    vague = any(_is_vague(run, atom, names_in(name) or []) for atom in owner.atoms)
+    if MISSING not in found.atoms and found.atoms and not vague:
+        return found
+    return join(found.present(), args.get(2)).tainted(raised.taint)
 
 
 @models.function("builtins.hasattr")
 def _hasattr(run: Run, args: Args) -> Value:
-    owner = args.get(0)
-    found = _find(run, owner, args.get(1))
-    vague = any(isinstance(atom, Unknown) or (isinstance(atom, Obj) and atom.kind == "opaque") for atom in owner.atoms)
-    if (
-        MISSING not in found.atoms
-        and found.atoms
-        and not vague
-        and not any(isinstance(a, Unknown) for a in found.atoms)
-    ):
-        return data(owner.taint) if found.taint else TRUE
-    standin = any(getattr(getattr(atom, "cls", None), "standin", False) for atom in owner.atoms)
-    return (
-        FALSE
-        if found.atoms == ABSENT.atoms and not found.taint and not standin and not run.lenient
-        else data(found.taint)
-    )
+    owner, names = args.get(0), names_in(args.get(1))
+    found, raised = _find_or_fail(run, owner, args.get(1))
+    if taint := either(raised.taint, found.taint if MISSING in found.atoms or not names else owner.taint):
+        return data(taint)
+    if raised.atoms or not names or not found.atoms or any(_is_vague(run, atom, names) for atom in owner.atoms):
+        return DATA
+    return FALSE if found.atoms == ABSENT.atoms and not run.lenient else DATA if MISSING in found.atoms else TRUE
+
+
+def _find_or_fail(run: Run, owner: Value, name: Value) -> tuple[Value, Value]:
+    """The attribute, and what a property raises instead."""
+    run.frame.catchers.append(catcher := Catcher(run.frame.depth, handles_all=True))
+    try:
+        found = _find(run, owner, name)
+    finally:
+        run.frame.catchers.pop()
+    control.pass_on(run, catcher)
+    return found, catcher.raised.tainted(catcher.risk)
+
+
+def _is_vague(run: Run, atom: Atom, names: list[str]) -> bool:
+    """The analysis does not know all of its attributes, or code decides whether one exists."""
+    if not isinstance(atom, Obj):
+        return not isinstance(atom, Const)
+    if run.frame.standin:
+        return atom.kind in ("opaque", "data") or atom.escaped is not None
+    order = atom.mro if isinstance(atom, Class) else classes.mro(atom.cls) if atom.cls else ()
+    generated = any(isinstance(base, Class) and (base.standin or base.fields is not None) for base in order)
+    members = [each for name in names for each in classes.lookup(run, order[0], name).atoms] if order else []
+    computed = any(attributes.special(run, each, "__get__") or isinstance(each, Unknown) for each in members)
+    loose = atom.kind in ("opaque", "data", "function", "module", "generator", "iterator") or atom.escaped is not None
+    return generated or computed or loose or atom.approximate or ANY_NAME in atom.slots
 
 
 def _store(run: Run, args: Args, value: Value, hooks: bool) -> Value:
@@ -257,6 +279,8 @@ def _copied(run: Run, value: Value, copies: dict[Obj, Obj] | None) -> Value:
             and not _is_member(run, atom)
         ):
             made = one(_duplicate(run, atom, copies))
+        elif isinstance(atom, Bound) and copies is not None and isinstance(atom.function, Function):
+            made = _bind(run, Args([one(atom.function), _copied(run, one(atom.receiver), copies)]))
         else:
             made = one(atom)
         result = join(result, made)
@@ -284,10 +308,18 @@ def _duplicate(run: Run, obj: Obj, copies: dict[Obj, Obj] | None) -> Obj:
         run.initialise(copy, key, held if copies is None else _copied(run, held, copies))
     if obj.escaped:
         unread.escape(run, [one(copy)], obj.escaped)
-    for name in ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__"):
-        if hook := attributes.special(run, copy, name):
-            state = join(
-                attributes.view(run, obj), join_all(run.heap.get(obj, key) for key in list(obj.slots)).present()
-            )
-            calls.call(run, hook, Args([state] if name in ("__setstate__", "__reduce_ex__") else []))
+    _restore_by_hooks(run, obj, copy)
     return copy
+
+
+def _restore_by_hooks(run: Run, obj: Obj, copy: Obj) -> None:
+    """The class may say itself what a copy is made from."""
+    state = None
+    if any(attributes.special(run, obj, name) for name in ("__reduce__", "__reduce_ex__")):
+        unread.operate(run, unknown("`__reduce__` is not followed"), [one(obj), one(copy)], "copying")
+    if hook := attributes.special(run, obj, "__getstate__"):
+        state = calls.call(run, hook, Args())
+    if hook := attributes.special(run, copy, "__setstate__"):
+        calls.call(run, hook, Args([state or attributes.view(run, obj)]))
+    elif state:
+        calls.call_method(run, attributes.view(run, copy), "update", Args([state]))

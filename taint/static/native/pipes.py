@@ -30,6 +30,9 @@ def _pipe(run: Run, name: str, setting: Value, sources: Args, combine: Combine) 
         steps = [iteration.advance(run, run.heap.get(pipe, ("source", index))) for index in range(count + has_more)]
         row = Args([element for element, _ in steps[:count]], more=steps[-1][0] if has_more else None)
         extent = join_all(Value((), taint) for _, taint in steps).taint
+        for index in range(count + has_more) if extent and (count > 1 or has_more) else ():
+            # The shortest source decides how far the others are used up.
+            iteration.advance(run, run.heap.get(pipe, ("source", index)).tainted(extent))
         result = (
             combine(pipe, row, extent) if extent or all(value.atoms for value in row.positional) else (NOTHING, None)
         )

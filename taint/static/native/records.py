@@ -55,7 +55,7 @@ def _make_dataclass(run: Run, args: Args) -> Value:
 
 
 def _declare(run: Run, cls: Class, name: str, keyword_only: bool, passed_on: bool) -> None:
-    given = run.heap.get(cls, name)
+    given = classes.lookup(run, cls, name, natives_too=False)
     default, factory, converter, settable = (
         Value(tuple(a for a in given.atoms if not _is_field(a))),
         NOTHING,
@@ -69,6 +69,8 @@ def _declare(run: Run, cls: Class, name: str, keyword_only: bool, passed_on: boo
             converter = join(converter, run.heap.get(field, "_converter").present())
             settable = run.heap.get(field, "init").constants() != [False]
             keyword_only = keyword_only or run.heap.get(field, "kw_only").constants() == [True]
+            if run.heap.get(field, "compare").constants() == [False]:
+                cls.uncompared |= {name}
             run.heap.put(cls, name, default if default.atoms else ABSENT, replace=True)
     for part, value in (("default", default.present()), ("factory", factory), ("converter", converter)):
         run.initialise(cls, (part, name), value)
@@ -205,6 +207,8 @@ def _make_members(run: Run, args: Args) -> Value:
                 continue
             run.frame.node = (node, name)
             member = classes.allocate(run, cls, Args())
+            if any(isinstance(atom, Function) for atom in classes.lookup(run, cls, "__new__").atoms):
+                unread.operate(run, unknown("an enumeration's own `__new__`"), [one(member), value], "making a member")
             member.many = member.many or any(_may_be_equal(value, other) for _, other in members)
             spread = (
                 containers.exact(run, value) if all(getattr(a, "kind", "") == "tuple" for a in value.atoms) else None

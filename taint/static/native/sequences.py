@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .. import calls, containers, control, generators, items, iteration, operators, reading
+from .. import calls, classes, containers, control, generators, items, iteration, operators, reading
 from ..args import Args
 from ..heap import INNER, REST, SIZE, Generator, Kind, Obj
 from ..run import Run
@@ -181,7 +181,17 @@ def _iter(run: Run, args: Args) -> Value:
 def _next(run: Run, args: Args) -> Value:
     element, extent = iteration.advance(run, args.get(0))
     control.operated_on(run, extent, may_raise=args.lacks(1))
+    if args.lacks(1):
+        _stop_iteration(run, args.get(0), extent)
     return join(element, args.get(1)).tainted(extent)
+
+
+def _stop_iteration(run: Run, source: Value, extent: Taint | None) -> None:
+    """The error that ends a generator carries what the generator returns."""
+    outcome = generators.outcome(run, source)
+    if outcome.atoms != NONE.atoms or outcome.taint:
+        error = classes.allocate(run, native("builtins.StopIteration"), Args([outcome]))
+        control.throw(run, one(error, extent), None)
 
 
 @models.function("<iterator>.__iter__", "<iterator>.__aiter__", "<iterator>.__await__")
@@ -205,6 +215,7 @@ def _resumed(run: Run, obj: Obj, sent: Value, thrown: Value) -> Value:
     generators.resume(run, obj, sent, thrown)
     extent = either(run.heap.get(obj, SIZE).taint, run.heap.get(obj, generators.POSITION).taint)
     control.operated_on(run, extent)
+    _stop_iteration(run, one(obj), extent)
     return join(
         run.heap.get(obj, REST).present(), run.heap.get(obj, generators.RESULT).present() if thrown.atoms else NOTHING
     ).tainted(extent)

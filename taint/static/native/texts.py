@@ -9,13 +9,14 @@ from .. import attributes, calls, containers, control, items, iteration, opaque,
 from ..args import Args
 from ..heap import Class, Obj
 from ..run import Run
-from ..values import Const, Taint, Value, constant, data, either, join, join_all, one
+from ..values import NOTHING, Const, Taint, Value, constant, data, either, join, join_all, one
 from .registry import Models
 
 models = Models()
 _LISTS = {"split", "rsplit", "splitlines", "findall", "keys", "tolist"}
 _DATA = {"groupdict", "_asdict"}
 _ITERATORS = {"finditer", "iter_unpack"}
+_DEFAULTS = {"groups", "groupdict"}
 _CALLBACKS = {"sub", "subn"}
 NEEDS_NAME = _LISTS | _DATA | _ITERATORS | _CALLBACKS | {"format", "format_map", "join"}
 _FOLDED = {"lower", "upper", "strip", "lstrip", "rstrip", "startswith", "endswith", "replace"}
@@ -31,6 +32,10 @@ def method(run: Run, name: str, args: Args) -> Value:
         taint = either(extent, reading.compared(run, [args.get(0), element]))
     else:
         taint = reading.everything(run, args)
+    if name in _DEFAULTS:  # `match.groups(default)`
+        objects = Value(tuple(atom for atom in join_all(args.rest()).atoms if isinstance(atom, Obj)))
+        if objects.atoms:
+            return containers.collection(run, "data", join(data(taint), objects), taint)
     if name in _CALLBACKS:
         taint = either(taint, opaque.call_back(run, list(args), data(taint)))
     control.operated_on(run, taint)
@@ -55,30 +60,34 @@ def _fold(name: str, args: Args) -> Value | None:
 
 
 def _format(run: Run, name: str, args: Args) -> Taint | None:
-    """A template can name attributes and items of its arguments."""
-    template, given = args.get(0), join_all(args.rest())
-    if name == "format_map":
-        given = items.load(run, given, data(None))
-    taint = either(reading.holds(run, [template]), reading.text(run, [given]))
-    if not all(isinstance(atom, Const) and isinstance(atom.value, str) for atom in template.atoms):
-        return either(taint, reading.everything(run, [given, *_properties(run, given)]))
-    for atom in template.atoms:
-        assert isinstance(atom, Const)
-        for steps in _fields(atom.value):
-            value = given
-            for is_attribute, key in steps:
-                value = attributes.load(run, value, key) if is_attribute else items.load(run, value, constant(key))
-            taint = either(taint, reading.text(run, [value]))
+    """A template shows only the arguments that it names, and can name their attributes and items."""
+    template, given = args.get(0), args.rest()
+    taint = either(reading.holds(run, [template]), args.shape)
+    texts = [atom.value for atom in template.atoms if isinstance(atom, Const) and isinstance(atom.value, str)]
+    if len(texts) < len(template.atoms) or template.taint:
+        anything = join_all(given) if name == "format" else items.load(run, given.get(0), data(None))
+        return either(taint, reading.everything(run, [anything, *_properties(run, anything)]))
+    for first, steps in (field for text in texts for field in _fields(text)):
+        if name == "format_map":
+            value = items.load(run, given.get(0), constant(first))
+        elif first == "":
+            value = join_all([*given.positional, given.more or NOTHING])
+        else:
+            value = given.get(first) if isinstance(first, int) else given.get(None, first)
+        for is_attribute, key in steps:
+            value = attributes.load(run, value, key) if is_attribute else items.load(run, value, constant(key))
+        taint = either(taint, reading.text(run, [value]))
     return taint
 
 
-def _fields(template: str) -> list[list[tuple[bool, str]]]:
+def _fields(template: str) -> list[tuple[str | int, list[tuple[bool, str]]]]:
     try:
         fields = [(name, spec) for _, name, spec, _ in string.Formatter().parse(template) if name is not None]
-        found = [list(_string.formatter_field_name_split(name)[1]) for name, _ in fields]
+        split = [_string.formatter_field_name_split(name) for name, _ in fields]
+        found = [(first, list(steps)) for first, steps in split]
     except ValueError:
         return []
-    return [steps for steps in found if steps] + [steps for _, spec in fields if spec for steps in _fields(spec)]
+    return found + [inner for _, spec in fields if spec for inner in _fields(spec)]
 
 
 def _properties(run: Run, value: Value) -> list[Value]:
