@@ -8,7 +8,7 @@ from ..ir import nodes as ir
 from . import containers, control, expressions, iteration
 from .args import Args
 from .run import Run
-from .values import MISSING, NOTHING, Value, constant, data, either, join, join_all
+from .values import DATA, MISSING, NOTHING, Value, constant, data, either, join, join_all
 
 
 def evaluate(run: Run, parts: tuple[ir.Part, ...]) -> Args:
@@ -47,10 +47,12 @@ def bind(run: Run, parameters: ir.Parameters, args: Args, default: Callable[[str
     """A call that does not fit is bound as far as it goes: a mistake in a model must not hide a flow."""
     bound = dict(zip(parameters.positional, args.positional, strict=False))
     by_name = (*parameters.positional[parameters.positional_only :], *parameters.keyword_only)
+    # A default may stand where the failed statement meant to pass something, under a wrong name.
+    mistaken = DATA if run.lenient and not parameters.double_star and args.keywords.keys() - by_name else NOTHING
     for index, name in enumerate((*parameters.positional, *parameters.keyword_only)):
         if name not in bound:
             value = args.find(index if index < len(parameters.positional) else None, name if name in by_name else "")
-            bound[name] = join(value.present(), default(name)) if MISSING in value.atoms else value
+            bound[name] = join(value.present(), join(default(name), mistaken)) if MISSING in value.atoms else value
     if parameters.star:
         extra = args.positional[len(parameters.positional) :]
         bound[parameters.star] = (

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from ..source import stdlib
 from . import calls, classes, control, modules, natives, opaque, reading, unread, watch
 from .args import Args
-from .heap import ANY_NAME, INNER, Class, Function, Generator, Module, Obj
+from .heap import ANY_NAME, INNER, REST, SIZE, Class, Function, Generator, Module, Obj
 from .run import Run
 from .values import (
     ABSENT,
@@ -25,6 +25,7 @@ from .values import (
     constant,
     either,
     guessed,
+    is_slice,
     join,
     native,
     one,
@@ -45,7 +46,12 @@ def load(run: Run, owner: Value, name: str) -> Value:
 
 def method(run: Run, owner: Value, name: str) -> Value:
     """Like `load`, for an attribute that is called at once."""
-    return _or_fail(run, owner, name, find(run, owner, name, calling=True))
+    found = find(run, owner, name, calling=True)
+    for atom in owner.atoms if run.lenient and found.atoms == ABSENT.atoms else ():
+        if isinstance(atom, Obj):  # the method that was meant may have changed the object in any way
+            for key in (ANY_NAME, REST, SIZE):
+                run.write(atom, key, NOTHING)
+    return _or_fail(run, owner, name, found)
 
 
 def _or_fail(run: Run, owner: Value, name: str, found: Value) -> Value:
@@ -110,7 +116,7 @@ def _find(run: Run, atom: Atom, name: str, calling: bool) -> Value:
         if name in ("__self__", "__func__"):
             return one(atom.receiver if name == "__self__" else atom.function)
         return _find(run, atom.function, name, calling)
-    if isinstance(atom, Const) and not hasattr(atom.value, name):
+    if isinstance(atom, Const) and not hasattr(atom.value, name) and not is_slice(atom):
         return ABSENT
     value = one(run.bound(native(f"<scalar>.{name}"), atom)) if calling or natives.takes_callback(name) else DATA
     return join(value, ABSENT) if isinstance(atom, Scalar) and not calling else value
@@ -295,7 +301,7 @@ def store(run: Run, owner: Value, name: str | None, value: Value, *, hooks: bool
             hook = special(run, atom, "__delattr__" if deleting else "__setattr__") if hooks else None
             if hook:
                 watch.before_store(run, atom, name, value)
-                calls.call(run, hook, Args([DATA if name is None else constant(name), value][: 2 - deleting]))
+                calls.call_surely(run, hook, Args([DATA if name is None else constant(name), value][: 2 - deleting]))
             else:
                 _store(run, atom, name, value, deleting)
             if len(owner.atoms) > 1:
@@ -317,6 +323,8 @@ def _store(run: Run, atom: Atom, name: str | None, value: Value, deleting: bool)
         elif not _call_setters(run, atom, name, value, deleting):
             if isinstance(atom, Module) and atom.modelled:
                 modules.patch(run, atom, name, value)
+            if deleting and name is not None:
+                control.operated_on(run, own(run, atom, name).taint)
             run.write(atom, ANY_NAME if name is None else name, value, replace=name is not None)
 
 

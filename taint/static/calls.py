@@ -18,13 +18,21 @@ _MAX_SEPARATE = 3
 
 
 def call(run: Run, callee: Value, args: Args) -> Value:
-    """A call that native code or an operator makes. The path goes on even if the callee cannot return."""
+    """A call that native code or an operator may make, so that nothing it overwrites is gone for certain."""
+    mark = run.heap.now
+    result = call_surely(run, callee, args)
+    run.heap.rejoin(mark)
+    return result
+
+
+def call_surely(run: Run, callee: Value, args: Args) -> Value:
+    """The path goes on even if the callee cannot return."""
     result = call_written(run, callee, args)
     return NOTHING if result is NEVER else result
 
 
 def call_method(run: Run, owner: Value, name: str, args: Args) -> Value:
-    return call(run, attributes.method(run, owner, name), args)
+    return call_surely(run, attributes.method(run, owner, name), args)
 
 
 def call_written(run: Run, callee: Value, args: Args) -> Value:

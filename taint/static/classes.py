@@ -42,6 +42,7 @@ from .values import (
     Unknown,
     Value,
     constant,
+    is_slice,
     join,
     join_all,
     native,
@@ -164,7 +165,7 @@ def complete(run: Run, cls: Class, keywords: Args) -> Class:
         for atom in run.heap.get(cls, name).atoms:
             if hook := attributes.special(run, atom, "__set_name__"):
                 node, run.frame.node = run.frame.node, (run.frame.node, name)
-                calls.call(run, hook, Args([one(cls), constant(name)]))
+                calls.call_surely(run, hook, Args([one(cls), constant(name)]))
                 run.frame.node = node
         if not cls.standin and (base := _unmodelled_override(run, cls, name)):
             cls.mro = (*cls.mro[:-1], unknown(f"the model of `{base}` does not call `{name}`"), OBJECT)
@@ -174,7 +175,7 @@ def complete(run: Run, cls: Class, keywords: Args) -> Class:
             unread.operate(run, cause, [one(cls)], "deriving a class")
     for atom in lookup(run, cls, "__init_subclass__", after=cls, natives_too=False).atoms:
         if isinstance(atom, Function):
-            calls.call(run, one(atom), keywords.after(one(cls)))
+            calls.call_surely(run, one(atom), keywords.after(one(cls)))
         elif isinstance(atom, Obj):
             calls.call(run, attributes.bind(run, atom, None, cls), keywords)
     return cls
@@ -262,7 +263,7 @@ def type_attribute(run: Run, cls: Class, name: str) -> Value | None:
 
 def instantiate(run: Run, cls: Class, args: Args, *, hooks: bool = True) -> Value:
     if hooks and (hook := attributes.special(run, cls, "__call__")):
-        return calls.call(run, hook, args)
+        return calls.call_surely(run, hook, args)
     if run.live and (pending := run.live.pending_instance(cls)):
         return pending
     made = NOTHING
@@ -274,7 +275,7 @@ def instantiate(run: Run, cls: Class, args: Args, *, hooks: bool = True) -> Valu
                 if initialiser is not native("builtins.object.__init__"):
                     mark = run.heap.now
                     run.constructing.append(atom)
-                    calls.call(run, attributes.bind(run, initialiser, atom, atom.cls).tainted(made.taint), args)
+                    calls.call_surely(run, attributes.bind(run, initialiser, atom, atom.cls).tainted(made.taint), args)
                     run.constructing.pop()
                     if len(made.atoms) > 1:
                         run.heap.rejoin(mark)
@@ -373,7 +374,7 @@ def is_instance(run: Run, atom: Atom, cls: Atom) -> bool | None:
     wanted = real(cls)
     if cls is OBJECT:
         return True
-    if not (wanted or isinstance(cls, Class)):
+    if not (wanted or isinstance(cls, Class)) or isinstance(atom, Marker) or is_slice(atom):
         return None
     if _is_modelled(atom) and not run.frame.standin and (wanted or (isinstance(cls, Class) and cls.standin)):
         return None

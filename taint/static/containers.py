@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from . import attributes, calls, iteration, reading, unread
+from . import attributes, calls, control, iteration, reading, unread
 from .args import Args
 from .entries import Entries
 from .heap import ANY_NAME, INNER, KEYS, MAPPINGS, REST, SIZE, Key, Kind, Obj
@@ -57,6 +57,7 @@ def collection(run: Run, kind: Kind, element: Value, shape: Taint | None, tag: o
     obj = run.new(kind, tag)
     if kind == "set":  # equal elements fall together
         shape = either(shape, reading.compared(run, [element]))
+        control.operated_on(run, element.taint)
     run.initialise(obj, REST, element)
     run.initialise(obj, SIZE, data(shape))
     return one(obj)
@@ -206,9 +207,9 @@ def _entries(run: Run, atom: Atom, taint: Taint | None) -> Entries:
     if isinstance(atom, Unknown):
         anything = unread.operate(run, atom, [one(atom, taint)], "reading a mapping")
         return Entries({}, anything, anything)
-    if isinstance(atom, Const):
+    if isinstance(atom, Const) and not run.lenient:
         return Entries()
-    if isinstance(atom, Scalar):
+    if isinstance(atom, Scalar | Const):
         return Entries({}, DATA, DATA)
     if isinstance(atom, Obj) and atom.kind in MAPPINGS and not attributes.special(run, atom, "__iter__"):
         return stored_entries(run, atom)

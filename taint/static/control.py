@@ -9,7 +9,9 @@ from . import watch
 from .frames import Catcher, Dead, Frame, Path, Region, Skip, join_env
 from .heap import Slot
 from .run import Passed, Run
-from .values import NOTHING, Taint, Value, either, guessed, join, strength
+from .values import NOTHING, Taint, Value, either, guessed, join, native, strength
+
+_EXIT = native("builtins.SystemExit")
 
 
 def save(run: Run) -> Path:
@@ -110,6 +112,27 @@ def never_skipped(run: Run, earlier: tuple[Skip, ...]) -> Iterator[None]:
             skip.spared.append(range(start, len(run.log)))
 
 
+@contextmanager
+def cut_short(run: Run, catcher: Catcher) -> Iterator[None]:
+    """Cleanup can see how far the body got before a healed exception. The code after it cannot: it does not run."""
+    taint = guessed(either(catcher.raised.taint, catcher.risk))
+    start, since = catcher.first or (len(run.log), 0)
+    lent: list[tuple[Slot, Value]] = []
+    for entry in dict.fromkeys(run.log[start:]):
+        if isinstance(entry, Slot) and entry.owner.born < since and not entry.value.taint:
+            lent.append((entry, run.heap.put(entry.owner, entry.key, Value((), taint)).value))
+        elif isinstance(entry, tuple) and entry[0] is run.frame and catcher.path:
+            catcher.path.env[entry[1]] = catcher.path.env.get(entry[1], NOTHING).tainted(taint)
+    end = len(run.log)
+    try:
+        yield
+    finally:
+        rewritten = set(run.log[end:]) if lent else set()
+        for slot, value in lent:
+            if slot.value is value and slot not in rewritten:
+                run.heap.take_back(slot, Value(value.atoms))
+
+
 def settle(run: Run, skip: Skip) -> None:
     """What the skipped code would have written is the heal's choice."""
     frame = run.frame
@@ -202,6 +225,8 @@ def pass_on(run: Run, catcher: Catcher) -> None:
     """Hand on whatever `catcher` collected."""
     if catcher.raised is not NOTHING or catcher.risk:
         branch_taint = run.frame.branch
+        if branch_taint and any(getattr(atom, "cls", None) is _EXIT for atom in catcher.raised.atoms):
+            leave_by_raising(run)  # a call that may exit is a guard clause of the branch that it is under
         raised = catcher.raised.tainted(branch_taint) if catcher.raised.atoms else catcher.raised
         throw(run, raised, catcher.risk, catcher.first)
 

@@ -12,7 +12,7 @@ from .args import Args
 from .frames import Context, Path
 from .heap import REST, SIZE, Function, Generator, Obj
 from .run import Run
-from .values import DATA, NEVER, NONE, NOTHING, Marker, Unknown, Value, join, one
+from .values import DATA, NEVER, NONE, NOTHING, Marker, Unknown, Value, either, guessed, join, one
 
 SENT = Marker("sent")
 THROWN = Marker("thrown")
@@ -69,6 +69,8 @@ def run_yield(run: Run, node: ir.Operation, value: Value) -> Value:
         run.unfinished[generator] = None
     thrown = run.heap.get(generator, THROWN).present()
     control.operated_on(run, thrown.taint, may_raise=False)
+    if any(isinstance(atom, Obj) for atom in thrown.atoms):  # a guard clause in the body of its `with`
+        frame.guard = either(frame.guard, guessed(thrown.taint))
     if thrown.atoms:
         control.throw(run, thrown, None)
     return run.heap.get(generator, SENT).present()

@@ -11,12 +11,13 @@ from .args import Args
 from .frames import Catcher, Path
 from .heap import Class, Function, Generator, Obj
 from .run import Run
-from .values import DATA, NONE, NOTHING, Bound, Native, Unknown, Value, data, either, join, one
+from .values import DATA, NONE, NOTHING, Bound, Native, Unknown, Value, data, either, guessed, join, one
 
 if TYPE_CHECKING:
     from .values import Atom
 
 Action = Callable[[], None]
+_UNBOUND = ("builtins.NameError", "builtins.UnboundLocalError")
 _CATCH_ALL = ("builtins.Exception", "builtins.BaseException")
 # No operation on a value raises these.
 _NOT_FROM_VALUES = ("builtins.KeyboardInterrupt", "builtins.SystemExit", "builtins.GeneratorExit")
@@ -77,6 +78,8 @@ def run_try(run: Run, node: ir.Try, body: Action | None = None) -> None:
             if may_fail and _catches_implicit(kind):
                 from_values = not kind or any(_native_name(atom) not in _NOT_FROM_VALUES for atom in kind.atoms)
                 error = join(error, data(catcher.risk if from_values else None))
+                if kind and any(_native_name(atom) in _UNBOUND for atom in kind.atoms):
+                    error = error.tainted(guessed(run.healed_by))  # which names are bound is not followed
             if error.atoms:
                 run.heap.rejoin(start.mark, every=True)
                 control.resume(run, [start])
@@ -173,7 +176,8 @@ def run_finally(run: Run, node: ir.Finally, body: Action | None = None) -> None:
         normal = clean_up([normal])
     assert catcher.path
     run.heap.rejoin(catcher.path.mark, every=True)
-    abrupt = clean_up([catcher.path, *(path for _, path in jumps)])
+    with control.cut_short(run, catcher):
+        abrupt = clean_up([catcher.path, *(path for _, path in jumps)])
     if abrupt:
         control.pass_on(run, catcher)
         for kind, path in jumps:
@@ -221,7 +225,7 @@ def within(run: Run, node: ir.With, leave: Value, body: Action) -> None:
         taint = either(catcher.raised.taint, catcher.risk)
         error = join(join(NONE, DATA), catcher.raised).tainted(taint)
         kinds = join(data(taint), Value(tuple(filter(None, map(classes.type_of, catcher.raised.atoms)))))
-        with control.never_skipped(run, entered):
+        with control.never_skipped(run, entered), control.cut_short(run, catcher):
             verdict = _awaited(run, node, calls.call(run, leave, Args([kinds, error, data(taint)])))
         control.pass_on(run, catcher)
         for path in filter(None, paths):

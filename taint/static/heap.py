@@ -232,6 +232,10 @@ class Heap:
         for slot, old in lost.items():
             self.put(slot.owner, slot.key, old)
 
+    def take_back(self, slot: Slot, value: Value) -> None:
+        self.journal.append((slot, slot.value))
+        slot.value, slot.stamp = value, len(self.journal)
+
     def forget_replaced(self, mark: int) -> None:
         """No path can go back to before these writes."""
         while self._replaced and self._replaced[-1] >= mark:

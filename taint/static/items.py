@@ -14,8 +14,8 @@ from .values import (
     FALSE,
     MISSING,
     NOTHING,
-    SLICE,
     TRUE,
+    VAGUE,
     Const,
     Native,
     Scalar,
@@ -25,6 +25,7 @@ from .values import (
     data,
     either,
     guessed,
+    is_slice,
     item_key,
     join,
     one,
@@ -78,7 +79,7 @@ def stored(run: Run, obj: Obj, key: Value) -> Value:
         return one(obj)  # `enumerate[int]`, where a stand-in function takes the place of a class
     if obj.kind not in MAPPINGS:
         return data(reading.holds(run, [one(obj), key])) if obj.kind == "instance" else NOTHING
-    if obj.kind == "data" and any(map(_is_slice, key.atoms)):
+    if obj.kind == "data" and any(map(is_slice, key.atoms)):
         return one(obj, key.taint)
     value = look_up(run, obj, key)
     if MISSING in value.atoms and (hook := attributes.special(run, obj, "__missing__")):
@@ -88,7 +89,7 @@ def stored(run: Run, obj: Obj, key: Value) -> Value:
         run.heap.rejoin(mark)
         return join(value.present(), made)
     if run.lenient and not value.present().atoms:  # the key that was meant may be any of them
-        return join(value, join(DATA, containers.elements(run, obj)))
+        return join(value, join(Value((*DATA.atoms, VAGUE)), containers.elements(run, obj)))
     return value
 
 
@@ -116,10 +117,6 @@ def presence(run: Run, obj: Obj, key: Value, found: Value) -> Taint | None:
     return found.taint if MISSING in found.atoms and containers.shape(run, obj) else None
 
 
-def _is_slice(atom: Atom) -> bool:
-    return atom is SLICE or (isinstance(atom, Const) and isinstance(atom.value, tuple))
-
-
 def _at_index(run: Run, obj: Obj, key: Value) -> Value:
     known, result = containers.positions(run, obj), NOTHING
     for atom in key.atoms or DATA.atoms:
@@ -131,7 +128,7 @@ def _at_index(run: Run, obj: Obj, key: Value) -> Value:
         else:
             element = containers.elements(run, obj)
             chosen = either(reading.everything(run, [one(atom, key.taint)]), containers.shape(run, obj))
-            if _is_slice(atom):
+            if is_slice(atom):
                 result = join(result, containers.collection(run, obj.kind, element, chosen, "slice"))
             else:
                 result = join(result, Value((*element.atoms, MISSING), either(chosen, guessed(element.taint))))
@@ -160,9 +157,11 @@ def put(run: Run, obj: Obj, key: Value, value: Value, *, replace: bool = True) -
     keys, removing = key.constants(), value.atoms == ABSENT.atoms
     if obj.kind == "opaque":
         opaque.operate(run, obj, Args([key, value.present()]))
+    elif obj.kind == "tuple":  # it fails, but the failed statement was to change it
+        run.write(obj, SIZE, NOTHING)
     elif obj.kind == "instance" and not removing:
         run.write(obj, ANY_NAME, value.tainted(key.taint))
-    elif obj.kind == "list" or (obj.kind == "data" and any(map(_is_slice, key.atoms))):
+    elif obj.kind == "list" or (obj.kind == "data" and any(map(is_slice, key.atoms))):
         _put_at_index(run, obj, key, value)
     elif obj.kind == "view":
         owner = containers.viewed(run, obj)
@@ -201,11 +200,12 @@ def _put_at_index(run: Run, obj: Obj, key: Value, value: Value) -> None:
     known, keys = containers.positions(run, obj), key.constants()
     index = keys[0] if keys and len(keys) == 1 else None
     taint = reading.everything(run, [key])
+    control.operated_on(run, containers.shape(run, obj))
     if value.atoms == ABSENT.atoms:
         run.write(obj, SIZE, data(taint))
     elif known is not None and isinstance(index, int) and -len(known) <= index < len(known):
         run.write(obj, item_key(index % len(known)), value, replace=True)
-    elif any(map(_is_slice, key.atoms)):
+    elif any(map(is_slice, key.atoms)):
         element, extent = iteration.drain(run, value)
         containers.add(run, obj, join(element, value) if len(key.atoms) > 1 else element, either(taint, extent))
     else:
@@ -223,6 +223,8 @@ def delete(run: Run, owner: Value, key: Value) -> None:
             elif isinstance(atom, Unknown):
                 unread.operate(run, atom, [key], "deleting an item")
             elif isinstance(atom, Obj):
+                if atom.kind in MAPPINGS:
+                    control.operated_on(run, presence(run, atom, key, look_up(run, atom, key)))
                 put(run, atom, key, ABSENT, replace=False)
             run.heap.rejoin(mark)
 

@@ -13,7 +13,20 @@ from ..ir.statements import module_code, statement_code
 from ..library import catalog
 from ..source import files, stdlib
 from ..source.finder import Location
-from . import attributes, calls, containers, control, functions, limits, natives, statements, unread, variables, watch
+from . import (
+    attributes,
+    calls,
+    containers,
+    control,
+    functions,
+    limits,
+    natives,
+    reading,
+    statements,
+    unread,
+    variables,
+    watch,
+)
 from .args import Args
 from .frames import FREE, Context, Frame
 from .heap import Class, Function, Module, Obj
@@ -170,6 +183,8 @@ def execute(run: Run, location: Location, name: str, key: str = "") -> Module:
     if location.origin == "project":
         sinks = len(run.sink_calls)
         _run_body(run, module, module_code(file))
+        if run.logging:
+            reading.make_lasting(run, one(module))
         if len(run.sink_calls) > sinks and any(frame.function for frame in run.frame.stack()):
             module.effect = run.sink_calls[-1]
     else:

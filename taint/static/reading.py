@@ -48,6 +48,14 @@ def contents(run: Run, values: Iterable[Value]) -> Iterator[Value]:
                 pending += _parts(run, atom)
 
 
+def make_lasting(run: Run, value: Value) -> None:
+    """These objects can be reached from now on without a healed reference, whatever branch made them."""
+    for held in contents(run, [value]):
+        for atom in held.atoms:
+            if isinstance(atom, Obj):
+                atom.born = 0
+
+
 def _parts(run: Run, obj: Obj) -> list[Value]:
     if (isinstance(obj, Module) and obj.modelled) or (isinstance(obj, Class) and obj.standin):
         return []

@@ -184,7 +184,9 @@ class Run:
                 value = value.tainted(control.branch)
         if value.taint:
             value = Value(value.atoms, self.step(value.taint, _describe(obj, key)))
-        slot = self.heap.put(obj, key, value, replace=replace, initial=replace)
+        slot = self.heap.put(
+            obj, key, value, replace=replace, initial=replace and (not obj.many or obj in self.constructing)
+        )
         if self.logging:
             self.log.append(slot)
         if obj.watched:

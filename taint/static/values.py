@@ -91,6 +91,8 @@ if TYPE_CHECKING:
 MISSING = Marker("missing")
 #: Some slice.
 SLICE = Marker("slice")
+#: What a failed lookup should have given: no test can be decided on it.
+VAGUE = Marker("vague")
 SCALAR = Scalar()
 _interned: WeakValueDictionary[tuple[object, ...], Any] = WeakValueDictionary()
 
@@ -210,3 +212,8 @@ def names_in(value: Value) -> list[str] | None:
     """The texts that `value` can be, if they are all known."""
     texts = [atom.value for atom in value.atoms if isinstance(atom, Const) and isinstance(atom.value, str)]
     return texts if len(texts) == len(value.atoms) and not value.taint else None
+
+
+def is_slice(atom: Atom) -> bool:
+    """A slice with known bounds is held as the tuple of them."""
+    return atom is SLICE or (isinstance(atom, Const) and isinstance(atom.value, tuple))

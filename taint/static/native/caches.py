@@ -35,6 +35,8 @@ def _cached_call(run: Run, cache: Obj, args: Args) -> Value:
     earlier_inputs |= inputs
     earlier = heap.get(cache, INNER).present()
     heap.put(cache, INNER, Value(result.atoms, guessed(result.taint) if shaped else None))
+    if run.logging:
+        reading.make_lasting(run, result)
     run.write(cache, SIZE, Value((), key))
     return join(result, earlier).tainted(either(stale, key if earlier.atoms else None))
 

@@ -84,7 +84,8 @@ def _may_spell(atom: Atom, name: str) -> bool:
 def _getattr(run: Run, args: Args) -> Value:
     owner, name = args.get(0), args.get(1)
     found, raised = _find_or_fail(run, owner, name)
-    control.operated_on(run, either(owner.taint, name.taint), may_raise=args.lacks(2))
+    absent = found.taint if MISSING in found.atoms and args.lacks(2) else None
+    control.operated_on(run, either(either(owner.taint, name.taint), absent), may_raise=args.lacks(2))
     vague = any(_is_vague(run, atom, names_in(name) or []) for atom in owner.atoms)
     if MISSING not in found.atoms and found.atoms and not vague:
         return found

@@ -57,7 +57,7 @@ def _make_dataclass(run: Run, args: Args) -> Value:
 def _declare(run: Run, cls: Class, name: str, keyword_only: bool, passed_on: bool) -> None:
     given = classes.lookup(run, cls, name, natives_too=False)
     default, factory, converter, settable = (
-        Value(tuple(a for a in given.atoms if not _is_field(a))),
+        Value(tuple(a for a in given.atoms if not _is_field(a)), given.taint),
         NOTHING,
         NOTHING,
         True,
@@ -122,7 +122,7 @@ def _init_record(run: Run, obj: Obj, args: Args) -> Value:
             attributes.store(run, one(obj), name, value)
         for name in ("__post_init__", "__attrs_post_init__"):
             if hook := attributes.special(run, obj, name):
-                calls.call(run, hook, Args(passed))
+                calls.call_surely(run, hook, Args(passed))
     return NONE
 
 
@@ -221,7 +221,7 @@ def _make_members(run: Run, args: Args) -> Value:
             ):
                 run.initialise(member, key, each)
             if hook := attributes.special(run, member, "__init__"):
-                calls.call(run, hook, Args(spread or [value]))
+                calls.call_surely(run, hook, Args(spread or [value]))
             aliases = [other for other, same in members if _may_be_equal(value, same)]
             run.heap.put(cls, name, join_all([one(member), *aliases]), replace=True)
             members.append((one(member), value))

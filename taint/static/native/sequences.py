@@ -6,7 +6,22 @@ from .. import calls, classes, containers, control, generators, items, iteration
 from ..args import Args
 from ..heap import INNER, REST, SIZE, Generator, Kind, Obj
 from ..run import Run
-from ..values import ABSENT, DATA, NONE, NOTHING, Taint, Value, data, either, guessed, join, join_all, native, one
+from ..values import (
+    ABSENT,
+    DATA,
+    MISSING,
+    NONE,
+    NOTHING,
+    Taint,
+    Value,
+    data,
+    either,
+    guessed,
+    join,
+    join_all,
+    native,
+    one,
+)
 from . import standard
 from .registry import Model, Models, of
 
@@ -118,10 +133,19 @@ def _combine(run: Run, obj: Obj, args: Args) -> Value:
     return containers.collection(run, "set", *_drained(run, args.after(one(obj))))
 
 
-for _cls in (LIST, TUPLE, SET, "builtins.dict"):
-    models.method(f"{_cls}.__getitem__")(lambda run, obj, args: items.stored(run, obj, args.get(0)).present())
-    models.method(f"{_cls}.__contains__")(lambda run, obj, args: items.has(run, obj, args.get(0)))
-    models.method(f"{_cls}.__len__")(lambda run, obj, args: data(containers.shape(run, obj)))
+def _of_containers(name: str) -> list[str]:
+    return [f"{cls}.{name}" for cls in (LIST, TUPLE, SET, "builtins.dict")]
+
+
+@models.method(*_of_containers("__getitem__"))
+def _get_item(run: Run, obj: Obj, args: Args) -> Value:
+    found = items.stored(run, obj, args.get(0))
+    control.operated_on(run, found.taint if MISSING in found.atoms else None)
+    return found.present()
+
+
+models.method(*_of_containers("__contains__"))(lambda run, obj, args: items.has(run, obj, args.get(0)))
+models.method(*_of_containers("__len__"))(lambda run, obj, args: data(containers.shape(run, obj)))
 
 
 @models.method(f"{LIST}.__setitem__", "builtins.dict.__setitem__")
@@ -136,9 +160,7 @@ def _delete_item(run: Run, obj: Obj, args: Args) -> Value:
     return NONE
 
 
-@models.method(
-    *(f"{cls}.{name}" for cls in (LIST, TUPLE, SET, "builtins.dict") for name in ("__iter__", "__reversed__"))
-)
+@models.method(*_of_containers("__iter__"), *_of_containers("__reversed__"))
 def _own_iterator(run: Run, obj: Obj, args: Args) -> Value:
     return _iterator(run, one(obj))
 

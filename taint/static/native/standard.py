@@ -24,6 +24,7 @@ from ..frames import Dead
 from ..heap import INNER, MAPPINGS, SEQUENCES, Class, Function, Obj
 from ..run import Run
 from ..values import (
+    ABSENT,
     DATA,
     FALSE,
     NONE,
@@ -37,7 +38,9 @@ from ..values import (
     constant,
     data,
     either,
+    guessed,
     join,
+    join_all,
     names_in,
     one,
     unknown,
@@ -157,7 +160,9 @@ def _locals(run: Run, args: Args) -> Value:
         return attributes.view(run, frame.namespace)
     shared = [name for names, _ in frame.closure for name in names if name in frame.code.mentions()[0]]
     names = [name for name in sorted({*frame.env, *frame.body.cells, *shared}) if not ir.is_temporary(name)]
-    return containers.mapping(run, [(constant(name), variables.load(run, name)) for name in names])
+    values = [variables.load(run, name) for name in names]
+    pairs = [(constant(name), join(value, ABSENT)) for name, value in zip(names, values, strict=True)]
+    return containers.mapping(run, pairs, None, guessed(join_all(values).taint))
 
 
 @models.function("builtins.vars")
