@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from ..source import stdlib
 from . import calls, classes, control, modules, natives, opaque, reading, unread, watch
 from .args import Args
-from .heap import ANY_NAME, INNER, REST, SIZE, Class, Function, Generator, Module, Obj
+from .heap import ANY_NAME, INNER, REST, SEQUENCES, SIZE, Class, Function, Generator, Module, Obj
 from .run import Run
 from .values import (
     ABSENT,
@@ -68,7 +68,8 @@ def _or_fail(run: Run, owner: Value, name: str, found: Value) -> Value:
 
 def _is_inexplicable(owner: Value, name: str, found: Value) -> bool:
     if found.atoms == ABSENT.atoms:
-        return all(isinstance(atom, Obj) for atom in owner.atoms)
+        builtin = (*SEQUENCES, "dict")
+        return all(isinstance(a, Obj) and (a.cls or a.approximate or a.kind not in builtin) for a in owner.atoms)
     methods = [atom.receiver for atom in found.atoms if isinstance(atom, Bound)]
     only_scalars = bool(methods) and all(isinstance(atom, Scalar | Const) for atom in owner.atoms)
     return only_scalars and not owner.taint and not natives.is_scalar_method(name)
@@ -295,6 +296,8 @@ def store(run: Run, owner: Value, name: str | None, value: Value, *, hooks: bool
     """Write an attribute, or delete it if the value is `MISSING`. A name of None is one that is not known."""
     control.operated_on(run, owner.taint)
     deleting = value.atoms == ABSENT.atoms
+    if owner.atoms == DATA.atoms and not run.lenient:  # an error from native code, or a model that is too simple
+        unread.operate(run, unknown("the object is held as a plain value"), [owner, value], "writing an attribute")
     with run.under(owner.taint):
         for atom in owner.atoms:
             mark = run.heap.now

@@ -346,8 +346,7 @@ def _is_scalar_class(name: str) -> bool:
 def shows_fields(obj: Obj) -> bool:
     """Whether its text and its equality come from its fields, with no method of the program."""
     order = mro(obj.cls) if obj.cls else ()
-    generated = any(isinstance(base, Class) and (base.standin or base.fields is not None) for base in order)
-    return generated or is_scalar(obj) or is_exception(obj)
+    return any(isinstance(base, Class) and (base.standin or base.fields is not None) for base in order)
 
 
 def type_of(atom: Atom) -> Atom | None:

@@ -113,12 +113,12 @@ def never_skipped(run: Run, earlier: tuple[Skip, ...]) -> Iterator[None]:
 
 
 @contextmanager
-def cut_short(run: Run, catcher: Catcher) -> Iterator[None]:
+def cut_short(run: Run, catcher: Catcher, body_end: int) -> Iterator[None]:
     """Cleanup can see how far the body got before a healed exception. The code after it cannot: it does not run."""
     taint = guessed(either(catcher.raised.taint, catcher.risk))
     start, since = catcher.first or (len(run.log), 0)
     lent: list[tuple[Slot, Value]] = []
-    for entry in dict.fromkeys(run.log[start:]):
+    for entry in dict.fromkeys(run.log[start:body_end]):
         if isinstance(entry, Slot) and entry.owner.born < since and not entry.value.taint:
             lent.append((entry, run.heap.put(entry.owner, entry.key, Value((), taint)).value))
         elif isinstance(entry, tuple) and entry[0] is run.frame and catcher.path:

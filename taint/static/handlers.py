@@ -72,8 +72,9 @@ def run_try(run: Run, node: ir.Try, body: Action | None = None) -> None:
         if normal and node.otherwise:
             control.resume(run, [normal])
             normal = control.attempt(run, lambda: statements.run_block(run, node.otherwise))
-        ends, left, jumps = [normal], catcher.raised, len(frame.jumps)
+        ends, left, jumps, chosen = [normal], catcher.raised, len(frame.jumps), None
         for handler, kind in zip(node.handlers, kinds, strict=True):
+            chosen = either(chosen, kind.taint if kind else None)  # it also decides what the later ones get
             error, left = _match(run, kind, left)
             if may_fail and _catches_implicit(kind):
                 from_values = not kind or any(_native_name(atom) not in _NOT_FROM_VALUES for atom in kind.atoms)
@@ -84,10 +85,10 @@ def run_try(run: Run, node: ir.Try, body: Action | None = None) -> None:
                 run.heap.rejoin(start.mark, every=True)
                 control.resume(run, [start])
                 with site.asking(run, catcher.omission):
-                    ends.append(_handle(run, handler, error.tainted(kind.taint if kind else None), catcher))
+                    ends.append(_handle(run, handler, error.tainted(chosen), catcher))
         if catcher.skip in frame.skips and catcher.skip and not any(ends[1:]) and len(frame.jumps) == jumps:
             frame.skips.remove(catcher.skip)  # no handler lets the program go on
-        _pass_on_the_rest(run, catcher, left, ends)
+        _pass_on_the_rest(run, catcher, left.tainted(chosen), ends)
         control.resume(run, ends)
         control.leave(run, depth)
     finally:
@@ -159,7 +160,7 @@ def run_finally(run: Run, node: ir.Finally, body: Action | None = None) -> None:
     catcher = Catcher(frame.depth + 1, control.save(run))
     outside = (frame.regions, frame.guard)
     normal = guarded_by(run, catcher, body or (lambda: statements.run_block(run, node.body)))
-    jumps, frame.jumps[earlier:] = frame.jumps[earlier:], []
+    jumps, frame.jumps[earlier:], body_end = frame.jumps[earlier:], [], len(run.log)
 
     def clean_up(paths: list[Path | None]) -> Path | None:
         """The paths join here, so the cleanup is not under the branches that they took."""
@@ -176,7 +177,7 @@ def run_finally(run: Run, node: ir.Finally, body: Action | None = None) -> None:
         normal = clean_up([normal])
     assert catcher.path
     run.heap.rejoin(catcher.path.mark, every=True)
-    with control.cut_short(run, catcher):
+    with control.cut_short(run, catcher, body_end):
         abrupt = clean_up([catcher.path, *(path for _, path in jumps)])
     if abrupt:
         control.pass_on(run, catcher)
@@ -225,7 +226,7 @@ def within(run: Run, node: ir.With, leave: Value, body: Action) -> None:
         taint = either(catcher.raised.taint, catcher.risk)
         error = join(join(NONE, DATA), catcher.raised).tainted(taint)
         kinds = join(data(taint), Value(tuple(filter(None, map(classes.type_of, catcher.raised.atoms)))))
-        with control.never_skipped(run, entered), control.cut_short(run, catcher):
+        with control.never_skipped(run, entered), control.cut_short(run, catcher, len(run.log)):
             verdict = _awaited(run, node, calls.call(run, leave, Args([kinds, error, data(taint)])))
         control.pass_on(run, catcher)
         for path in filter(None, paths):

@@ -104,6 +104,8 @@ def look_up(run: Run, obj: Obj, key: Value) -> Value:
     holder = containers.viewed(run, obj) if obj.kind == "view" else obj
     rest = run.heap.get(holder, ANY_NAME if obj.kind == "view" else REST).present()
     value = Value(rest.atoms, rest.taint if obj.kind == "data" else guessed(rest.taint))
+    if obj.kind == "data" and any(isinstance(each, int) for each in keys):  # it may be a list
+        value = value.tainted(containers.shape(run, obj))
     for each in keys:
         item = run.heap.get(*containers.slot_of(run, obj, item_key(each)))
         value = join(value, Value(item.atoms, guessed(item.taint)) if obj.many or len(keys) > 1 else item)

@@ -23,7 +23,7 @@ from ..source.finder import Location
 from . import calls, classes, containers, modules, watch
 from .args import Args
 from .heap import INNER, KEYS, REST, SIZE, Class, Function, Kind, Module, Obj
-from .native import standard
+from .native import records, standard
 from .run import Run
 from .values import DATA, NOTHING, Unknown, Value, const, constant, join, native, one, unknown
 
@@ -323,7 +323,7 @@ class Mirror:
             )
             preset(image, ("role", name), constant((role, "INITVAR" in kind)))
         if "__init__" in own and "__init__" not in names and not record:
-            preset(image, "__init__", one(native("_model.method.init_record")))
+            preset(image, "__init__", one(self.run.bound(records.INIT, image)))
         if _is(cls, enum.EnumType):
             preset(image, "_members", self.value(list(own["_member_map_"].values())))
             for name, member in own["_member_map_"].items():

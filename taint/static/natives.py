@@ -10,7 +10,7 @@ from ..library import catalog
 from ..source import stdlib
 from . import classes, containers, control, opaque, reading, unread, watch
 from .args import Args
-from .heap import INNER, Obj
+from .heap import INNER, Class, Obj
 from .native import caches, intrinsics, mappings, objects, outside, pipes, records, sequences, standard, texts
 from .run import Run
 from .values import (
@@ -20,6 +20,7 @@ from .values import (
     NEVER,
     NONE,
     NOTHING,
+    Bound,
     Native,
     Taint,
     Value,
@@ -38,6 +39,8 @@ if TYPE_CHECKING:
     from .values import Atom
 
 _METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
+#: A scalar may stand for an error or a read-only mapping, and these change neither.
+_ONLY_READ = ("with_traceback", "get", "items", "values", "copy")
 _CONTAINER_TYPES = {"list": list, "tuple": tuple, "set": set, "dict": dict, "view": dict}
 _ITERATOR_METHODS = {
     "__next__",
@@ -119,7 +122,7 @@ def scalar_method(run: Run, name: str, args: Args) -> Value:
 
 @functools.cache
 def is_scalar_method(name: str) -> bool:
-    return any(hasattr(stdlib.lookup(cls), name) for cls in catalog.scalar_classes())
+    return name in _ONLY_READ or any(hasattr(stdlib.lookup(cls), name) for cls in catalog.scalar_classes())
 
 
 def takes_callback(name: str) -> bool:
@@ -129,9 +132,9 @@ def takes_callback(name: str) -> bool:
 
 def is_method(atom: Atom) -> bool:
     """Whether it binds to an instance when it is found in a class."""
-    if not isinstance(atom, Native):
-        return False
-    return atom.name.startswith("_model.method") or isinstance(stdlib.lookup(atom.name), _METHODS)
+    if isinstance(atom, Bound):
+        return atom.function is records.INIT and isinstance(atom.receiver, Class)
+    return isinstance(atom, Native) and isinstance(stdlib.lookup(atom.name), _METHODS)
 
 
 def attribute(run: Run, atom: Native, last: str) -> Value:
@@ -202,7 +205,7 @@ def _by_table(run: Run, name: str, row: catalog.Row, args: Args) -> Value:
         return unread.call(run, unknown(f"`{name}` has no model", name=name), args)
     if row.returns == "object":
         made = run.new("opaque", None, native(row.type or name))
-        run.initialise(made, INNER, Value(opaque.callables(list(args)).atoms if row.callbacks else (), taint))
+        run.initialise(made, INNER, Value(opaque.kept(args).atoms, taint))
         return one(made)
     if row.returns == "self":
         return Value((*receivers, *DATA.atoms), taint)

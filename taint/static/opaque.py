@@ -51,9 +51,16 @@ def operate(run: Run, obj: Obj, args: Args, *, changes: bool = True) -> Value:
     taint = reading.everything(run, [*args, held])
     taint = either(taint, call_back(run, [*args, held], contents(run, obj).tainted(taint)))
     if changes:
-        run.write(obj, INNER, Value(callables([*args]).atoms, taint))
+        run.write(obj, INNER, Value(tuple(atom for atom in kept(args).atoms if atom is not obj), taint))
     control.operated_on(run, taint)
     return Value((obj, *DATA.atoms), taint)
+
+
+def kept(args: Args) -> Value:
+    """The arguments that a native object may hold on to, and that the program can still change or be called by."""
+    return join(
+        join_all(Value(tuple(filter(_is_data, value.atoms))) for value in args), Value(callables([*args]).atoms)
+    )
 
 
 def callables(values: list[Value]) -> Value:

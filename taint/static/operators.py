@@ -37,6 +37,7 @@ from .values import (
     Taint,
     Unknown,
     Value,
+    const,
     constant,
     data,
     either,
@@ -52,6 +53,7 @@ if TYPE_CHECKING:
 
 _MAX_TEXT = 200
 _REFLECTED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+_DECLINED = const(NotImplemented)
 _UNARY = ("pos", "neg", "invert")
 
 
@@ -158,9 +160,9 @@ def binary(run: Run, name: str, left: Value, right: Value) -> Value:
     if not (_is_scalar(left) and _is_scalar(right)):
         rest, base = left, name.removeprefix("i")
         for hook in dict.fromkeys((name, base)):
-            found, rest = through_hooks(run, f"__{hook}__", rest, [right])
+            found, rest = through_hooks(run, f"__{hook}__", left if _DECLINED in result.atoms else rest, [right])
             result = join(result, found)
-        declined = any(isinstance(atom, Const) and atom.value is NotImplemented for atom in result.atoms)
+        declined = _DECLINED in result.atoms
         found, others = (
             through_hooks(run, f"__r{base}__", right, [left])
             if rest.atoms or declined or _is_derived(right, left)

@@ -141,6 +141,8 @@ def _shown(run: Run, obj: Obj, mode: Mode, via: Taint | None, given: list[Value]
         parts.append(one(obj.escaped))
     if mode == "all" or not isinstance(obj.cls, Class | Native):
         return parts + _fields(run, obj)
+    if classes.is_exception(obj) or classes.is_scalar(obj):  # the builtin base has ways of its own to show it
+        return parts + _fields(run, obj)
     covered = "__eq__" if mode == "compare" else "__str__" if mode == "str" and "__str__" in hooks else "__repr__"
     shows_fields = obj.kind != "instance" or classes.shows_fields(obj)
     leaving = obj.cls.uncompared if mode == "compare" and isinstance(obj.cls, Class) else frozenset()

@@ -13,6 +13,7 @@ from ..values import ABSENT, NONE, NOTHING, Const, Value, constant, join, join_a
 from .registry import Models
 
 models = Models()
+INIT = native("_model.init_record")
 _PSEUDO = re.compile(r"""['"]?(?:\w+\.)?(ClassVar|InitVar|KW_ONLY)\b""")
 
 
@@ -48,9 +49,11 @@ def _make_dataclass(run: Run, args: Args) -> Value:
                 fields[name] = None
                 _declare(run, cls, name, keyword_only, pseudo == "InitVar")
         cls.fields = tuple(fields)
-        run.initialise(cls, "__match_args__", containers.sequence(run, "tuple", list(map(constant, fields)), cls))
+        matched = [constant(name) for name in fields if _role(run, cls, name)[0] != "keyword"]
+        if "__match_args__" not in cls.slots:
+            run.initialise(cls, "__match_args__", containers.sequence(run, "tuple", matched, cls))
         if "__init__" not in cls.slots and args.get(1).constants() != [False]:
-            run.initialise(cls, "__init__", one(native("_model.method.init_record")))
+            run.initialise(cls, "__init__", one(run.bound(INIT, cls)))
     return args.get(0)
 
 
@@ -69,6 +72,7 @@ def _declare(run: Run, cls: Class, name: str, keyword_only: bool, passed_on: boo
             converter = join(converter, run.heap.get(field, "_converter").present())
             settable = run.heap.get(field, "init").constants() != [False]
             keyword_only = keyword_only or run.heap.get(field, "kw_only").constants() == [True]
+            run.initialise(cls, ("field", name), one(field))
             if run.heap.get(field, "compare").constants() == [False]:
                 cls.uncompared |= {name}
             run.heap.put(cls, name, default if default.atoms else ABSENT, replace=True)
@@ -83,10 +87,16 @@ def _part(run: Run, cls: Class, part: str, name: str) -> Value:
     return run.heap.get(holder, (part, name)).present()
 
 
+def _role(run: Run, cls: Class, name: str) -> tuple[str, bool]:
+    """How `__init__` takes the field, and whether it only passes it on to `__post_init__`."""
+    role: tuple[str, bool] = (_part(run, cls, "role", name).constants() or [("positional", False)])[0]
+    return role
+
+
 def _bound(run: Run, cls: Class, args: Args) -> tuple[dict[str, Value], list[Value]]:
     """Each field's value, and the values that only go on to `__post_init__`."""
     fields = next((base.fields for base in cls.mro if isinstance(base, Class) and base.fields is not None), ())
-    roles = {name: (_part(run, cls, "role", name).constants() or [("positional", False)])[0] for name in fields}
+    roles = {name: _role(run, cls, name) for name in fields}
     node = run.frame.node
 
     def default(name: str) -> Value:
@@ -114,16 +124,22 @@ def _bound(run: Run, cls: Class, args: Args) -> tuple[dict[str, Value], list[Val
     return values, passed
 
 
-@models.method("_model.method.init_record")
-def _init_record(run: Run, obj: Obj, args: Args) -> Value:
-    if isinstance(obj.cls, Class):
-        values, passed = _bound(run, obj.cls, args)
-        for name, value in values.items():
-            attributes.store(run, one(obj), name, value)
-        for name in ("__post_init__", "__attrs_post_init__"):
-            if hook := attributes.special(run, obj, name):
-                calls.call_surely(run, hook, Args(passed))
+@models.function(INIT.name)
+def _init_record(run: Run, args: Args) -> Value:
+    """The `__init__` that was generated for the first argument, called on the second."""
+    for cls in _classes(args.get(0)):
+        _init_fields(run, cls, args.get(1), args.rest().rest())
     return NONE
+
+
+def _init_fields(run: Run, cls: Class, record: Value, args: Args) -> None:
+    values, passed = _bound(run, cls, args)
+    for name, value in values.items():
+        attributes.store(run, record, name, value)
+    for atom in record.atoms:
+        for name in ("__post_init__", "__attrs_post_init__"):
+            if hook := attributes.special(run, atom, name):
+                calls.call_surely(run, hook, Args(passed))
 
 
 @models.function("_model.field_names")

@@ -15,7 +15,7 @@ from .registry import Models
 models = Models()
 _LISTS = {"split", "rsplit", "splitlines", "findall", "keys", "tolist"}
 _DATA = {"groupdict", "_asdict"}
-_ITERATORS = {"finditer", "iter_unpack"}
+_ITERATORS = {"finditer", "iter_unpack", "hosts", "subnets", "address_exclude"}
 _DEFAULTS = {"groups", "groupdict"}
 _CALLBACKS = {"sub", "subn"}
 NEEDS_NAME = _LISTS | _DATA | _ITERATORS | _CALLBACKS | {"format", "format_map", "join"}
