@@ -89,6 +89,8 @@ def depth(root: ast.AST) -> int:
             level += len(node.values)
         elif isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp):
             level += sum(1 + len(clause.ifs) for clause in node.generators)
+        elif isinstance(node, ast.Compare):
+            level += len(node.ops) - 1
         elif isinstance(node, ast.With | ast.AsyncWith):
             level += len(node.items)
         elif isinstance(node, ast.alias):

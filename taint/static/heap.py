@@ -140,8 +140,8 @@ class Pipe(Obj):
 
 class Heap:
     def __init__(self) -> None:
-        #: Each change with the value that it replaced; `None` for progress of any other kind.
-        self.journal: list[tuple[Slot, Value] | None] = [None]
+        #: Each change, with the slot's value and stamp before it; `None` for progress of any other kind.
+        self.journal: list[tuple[Slot, Value, int] | None] = [None]
         self._replaced: list[int] = []
         #: What the running call has looked at.
         self.reads: set[Obj | Slot] = set()
@@ -209,7 +209,7 @@ class Heap:
                 self._replaced.append(len(self.journal))
         if new is not old:
             self.holds_healed = self.holds_healed or new.taint is not None
-            self.journal.append((slot, old))
+            self.journal.append((slot, old, slot.stamp))
             slot.value, slot.stamp = new, len(self.journal)
         return slot
 
@@ -223,17 +223,19 @@ class Heap:
                 break
             entry = self.journal[position]
             assert entry
-            slot, old = entry
+            slot, old, stamp = entry
             if every:
                 lost[slot] = join(lost.get(slot, old), old)
             elif slot.owner.born < mark:
+                while stamp > mark and (earlier := self.journal[stamp - 1]):
+                    _, old, stamp = earlier
                 lost[slot] = old
             self.work += 1
         for slot, old in lost.items():
             self.put(slot.owner, slot.key, old)
 
     def take_back(self, slot: Slot, value: Value) -> None:
-        self.journal.append((slot, slot.value))
+        self.journal.append((slot, slot.value, slot.stamp))
         slot.value, slot.stamp = value, len(self.journal)
 
     def forget_replaced(self, mark: int) -> None:
@@ -248,7 +250,7 @@ class Heap:
             self.work += 1
             if entry is None:
                 return True
-            slot, old = entry
+            slot, old, _ = entry
             if slot not in seen:
                 seen.add(slot)
                 if not old.covers(slot.value):

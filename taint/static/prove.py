@@ -8,14 +8,14 @@ from collections.abc import Callable
 
 import attrs
 
-from ..source import callers, files
+from ..source import callers, files, usage
 from ..source.callers import Unit
 from ..source.finder import Finder, Location
 from ..source.targets import Targets
 from . import calls, generators, iteration, modules, reading, resuming, tasks, unread, watch
 from .args import Args
 from .frames import Dead
-from .heap import Function, Generator
+from .heap import Function, Generator, Obj
 from .results import HEAL, Answer, Flow, OutOfBudget, Question, Step
 from .run import Run
 from .values import Taint, Unknown, Value, either, join, one, unknown
@@ -97,10 +97,7 @@ class _Proof:
                 run, Location(name, unit.path), name
             )
             cause = unknown(f"nothing under the roots calls `{unit.qualname}`")
-            # Any other function may have been called before it.
-            for function in [each for each in run.defined if _is_own(each) and not _is_among(each, {unit})]:
-                held = unread.expose_variables(run, function, cause)
-                unread.escape(run, [one(atom) for atom in held if not isinstance(atom, Function)], cause)
+            _forget_history(run, cause)
             matching = [each for each in run.defined if _is_among(each, {unit})]
             for function in matching:
                 _call_from_outside(run, function, cause)
@@ -160,6 +157,18 @@ def _unit_at(path: str, line: int) -> Unit:
         around.pop()
     parts = (each.name if isinstance(each, ast.ClassDef) else f"{each.name}.<locals>" for each in around)
     return Unit(path, ".".join(parts).removesuffix(".<locals>"))
+
+
+def _forget_history(run: Run, cause: Unknown) -> None:
+    """Any function may have been called before this one, and have changed what it can reach."""
+    functions = [each for each in run.defined if _is_own(each)]
+    changing = frozenset().union(*(usage.handed_on(each.code.file) for each in functions))
+    for function in functions:
+        for name, atom in unread.expose_variables(run, function, cause):
+            if isinstance(atom, Obj) and atom.kind in ("list", "set", "dict") and not atom.cls and name not in changing:
+                unread.escape(run, [slot.value for slot in atom.slots.values()], cause)
+            elif not isinstance(atom, Function):
+                unread.escape(run, [one(atom)], cause)
 
 
 def _is_own(function: Function) -> bool:

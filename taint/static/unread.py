@@ -88,7 +88,7 @@ def escape(run: Run, values: Iterable[Value], cause: Unknown) -> None:
             if isinstance(atom, Generator):
                 pending.append(atom.function)
             if isinstance(atom, Function):
-                pending += expose_variables(run, atom, cause)
+                pending += [held for _, held in expose_variables(run, atom, cause)]
 
 
 def _is_library(obj: Obj) -> bool:
@@ -97,14 +97,14 @@ def _is_library(obj: Obj) -> bool:
     return (isinstance(obj, Module) and obj.modelled) or (isinstance(obj, Class) and obj.standin)
 
 
-def expose_variables(run: Run, function: Function, cause: Unknown) -> list[Atom]:
+def expose_variables(run: Run, function: Function, cause: Unknown) -> list[tuple[str, Atom]]:
     """The function may be called at any time: it reads the variables that it names, and assigns some."""
     used, assigned = function.code.mentions()
     for name in sorted(assigned):
         run.loose_names.setdefault(name, cause)
     holders = [cells for _, cells in function.closure] + ([] if function.standin else [function.module])
     holders += [module for name, module in run.modules.items() if name.rpartition(".")[2] in used]
-    reached: list[Atom] = []
+    reached: list[tuple[str, Atom]] = []
     for holder in holders:
         if isinstance(holder, Module) and holder.modelled:
             continue
@@ -114,7 +114,7 @@ def expose_variables(run: Run, function: Function, cause: Unknown) -> list[Atom]
             run.seen_by_unread.setdefault((holder, name), cause)
             for atom in run.heap.get(holder, name).atoms if name in run.heap.slots(holder) else ():
                 if not isinstance(atom, Module):
-                    reached.append(atom)
+                    reached.append((name, atom))
                 elif atom not in holders:
                     holders.append(atom)
     return reached
