@@ -46,7 +46,8 @@ def check(project):
         "if (size := len(row)) > 1:\n    value = size\nelif not row:\n    value = -1\nelse:\n    value = ~0",
         "for each in row:\n    if each:\n        break\n    continue\nelse:\n    value = 0",
         "value = 3\nwhile value:\n    value -= 1",
-        "try:\n    value = int('x')\nexcept (ValueError, TypeError) as error:\n    value = str(error)\nfinally:\n    pass",
+        "try:\n    value = int('x')\nexcept (ValueError, TypeError) as error:\n"
+        "    value = str(error)\nfinally:\n    pass",
         "import contextlib\nwith contextlib.suppress(KeyError):\n    value = row['other']",
         "match row:\n    case {'a': [first, *_], **rest} if first:\n        value = rest\n    case int(n) | n:\n"
         "        value = n",

@@ -125,7 +125,10 @@ class Resolver:
                 return [Found(name)]
             found = [each for base in self._bases(owner, hops) for each in self.member(base, part, hops + 1)]
         dynamic = not found and part != "__getattr__" and any(self._bindings(owner, "__getattr__", hops))
-        return [Found(name)] if dynamic else found
+        declared = (
+            (each.names for each in ast.walk(node) if isinstance(each, ast.Global)) if not found and not hops else ()
+        )
+        return [Found(name)] if dynamic or any(part in names for names in declared) else found
 
     def _real_member(self, owner: Found, part: str) -> list[Found]:
         name = f"{owner.name}.{part}"
@@ -153,10 +156,6 @@ class Resolver:
                     continue
                 same = self._named(owner, node.value, hops) if isinstance(node, ast.Assign) else []
                 yield from same or [Found(name, node, owner.module)]
-        if isinstance(owner.node, ast.Module):
-            for inner in ast.walk(owner.node) if not hops else ():
-                if isinstance(inner, ast.Global) and part in inner.names:
-                    yield Found(name)
 
     def _origin(self, owner: Found, node: ast.ImportFrom) -> str:
         if not node.level or owner.module is None:

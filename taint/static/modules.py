@@ -270,6 +270,9 @@ def _define(run: Run, module: Module, name: str) -> bool:
             return False
         run.heap.preset(module, name, _resolve(run, module, name))
         return True
+    if getattr(definition[1], "module", None) == "_model":
+        run.heap.preset(module, name, one(native(f"_model.{name}")))
+        return True
     with all_along(run):
         _run_body(run, module, statement_code(*definition), standin=True)
     watch.mark_library(run, f"{module.name}.{name}", run.heap.get(module, name))

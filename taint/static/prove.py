@@ -35,7 +35,7 @@ def prove(question: Question, targets: Targets) -> Answer:
         return live
     # A live frame does not show what its loops iterate over. The source of a script does.
     replayed = proof.from_source() if resuming.source_matches(question) else live
-    return replayed if not replayed.flows or any(flow.sure for flow in replayed.flows) else live
+    return replayed if not replayed.flows or any(flow.sink for flow in replayed.flows) else live
 
 
 @attrs.define
