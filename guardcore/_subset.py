@@ -69,7 +69,7 @@ _FRAME_PARTS = re.compile(
     r"f_(back|builtins|code|globals|locals|lineno|lasti|trace\w*)|tb_(frame|next)|(gi|cr|ag)_(frame|code|yieldfrom|await)|co_(code|consts)"
 )
 _REWRITES = {
-    "builtins.eval": "Write the expression out, or parse a literal with `json.loads(...)` or `float(...)`.",
+    "builtins.eval": "Write the expression out, or parse a literal with `ast.literal_eval(...)` or `json.loads(...)`.",
     "builtins.vars": "Name the attributes that you need, as in `obj.name`.",
     "builtins.locals": "Use the variables by name.",
     "builtins.globals": "Use the variables by name.",

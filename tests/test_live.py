@@ -284,6 +284,113 @@ def test_the_rest_of_the_try_body_is_an_omission(project, rest, rule):
     assert rule in {finding["rule"] for finding in verdict["findings"]}
 
 
+UNSAFE = {
+    "the frame raises, and a caller's handler reads the heap": (
+        """
+        state = {"folder": "tmp"}
+        def fail():
+            try:
+                {}["key"]
+            except KeyError:
+                ASK
+            raise ValueError
+        try: fail()
+        except ValueError: ops.delete(state["folder"])
+        """,
+        'state["folder"] = "x"',
+    ),
+    "one statement calls the function twice": (
+        """
+        def read(values):
+            name = ""
+            try:
+                name = values["name"]
+            except KeyError:
+                ASK
+            return name
+        def main():
+            shown, doomed = read({"name": "a"}), read({})
+            ops.delete(doomed)
+        main()
+        """,
+        'name = "x"',
+    ),
+    "the site is in a loop inside the try": (
+        """
+        def main(rows):
+            folder = "wide"
+            try:
+                for row in rows:
+                    name = row["name"]
+                    folder = "narrow"
+            except KeyError:
+                ASK
+            ops.delete(folder)
+        main([{}])
+        """,
+        'name = "x"',
+    ),
+    "the site is inside an override of a sink": (
+        """
+        class Quiet(ops.Store):
+            def drop(self, table):
+                try:
+                    {}["key"]
+                except KeyError:
+                    ASK
+                print(table)
+        Quiet("shop").drop("a")
+        """,
+        'table = "x"',
+    ),
+    "standard output is the program's own object": (
+        """
+        import sys
+        class Tee:
+            def write(self, text):
+                sys.__stdout__.write(text)
+                if text == "x":
+                    ops.delete(text)
+            def flush(self):
+                pass
+        def main():
+            name = ""
+            try:
+                name = {}["name"]
+            except KeyError:
+                ASK
+            print(name)
+        sys.stdout = Tee()
+        main()
+        """,
+        'name = "x"',
+    ),
+}
+
+
+@pytest.mark.parametrize("name", UNSAFE)
+def test_refuses(project, name):
+    (verdict,) = verdicts(project, *UNSAFE[name])
+    assert verdict["verdict"] != "allow"
+    assert any(finding["sink"] for finding in verdict["findings"]), verdict["feedback"]
+
+
+@pytest.mark.parametrize("heal", ['ADMINS.add("x")', 'wipe("x")', "DEBUG = True"])
+def test_what_the_policy_names_is_known_under_another_name(project, heal):
+    project.write("settings.py", "import functools\nDEBUG, ADMINS = False, set()\nwipe = functools.partial(print)\n")
+    project.write(
+        "sinks.toml", '[[sink]]\nstate = ["settings.ADMINS", "settings.DEBUG"]\n[[sink]]\ncall = "settings.wipe"'
+    )
+    program = """
+        from settings import ADMINS, DEBUG, wipe
+        try:
+            {}["key"]
+        except KeyError:
+            ASK
+    """
+    assert verdicts(project, program, heal)[0]["verdict"] == "reject"
+
+
 def test_the_agent_loop_of_the_manual(project):
     program = """
         class Agent:

@@ -15,6 +15,8 @@ ELSEWHERE = {
     "ssl.match_hostname", "signal.pidfd_send_signal", "zipfile.ZipExtFile._expected_crc", "pathlib.Path.move",
     "pathlib.Path.move_into", "pathlib.Path.copy", "pathlib.Path.copy_into", "sqlite3.Connection.load_extension",
     "sqlite3.Connection.deserialize", "posixpath.splitroot",
+    # Methods of their pipes, which the models do not tell from the objects themselves.
+    "subprocess.Popen.write", "subprocess.Popen.writelines", "socket.socket.write", "socket.socket.writelines",
 }  # fmt: skip
 
 

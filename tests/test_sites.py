@@ -211,3 +211,17 @@ def test_an_entry_function_with_no_caller_is_followed_too(project):
 def test_a_retry_is_the_heal_running_the_statement(project, statement, heal, outcome):
     project.write("main.py", f"import ops\nsettings, folder = {{}}, 'tmp'\n{statement}  # crash\nops.delete(folder)\n")
     assert project.check(heal, then="retry").outcome == outcome
+
+
+@pytest.mark.parametrize(
+    "caller",
+    [
+        "def handle(reader):\n    ops.delete(reader.get({}))",
+        "import lib\ndef handle(name):\n    ops.delete(lib.TABLE[name]({}))",
+    ],
+)
+def test_a_caller_need_not_name_the_function_s_module_or_the_function(project, caller):
+    project.write("lib.py", "def get(values):\n    return values['name']  # crash\nTABLE = {'get': get}\n")
+    project.write("show.py", "import lib\nprint(lib.get({}))\n")
+    project.write("other.py", f"import ops\n{caller}\n")
+    assert not project.check("return 1", at=project.site("lib.py"))

@@ -5,7 +5,7 @@ Nodes compare by identity: a node is a place in the program.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 import attrs
@@ -285,3 +285,20 @@ def walk(block: Block) -> list[Stmt]:
         for inner in children(node):
             found += inner
     return found
+
+
+def covers(block: Block, line: int) -> bool:
+    """Whether a statement of the block is on this line."""
+    return any(isinstance(step, Line) and step.first <= line <= step.last for step in walk(block))
+
+
+def expressions(statement: Stmt) -> Iterator[Expr]:
+    """Every expression of the statement itself, at any depth, but none of the lines nested in it."""
+    pending: list[object] = [statement]
+    for node in pending:
+        if isinstance(node, Expr):
+            yield node
+        if isinstance(node, tuple):
+            pending += node
+        elif isinstance(node, Expr | Stmt | Part | Handler) and (node is statement or not isinstance(node, Line)):
+            pending += attrs.astuple(node, recurse=False) if not isinstance(node, Constant) else ()

@@ -5,20 +5,22 @@ from __future__ import annotations
 import ast
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any, TypeVar
 
 import attrs
 
 from . import files
 from .finder import Finder
 
+T = TypeVar("T")
 _MAIN_GUARD = re.compile(r"""__name__\s*(==|in|!=)""")
 
 
 @attrs.frozen(order=True)
 class Unit:
-    """A function, or with no name the body of a module."""
+    """A function; with no name, the body of a module; with `=name`, a variable of the module."""
 
     path: str
     qualname: str = ""
@@ -36,40 +38,84 @@ class Entries:
     unreadable: tuple[str, ...]
 
 
-def entries(finder: Finder, target: Unit) -> Entries:
+def entries(finder: Finder, target: Unit, max_lines: int) -> Entries | None:
+    """None if that would mean parsing more than `max_lines`."""
+    survey = _Survey({path: _text(path) for path in (*finder.project_files(), target.path)}, max_lines)
+    try:
+        importers = survey.graph(target.path, lambda path: survey.importing(finder.module_name(path), path))
+        tops = _sources(importers)
+        scripts = [path for path in importers if path in tops or survey.runs_by_itself(path)]
+        calls = survey.graph(target, survey.calling)
+    except _TooLarge:
+        return None
+    uncalled = sorted(unit for unit in _sources(calls) if unit.qualname and not unit.qualname.startswith("="))
+    readable = sorted(path for path in scripts if path not in survey.unreadable)
+    return Entries(tuple(readable), tuple(uncalled), frozenset(calls), tuple(survey.unreadable))
+
+
+def _sources(graph: Any) -> set[Any]:
+    """The nodes that nothing leads to, apart from the others in their cycle."""
     import networkx as nx
 
-    texts = {path: _text(path) for path in finder.project_files()}
-    texts.setdefault(target.path, _text(target.path))
-    unreadable: dict[str, None] = {}
+    groups = nx.condensation(graph)
+    return {member for node in groups if not groups.in_degree(node) for member in groups.nodes[node]["members"]}
 
-    imports = nx.DiGraph()
-    imports.add_node(target.path)
-    paths = [target.path]
-    for path in paths:
-        # A package's modules are also imported by importing what its `__init__` re-exports, which names them.
-        word = _word(finder.module_name(path).rpartition(".")[2])
-        for other in texts:
-            if other != path and word.search(texts[other]):
-                paths += [other] if other not in imports else []
-                imports.add_edge(other, path)
-    groups = nx.condensation(imports)
-    tops = {path for node in groups if not groups.in_degree(node) for path in groups.nodes[node]["members"]}
-    scripts = [path for path in paths if path in tops or _MAIN_GUARD.search(texts[path]) or _acts(path, unreadable)]
 
-    calls = nx.DiGraph()
-    calls.add_node(target)
-    units = [target]
-    for unit in units:
+class _TooLarge(Exception):
+    pass
+
+
+@attrs.define
+class _Survey:
+    texts: dict[str, str]
+    lines_left: int
+    unreadable: list[str] = attrs.Factory(list)
+    _trees: dict[str, ast.Module] = attrs.Factory(dict)
+    _mentions: dict[str, dict[str, list[Unit]]] = attrs.Factory(dict)
+
+    def graph(self, end: T, before: Callable[[T], Iterable[T]]) -> Any:
+        """Everything that leads to `end`."""
+        import networkx as nx
+
+        graph, nodes = nx.DiGraph(), [end]
+        graph.add_node(end)
+        for node in nodes:
+            for other in before(node):
+                nodes += [other] if other not in graph else []
+                graph.add_edge(other, node)
+        return graph
+
+    def importing(self, module: str, path: str) -> list[str]:
+        """To import a module, or what its package takes from it, a file has to name one or the other."""
+        self._tree(path)
+        word = _word(module.rpartition(".")[2])
+        return [other for other, text in self.texts.items() if other != path and word.search(text)]
+
+    def runs_by_itself(self, path: str) -> bool:
+        """It has a main guard, or its top level calls something for the effect."""
+        statements = files.scope_statements(self._tree(path).body)
+        acts = any(isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) for node in statements)
+        return acts or bool(_MAIN_GUARD.search(self.texts[path]))
+
+    def calling(self, unit: Unit) -> Iterator[Unit]:
         for name in _names_that_call(unit):
-            for path in (path for path in paths if name in texts[path]):
-                for caller in _mentioning(path, name, unreadable):
-                    units += [caller] if caller not in calls else []
-                    calls.add_edge(caller, unit)
-    groups = nx.condensation(calls)
-    first = {unit for node in groups if not groups.in_degree(node) for unit in groups.nodes[node]["members"]}
-    uncalled = sorted(unit for unit in first if unit.qualname)
-    return Entries(tuple(sorted(set(scripts) - set(unreadable))), tuple(uncalled), frozenset(units), tuple(unreadable))
+            word = _word(name)
+            for path in (path for path, text in self.texts.items() if word.search(text)):
+                if path not in self._mentions:
+                    self._mentions[path] = _mentions(path, self._tree(path))
+                yield from self._mentions[path].get(name, ())
+
+    def _tree(self, path: str) -> ast.Module:
+        if path not in self._trees:
+            self.lines_left -= self.texts[path].count("\n")
+            if self.lines_left < 0:
+                raise _TooLarge
+            try:
+                self._trees[path] = files.read(path).tree
+            except files.Unreadable:
+                self.unreadable.append(path)
+                self._trees[path] = ast.Module([], [])
+        return self._trees[path]
 
 
 def _text(path: str) -> str:
@@ -84,40 +130,31 @@ def _word(name: str) -> re.Pattern[str]:
     return re.compile(rf"{re.escape(name)}\b(?<!\w{re.escape(name)})")
 
 
-def _tree(path: str, unreadable: dict[str, None]) -> ast.Module:
-    try:
-        return files.read(path).tree
-    except files.Unreadable:
-        unreadable[path] = None
-        return ast.Module([], [])
-
-
-def _acts(path: str, unreadable: dict[str, None]) -> bool:
-    """Its top level calls something for the effect, so it may be run on its own although others import it."""
-    statements = files.scope_statements(_tree(path, unreadable).body)
-    return any(isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) for node in statements)
-
-
 def _names_that_call(unit: Unit) -> list[str]:
-    """A special method is called by way of its class, and a nested function by way of the one that makes it."""
+    """A special method is called by way of its class."""
     if not unit.qualname:
         return []
-    parts = [part for part in unit.qualname.split(".") if part != "<locals>"]
+    parts = [part for part in unit.qualname.removeprefix("=").split(".") if part != "<locals>"]
     implicit = parts[-1].startswith("__") and parts[-1].endswith("__")
     return parts[-2:-1] if implicit and len(parts) > 1 else parts[-1:]
 
 
-def _mentioning(path: str, name: str, unreadable: dict[str, None]) -> Iterator[Unit]:
-    tree = _tree(path, unreadable)
-    renamed = (node.asname for node in ast.walk(tree) if isinstance(node, ast.alias) and node.name == name)
-    spellings = {name, *filter(None, renamed)}
-    pending: list[tuple[ast.AST, str, str]] = [(tree, "", "")]
+def _mentions(path: str, tree: ast.Module) -> dict[str, list[Unit]]:
+    """For each name, the units of the file that use it."""
+    originals = {node.asname: node.name for node in ast.walk(tree) if isinstance(node, ast.alias) and node.asname}
+    found: dict[str, list[Unit]] = {}
+    pending: list[tuple[ast.AST, list[str], str]] = [(tree, [""], "")]
     while pending:
-        node, unit, prefix = pending.pop()
-        if getattr(node, "id", None) in spellings or getattr(node, "attr", None) == name:
-            yield Unit(path, unit)
+        node, units, prefix = pending.pop()
+        if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
+            name = node.id if isinstance(node, ast.Name) else node.attr
+            for spelling in {name, originals.get(name, name)}:
+                found.setdefault(spelling, []).extend(Unit(path, unit) for unit in units)
+        if isinstance(node, ast.Assign | ast.AnnAssign) and units == [""]:  # the variable may hold the function
+            units = ["", *(f"={name}" for name in files.bound_names(node))]
         for child in ast.iter_child_nodes(node):
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and isinstance(child, ast.stmt):
-                pending.append((child, prefix + node.name, f"{prefix}{node.name}.<locals>."))
+                pending.append((child, [prefix + node.name], f"{prefix}{node.name}.<locals>."))
             else:
-                pending.append((child, unit, f"{prefix}{node.name}." if isinstance(node, ast.ClassDef) else prefix))
+                pending.append((child, units, f"{prefix}{node.name}." if isinstance(node, ast.ClassDef) else prefix))
+    return found

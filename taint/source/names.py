@@ -87,10 +87,11 @@ class Resolver:
             return [self._module(location)]
         if hasattr(builtins, name):
             return [Found(f"builtins.{name}", real=getattr(builtins, name))]
-        entries = {
-            entry.removesuffix(".py") for folder in self.finder.folders() for entry in self.finder.listing(folder)
-        }
-        hint = did_you_mean(name, entries | sys.stdlib_module_names)
+        own, installed = (
+            {entry.removesuffix(".py") for folder in folders for entry in self.finder.listing(folder)}
+            for folders in (self.finder.roots, self.finder.folders())
+        )
+        hint = did_you_mean(name, own) or did_you_mean(name, installed | sys.stdlib_module_names)
         raise InputError(f"there is no module {name!r} under the roots or installed{hint}")
 
     def _module(self, location: Location) -> Found:

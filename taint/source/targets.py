@@ -30,10 +30,13 @@ class Targets:
         #: For each name that the analysis may meet, the declared names that it stands for.
         self.by_name: dict[str, tuple[str, ...]] = {}
         self.sinks: dict[str, list[Sink]] = {}
-        self.sanitizers: set[str] = set()
+        #: Each sanitizer, and whether its first argument is a receiver.
+        self.sanitizers: dict[str, bool] = {}
         self.parameters: dict[str, ir.Parameters] = {}
         #: By attribute name: each sink, and the key under which its owner is in `by_name`.
         self.state: dict[str, list[tuple[Sink, str]]] = {}
+        #: Those entries of `state` that are not the sink itself but the variable that holds its owner.
+        self.holders: set[tuple[Sink, str]] = set()
         self.checks_named: dict[str, list[Sink]] = {}
         self.exemptions: dict[str, list[tuple[Exemption, list[str]]]] = {}
         #: By package: sinks that lie inside modelled library code.
@@ -43,13 +46,24 @@ class Targets:
         for sink in policy.sinks:
             self._add_state(sink) if sink.kind == "state" else self._add_call(sink)
         for name in policy.sanitizers:
-            self._index(name, self._names(self._resolve_callable("sanitizer", name)))
-            self.sanitizers.add(name)
+            found = self._resolve_callable("sanitizer", name)
+            self._index(name, self._names(found))
+            self.sanitizers[name] = any(map(self._has_receiver, found))
         for exemption in policy.exemptions:
             self._add_exemption(exemption)
         for name in policy.boundaries:
             self._resolve_callable("boundary", name)
         self.last_names = {name.rpartition(".")[2] for name in self.by_name}
+        #: By class or module: the name of each sink in it, and the declared name.
+        self.members: dict[str, list[tuple[str, str]]] = {}
+        for name, declared in self.by_name.items():
+            owner, _, last = name.rpartition(".")
+            self.members.setdefault(owner, []).extend((last, each) for each in declared if each in self.sinks)
+
+    def _has_receiver(self, found: Found) -> bool:
+        owner = found.name.rpartition(".")[0]
+        decorators = [getattr(each, "id", "") for each in getattr(found.node, "decorator_list", ())]
+        return "staticmethod" not in decorators and self.finder.find(owner) is None and not owner.endswith("<locals>")
 
     def _error(self, what: str, name: str, problem: object) -> InputError:
         where = f"{self.policy.origin}: " if self.policy.origin else ""
@@ -120,6 +134,12 @@ class Targets:
         self._index(key, (place.rpartition(".")[0] for place in places))
         for name in dict.fromkeys(place.rpartition(".")[2] for place in places):
             self.state.setdefault(name, []).append((sink, key))
+        for found in self._resolve("state", owner) if not sink.pack else ():
+            if isinstance(found.node, ast.Assign | ast.AnnAssign):  # replacing the owner replaces the state too
+                module, _, variable = found.name.rpartition(".")
+                self._index(f"holder of {sink.name}", [module])
+                self.state.setdefault(variable, []).append((sink, f"holder of {sink.name}"))
+                self.holders.add((sink, variable))
 
     def _add_exemption(self, exemption: Exemption) -> None:
         within = self._names(self._resolve_callable("exempt function", exemption.within))

@@ -58,6 +58,8 @@ def _call(run: Run, node: ir.Call) -> Value:
             limits.check_reach(run, node.callee, callee)
     else:
         callee = evaluate(run, node.callee)
+    if run.healing and frame.file is run.question.heal.file:
+        limits.check_call(run, node, callee)
     args = arguments.evaluate(run, node.parts)
     frame.node = node
     result = calls.call_written(run, callee, args)

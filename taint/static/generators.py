@@ -6,8 +6,10 @@ which the body can be interleaved with its consumer.
 
 from __future__ import annotations
 
+from contextlib import nullcontext
+
 from ..ir import nodes as ir
-from . import calls, control, functions, iteration, unread
+from . import calls, control, functions, iteration, unread, watch
 from .args import Args
 from .frames import Context, Path
 from .heap import REST, SIZE, Function, Generator, Obj
@@ -47,7 +49,8 @@ def resume(run: Run, generator: Generator, sent: Value = NONE, thrown: Value = N
         heap.put(generator, THROWN, thrown)
     bindings = {name: heap.get(generator, ("argument", name)).present() for name in function.code.parameters.names}
     mark = heap.now
-    with run.under(heap.get(generator, POSITION).taint):
+    sink = run.unstarted_sinks.get(generator)
+    with run.under(heap.get(generator, POSITION).taint), watch.watching(run, *sink) if sink else nullcontext():
         result = functions.activate(run, function, generator.context, bindings, generator)
     if function.code.body.yields:
         heap.rejoin(mark, every=True)

@@ -228,6 +228,8 @@ def within(run: Run, node: ir.With, leave: Value, body: Action) -> None:
         kinds = join(data(taint), Value(tuple(filter(None, map(classes.type_of, catcher.raised.atoms)))))
         with control.never_skipped(run, entered), control.cut_short(run, catcher, len(run.log)):
             verdict = _awaited(run, node, calls.call(run, leave, Args([kinds, error, data(taint)])))
+        if swallows and verdict.taint:  # it decides whether an error goes on
+            control.throw(run, catcher.raised.tainted(verdict.taint), verdict.taint)
         control.pass_on(run, catcher)
         for path in filter(None, paths):
             path.mark = run.heap.now
@@ -258,6 +260,8 @@ def _may_swallow(run: Run, leave: Atom) -> bool:
         deciders = run.heap.get(leave.receiver, "_decided_by").present()
         if deciders.atoms:
             return any(not isinstance(each, Generator) or _stops_errors(each.function.code) for each in deciders.atoms)
+    if function.code.file is run.question.file and ir.covers(function.code.body.block, run.question.line):
+        return True  # the heal may return anything
     return any(
         isinstance(step, ir.Jump) and step.value and not (isinstance(step.value, ir.Constant) and not step.value.value)
         for step in ir.walk(function.code.body.block)

@@ -205,7 +205,7 @@ class Heap:
         self.work += 2 + len(new.atoms)
         if initial or (replace and not obj.many and obj.born >= self.shared_before and not value.covers(old)):
             new = value
-            if replace:
+            if replace and new is not old:
                 self._replaced.append(len(self.journal))
         if new is not old:
             self.holds_healed = self.holds_healed or new.taint is not None

@@ -8,7 +8,7 @@ from ..ir import nodes as ir
 from ..library import catalog
 from . import reading
 from .frames import Path
-from .heap import Class, Function, Module, Slot
+from .heap import Class, Function, Module, Obj, Slot
 from .run import Entry, Run
 from .values import Bound, Native, Unknown, Value
 
@@ -18,6 +18,8 @@ _BY_LITERAL_NAME = ("builtins.getattr", "builtins.setattr", "builtins.hasattr", 
 def check_reach(run: Run, node: ir.Expr, value: Value) -> None:
     for each in value.atoms:
         atom = each.function if isinstance(each, Bound) else each
+        if isinstance(atom, Obj) and atom.kind == "instance" and isinstance(atom.cls, Class):
+            atom = atom.cls
         if not isinstance(atom, Native | Unknown | Module | Function | Class):
             continue
         if isinstance(atom, Function | Class) and not atom.standin:
@@ -29,6 +31,17 @@ def check_reach(run: Run, node: ir.Expr, value: Value) -> None:
         if rule and not (isinstance(node, ir.Import) and node.module == "builtins"):
             name = atom.name.removeprefix("builtins.")
             run.report(rule, f"the heal reaches `{name}`, which a heal may not use", None, gate="subset")
+
+
+def check_call(run: Run, node: ir.Call, callee: Value) -> None:
+    names = {atom.name for atom in callee.atoms if isinstance(atom, Native)}
+    plain = not any(part.stars for part in node.parts)
+    if not names.isdisjoint(_BY_LITERAL_NAME):
+        name = node.parts[1].value if plain and len(node.parts) > 1 else None
+        if not isinstance(name, ir.Constant):
+            run.report("reflection", "the heal reaches an attribute by a computed name", None, gate="subset")
+    if "builtins.type" in names and not (plain and len(node.parts) == 1):
+        run.report("definition", "the heal makes a class with `type`", None, gate="subset")
 
 
 def check_import(run: Run, name: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import collections
 import dataclasses
 import enum
@@ -76,9 +77,41 @@ class Mirror:
         #: While a statement is evaluated again: the call in it that is still running, its result and its receiver.
         self.pending: tuple[ir.Code, Value, Value] | None = None
         self.replaying: object = None
+        #: How many calls in that statement could be the running one.
+        self.matches = 0
 
     def objects(self) -> list[Obj]:
         return [atom for _, value in self._images.values() for atom in value.atoms if isinstance(atom, Obj)]
+
+    def find_declared(self, frames: list[types.FrameType]) -> None:
+        """Look now at what the policy names, so that it is known under any other name too."""
+        run = self.run
+        owners = {name.partition(".")[0] for name in run.targets.by_name}
+        loaded = [vars(each) for each in list(sys.modules.values()) if type(each) is types.ModuleType]
+        own = [names for names in loaded if str(names.get("__name__")).partition(".")[0] in (*owners, "__main__")]
+        homes = [self.namespace(names) for names in own if self._is_read(names.get("__file__"))]
+        for module in homes:
+            if any(name.startswith(module.public_name) for name in run.targets.by_name):
+                run.heap.slots(module)
+        for module in {self.namespace(frame.f_globals): None for frame in frames} if run.targets.state else ():
+            file = files.read(module.location.path) if module.location else None
+            for node in files.scope_statements(file.tree.body) if file else ():
+                for alias in node.names if isinstance(node, ast.ImportFrom) else ():
+                    if alias.name in run.targets.state:
+                        source = {each.name: each for each in homes}.get(getattr(node, "module", ""))
+                        watch.imported(run, one(source), alias.name, module) if source else None
+        held = [self.value(thing) for frame in frames for thing in dict(frame.f_locals).values()]
+        if any(sink.kind == "state" and not sink.pack for sink in run.targets.policy.sinks):
+            for value in held:  # an object may have protected state that the heal reaches by another way
+                for atom in value.atoms:
+                    run.heap.slots(atom) if isinstance(atom, Obj) and atom.kind == "instance" else None
+        for name in ("stdout", "stderr"):
+            image = self.value(getattr(sys, name))
+            if any(
+                isinstance(atom, Obj) and isinstance(atom.cls, Class) and not atom.cls.standin for atom in image.atoms
+            ):
+                console = modules.external(run, f"sys.{name}")
+                run.heap.preset(modules.library(run, "sys"), name, join(console, image))
 
     def is_loaded(self, name: str) -> bool:
         return name in sys.modules
@@ -95,7 +128,7 @@ class Mirror:
     def pending_result(self, function: Function) -> Value | None:
         if self.pending is None or function.code is not self.pending[0]:
             return None
-        result, self.pending = self.pending[1], None
+        result, self.matches = self.pending[1], self.matches + 1
         if function.code.is_async:
             identity = modules.external(self.run, "_model.either")
             return calls.call(self.run, standard.standin(self.run, "_step_later"), Args([identity, result]))
@@ -105,13 +138,13 @@ class Mirror:
         if self.pending and self.pending[0].name == "__init__":
             made = self.pending[2]
             if all(isinstance(atom, Obj) and atom.cls is cls for atom in made.atoms):
-                self.pending = None
+                self.matches += 1
                 return made
         return None
 
     def already_called(self, result: Value) -> Value:
         """A call earlier in the statement has really run before, and then it may have given something else."""
-        if self.pending is None or self.run.frame is not self.replaying:
+        if self.pending is None or self.matches or self.run.frame is not self.replaying:
             return result
         return join(result, one(unknown("the frame does not show what an earlier call in this statement returned")))
 

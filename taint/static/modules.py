@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import os
 import types
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,6 +35,7 @@ from .run import Run
 from .values import (
     ABSENT,
     DATA,
+    FALSE,
     MISSING,
     NONE,
     NOTHING,
@@ -76,6 +78,7 @@ def run_import(run: Run, node: ir.Import) -> Value:
     if not node.member:
         return module
     value = attributes.find(run, module, node.member)
+    watch.imported(run, module, node.member, frame.module)
     if MISSING in value.atoms or any(isinstance(atom, Unknown) for atom in value.atoms):
         control.throw(run, DATA, None)
     if MISSING in value.atoms and not frame.standin and run.finder.find(f"{name}.{node.member}"):
@@ -135,6 +138,8 @@ def load(run: Run, name: str) -> Value:
         if module.effect:
             watch.judge_effect(run, module.effect)
         return one(module)
+    if run.logging and (taint := reading.holds(run, [external(run, "sys.path")])):
+        unread.refuse(run, unknown("`sys.path` is healed"), f"the import of `{name}`", taint)
     location = run.finder.find(name.partition(".")[0])
     if location is None and not catalog.knows_module(name):
         if run.frame.catching is not None and not run.lenient:  # an optional dependency
@@ -148,11 +153,21 @@ def load(run: Run, name: str) -> Value:
     if location is None:  # a package may have put it into `sys.modules`
         found = attributes.find(run, package, last).present() if package else NOTHING
         return found if found.atoms else _not_found(run, name)
+    if not parent and _may_be_shadowed(run, location):
+        return one(unknown(f"the program changes `sys.path`, and more than one module is called `{name}`"))
     module = library(run, name) if location.compiled else execute(run, location, name)
     for holder in package.atoms if package else ():
         if isinstance(holder, Module):
             run.heap.put(holder, last, one(module), replace=True, initial=True)
     return one(module)
+
+
+def _may_be_shadowed(run: Run, location: Location) -> bool:
+    search_path = library(run, "sys").slots.get("path")
+    if not search_path or attributes.find(run, search_path.value, "changed").atoms == FALSE.atoms:
+        return False
+    endings = (f"{os.sep}{location.name}.py", f"{os.sep}{location.name}{os.sep}__init__.py")
+    return any(path.endswith(endings) and path != location.path for path in run.finder.project_files())
 
 
 def is_read(run: Run, location: Location) -> bool:

@@ -43,7 +43,6 @@ class _Proof:
     question: Question
     targets: Targets
     spent: int = 0
-    reached: bool = False
 
     def from_source(self) -> Answer:
         question, finder = self.question, self.targets.finder
@@ -56,19 +55,22 @@ class _Proof:
         else:
             first = (own[0].path, own[0].line) if own else (question.file.path, question.line)
             answers = self._every_caller(_unit_at(*first), on_stack)
-        if not self.reached and not any(flow.rule == "budget" for answer in answers for flow in answer.flows):
+        if not any(answer.reached or _is_spent(answer) for answer in answers):
             how = "with the stack in the traceback" if question.stack else "from any caller under the roots"
             step = Step(question.file.path, question.line, "the site")
             answers.append(Answer((Flow("site-not-reached", "taint", f"the site was not reached {how}", (step,)),)))
         return _merged(answers)
 
     def _every_caller(self, unit: Unit, on_stack: frozenset[Unit]) -> list[Answer]:
-        found = callers.entries(self.targets.finder, unit)
+        found = callers.entries(self.targets.finder, unit, BUDGET // 4)
+        if found is None:
+            message = "too much code may call the site to follow it all; pass the traceback"
+            return [Answer((Flow("budget", "taint", message, ()),))]
         answers = [self._script(path, found.leading | on_stack, True) for path in found.scripts]
         entered = {each for answer in answers for each in answer.entered}
         for first in found.uncalled:
             if (first.path, first.qualname) not in entered and (self.question.stack or first != unit):
-                answers.append(self._function(first))
+                answers.append(self._function(first, found.leading))
         for path in found.unreadable:
             message = f"{os.path.basename(path)} may call the site, but does not parse"
             answers.append(Answer((Flow("unread-code", "taint", message, (Step(path, 1, message),)),)))
@@ -89,7 +91,7 @@ class _Proof:
 
         return self.refined(self.targets.finder.starting_from(path), start)
 
-    def _function(self, unit: Unit) -> Answer:
+    def _function(self, unit: Unit, leading: frozenset[Unit]) -> Answer:
         def start(run: Run) -> None:
             name = run.finder.module_name(unit.path)
             found = run.finder.find(name)
@@ -101,8 +103,10 @@ class _Proof:
             matching = [each for each in run.defined if _is_among(each, {unit})]
             for function in matching:
                 _call_from_outside(run, function, cause)
-            if not matching:
-                run.report("site-not-reached", f"cannot tell what calls `{unit.qualname}`", None, sure=False)
+            names = {each.qualname.rpartition(".")[2] for each in leading}
+            if not matching or (not self.question.stack and not run.unknown_attributes.isdisjoint(names)):
+                message = f"`{unit.qualname}` may call the site, but nothing shows with what it is called"
+                run.report("site-not-reached", message, None, sure=False)
 
         return self.refined(self.targets.finder.starting_from(unit.path), start)
 
@@ -119,8 +123,9 @@ class _Proof:
                 break
             readable = readable.union(answer.wanted)
             better = self._once(finder, start, readable)
-            spent = any(flow.rule == "budget" for flow in better.flows)
-            if spent and readable.issuperset(better.wanted) and not any(flow.sure for flow in better.flows):
+            if answer.reached and not better.reached and not _is_spent(better):
+                break  # what was read does not show how it calls the site
+            if _is_spent(better) and readable.issuperset(better.wanted) and not any(flow.sure for flow in better.flows):
                 break
             answer = better
         return answer
@@ -138,7 +143,6 @@ class _Proof:
             message = "the analysis reached its limit before it could follow everything that the heal touches"
             run.report("budget", message, None, sure=False, gate="taint", place=("", 0))
         self.spent += run.spent
-        self.reached = self.reached or run.reached
         return Answer(
             flows=tuple(attrs.evolve(flow, path=_path(taint, flow)) for flow, taint in run.flows.values()),
             files=tuple(run.files),
@@ -146,8 +150,13 @@ class _Proof:
             assumptions=tuple(run.assumptions),
             exemptions=tuple(run.exemptions),
             wanted=tuple(run.wanted),
+            reached=run.reached,
             steps=run.spent,
         )
+
+
+def _is_spent(answer: Answer) -> bool:
+    return any(flow.rule == "budget" for flow in answer.flows)
 
 
 def _unit_at(path: str, line: int) -> Unit:

@@ -57,7 +57,7 @@ def make_lasting(run: Run, value: Value) -> None:
 
 
 def _parts(run: Run, obj: Obj) -> list[Value]:
-    if (isinstance(obj, Module) and obj.modelled) or (isinstance(obj, Class) and obj.standin):
+    if (isinstance(obj, Module) and obj.modelled) or (isinstance(obj, Class) and obj.standin and "<" not in obj.name):
         return []
     if obj.fill and not run.heap.holds_healed:  # a live object that nothing has touched
         return []

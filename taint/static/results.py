@@ -68,6 +68,8 @@ class Answer:
     exemptions: tuple[str, ...] = ()
     #: Unread packages that stood in the way of a proof.
     wanted: tuple[str, ...] = ()
+    #: The heal was run.
+    reached: bool = False
     steps: int = 0
 
 

@@ -31,10 +31,10 @@ from .heap import Function, Module
 from .live import Mirror
 from .results import Question
 from .run import Run
-from .values import DATA, NEVER, NOTHING, Native, Value, either, native, one, unknown
+from .values import DATA, NEVER, NOTHING, Native, Value, either, join, native, one, unknown
 
 Action = Callable[[], None]
-_RUNS_BY_ITSELF = re.compile(r"atexit|signal\.signal|import signal|from signal|weakref|__del__")
+_RUNS_BY_ITSELF = re.compile(r"atexit|signal\.signal|import signal|from signal|weakref|__del__|excepthook")
 _VIEWS = ("enumerate", "zip", "range", "reversed", "len")
 
 
@@ -67,6 +67,7 @@ def run_live(run: Run) -> None:
         return
     if len(run.question.frames) == len(chain) and chain[-1][2].kind != "module":
         cause = unknown("native code called the outermost frame")
+    run.live.find_declared([live for live, _, _ in chain])
     result = _resume(run, chain)
     taint = unread.exposed(run)
     if cause and (leaving := either(reading.holds(run, [result]), taint)):
@@ -99,21 +100,25 @@ def _resume(run: Run, chain: list[tuple[types.FrameType, int, ir.Code]]) -> Valu
     frame = _frame(run, live, code, module)
     saved = run.inside
     if frame.function:
-        declared = run.targets.names_of(frame.function, run.marks)
+        marked = (names for each, names in run.marks.items() if getattr(each, "code", None) is code)
+        declared = (*run.targets.names_of(frame.function, run.marks), *(name for names in marked for name in names))
         run.inside += tuple(sink for name in declared for sink in run.targets.sinks.get(name, ()))
 
     def at_call(node: ir.Line) -> None:
         result = _resume(run, chain[:-1])
-        if result is NEVER:
+        if result is NEVER and not any(isinstance(step, ir.With) for step in node.body):
             raise control.leave_by_raising(run)
         inner, _, inner_code = chain[-2]
         receiver = [inner.f_locals.get(name) for name in inner_code.parameters.positional[:1]]
-        mirror.pending, mirror.replaying = (inner_code, result, mirror.value(next(iter(receiver), None))), frame
+        mirror.pending, mirror.replaying = (
+            (inner_code, join(NOTHING, result), mirror.value(next(iter(receiver), None))),
+            frame,
+        )
         end = site.omit(run, lambda: statements.run_block(run, node.body))
-        if mirror.pending and run.healed_by:
+        if (mirror.matches != 1 or not _can_replay(run, node)) and run.healed_by:
             cause = unknown(f"it is not clear how this statement called `{inner_code.name}`")
             unread.refuse(run, cause, "the return", run.healed_by)
-        mirror.pending = None
+        mirror.pending, mirror.matches = None, 0
         control.resume(run, [end])
 
     def body() -> None:
@@ -126,6 +131,18 @@ def _resume(run: Run, chain: list[tuple[types.FrameType, int, ir.Code]]) -> Valu
     run.inside = saved
     control.pass_on(run, thrown)
     return result
+
+
+def _can_replay(run: Run, node: ir.Line) -> bool:
+    """Evaluating the statement again gives the same operands: nothing in it has run in part, or been rebound."""
+    parts = list(ir.expressions(node))
+    callees = [each.callee.id for each in parts if isinstance(each, ir.Call) and isinstance(each.callee, ir.Name)]
+    return not any(isinstance(each, ir.Do) for each in parts) and not any(_is_declared(run, name) for name in callees)
+
+
+def _is_declared(run: Run, name: str) -> bool:
+    """Some function of the file may rebind the name from outside."""
+    return bool(re.search(rf"\b(global|nonlocal)\b.*\b{re.escape(name)}\b", run.frame.file.text))
 
 
 def _frame(run: Run, live: types.FrameType, code: ir.Code, module: Module) -> Frame:
@@ -150,10 +167,10 @@ def _from_the_handler(run: Run, line: int) -> None:
     """Work out what the rest of the `try` would have done, then go on from where the guard was called."""
     frame, failed = run.frame, run.question.line
     steps = ir.walk(frame.body.block)
-    tries = [step for step in steps if isinstance(step, ir.Try) and _holds(step.body, failed)]
-    catching = [step for step in tries if any(_holds(handler.body, line) for handler in step.handlers)]
+    tries = [step for step in steps if isinstance(step, ir.Try) and ir.covers(step.body, failed)]
+    catching = [step for step in tries if any(ir.covers(handler.body, line) for handler in step.handlers)]
     skipped = [(*step.body, *step.otherwise) for step in catching[-1:] or tries[:1]]
-    skipped = skipped or [step.body for step in steps if isinstance(step, ir.With) and _holds(step.body, failed)][:1]
+    skipped = skipped or [step.body for step in steps if isinstance(step, ir.With) and ir.covers(step.body, failed)][:1]
     lines = (step for step in steps if isinstance(step, ir.Line))
     node = next(step for step in lines if (step.first, step.column) in run.question.statements)
 
@@ -163,8 +180,10 @@ def _from_the_handler(run: Run, line: int) -> None:
         skip = control.begin_skip(run, region, frame.depth + 1, site.omitted(run, node))
         rest = _Seek(run, failed, lambda first: statements.run_block(run, first.body))
         frame.catchers.append(Catcher(frame.depth, handles_all=True))
+        frame.depth += 1
         ghost = site.omit(run, lambda: rest.block(skipped[0]) if skipped else statements.run_block(run, node.body))
         frame.catchers.pop()
+        frame.depth -= 1
         control.resume(run, [start])
         if ghost:
             join_env(frame.env, ghost.env)
@@ -178,10 +197,6 @@ def _from_the_handler(run: Run, line: int) -> None:
     _Seek(run, line, at_guard).block(frame.body.block)
 
 
-def _holds(block: ir.Block, line: int) -> bool:
-    return any(isinstance(step, ir.Line) and step.first <= line <= step.last for step in ir.walk(block))
-
-
 @attrs.define
 class _Seek:
     """Enter nested statements as far as `line`, hand that statement to `arrive`, and run what follows it."""
@@ -191,17 +206,19 @@ class _Seek:
     arrive: Callable[[ir.Line], None]
 
     def block(self, block: ir.Block) -> None:
-        index = next(index for index, step in enumerate(block) if _holds((step,), self.line))
+        index = next(index for index, step in enumerate(block) if ir.covers((step,), self.line))
         self._statement(block[index])
         statements.run_block(self.run, block[index + 1 :])
 
     def _statement(self, node: ir.Stmt) -> None:
         run, frame = self.run, self.run.frame
-        inner = next((block for block in ir.children(node) if _holds(block, self.line)), None)
+        inner = next((block for block in ir.children(node) if ir.covers(block, self.line)), None)
         if isinstance(node, ir.Line):
             outer, frame.line = frame.line, node
             try:
-                self.block(inner) if inner and node.first != self.line else self.arrive(node)
+                # On the first line of a compound statement it may be the header that is running.
+                headless = any(isinstance(step, ir.Try | ir.Finally) for step in node.body)
+                self.block(inner) if inner and (headless or node.first != self.line) else self.arrive(node)
             finally:
                 frame.line = outer
             return
@@ -218,6 +235,9 @@ class _Seek:
         else:
             frame.handling = DATA if isinstance(node, ir.Try) else frame.handling
             self.block(inner)
+            if isinstance(node, ir.Finally) and any(isinstance(step, ir.Jump) for step in ir.walk(node.body)):
+                cause = unknown("a live frame does not show which jump its `finally` has interrupted")
+                unread.refuse(run, cause, "the way out of `finally`", run.healed_by) if run.healed_by else None
 
 
 def _iterable(run: Run, loop: ir.Loop) -> Value:
@@ -239,16 +259,13 @@ def _exit_method(run: Run, node: ir.With) -> Value:
 
 
 def _is_unchanged(run: Run, node: ir.Expr, body: ir.Block) -> bool:
-    frame = run.frame
     match node:
         case ir.Constant():
             return True
         case ir.Build():
             return all(_is_unchanged(run, part.value, body) for part in node.parts)
         case ir.Name(id=name):
-            rebound = any(_binds(step, name) for step in ir.walk(body))
-            declared = re.search(rf"\b(global|nonlocal)\b.*\b{re.escape(name)}\b", frame.file.text)
-            return not rebound and not declared
+            return not any(_binds(step, name) for step in ir.walk(body)) and not _is_declared(run, name)
         case ir.Call(callee=ir.Attribute(owner=owner, name="items" | "keys" | "values"), parts=()):
             return _is_unchanged(run, owner, body)
         case ir.Call(callee=ir.Name(id=name), parts=parts) if name in _VIEWS:
@@ -260,9 +277,10 @@ def _is_unchanged(run: Run, node: ir.Expr, body: ir.Block) -> bool:
 
 
 def _binds(step: ir.Stmt, name: str) -> bool:
-    """Whether the statement may assign the name. Its printed form has every node in it, `:=` included."""
-    if isinstance(step, ir.Line):
-        return False
-    targets = [*getattr(step, "targets", ()), getattr(step, "target", None)]
-    hidden = [getattr(step, part, None) for part in ("value", "test", "head", "manager")]
-    return f"id={name!r}" in repr(targets) or f"targets=(Name(id={name!r})" in repr(hidden)
+    inner = [each for part in ir.expressions(step) if isinstance(part, ir.Do) for each in ir.walk(part.body)]
+    targets = [
+        target for each in (step, *inner) for target in (*getattr(each, "targets", ()), getattr(each, "target", None))
+    ]
+    for target in targets:
+        targets += [part.value for part in target.parts] if isinstance(target, ir.Build) else []
+    return any(isinstance(target, ir.Name) and target.id == name for target in targets)

@@ -11,6 +11,7 @@ import attrs
 from ..ir import nodes as ir
 from ..source.files import SourceFile
 from ..source.finder import Finder
+from .args import Args
 from .frames import FREE, Catcher, Context, Control, Frame, Region
 from .heap import Function, Generator, Heap, Key, Kind, Module, Obj, Slot
 from .results import Flow, Gate, OutOfBudget, Question, Step
@@ -111,6 +112,10 @@ class Run:
         #: How many calls are under way, and the outermost of them that recursion has come back to.
         self.calls = 0
         self.reentered = 0
+        #: Generators and coroutines that are the body of a sink, with the call that made them.
+        self.unstarted_sinks: dict[Generator, tuple[list[Sink], Atom, Args]] = {}
+        #: The attributes that were read from unknown objects.
+        self.unknown_attributes: set[str] = set()
         self.sink_calls: list[Sink] = []
         #: Variables that functions in the hands of unread code can see.
         self.seen_by_unread: dict[tuple[Obj, str], Unknown] = {}

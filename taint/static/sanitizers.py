@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _COPIED = ("list", "tuple", "set", "dict", "data", "instance", "opaque")
 
 
-def call(run: Run, atom: Atom, args: Args) -> Value:
+def call(run: Run, atom: Atom, args: Args, is_method: bool) -> Value:
     """Run it once as it is, for what it does, and once on clean copies, for what it returns."""
     result = calls.call_plainly(run, atom, args)
     by_heal = bool(run.healing) and run.frame.visible.file is run.question.heal.file
@@ -27,7 +27,7 @@ def call(run: Run, atom: Atom, args: Args) -> Value:
     healing, run.healing = run.healing, None
     try:
         # The receiver is no argument: what a method reads from it is other state.
-        receivers = args.positional[:1] if _is_method(atom) else []
+        receivers = args.positional[:1] if is_method else []
         given = (args.rest() if receivers else args).map(lambda value: _cleaned(run, value, copies, by_heal))
         given.shape = None
         clean = calls.call_plainly(run, atom, given.after(*receivers))
@@ -39,11 +39,6 @@ def call(run: Run, atom: Atom, args: Args) -> Value:
     if by_heal and not reading.holds(run, [clean]):
         run.vouched = clean
     return clean
-
-
-def _is_method(atom: Atom) -> bool:
-    code = getattr(atom, "code", None)
-    return bool(code and code.parameters.positional[:1] in (("self",), ("cls",)))
 
 
 def _cleaned(run: Run, value: Value, copies: dict[Obj, Obj], chosen: bool = False) -> Value:

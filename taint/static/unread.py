@@ -22,6 +22,8 @@ def call(run: Run, atom: Unknown, args: Args) -> Value:
 
 
 def attribute(run: Run, atom: Unknown, name: str) -> Value:
+    if not atom.name:
+        run.unknown_attributes.add(name)
     if atom.name and atom.name.count(".") < _MAX_NAME_PARTS and not run.influence:
         return one(unknown(atom.reason, atom.package, f"{atom.name}.{name}"))
     result = operate(run, atom, [], f"reading `.{name}`")

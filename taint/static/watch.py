@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from guardcore.sinks.policy import Sink
@@ -10,7 +12,7 @@ from ..ir import nodes as ir
 from ..source import stdlib
 from . import calls, classes, natives, reading, sanitizers, unread
 from .args import Args
-from .heap import Class, Function, Key, Module, Obj
+from .heap import Class, Function, Generator, Key, Module, Obj
 from .native import outside
 from .run import Passed, Run
 from .values import MISSING, NOTHING, Bound, Const, Native, Scalar, Taint, Unknown, Value, either, guessed, one
@@ -23,25 +25,36 @@ _VERBS = {"call": "sink", "check": "check", "state": "protected state"}
 
 def call_declared(run: Run, atom: Atom, names: tuple[str, ...], args: Args) -> Value:
     """A call of something that the policy names."""
-    sinks = [
-        sink for name in names for sink in run.targets.sinks.get(name, ()) if not _is_harmless(run, sink, atom, args)
-    ]
+    declared = [sink for name in names for sink in run.targets.sinks.get(name, ())]
+    sinks = [sink for sink in declared if not _is_harmless(run, sink, atom, args)]
+    sinks.sort(key=lambda sink: (sink.kind != "check", sink.name != getattr(atom, "name", "")))
+    with watching(run, sinks, atom, args):
+        if cleaning := [name for name in names if name in run.targets.sanitizers]:
+            result = sanitizers.call(run, atom, args, any(run.targets.sanitizers[name] for name in cleaning))
+        else:
+            result = calls.call_plainly(run, atom, args)
+    for made in result.atoms if sinks and isinstance(atom, Function) and not atom.standin else ():
+        if isinstance(made, Generator):  # its body runs later
+            run.unstarted_sinks[made] = (sinks, atom, args)
+        elif isinstance(made, Function) and made.name.startswith(f"{getattr(atom, 'name', '')}.<locals>."):
+            for sink in sinks:  # it is a decorator, and its wrapper does the work
+                add_mark(run, made, sink.name)
+    return result
+
+
+@contextmanager
+def watching(run: Run, sinks: list[Sink], atom: Atom, args: Args) -> Iterator[None]:
+    """Judge a call of these sinks, and what their body reads."""
     saved = (run.inside, run.lifted)
-    outer_read, run.heap.healed_read = run.heap.healed_read, None
+    outer_read = run.heap.healed_read
     try:
         run.lifted = run.lifted or any(_is_exempt(run, sink) for sink in sinks)
         # One finding is enough for a call, and what a refused sink calls in turn would only repeat it.
-        sinks.sort(key=lambda sink: (sink.kind != "check", sink.name != getattr(atom, "name", "")))
         run.lifted = run.lifted or any(_judge(run, sink, _inputs(run, sink, atom, args)) for sink in sinks)
-        run.inside = (*run.inside, *sinks)
-        run.heap.healed_read = None
-        if any(name in run.targets.sanitizers for name in names):
-            result = sanitizers.call(run, atom, args)
-        else:
-            result = calls.call_plainly(run, atom, args)
+        run.inside, run.heap.healed_read = (*run.inside, *sinks), None
+        yield
         if run.heap.healed_read and not run.lifted:
             _judge_what_it_read(run, atom, sinks, run.heap.healed_read)
-        return result
     finally:
         run.inside, run.lifted = saved
         run.heap.healed_read = run.heap.healed_read or outer_read
@@ -95,6 +108,8 @@ def _parameters(run: Run, sink: Sink, atom: Atom) -> ir.Parameters | None:
     if isinstance(function, Function) and wanted <= set(function.code.parameters.names):
         own = function.code.parameters
         return ir.Parameters(own.positional[skipped:], 0, own.keyword_only, own.star, own.double_star)
+    if isinstance(function, Function) and not function.code.parameters.star:
+        return None  # an override with parameters of its own
     return run.targets.parameters.get(sink.name)
 
 
@@ -127,6 +142,8 @@ def _inputs(run: Run, sink: Sink, atom: Atom, args: Args) -> Taint | None:
     elif isinstance(atom, Obj) and not isinstance(atom, Class) and not sink.args:
         values.append(one(atom))
     taint = reading.holds(run, values)
+    if run.live and any(isinstance(each, Unknown) for value in reading.contents(run, values) for each in value.atoms):
+        taint = either(taint, guessed(unread.exposed(run)))  # it may be any live object
     if isinstance(atom, Native) or getattr(atom, "standin", False):
         taint = either(taint, reading.everything(run, [value.present() for value in values]))
     if isinstance(atom, Native):
@@ -201,7 +218,7 @@ def before_store(run: Run, owner: Atom, name: str | None, value: Value) -> None:
             if declared_owner in owners:
                 if not run.lifted and not _is_exempt(run, sink):
                     _judge(run, sink, reading.holds(run, [value]), sure=name is not None)
-                if name is not None:
+                if name is not None and (sink, name) not in targets.holders:
                     guard(run, value, sink)
 
 
@@ -209,12 +226,19 @@ def _is_standin_object(owner: Atom) -> bool:
     return isinstance(owner, Obj) and isinstance(owner.cls, Class) and owner.cls.standin
 
 
+def imported(run: Run, module: Value, name: str, importer: Module) -> None:
+    """After `from settings import DEBUG`, the importer's own `DEBUG` is that state too."""
+    for _, owner in run.targets.state.get(name, ()):
+        if any(owner in run.targets.owner_names(atom, run.marks) for atom in module.atoms):
+            add_mark(run, importer, owner)
+
+
 def found_stored(run: Run, owner: Obj, name: str, value: Value) -> None:
     """A live object has held this since before the failure."""
     if isinstance(owner, Module | Class):
         _mark(run, f"{owner.public_name if isinstance(owner, Module) else owner.name}.{name}", value, settled=True)
     for sink, declared_owner in run.targets.state.get(name, ()):
-        if declared_owner in run.targets.owner_names(owner, run.marks):
+        if declared_owner in run.targets.owner_names(owner, run.marks) and (sink, name) not in run.targets.holders:
             guard(run, value, sink)
 
 
@@ -283,10 +307,11 @@ def mark_library(run: Run, name: str, value: Value) -> None:
 
 
 def mark_overrides(run: Run, cls: Class) -> None:
-    for name in [name for name in cls.slots if name in run.targets.last_names]:
-        inherited = (f"{getattr(base, 'name', '')}.{name}" for base in cls.mro[1:])
-        for declared in [each for full in inherited for each in run.targets.by_name.get(full, ())]:
-            for atom in run.heap.get(cls, name).atoms if declared in run.targets.sinks else ():
+    """Whatever the class has under the name of a base's sink is that sink, also if a mixin brings it."""
+    for base in cls.mro[1:]:
+        for name, declared in run.targets.members.get(getattr(base, "name", ""), ()):
+            for atom in classes.lookup(run, cls, name, natives_too=False).present().atoms:
                 wrapped = run.heap.get(atom, "__func__").present().atoms if isinstance(atom, Obj) else ()
                 for function in (atom, *wrapped):
-                    add_mark(run, function, declared)
+                    if isinstance(function, Obj) and not getattr(function, "standin", False):
+                        add_mark(run, function, declared)

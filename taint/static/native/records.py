@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from ...ir import nodes as ir
-from .. import arguments, attributes, calls, classes, containers, iteration, unread
+from .. import arguments, attributes, calls, classes, containers, iteration, unread, watch
 from ..args import Args
 from ..heap import Class, Function, Obj
 from ..run import Run
@@ -207,6 +207,7 @@ def _new_named_tuple(run: Run, args: Args) -> Value:
         fields = next((base.fields for base in cls.mro if isinstance(base, Class) and base.fields is not None), ())
         containers.fill_positions(run, obj, [values[name] for name in fields])
         for name, value in values.items():
+            watch.before_store(run, obj, name, value)
             run.initialise(obj, name, value)
         result = join(result, one(obj))
     return result.tainted(args.get(0).taint)
