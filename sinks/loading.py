@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -17,6 +19,7 @@ from .policy import Exemption, Kind, Policy, Sink, dotted_name
 
 PACKS = Path(__file__).parent / "packs"
 MAX_BYTES = 1 << 20
+_FENCE = re.compile(r"\A\s*```\w*$|^```\s*\Z", re.MULTILINE)
 _KINDS: tuple[Kind, ...] = ("call", "check", "state")
 Table = dict[str, Any]
 
@@ -57,8 +60,11 @@ def _text(path: Path) -> str:
 
 
 def _parse(path: Path) -> Table:
-    try:
-        return tomllib.loads(_text(path))
+    written = _text(path)
+    with contextlib.suppress(tomllib.TOMLDecodeError, RecursionError):
+        return tomllib.loads(written)
+    try:  # it may have been copied from a web page
+        return tomllib.loads(_FENCE.sub("", written.replace("\u00a0", " ")))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path}: not valid TOML: {error}") from None
 

@@ -167,6 +167,11 @@ def test_a_policy_as_windows_saves_it(project, encoding):
     assert Policy.load(path).sinks == (Sink.call("os.remove"),)
 
 
+def test_a_policy_copied_from_a_web_page(project):
+    path = project.write("copied.toml", "```toml\n" + sink("call", "os.remove").replace(" ", "\u00a0") + "```\n")
+    assert Policy.load(path).sinks == (Sink.call("os.remove"),)
+
+
 def test_includes_are_relative_to_the_file_and_default_only_if_left_out(project):
     project.write("policies/base.toml", 'include = ["deletes"]\ntrust = ["numpy"]')
     policy = Policy.load(project.write("policies/job.toml", 'include = ["base.toml"]'))

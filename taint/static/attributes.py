@@ -59,7 +59,7 @@ def _or_fail(run: Run, owner: Value, name: str, found: Value) -> Value:
         control.operated_on(run, owner.taint or found.taint, may_raise=True)
     if not found.atoms or MISSING in found.atoms or SCALAR in owner.atoms:
         watch.unresolved_name(run, name, owner, found)
-    if not run.lenient and _is_inexplicable(owner, name, found):
+    if not run.lenient and _is_inexplicable(owner, name, found) and not run.frame.will_run_again:
         # Either the program fails here, or the analysis has missed something. Only the second would be dangerous.
         taint = either(found.taint, guessed(reading.holds(run, [owner])))
         return one(unknown(f"the object does not seem to have `.{name}`"), taint)

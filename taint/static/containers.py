@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from .values import Atom
 
 MAX_POSITIONS = 32
+_MAX_PAIRS = 12
 _DATA_DEPTH = 4
 
 
@@ -152,8 +153,21 @@ def window(run: Run, source: Obj, part: str) -> Obj:
 
     pair = run.new("tuple", (part, source))
     run.initialise(pair, SIZE, constant(2))
-    made.refresh, made.approximate = refresh, True
+    made.refresh, made.approximate, made.pairs_of = refresh, True, source if part == "items" else None
     return made
+
+
+def known_pairs(run: Run, source: Value) -> list[list[Value]] | None:
+    """Each key with its value, if `source` is the `items()` of small dicts whose keys are all known."""
+    pairs: dict[Const, Value] = {}
+    for atom in source.atoms:
+        if not isinstance(atom, Obj) or atom.pairs_of is None:
+            return None
+        found = stored_entries(run, atom.pairs_of)
+        if found.rest.atoms or found.rest.taint or not all(isinstance(key.value, str) for key in found.known):
+            return None
+        pairs.update({key: join(pairs.get(key, NOTHING), value.present()) for key, value in found.known.items()})
+    return [[one(key), value] for key, value in pairs.items()] if len(pairs) <= _MAX_PAIRS else None
 
 
 def shape(run: Run, obj: Obj) -> Taint | None:

@@ -220,6 +220,11 @@ class Frame:
         return depth
 
     @property
+    def will_run_again(self) -> bool:
+        """A recursive call has brought new arguments, whose effects the next round will show."""
+        return any(frame.context.active and frame.context.active.grew for frame in self.stack())
+
+    @property
     def visible(self) -> Frame:
         """The nearest frame of real source."""
         frame = self

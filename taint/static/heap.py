@@ -75,6 +75,8 @@ class Obj:
     fill: Callable[[], None] | None = None
     #: Copies in what it shows of another object, each time that it is read.
     refresh: Callable[[], None] | None = None
+    #: The dict whose `items()` it is.
+    pairs_of: Obj | None = None
 
     def __repr__(self) -> str:
         return f"<{self.kind} {getattr(self, 'name', '')}#{self.born}>"

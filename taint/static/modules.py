@@ -129,6 +129,13 @@ def _listed(run: Run, names: Value) -> Value:
 
 def load(run: Run, name: str) -> Value:
     """`import name`, with its parents."""
+    replacement = run.heap.get(run.singleton("replaced modules", "cells"), name).present()
+    if replacement.atoms and not run.finder.find(name):
+        return replacement
+    return join(_load(run, name), replacement)
+
+
+def _load(run: Run, name: str) -> Value:
     parent, _, last = name.rpartition(".")
     package = load(run, parent) if parent else None
     if run.live and (mirrored := run.live.module(name)):

@@ -106,6 +106,8 @@ def _inherited(run: Run, cls: type, name: str, args: Args) -> Value | None:
     if cls is frozenset and (model := _models().get(f"builtins.set.{name}")):
         return model(run, args)
     if cls.__module__ == "builtins" or issubclass(cls, BaseException):
+        if cls in (int, float, str, bytes) and name.startswith("__") and name not in ("__mod__", "__format__"):
+            return data(reading.holds(run, args))  # these work on the builtin values, past any subclass's methods
         return scalar_method(run, name, args)
     return None
 

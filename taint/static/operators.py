@@ -232,7 +232,7 @@ def _beside_scalar(run: Run, name: str, left: Value, right: Value) -> Value:
     if scalars or not right.atoms:
         rest = Value(tuple(scalars), right.taint)
         value = concat(run, left, rest) if name == "add" and _is_scalar(left) and _is_scalar(rest) else DATA
-        result = join(result, value.tainted(reading.compared(run, [left, rest])))
+        result = join(result, value.tainted(reading.holds(run, [left, rest])))
     return result.tainted(right.taint) if _is_scalar(result) else result
 
 

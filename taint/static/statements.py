@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ..ir import nodes as ir
-from . import control, expressions, handlers, iteration, site, tasks, threads, truth, variables
+from . import containers, control, expressions, handlers, iteration, site, tasks, threads, truth, variables
 from .frames import Dead, Path
 from .run import Run
 from .values import NONE, NOTHING, Taint, Value, either, join, strength
@@ -154,10 +155,25 @@ def _round(run: Run, node: ir.Loop, source: Value, exits: list[Path]) -> None:
         exits.append(control.save(run))
     if not enters:
         raise Dead
-    if node.target:
-        variables.assign(run, node.target, element)
-    else:
+    if node.target is None:
         truth.narrow(run, node.head, True)
+        run_block(run, node.body)
+    elif isinstance(node.target, ir.Build) and not taint and (pairs := containers.known_pairs(run, source)):
+        start, paths = control.save(run), []
+        for index, pair in enumerate(pairs):  # one by one, so that each key stays with its value
+            control.resume(run, [start])
+            frame.node = (node, index)
+            paths.append(
+                control.attempt(run, partial(_with_element, run, node, containers.sequence(run, "tuple", pair)))
+            )
+        control.resume(run, paths)
+    else:
+        _with_element(run, node, element)
+
+
+def _with_element(run: Run, node: ir.Loop, element: Value) -> None:
+    assert node.target
+    variables.assign(run, node.target, element)
     run_block(run, node.body)
 
 

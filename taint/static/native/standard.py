@@ -201,6 +201,17 @@ def _import(run: Run, args: Args) -> Value:
     return result
 
 
+@models.function("_model.replace_module")
+def _replace_module(run: Run, args: Args) -> Value:
+    """`sys.modules[name] = module`: from now on, an import of the name may give that object."""
+    names = names_in(args.get(0))
+    if names is None:
+        return unread.operate(run, unknown("a module is put into `sys.modules`"), list(args), "imports", is_call=True)
+    for name in names:
+        run.write(run.singleton("replaced modules", "cells"), name, args.get(1))
+    return NONE
+
+
 @models.function(
     "sys._getframe",
     "inspect.currentframe",
