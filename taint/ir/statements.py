@@ -21,6 +21,7 @@ from .scope import Scope
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 _MAX_LITERAL_LINES = 200
+_NO_PARAMETERS = ir.Parameters()
 _CODE_PARTS = (ast.Name, ast.Attribute, ast.Call, ast.Lambda, ast.comprehension)
 
 
@@ -94,7 +95,7 @@ def _mentions(scope: Scope, function: FunctionNode) -> tuple[frozenset[str], fro
     return frozenset(map(scope.spell, used)), frozenset(map(scope.spell, assigned))
 
 
-def _body(scope: Scope, nodes: list[ast.stmt], parameters: ir.Parameters = ir.Parameters()) -> ir.Body:  # noqa: B008
+def _body(scope: Scope, nodes: list[ast.stmt], parameters: ir.Parameters = _NO_PARAMETERS) -> ir.Body:
     """Lower a whole scope. In a module, a statement that cannot be read spoils only itself."""
     if nodes and isinstance(nodes[0], ast.Expr) and isinstance(nodes[0].value, ast.Constant):
         nodes = nodes[1:]

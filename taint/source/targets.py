@@ -44,7 +44,7 @@ class Targets:
         self.stdlib_objects: list[tuple[str, object]] = []
 
         for sink in policy.sinks:
-            self._add_state(sink) if sink.kind == "state" else self._add_call(sink)
+            (self._add_state if sink.kind == "state" else self._add_call)(sink)
         for name in policy.sanitizers:
             found = self._resolve_callable("sanitizer", name)
             self._index(name, self._names(found))

@@ -95,7 +95,7 @@ def call_plainly(run: Run, atom: Atom, args: Args) -> Value:
             args = args.map(lambda value: site.passed(run, value))
         if atom.standin and run.targets.hidden and not run.frame.standin:
             watch.may_call_declared(run, atom.name, args)
-        if run.live and (pending := run.live.pending_result(atom)):
+        if run.pending and (pending := run.pending.result_of(run, atom)):
             return pending
         return functions.invoke(run, atom, functions.bind(run, atom, args))
     if isinstance(atom, Native):

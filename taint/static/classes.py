@@ -264,7 +264,7 @@ def type_attribute(run: Run, cls: Class, name: str) -> Value | None:
 def instantiate(run: Run, cls: Class, args: Args, *, hooks: bool = True) -> Value:
     if hooks and (hook := attributes.special(run, cls, "__call__")):
         return calls.call_surely(run, hook, args)
-    if run.live and (pending := run.live.pending_instance(cls)):
+    if run.pending and (pending := run.pending.instance_of(cls)):
         return pending
     made = NOTHING
     for atom in lookup(run, cls, "__new__").present().atoms:
@@ -315,7 +315,10 @@ def allocate(run: Run, cls: Atom, args: Args) -> Obj:
     if kind == "tuple" or "builtins.frozenset" in names:
         element, extent = iteration.drain(run, args.get(0))
         known = containers.exact(run, args.get(0)) if kind == "tuple" else None
-        containers.add(run, obj, element, extent) if known is None else containers.fill_positions(run, obj, known)
+        if known is None:
+            containers.add(run, obj, element, extent)
+        else:
+            containers.fill_positions(run, obj, known)
     elif kind != "instance":
         run.initialise(obj, SIZE, DATA)
     elif "builtins.BaseException" in names:

@@ -67,7 +67,7 @@ def _call(run: Run, node: ir.Call) -> Value:
         if not run.lenient:
             raise control.leave_by_raising(run)
         return NOTHING
-    return run.live.already_called(result) if run.live else result
+    return run.pending.already_called(frame, result) if run.pending else result
 
 
 def _build(run: Run, node: ir.Build) -> Value:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import attrs
 
@@ -200,7 +201,7 @@ def _until_stable(
         mark, start, activation.grew = run.heap.now, len(run.log), False
         frame = open_frame(run, function, context, activation.control)
         frame.generator = generator
-        result, thrown = run_frame(run, frame, lambda frame=frame: _begin(run, frame, activation.bindings))  # type: ignore[misc]
+        result, thrown = run_frame(run, frame, partial(_begin, run, frame, activation.bindings))
         if not activation.reentered:
             activation.thrown = thrown
             return result

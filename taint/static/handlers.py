@@ -38,7 +38,7 @@ def run_raise(run: Run, node: ir.Raise) -> None:
             if isinstance(atom, Obj) and atom.kind == "instance":
                 run.heap.put(atom, "__cause__", join(cause, NONE), initial=True)
                 run.heap.put(atom, "__context__", join(being_handled(run), NONE), initial=True)
-    control.operated_on(run, error.taint, may_raise=False) if node.error else None
+        control.operated_on(run, error.taint, may_raise=False)
     if run.lenient and not run.healing:
         control.throw(run, error.tainted(run.frame.branch), None)
         return

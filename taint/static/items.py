@@ -64,8 +64,8 @@ def _load(run: Run, atom: Atom, key: Value) -> Value:
         return (
             opaque.operate(run, atom, Args([key]), changes=False) if atom.kind == "opaque" else stored(run, atom, key)
         )
-    if isinstance(atom, Native) or (isinstance(atom, Obj) and atom.kind == "function"):
-        return one(atom)  # `list[int]`
+    if isinstance(atom, Native):
+        return one(atom, reading.holds(run, [key]))  # `list[int]`
     if isinstance(atom, Const) and atom.value is None:
         return ABSENT
     return Value((*DATA.atoms, MISSING), reading.everything(run, [key]))

@@ -86,7 +86,7 @@ def call(run: Run, name: str, args: Args) -> Value:
     if last in ("__enter__", "__exit__"):
         return args.get(0) if last == "__enter__" else FALSE
     if catalog.is_inert(name):
-        return one(native(name))
+        return one(native(name), reading.holds(run, args))
     receiver = args.get(0).atoms
     if receiver and all(isinstance(atom, Obj) and atom.kind == "opaque" for atom in receiver) and catalog.model(owner):
         return join_all(opaque.operate(run, atom, args.rest()) for atom in receiver if isinstance(atom, Obj))

@@ -12,10 +12,11 @@ from ..source import callers, files, usage
 from ..source.callers import Unit
 from ..source.finder import Finder, Location
 from ..source.targets import Targets
-from . import calls, generators, iteration, modules, reading, resuming, tasks, unread, watch
+from . import calls, generators, iteration, modules, reading, tasks, unread, watch
 from .args import Args
 from .frames import Dead
 from .heap import Function, Generator, Obj
+from .live import resuming
 from .results import HEAL, Answer, Flow, OutOfBudget, Question, Step
 from .run import Run
 from .values import Taint, Unknown, Value, either, join, one, unknown

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from guardcore.sinks.policy import Sink
 
     from ..source.targets import Targets
-    from .live import Mirror
+    from .live.mirror import Mirror
+    from .live.pending import Pending
     from .tasks import Task
     from .values import Atom
 
@@ -72,6 +73,7 @@ class Run:
         self.exit_tasks: list[Task] = []
         self.unfinished: dict[Generator, None] = {}
         self.live: Mirror | None = None
+        self.pending: Pending | None = None
 
         #: Kept from the first time that the site is reached.
         self.log: list[Entry] = []

@@ -60,7 +60,7 @@ def fork(
     frame.node = node
     yes, no, taint = truth.split(run, value)
     if not (yes and no):
-        then(yes) if yes else otherwise(no or value)
+        (then if yes else otherwise)(yes or no or value)
         return
     frame.depth = depth = frame.depth + 1
     try:
@@ -100,10 +100,8 @@ def loop(run: Run, node: ir.Loop, source: Value, first: Callable[[], None] | Non
             control.resume(run, [head])
             head.mark, known = run.heap.now, _influences(run)
             exits: list[Path] = []
-            going = _iterate(run, lambda exits=exits: _round(run, node, source, exits), earlier)  # type: ignore[misc]
-            for path in exits:
-                run.heap.rejoin(finished.mark) if finished else None
-                finished = path
+            going = _iterate(run, partial(_round, run, node, source, exits), earlier)
+            finished = exits[0] if exits else finished  # each round starts from all that the one before it did
             if going is None:
                 break
             run.heap.rejoin(head.mark)

@@ -11,9 +11,9 @@ from collections.abc import Callable
 
 import attrs
 
-from ..ir import nodes as ir
-from ..source import files, running
-from . import (
+from ...ir import nodes as ir
+from ...source import files, running
+from .. import (
     attributes,
     control,
     expressions,
@@ -26,12 +26,14 @@ from . import (
     unread,
     variables,
 )
-from .frames import Catcher, Frame, join_env
-from .heap import Function, Module
-from .live import Mirror
-from .results import Question
-from .run import Run
-from .values import DATA, NEVER, NOTHING, Native, Value, either, join, native, one, unknown
+from ..frames import Catcher, Frame, join_env
+from ..heap import Function, Module
+from ..results import Question
+from ..run import Run
+from ..values import DATA, NEVER, NOTHING, Native, Value, either, join, native, one, unknown
+from . import declared
+from .mirror import Mirror
+from .pending import Pending
 
 Action = Callable[[], None]
 _RUNS_BY_ITSELF = re.compile(r"atexit|signal\.signal|import signal|from signal|weakref|__del__|excepthook")
@@ -67,7 +69,7 @@ def run_live(run: Run) -> None:
         return
     if len(run.question.frames) == len(chain) and chain[-1][2].kind != "module":
         cause = unknown("native code called the outermost frame")
-    run.live.find_declared([live for live, _, _ in chain])
+    declared.find(run.live, [live for live, _, _ in chain])
     result = _resume(run, chain)
     taint = unread.exposed(run)
     if cause and (leaving := either(reading.holds(run, [result]), taint)):
@@ -101,8 +103,8 @@ def _resume(run: Run, chain: list[tuple[types.FrameType, int, ir.Code]]) -> Valu
     saved = run.inside
     if frame.function:
         marked = (names for each, names in run.marks.items() if getattr(each, "code", None) is code)
-        declared = (*run.targets.names_of(frame.function, run.marks), *(name for names in marked for name in names))
-        run.inside += tuple(sink for name in declared for sink in run.targets.sinks.get(name, ()))
+        names = (*run.targets.names_of(frame.function, run.marks), *(name for each in marked for name in each))
+        run.inside += tuple(sink for name in names for sink in run.targets.sinks.get(name, ()))
 
     def at_call(node: ir.Line) -> None:
         result = _resume(run, chain[:-1])
@@ -110,15 +112,13 @@ def _resume(run: Run, chain: list[tuple[types.FrameType, int, ir.Code]]) -> Valu
             raise control.leave_by_raising(run)
         inner, _, inner_code = chain[-2]
         receiver = [inner.f_locals.get(name) for name in inner_code.parameters.positional[:1]]
-        mirror.pending, mirror.replaying = (
-            (inner_code, join(NOTHING, result), mirror.value(next(iter(receiver), None))),
-            frame,
-        )
+        first = mirror.value(next(iter(receiver), None))
+        run.pending = pending = Pending(frame, inner_code, join(NOTHING, result), first)
         end = site.omit(run, lambda: statements.run_block(run, node.body))
-        if (mirror.matches != 1 or not _can_replay(run, node)) and run.healed_by:
+        if (pending.matches != 1 or not _can_replay(run, node)) and run.healed_by:
             cause = unknown(f"it is not clear how this statement called `{inner_code.name}`")
             unread.refuse(run, cause, "the return", run.healed_by)
-        mirror.pending, mirror.matches = None, 0
+        run.pending = None
         control.resume(run, [end])
 
     def body() -> None:
@@ -235,9 +235,13 @@ class _Seek:
         else:
             frame.handling = DATA if isinstance(node, ir.Try) else frame.handling
             self.block(inner)
-            if isinstance(node, ir.Finally) and any(isinstance(step, ir.Jump) for step in ir.walk(node.body)):
+            if (
+                run.healed_by
+                and isinstance(node, ir.Finally)
+                and any(isinstance(step, ir.Jump) for step in ir.walk(node.body))
+            ):
                 cause = unknown("a live frame does not show which jump its `finally` has interrupted")
-                unread.refuse(run, cause, "the way out of `finally`", run.healed_by) if run.healed_by else None
+                unread.refuse(run, cause, "the way out of `finally`", run.healed_by)
 
 
 def _iterable(run: Run, loop: ir.Loop) -> Value:

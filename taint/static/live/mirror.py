@@ -1,35 +1,30 @@
-"""Live objects as abstract ones. Nothing here runs code of the program: no property, `__eq__` or `__repr__`."""
+"""Live objects as abstract ones, each made when it is first needed."""
 
 from __future__ import annotations
 
-import ast
-import collections
 import dataclasses
 import enum
-import functools
 import gc
-import io
-import logging
 import os
-import pathlib
 import sys
 import types
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from ..ir import nodes as ir
-from ..library import catalog
-from ..source import files, running, stdlib
-from ..source.finder import Location
-from . import calls, classes, containers, modules, watch
-from .args import Args
-from .heap import INNER, KEYS, REST, SIZE, Class, Function, Kind, Module, Obj
-from .native import records, standard
-from .run import Run
-from .values import DATA, NOTHING, Unknown, Value, const, constant, join, native, one, unknown
+from ...ir import nodes as ir
+from ...library import catalog
+from ...source import files, running, stdlib
+from ...source.finder import Location
+from .. import calls, classes, containers, modules, watch
+from ..args import Args
+from ..heap import INNER, KEYS, REST, SIZE, Class, Function, Kind, Module, Obj
+from ..native import records
+from ..run import Run
+from ..values import DATA, NOTHING, Unknown, Value, const, constant, join, native, one, unknown
+from . import library, peek
 
 if TYPE_CHECKING:
-    from .values import Atom
+    from ..values import Atom
 
 #: A container with more objects than this holds "anything".
 MAX_ITEMS = 2000
@@ -48,24 +43,6 @@ _PLAIN_BASES = (
     "contextlib.Abstract",
     "threading.local",
 )
-_FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
-_namespace = type.__dict__["__dict__"].__get__
-_mro = type.__dict__["__mro__"].__get__
-
-
-def _is(thing: object, cls: type | tuple[type, ...]) -> bool:
-    """`isinstance`, without asking the object for its `__class__`."""
-    return any(base is each for base in _mro(type(thing)) for each in (cls if isinstance(cls, tuple) else (cls,)))
-
-
-def _slot(cls: type, name: str) -> Any:
-    """An attribute that `type` itself keeps, whatever the metaclass does."""
-    return type.__dict__[name].__get__(cls)
-
-
-def _class_name(cls: type) -> str:
-    module = _slot(cls, "__module__")
-    return f"{module if type(module) is str else '?'}.{_slot(cls, '__qualname__')}"
 
 
 class Mirror:
@@ -74,44 +51,10 @@ class Mirror:
         #: Each object is kept with its image, so that its id is not reused.
         self._images: dict[int, tuple[object, Value]] = {}
         self._opaque: dict[Unknown, object] = {}
-        #: While a statement is evaluated again: the call in it that is still running, its result and its receiver.
-        self.pending: tuple[ir.Code, Value, Value] | None = None
-        self.replaying: object = None
-        #: How many calls in that statement could be the running one.
-        self.matches = 0
+        self.has_logging = False
 
     def objects(self) -> list[Obj]:
         return [atom for _, value in self._images.values() for atom in value.atoms if isinstance(atom, Obj)]
-
-    def find_declared(self, frames: list[types.FrameType]) -> None:
-        """Look now at what the policy names, so that it is known under any other name too."""
-        run = self.run
-        owners = {name.partition(".")[0] for name in run.targets.by_name}
-        loaded = [vars(each) for each in list(sys.modules.values()) if type(each) is types.ModuleType]
-        own = [names for names in loaded if str(names.get("__name__")).partition(".")[0] in (*owners, "__main__")]
-        homes = [self.namespace(names) for names in own if self._is_read(names.get("__file__"))]
-        for module in homes:
-            if any(name.startswith(module.public_name) for name in run.targets.by_name):
-                run.heap.slots(module)
-        for module in {self.namespace(frame.f_globals): None for frame in frames} if run.targets.state else ():
-            file = files.read(module.location.path) if module.location else None
-            for node in files.scope_statements(file.tree.body) if file else ():
-                for alias in node.names if isinstance(node, ast.ImportFrom) else ():
-                    if alias.name in run.targets.state:
-                        source = {each.name: each for each in homes}.get(getattr(node, "module", ""))
-                        watch.imported(run, one(source), alias.name, module) if source else None
-        held = [self.value(thing) for frame in frames for thing in dict(frame.f_locals).values()]
-        if any(sink.kind == "state" and not sink.pack for sink in run.targets.policy.sinks):
-            for value in held:  # an object may have protected state that the heal reaches by another way
-                for atom in value.atoms:
-                    run.heap.slots(atom) if isinstance(atom, Obj) and atom.kind == "instance" else None
-        for name in ("stdout", "stderr"):
-            image = self.value(getattr(sys, name))
-            if any(
-                isinstance(atom, Obj) and isinstance(atom.cls, Class) and not atom.cls.standin for atom in image.atoms
-            ):
-                console = modules.external(run, f"sys.{name}")
-                run.heap.preset(modules.library(run, "sys"), name, join(console, image))
 
     def is_loaded(self, name: str) -> bool:
         return name in sys.modules
@@ -120,33 +63,10 @@ class Mirror:
         loaded = sys.modules.get(name)
         image = (
             self.value(loaded).atoms[0]
-            if type(loaded) is types.ModuleType and self._is_read(vars(loaded).get("__file__"))
+            if type(loaded) is types.ModuleType and self.is_read(vars(loaded).get("__file__"))
             else None
         )
         return image if isinstance(image, Module) else None
-
-    def pending_result(self, function: Function) -> Value | None:
-        if self.pending is None or function.code is not self.pending[0]:
-            return None
-        result, self.matches = self.pending[1], self.matches + 1
-        if function.code.is_async:
-            identity = modules.external(self.run, "_model.either")
-            return calls.call(self.run, standard.standin(self.run, "_step_later"), Args([identity, result]))
-        return result
-
-    def pending_instance(self, cls: Class) -> Value | None:
-        if self.pending and self.pending[0].name == "__init__":
-            made = self.pending[2]
-            if all(isinstance(atom, Obj) and atom.cls is cls for atom in made.atoms):
-                self.matches += 1
-                return made
-        return None
-
-    def already_called(self, result: Value) -> Value:
-        """A call earlier in the statement has really run before, and then it may have given something else."""
-        if self.pending is None or self.matches or self.run.frame is not self.replaying:
-            return result
-        return join(result, one(unknown("the frame does not show what an earlier call in this statement returned")))
 
     def held_by(self, atom: Unknown) -> list[Value]:
         """The program's objects inside a live object that cannot be followed."""
@@ -157,7 +77,7 @@ class Mirror:
                 if (
                     id(part) not in seen
                     and len(seen) < _MAX_HELD
-                    and not _is(part, (*_SCALARS, type, types.ModuleType))
+                    and not peek.is_a(part, (*_SCALARS, type, types.ModuleType))
                 ):
                     seen.add(id(part))
                     found.append(image := self.value(part))
@@ -166,13 +86,13 @@ class Mirror:
 
     def local(self, thing: object) -> Value:
         """A local belongs to its frame, so its exact value is a fact."""
-        exact = type(thing) in (type(None), bool) or (type(thing) is int and abs(thing) < 1 << 32)
+        exact = peek.is_exactly(thing, (type(None), bool)) or (type(thing) is int and abs(thing) < 1 << 32)
         return constant(thing) if exact else self.value(thing)
 
     def value(self, thing: object) -> Value:
         if type(thing) is str and len(thing) < 200:
             return constant(thing)
-        if any(type(thing) is each for each in _SCALARS):
+        if peek.is_exactly(thing, _SCALARS):
             return DATA
         if id(thing) not in self._images:
             self.run.spend(1)
@@ -187,14 +107,14 @@ class Mirror:
         if kind is types.FunctionType:
             return self._function(thing)
         if kind is types.MethodType:
-            return self._call("_model.bind", self.value(thing.__func__), self.value(thing.__self__))
-        if _is(thing, type):
+            return self.call("_model.bind", self.value(thing.__func__), self.value(thing.__self__))
+        if peek.is_a(thing, type):
             return self._class(thing)
-        if kind in (types.BuiltinFunctionType, types.MethodDescriptorType, types.WrapperDescriptorType):
+        if peek.is_exactly(thing, (types.BuiltinFunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)):
             return self._builtin(thing)
-        return self._library_object(thing) or self._instance(thing)
+        return library.image(self, thing) or self._instance(thing)
 
-    def _is_read(self, path: object) -> bool:
+    def is_read(self, path: object) -> bool:
         if type(path) is not str or not path.endswith(".py"):
             return False
         real, finder = os.path.realpath(path), self.run.finder
@@ -202,7 +122,7 @@ class Mirror:
             return False
         return finder.in_roots(real) or finder.module_name(real).partition(".")[0] in self.run.readable
 
-    def _unknown(self, thing: object, name: str) -> Value:
+    def unknown(self, thing: object, name: str) -> Value:
         package = name.partition(".")[0]
         location = self.run.finder.find(package)
         atom = Unknown(
@@ -211,13 +131,13 @@ class Mirror:
         self._opaque[atom] = thing
         return one(atom)
 
-    def _call(self, name: str, *args: Value, **keywords: Value) -> Value:
+    def call(self, name: str, *args: Value, **keywords: Value) -> Value:
         with modules.all_along(self.run):
             return calls.call(self.run, modules.external(self.run, name), Args(list(args), keywords))
 
     def _module(self, module: types.ModuleType) -> Value:
         names = vars(module)
-        if not self._is_read(names.get("__file__")):
+        if not self.is_read(names.get("__file__")):
             return one(modules.library(self.run, catalog.canonical(str(names.get("__name__")))))
         return one(self.namespace(names))
 
@@ -249,9 +169,9 @@ class Mirror:
 
     def _function(self, function: types.FunctionType) -> Value:
         wrapped = vars(function).get("__wrapped__")
-        if not self._is_read(function.__code__.co_filename):
+        if not self.is_read(function.__code__.co_filename):
             if wrapped and function.__code__.co_qualname.endswith("contextmanager.<locals>.helper"):
-                return self._call("contextlib.contextmanager", self.value(wrapped))
+                return self.call("contextlib.contextmanager", self.value(wrapped))
             return self._by_name(function, f"{function.__globals__.get('__name__')}.{function.__code__.co_qualname}")
         try:
             code = running.code_for(function.__code__)
@@ -296,29 +216,31 @@ class Mirror:
                 return found
         location = self.run.finder.find(top)
         if "<locals>" in name or not location or location.origin != "installed":
-            return self._unknown(thing, name)
+            return self.unknown(thing, name)
         return one(unknown(f"`{top}` was not read", top, name))
 
     def _builtin(self, function: Any) -> Value:
         receiver = getattr(function, "__self__", None)
         if type(function) is not types.BuiltinFunctionType:
-            return self._by_name(function, f"{_class_name(function.__objclass__)}.{function.__name__}")
+            return self._by_name(function, f"{peek.class_name(function.__objclass__)}.{function.__name__}")
         if receiver is None or type(receiver) is types.ModuleType:
             name = f"{function.__module__}.{function.__name__}"
             return self._by_name(function, name) if stdlib.lookup(name) is function else one(native(name))
-        return self._call("builtins.getattr", self.value(receiver), constant(function.__name__))
+        return self.call("builtins.getattr", self.value(receiver), constant(function.__name__))
 
     def _class(self, cls: type) -> Value:
-        own, name = _namespace(cls), _class_name(cls)
-        home = sys.modules.get(name.removesuffix(_slot(cls, "__qualname__"))[:-1])
-        if type(home) is not types.ModuleType or not self._is_read(vars(home).get("__file__")):
+        own, name = peek.namespace(cls), peek.class_name(cls)
+        home = sys.modules.get(name.removesuffix(peek.type_slot(cls, "__qualname__"))[:-1])
+        if type(home) is not types.ModuleType or not self.is_read(vars(home).get("__file__")):
             return self._by_name(cls, name)
         public = self.namespace(vars(home)).public_name
-        record = _is_named_tuple(cls) and "_fields" in own
-        bases = [self.value(base) for base in _slot(cls, "__bases__")]
+        record = peek.is_named_tuple(cls) and "_fields" in own
+        bases = [self.value(base) for base in peek.type_slot(cls, "__bases__")]
         with modules.all_along(self.run):
             bases = [modules.external(self.run, "typing._Record")] if record else bases
-            image = classes.make(self.run, f"{public}.{_slot(cls, '__qualname__')}", bases, self.value(type(cls)))
+            image = classes.make(
+                self.run, f"{public}.{peek.type_slot(cls, '__qualname__')}", bases, self.value(type(cls))
+            )
         image.completed = True
         image.fields = (
             tuple(own["_fields"])
@@ -332,12 +254,12 @@ class Mirror:
         return one(image)
 
     def _fill_class(self, image: Class, cls: type, record: bool) -> None:
-        own, preset = _namespace(cls), self.run.heap.preset
-        generated = (types.MemberDescriptorType, types.GetSetDescriptorType, collections._tuplegetter)  # type: ignore[attr-defined]
+        own, preset = peek.namespace(cls), self.run.heap.preset
+        generated = (types.MemberDescriptorType, types.GetSetDescriptorType, peek.TUPLE_FIELD)
         names = {
             name: thing
             for name, thing in own.items()
-            if not _is(thing, generated) and not self._is_generated(name, thing)
+            if not peek.is_a(thing, generated) and not self._is_generated(name, thing)
         }
         self._fill_names(image, names, image.name)
         for name in image.fields or ():
@@ -357,7 +279,7 @@ class Mirror:
             preset(image, ("role", name), constant((role, "INITVAR" in kind)))
         if "__init__" in own and "__init__" not in names and not record:
             preset(image, "__init__", one(self.run.bound(records.INIT, image)))
-        if _is(cls, enum.EnumType):
+        if peek.is_a(cls, enum.EnumType):
             preset(image, "_members", self.value(list(own["_member_map_"].values())))
             for name, member in own["_member_map_"].items():
                 preset(image, name, self.value(member))
@@ -365,7 +287,7 @@ class Mirror:
 
     def _is_generated(self, name: str, thing: Any) -> bool:
         """Written by `dataclass`, `namedtuple` or `Enum`, whose stand-ins supply it."""
-        function = thing.__func__ if type(thing) in (classmethod, staticmethod) else thing
+        function = thing.__func__ if peek.is_exactly(thing, (classmethod, staticmethod)) else thing
         if name in (
             "__dataclass_fields__",
             "__dataclass_params__",
@@ -380,84 +302,19 @@ class Mirror:
         makers = ("dataclasses.py", "enum.py", "reprlib.py", "typing.py", os.path.join("collections", "__init__.py"))
         return path == "<string>" or (path.endswith(makers) and self.run.finder.in_stdlib(os.path.realpath(path)))
 
-    def _library_object(self, thing: Any) -> Value | None:
-        """An object of the standard library, made anew from its stand-in."""
-        kind, value = type(thing), self.value
-        for name, real in (("os.environ", os.environ), ("sys.stdout", sys.__stdout__), ("sys.stderr", sys.__stderr__)):
-            if thing is real:
-                return modules.external(self.run, name)
-        if kind is property:
-            return self._call("builtins.property", *map(self.local, (thing.fget, thing.fset, thing.fdel)))
-        if kind in (classmethod, staticmethod):
-            return self._call(f"builtins.{kind.__name__}", value(thing.__func__))
-        if kind is functools.partial:
-            keywords = {name: value(each) for name, each in thing.keywords.items()}
-            return self._call("functools.partial", value(thing.func), *map(value, thing.args), **keywords)
-        if kind is functools.cached_property:
-            made = self._call("functools.cached_property", value(thing.func))
-            self._call("builtins.setattr", made, constant("attrname"), value(thing.attrname))
-            return made
-        if kind in (logging.Logger, logging.RootLogger):
-            return self._logger()
-        name = catalog.canonical(_class_name(kind))
-        if name in ("pathlib.Path", "pathlib.PurePath") and _is(thing, pathlib.PurePath):
-            return self._call(name, value(str(thing)))
-        if kind in _FILES:
-            path = (
-                getattr(thing, "name", None) if kind is not io.TextIOWrapper or type(thing.buffer) in _FILES else None
-            )
-            return self._call("io._opened", value(path), constant("r")) if path is not None else None
-        if name in ("io.StringIO", "io.BytesIO", "random.Random", "threading.Event"):
-            return self._call(name)
-        if name in ("_thread.lock", "_thread.RLock"):
-            return self._call("threading.Lock")
-        if name == "sqlite3.Connection" and type(thing.row_factory) in (type(None), type):
-            return self._call(name, DATA)
-        if name.startswith(("guardcore.", "typing.")) or kind in (types.GenericAlias, types.UnionType):
-            return DATA
-        row = catalog.model(name)
-        return DATA if row and row.returns == "scalar" and stdlib.lookup(_class_name(kind)) is kind else None
-
-    def _logger(self) -> Value:
-        root = modules.external(self.run, "logging.root")
-        if id(logging.root.manager) not in self._images:
-            self._images[id(logging.root.manager)] = (logging.root.manager, DATA)
-            loggers = [
-                each for each in (logging.root, *logging.root.manager.loggerDict.values()) if _is(each, logging.Logger)
-            ]
-            handlers = [handler for logger in loggers for handler in vars(logger)["handlers"]]
-            for holder in (*loggers, *handlers):
-                for check in vars(holder).get("filters", ()):
-                    self._call("logging.Logger.addFilter", root, self.value(check))
-            for handler in handlers:
-                if image := self._handler(handler):
-                    self._call("logging.Logger.addHandler", root, image)
-        return root
-
-    def _handler(self, handler: object) -> Value | None:
-        state, name = vars(handler), _class_name(type(handler))
-        own_formatter = type(state.get("formatter")) not in (type(None), logging.Formatter)
-        if name.startswith("_pytest.") or name == "logging.NullHandler":
-            return None
-        if name.startswith("logging.") and "baseFilename" in state and not own_formatter:
-            return self._call("logging.FileHandler", self.value(state["baseFilename"]))
-        if name == "logging.StreamHandler" and not own_formatter:
-            console = any(state["stream"] is each for each in (sys.stdout, sys.stderr))
-            return None if console else self._call(name, self.value(state["stream"]))
-        return self._unknown(handler, name)
-
     def _instance(self, thing: object) -> Value:
-        kind, name = type(thing), _class_name(type(thing))
-        base = next((each for each in _mro(kind) if any(each is known for known in _KINDS)), None)
+        kind, name = type(thing), peek.class_name(type(thing))
+        base = next((each for each in peek.mro(kind) if any(each is known for known in _KINDS)), None)
         cls = None if kind is base else self.value(kind).atoms[0]
         if cls is not None and not self._can_mirror(cls):
-            return self._unknown(thing, name)
+            return self.unknown(thing, name)
         image = Obj(_KINDS[base] if base else "instance", cls)
 
         def fill() -> None:
-            self._fill_items(image, thing, base) if base else None
+            if base:
+                self._fill_items(image, thing, base)
             if cls is not None:
-                self._fill_names(image, _attributes(thing))
+                self._fill_names(image, peek.attributes_of(thing))
                 if classes.is_scalar(image):
                     self.run.heap.preset(image, INNER, DATA)
 
@@ -496,7 +353,7 @@ class Mirror:
     def _all(self, things: Iterable[object]) -> Value:
         objects, scalars = list[object](), NOTHING
         for thing in things:
-            if any(type(thing) is each for each in _SCALARS):
+            if peek.is_exactly(thing, _SCALARS):
                 scalars = DATA
             elif len(objects) == MAX_ITEMS:
                 return one(unknown(f"a live container with more than {MAX_ITEMS:,} objects"))
@@ -504,24 +361,3 @@ class Mirror:
                 objects.append(thing)
         atoms = dict.fromkeys(atom for thing in objects for atom in self.value(thing).atoms)
         return join(Value(tuple(atoms)), scalars)
-
-
-def _is_named_tuple(cls: type) -> bool:
-    return any(base is tuple for base in _mro(cls)) and any("_field_defaults" in _namespace(base) for base in _mro(cls))
-
-
-def _attributes(thing: object) -> dict[Any, Any]:
-    """The instance's own attributes, read through the interpreter's descriptors alone."""
-    found: dict[Any, Any] = {}
-    for cls in reversed(_mro(type(thing))):
-        for name, member in _namespace(cls).items():
-            plain = type(member) in (types.MemberDescriptorType, collections._tuplegetter)  # type: ignore[attr-defined]
-            if plain or (type(member) is types.GetSetDescriptorType and name in ("__dict__", "args")):
-                try:
-                    content = member.__get__(thing)
-                except AttributeError:
-                    continue
-                found.update(content if name == "__dict__" else {name: content})
-    if _is(thing, enum.Enum):
-        found.update(name=found.get("_name_"), value=found.get("_value_"))
-    return found

@@ -1,0 +1,54 @@
+"""Finding at once what the policy names in a live process, so that it is known under any other name too."""
+
+from __future__ import annotations
+
+import ast
+import sys
+import types
+
+from ...source import files
+from .. import modules, watch
+from ..heap import Class, Module, Obj
+from ..values import join, one
+from .mirror import Mirror
+
+
+def find(mirror: Mirror, frames: list[types.FrameType]) -> None:
+    run = mirror.run
+    homes = _homes(mirror)
+    for module in homes.values():
+        run.heap.slots(module)
+    held = [mirror.value(thing) for frame in frames for thing in dict(frame.f_locals).values()]
+    if any(sink.kind == "state" and not sink.pack for sink in run.targets.policy.sinks):
+        for module in dict.fromkeys(mirror.namespace(frame.f_globals) for frame in frames):
+            _follow_imports(mirror, module, homes)
+        for atom in (atom for value in held for atom in value.atoms):
+            if isinstance(atom, Obj) and atom.kind == "instance":  # the heal may reach its state by another way
+                run.heap.slots(atom)
+    _follow_replaced_streams(mirror)
+
+
+def _homes(mirror: Mirror) -> dict[str, Module]:
+    """The loaded modules in which the policy names something."""
+    declared = mirror.run.targets.by_name
+    packages = {"__main__", *(name.partition(".")[0] for name in declared)}
+    loaded = [vars(each) for each in list(sys.modules.values()) if type(each) is types.ModuleType]
+    own = [names for names in loaded if str(names.get("__name__")).partition(".")[0] in packages]
+    found = [mirror.namespace(names) for names in own if mirror.is_read(names.get("__file__"))]
+    return {module.name: module for module in found if any(name.startswith(module.public_name) for name in declared)}
+
+
+def _follow_imports(mirror: Mirror, module: Module, homes: dict[str, Module]) -> None:
+    assert module.location
+    for node in files.scope_statements(files.read(module.location.path).tree.body):
+        if isinstance(node, ast.ImportFrom) and node.module in homes:
+            for alias in node.names:
+                watch.imported(mirror.run, one(homes[node.module]), alias.name, module)
+
+
+def _follow_replaced_streams(mirror: Mirror) -> None:
+    run = mirror.run
+    for name in ("stdout", "stderr"):
+        image = mirror.value(getattr(sys, name))
+        if any(isinstance(atom, Obj) and isinstance(atom.cls, Class) and not atom.cls.standin for atom in image.atoms):
+            run.heap.preset(modules.library(run, "sys"), name, join(modules.external(run, f"sys.{name}"), image))

@@ -1,0 +1,96 @@
+"""Live objects of the standard library, made anew from their stand-ins."""
+
+from __future__ import annotations
+
+import functools
+import io
+import logging
+import os
+import pathlib
+import sys
+import types
+from typing import TYPE_CHECKING, Any
+
+from ...library import catalog
+from ...source import stdlib
+from .. import modules
+from ..values import DATA, Value, constant
+from . import peek
+
+if TYPE_CHECKING:
+    from .mirror import Mirror
+
+_FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
+
+
+def image(mirror: Mirror, thing: Any) -> Value | None:
+    """An object of the standard library, made anew from its stand-in."""
+    kind, value = type(thing), mirror.value
+    for name, real in (("os.environ", os.environ), ("sys.stdout", sys.__stdout__), ("sys.stderr", sys.__stderr__)):
+        if thing is real:
+            return modules.external(mirror.run, name)
+    if kind is property:
+        return mirror.call("builtins.property", *map(mirror.local, (thing.fget, thing.fset, thing.fdel)))
+    if peek.is_exactly(thing, (classmethod, staticmethod)):
+        return mirror.call(f"builtins.{kind.__name__}", value(thing.__func__))
+    if kind is functools.partial:
+        keywords = {name: value(each) for name, each in thing.keywords.items()}
+        return mirror.call("functools.partial", value(thing.func), *map(value, thing.args), **keywords)
+    if kind is functools.cached_property:
+        made = mirror.call("functools.cached_property", value(thing.func))
+        mirror.call("builtins.setattr", made, constant("attrname"), value(thing.attrname))
+        return made
+    if peek.is_exactly(thing, (logging.Logger, logging.RootLogger)):
+        return _logger(mirror)
+    name = catalog.canonical(peek.class_name(kind))
+    if name in ("pathlib.Path", "pathlib.PurePath") and peek.is_a(thing, pathlib.PurePath):
+        return mirror.call(name, value(str(thing)))
+    if peek.is_exactly(thing, _FILES):
+        path = (
+            getattr(thing, "name", None)
+            if kind is not io.TextIOWrapper or peek.is_exactly(thing.buffer, _FILES)
+            else None
+        )
+        return mirror.call("io._opened", value(path), constant("r")) if path is not None else None
+    if name in ("io.StringIO", "io.BytesIO", "random.Random", "threading.Event"):
+        return mirror.call(name)
+    if name in ("_thread.lock", "_thread.RLock"):
+        return mirror.call("threading.Lock")
+    if name == "sqlite3.Connection" and peek.is_exactly(thing.row_factory, (type(None), type)):
+        return mirror.call(name, DATA)
+    if name.startswith(("guardcore.", "typing.")) or peek.is_exactly(thing, (types.GenericAlias, types.UnionType)):
+        return DATA
+    row = catalog.model(name)
+    return DATA if row and row.returns == "scalar" and stdlib.lookup(peek.class_name(kind)) is kind else None
+
+
+def _logger(mirror: Mirror) -> Value:
+    root = modules.external(mirror.run, "logging.root")
+    if not mirror.has_logging:
+        mirror.has_logging = True
+        loggers = [
+            each
+            for each in (logging.root, *logging.root.manager.loggerDict.values())
+            if peek.is_a(each, logging.Logger)
+        ]
+        handlers = [handler for logger in loggers for handler in vars(logger)["handlers"]]
+        for holder in (*loggers, *handlers):
+            for check in vars(holder).get("filters", ()):
+                mirror.call("logging.Logger.addFilter", root, mirror.value(check))
+        for handler in handlers:
+            if mirrored := _handler(mirror, handler):
+                mirror.call("logging.Logger.addHandler", root, mirrored)
+    return root
+
+
+def _handler(mirror: Mirror, handler: object) -> Value | None:
+    state, name = vars(handler), peek.class_name(type(handler))
+    own_formatter = not peek.is_exactly(state.get("formatter"), (type(None), logging.Formatter))
+    if name.startswith("_pytest.") or name == "logging.NullHandler":
+        return None
+    if name.startswith("logging.") and "baseFilename" in state and not own_formatter:
+        return mirror.call("logging.FileHandler", mirror.value(state["baseFilename"]))
+    if name == "logging.StreamHandler" and not own_formatter:
+        console = any(state["stream"] is each for each in (sys.stdout, sys.stderr))
+        return None if console else mirror.call(name, mirror.value(state["stream"]))
+    return mirror.unknown(handler, name)
