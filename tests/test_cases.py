@@ -20,6 +20,7 @@ REFUSED = {
     "concurrency/thread-local-stays-in-its-thread",
     "concurrency/task-copied-the-context-before-the-heal",
     "survival/inspect-sees-the-same-frame",
+    "mail-sorter/safe",
 }
 # Safe only for the caller in the traceback.
 REFUSED_FOR_EVERY_CALLER = {"callers/second-caller-gets-a-clean-result", "callers/earlier-caller-kept-its-own-result"}

@@ -15,7 +15,8 @@ ELSEWHERE = {
     "ssl.match_hostname", "signal.pidfd_send_signal", "zipfile.ZipExtFile._expected_crc", "pathlib.Path.move",
     "pathlib.Path.move_into", "pathlib.Path.copy", "pathlib.Path.copy_into", "sqlite3.Connection.load_extension",
     "sqlite3.Connection.deserialize", "posixpath.splitroot",
-    # Methods of their pipes, which the models do not tell from the objects themselves.
+    # Methods of an object's parts, which the models do not tell from the object itself.
+    "xml.etree.ElementTree.Element.getroot", "xml.etree.ElementTree.Element.write",
     "subprocess.Popen.write", "subprocess.Popen.writelines", "socket.socket.write", "socket.socket.writelines",
 }  # fmt: skip
 
@@ -45,6 +46,7 @@ def test_every_standard_name_in_a_pack_or_a_table_exists():
         ("writes", "print(value, file=open('a', 'a'))"),
         ("writes", "import gzip; gzip.open('a', 'wt').write(value)"),
         ("writes", "import tarfile; tarfile.open('a').extractall(value)"),
+        ("writes", "import xml.etree.ElementTree as E; E.ElementTree(E.Element(value)).write('a')"),
         ("writes", "import tempfile; tempfile.mkdtemp(prefix=value)"),
         ("writes", "import logging; logging.basicConfig(filename=value)"),
         ("processes", "import subprocess; subprocess.check_output(['ls', value])"),

@@ -266,7 +266,7 @@ def instantiate(run: Run, cls: Class, args: Args, *, hooks: bool = True) -> Valu
         return calls.call_surely(run, hook, args)
     if run.pending and (pending := run.pending.instance_of(cls)):
         return pending
-    made = NOTHING
+    made, run.frame.node = NOTHING, (run.frame.node, cls)  # classes that share an `__init__` do not share its objects
     for atom in lookup(run, cls, "__new__").present().atoms:
         made = join(made, calls.call(run, attributes.bind(run, atom, None, cls), args.after(one(cls))))
     for atom in made.atoms:
@@ -381,7 +381,8 @@ def is_instance(run: Run, atom: Atom, cls: Atom) -> bool | None:
     if _is_modelled(atom) and not run.frame.standin and (wanted or (isinstance(cls, Class) and cls.standin)):
         return None
     if isinstance(atom, Obj) and atom.kind not in ("opaque", "data", "super") and (own := atom.cls):
-        return is_subclass(own, cls)
+        exact = run.frame.standin and isinstance(cls, Class) and cls.standin and not _has_unknown_base(own)
+        return cls in mro(own) if exact else is_subclass(own, cls)
     if isinstance(cls, Class):
         return False if _is_nominal(cls) and not isinstance(atom, Unknown) and not _is_vague(atom, cls) else None
     assert wanted
@@ -416,11 +417,15 @@ def _is_vague(atom: Atom, cls: Class) -> bool:
     return cls.standin and (isinstance(atom, Scalar | Native) or (isinstance(atom, Obj) and atom.kind == "opaque"))
 
 
+def _has_unknown_base(cls: Atom) -> bool:
+    return any(isinstance(each, Unknown) for each in mro(cls))
+
+
 def is_subclass(cls: Atom, base: Atom) -> bool | None:
     order = mro(cls)
     if base in order:
         return base is cls or not any(isinstance(each, Class) and each.uncertain for each in order) or None
-    if any(isinstance(each, Unknown) for each in order) or not is_class(cls):
+    if _has_unknown_base(cls) or not is_class(cls):
         return None
     if isinstance(base, Class):
         both_standins = base.standin and any(isinstance(each, Class) and each.standin for each in order)

@@ -199,7 +199,7 @@ def _by_table(run: Run, name: str, row: catalog.Row, args: Args) -> Value:
         watch.called_within(run, sink, taint)
     if row.changes:
         for state in states:
-            run.write(state, INNER, Value((), taint))
+            run.write(state, INNER, Value(opaque.kept(args.rest()).atoms if state in receivers else (), taint))
     if row.writes_files:
         outside.write_any_file(run, taint)
     control.operated_on(run, taint)
@@ -210,7 +210,7 @@ def _by_table(run: Run, name: str, row: catalog.Row, args: Args) -> Value:
         run.initialise(made, INNER, Value(opaque.kept(args).atoms, taint))
         return one(made)
     if row.returns == "self":
-        return Value((*receivers, *DATA.atoms), taint)
+        return join_all([DATA, *(opaque.contents(run, each) for each in receivers)]).tainted(taint)
     if row.returns == "data":
         return containers.parsed(run, taint)
     if row.returns == "list":

@@ -53,7 +53,7 @@ def operate(run: Run, obj: Obj, args: Args, *, changes: bool = True) -> Value:
     if changes:
         run.write(obj, INNER, Value(tuple(atom for atom in kept(args).atoms if atom is not obj), taint))
     control.operated_on(run, taint)
-    return Value((obj, *DATA.atoms), taint)
+    return contents(run, obj).tainted(taint)
 
 
 def kept(args: Args) -> Value:
