@@ -111,4 +111,4 @@ def test_the_verdict_is_the_same_on_every_run(project):
     arguments = ("check", "heal.py", "--at", project.site(), "--format", "json")
     outputs = {project.command(*arguments, env={"PYTHONHASHSEED": str(seed)}).stdout for seed in range(3)}
     assert len(outputs) == 1
-    assert '"reject"' in outputs.pop()
+    assert outputs.pop().count('"healed-data"') == 3

@@ -212,6 +212,29 @@ PROGRAMS = {
         "session.timeout = 3",
         "session.verify_tls = True",
     ),
+    "queues and caches": (
+        """
+        import collections, functools, queue
+        @functools.lru_cache
+        def settings():
+            return {"folder": "tmp"}
+        class Worker:
+            def __init__(self):
+                self.shown, self.doomed, self.settings = collections.deque(), queue.Queue(), settings()
+                self.doomed.put("a")
+            def run(self):
+                try:
+                    self.shown.append({}["name"])
+                except KeyError:
+                    ASK
+                ops.send(self.doomed.get(), settings()["folder"])
+        def main():
+            Worker().run()
+        main()
+        """,
+        'self.shown.appendleft("x")',
+        'self.settings["folder"] = "x"',
+    ),
     "a coroutine": (
         """
         import asyncio
@@ -498,6 +521,22 @@ def test_source_that_changed_under_the_program_is_not_trusted(project):
     """
     (verdict,) = verdicts(project, program, 'folder = "x"')
     assert (verdict["verdict"], verdict["findings"][0]["rule"]) == ("unproven", "source-changed")
+
+
+def test_a_helper_that_changed_under_the_program_is_not_trusted(project):
+    project.write("helper.py", "import ops\ndef use(name):\n    ops.delete(name)\n")
+    program = """
+        import helper
+        open("helper.py", "w").write("import ops\\ndef use(name):\\n    print(name)\\n")
+        try:
+            name = {}["name"]
+        except KeyError:
+            ASK
+        helper.use(name)
+    """
+    (verdict,) = verdicts(project, program, 'name = "x"')
+    assert verdict["verdict"] == "unproven"
+    assert "has changed" in verdict["feedback"]
 
 
 def test_works_at_the_edge_of_the_recursion_limit(project):

@@ -14,12 +14,17 @@ from . import files
 _PYTEST_HELPERS = ("@py", "_call_reprcompare", "_saferepr", "_should_repr", "_format_", "_check_if_", "AssertionError")
 
 
-def code_for(running: types.CodeType) -> ir.Code:
+def source_of(running: types.CodeType) -> files.SourceFile:
     """Raises `Unreadable` unless the file on disk compiles to this very code."""
     file = files.read(os.path.realpath(running.co_filename))
     key = (running.co_qualname, running.co_firstlineno)
     if not any(_is_same(running, compiled) for compiled in _compiled(file).get(key, ())):
         raise files.Unreadable(f"{file.path} has changed since `{running.co_name}` was loaded")
+    return file
+
+
+def code_for(running: types.CodeType) -> ir.Code:
+    file = source_of(running)
     if running.co_name == "<module>":
         return module_code(file)
     for node, around in file.statements_at(running.co_firstlineno):

@@ -8,7 +8,7 @@ from . import attributes, classes, control, functions, natives, opaque, reading,
 from .args import Args
 from .heap import Class, Function, Obj
 from .run import Run
-from .values import NEVER, NOTHING, Bound, Native, Scalar, Unknown, Value, join, one
+from .values import NEVER, NOTHING, Bound, Native, Scalar, Unknown, Value, guessed, join, one
 
 if TYPE_CHECKING:
     from .values import Atom
@@ -39,6 +39,8 @@ def call_written(run: Run, callee: Value, args: Args) -> Value:
     """A call as the program spells it. `NEVER` if no callee can return."""
     run.spend(2 * len(callee.atoms))
     frame, operations = run.frame, run.operations
+    if len(callee.atoms) > 1 and not callee.taint:  # that this very function gets the arguments is a guess
+        args = args.map(lambda value: Value(value.atoms, guessed(value.taint)) if value.taint else value)
     targets = _targets(callee, args)
     node, result = frame.node, NEVER if targets else NOTHING
     for atom, given in targets:

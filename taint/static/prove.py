@@ -35,8 +35,16 @@ def prove(question: Question, targets: Targets) -> Answer:
     if not live.flows or any(flow.sure for flow in live.flows) or question.stack[0].function != "<module>":
         return live
     # A live frame does not show what its loops iterate over. The source of a script does.
-    replayed = proof.from_source() if resuming.source_matches(question) else live
-    return replayed if not replayed.flows or any(flow.sink for flow in replayed.flows) else live
+    replayed = proof.from_source()
+    if any(flow.rule == "source-changed" for flow in live.flows) or not resuming.source_matches(
+        question, replayed.files
+    ):
+        return live
+    if not replayed.flows:
+        return replayed
+    # The source allows for more than this run does, so a path that only it shows is a guess.
+    found = tuple(attrs.evolve(flow, sure=False) for flow in replayed.flows if flow.sink)
+    return live if any(flow.sink for flow in live.flows) else attrs.evolve(live, flows=(*found, *live.flows))
 
 
 @attrs.define

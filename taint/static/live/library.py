@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import gc
 import io
 import logging
 import os
 import pathlib
+import queue
 import sys
 import types
 from typing import TYPE_CHECKING, Any
@@ -14,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from ...library import catalog
 from ...source import stdlib
 from .. import modules
+from ..heap import INNER, Obj
 from ..values import DATA, Value, constant
 from . import peek
 
@@ -36,6 +39,12 @@ def image(mirror: Mirror, thing: Any) -> Value | None:
     if kind is functools.partial:
         keywords = {name: value(each) for name, each in thing.keywords.items()}
         return mirror.call("functools.partial", value(thing.func), *map(value, thing.args), **keywords)
+    if kind is functools._lru_cache_wrapper:
+        return _cache(mirror, thing)
+    if peek.is_exactly(thing, (queue.Queue, queue.LifoQueue, queue.PriorityQueue)):
+        made = mirror.call(peek.class_name(kind))
+        mirror.call("builtins.setattr", made, constant("queue"), value(thing.queue))
+        return made
     if kind is functools.cached_property:
         made = mirror.call("functools.cached_property", value(thing.func))
         mirror.call("builtins.setattr", made, constant("attrname"), value(thing.attrname))
@@ -62,6 +71,19 @@ def image(mirror: Mirror, thing: Any) -> Value | None:
         return DATA
     row = catalog.model(name)
     return DATA if row and row.returns == "scalar" and stdlib.lookup(peek.class_name(kind)) is kind else None
+
+
+def _cache(mirror: Mirror, cached: Any) -> Value:
+    """A cache shows its entries only to the collector, and not which of them are results."""
+    own = (cached.__wrapped__, vars(cached))
+    parts = [each for each in gc.get_referents(cached) if not peek.is_a(each, type) and all(each is not o for o in own)]
+    held = [item for each in parts for item in (each.values() if type(each) is dict else ())]
+    entries = [each for each in (*parts, *held) if not peek.class_name(type(each)).startswith("functools._lru")]
+    made = mirror.call("functools.cache", mirror.value(cached.__wrapped__))
+    for atom in made.atoms:
+        if isinstance(atom, Obj):
+            mirror.run.heap.preset(atom, INNER, mirror.any_of(entries))
+    return made
 
 
 def _logger(mirror: Mirror) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import enum
 import gc
@@ -30,7 +31,14 @@ if TYPE_CHECKING:
 MAX_ITEMS = 2000
 _MAX_HELD = 200
 _SCALARS = (type(None), bool, int, float, complex, bytes, str, range, type(...))
-_KINDS: dict[type, Kind] = {dict: "dict", list: "list", tuple: "tuple", set: "set", frozenset: "set"}
+_KINDS: dict[type, Kind] = {
+    collections.deque: "list",
+    dict: "dict",
+    list: "list",
+    tuple: "tuple",
+    set: "set",
+    frozenset: "set",
+}
 _PLAIN_BASES = (
     "enum.",
     "collections.abc.mixins.",
@@ -39,6 +47,7 @@ _PLAIN_BASES = (
     "argparse.Namespace",
     "collections.defaultdict",
     "collections.Counter",
+    "collections.deque",
     "collections.OrderedDict",
     "contextlib.Abstract",
     "threading.local",
@@ -305,7 +314,7 @@ class Mirror:
     def _instance(self, thing: object) -> Value:
         kind, name = type(thing), peek.class_name(type(thing))
         base = next((each for each in peek.mro(kind) if any(each is known for known in _KINDS)), None)
-        cls = None if kind is base else self.value(kind).atoms[0]
+        cls = None if kind is base and base is not collections.deque else self.value(kind).atoms[0]
         if cls is not None and not self._can_mirror(cls):
             return self.unknown(thing, name)
         image = Obj(_KINDS[base] if base else "instance", cls)
@@ -339,18 +348,18 @@ class Mirror:
                 preset(image, const(key), self.value(item))
             others = [pair for pair in pairs if not named or type(pair[0]) is not str or len(pair[0]) >= 200]
             if others:
-                preset(image, KEYS, self._all(key for key, _ in others))
-                preset(image, REST, self._all(item for _, item in others))
+                preset(image, KEYS, self.any_of(key for key, _ in others))
+                preset(image, REST, self.any_of(item for _, item in others))
         elif base is tuple and size <= containers.MAX_POSITIONS:
             for index, item in enumerate(tuple.__iter__(thing)):
                 preset(image, const(index), self.value(item))
             preset(image, SIZE, constant(size))
             return
         else:
-            preset(image, REST, self._all(base.__iter__(thing)))
+            preset(image, REST, self.any_of(base.__iter__(thing)))
         preset(image, SIZE, DATA)
 
-    def _all(self, things: Iterable[object]) -> Value:
+    def any_of(self, things: Iterable[object]) -> Value:
         objects, scalars = list[object](), NOTHING
         for thing in things:
             if peek.is_exactly(thing, _SCALARS):

@@ -44,4 +44,7 @@ class Pending:
         """A call earlier in the statement has really run before, and then it may have given something else."""
         if self.matches or frame is not self.caller:
             return result
+        made_by = {getattr(atom, "cls", None) for atom in (*result.atoms, *self.receiver.atoms)}
+        if result.atoms and len(made_by) == 1 and isinstance(made_by.pop(), Class):  # as in `Worker().run()`
+            return self.receiver
         return join(result, one(unknown("the frame does not show what an earlier call in this statement returned")))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import re
 import sys
@@ -31,22 +32,33 @@ from ..heap import Function, Module
 from ..results import Question
 from ..run import Run
 from ..values import DATA, NEVER, NOTHING, Native, Value, either, join, native, one, unknown
-from . import declared
+from . import declared, peek
 from .mirror import Mirror
 from .pending import Pending
 
 Action = Callable[[], None]
 _RUNS_BY_ITSELF = re.compile(r"atexit|signal\.signal|import signal|from signal|weakref|__del__|excepthook")
+_WRAPPERS = (property, classmethod, staticmethod)
 _VIEWS = ("enumerate", "zip", "range", "reversed", "len")
 
 
-def source_matches(question: Question) -> bool:
+def source_matches(question: Question, paths: tuple[str, ...]) -> bool:
+    """Whether these files still hold the code of the running frames, and of the functions loaded from them."""
+    modules = [vars(each) for each in list(sys.modules.values()) if type(each) is types.ModuleType]
+    loaded = [
+        names for names in modules if type(path := names.get("__file__")) is str and os.path.realpath(path) in paths
+    ]
+    members = [thing for names in loaded for thing in list(names.values())]
+    members += [thing for cls in members if peek.is_a(cls, type) for thing in peek.namespace(cls).values()]
+    members += [part for each in members if peek.is_exactly(each, _WRAPPERS) for part in gc.get_referents(each)]
+    codes = [each.__code__ for each in members if type(each) is types.FunctionType]
     try:
-        return all(
-            running.code_for(frame.f_code) for frame, _ in question.frames if "runpy" not in frame.f_code.co_filename
-        )
+        for code in (*codes, *(frame.f_code for frame, _ in question.frames)):
+            if os.path.realpath(code.co_filename) in paths:
+                running.source_of(code)
     except files.Unreadable:
         return False
+    return True
 
 
 def run_live(run: Run) -> None:
