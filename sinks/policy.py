@@ -38,7 +38,7 @@ def dotted_name(target: Target) -> str:
     raise InputError(f"a sink is a dotted name, a function or a class, not a {type(target).__name__}")
 
 
-@attrs.frozen
+@attrs.frozen(cache_hash=True)
 class Sink:
     """One protected operation. Make one with `Sink.call`, `Sink.check` or `Sink.state`."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -20,6 +21,18 @@ _OPENERS = ("builtins.open", "pathlib.Path.open")
 _FILE_METHODS = ("io.TextIOWrapper.write", "io.TextIOWrapper.writelines", "io.TextIOWrapper.truncate")
 
 
+@functools.lru_cache(maxsize=16)
+def _pack_index(sinks: tuple[Sink, ...]) -> tuple[dict[str, tuple[str, ...]], dict[str, tuple[Sink, ...]]]:
+    """The packs' hundreds of calls need no source, so they are indexed once."""
+    by_name: dict[str, tuple[str, ...]] = {}
+    declared: dict[str, tuple[Sink, ...]] = {}
+    for sink in sinks:
+        declared[sink.name] = (*declared.get(sink.name, ()), sink)
+        for name in dict.fromkeys([sink.name, catalog.canonical(sink.name)]):
+            by_name[name] = (*by_name.get(name, ()), sink.name)
+    return by_name, declared
+
+
 class Targets:
     """Raises `InputError` for a name of the developer's that resolves to nothing."""
 
@@ -28,8 +41,11 @@ class Targets:
         self.finder = finder
         self._resolver = Resolver(finder, script)
         #: For each name that the analysis may meet, the declared names that it stands for.
-        self.by_name: dict[str, tuple[str, ...]] = {}
-        self.sinks: dict[str, list[Sink]] = {}
+        self.by_name: dict[str, tuple[str, ...]]
+        self.sinks: dict[str, tuple[Sink, ...]]
+        plain = tuple(sink for sink in policy.sinks if sink.pack and sink.kind == "call")
+        by_name, sinks = _pack_index(plain)
+        self.by_name, self.sinks = by_name.copy(), sinks.copy()
         #: Each sanitizer, and whether its first argument is a receiver.
         self.sanitizers: dict[str, bool] = {}
         self.parameters: dict[str, ir.Parameters] = {}
@@ -43,7 +59,7 @@ class Targets:
         self.hidden: dict[str, list[Sink]] = {}
         self.stdlib_objects: list[tuple[str, object]] = []
 
-        for sink in policy.sinks:
+        for sink in (each for each in policy.sinks if not each.pack or each.kind != "call"):
             (self._add_state if sink.kind == "state" else self._add_call)(sink)
         for name in policy.sanitizers:
             found = self._resolve_callable("sanitizer", name)
@@ -54,11 +70,12 @@ class Targets:
         for name in policy.boundaries:
             self._resolve_callable("boundary", name)
         self.last_names = {name.rpartition(".")[2] for name in self.by_name}
-        #: By class or module: the name of each sink in it, and the declared name.
-        self.members: dict[str, list[tuple[str, str]]] = {}
-        for name, declared in self.by_name.items():
-            owner, _, last = name.rpartition(".")
-            self.members.setdefault(owner, []).extend((last, each) for each in declared if each in self.sinks)
+
+    def members(self, owner: str) -> list[tuple[str, str]]:
+        """The sinks in a class: the name of each there, and its declared name."""
+        prefix = f"{owner}."
+        inside = [name for name in self.by_name if name.startswith(prefix) and "." not in name[len(prefix) :]]
+        return [(name[len(prefix) :], each) for name in inside for each in self.by_name[name] if each in self.sinks]
 
     def _has_receiver(self, found: Found) -> bool:
         owner = found.name.rpartition(".")[0]
@@ -91,7 +108,7 @@ class Targets:
                 self.by_name[name] = (*self.by_name.get(name, ()), declared)
 
     def _add_call(self, sink: Sink) -> None:
-        self.sinks.setdefault(sink.name, []).append(sink)
+        self.sinks[sink.name] = (*self.sinks.get(sink.name, ()), sink)
         self._index(sink.name, [sink.name, catalog.canonical(sink.name)])
         if sink.kind == "check":
             self.checks_named.setdefault(sink.name.rpartition(".")[2], []).append(sink)

@@ -16,7 +16,6 @@ from . import calls, generators, iteration, modules, reading, tasks, unread, wat
 from .args import Args
 from .frames import Dead
 from .heap import Function, Generator, Obj
-from .live import resuming
 from .results import HEAL, Answer, Flow, OutOfBudget, Question, Step
 from .run import Run
 from .values import Taint, Unknown, Value, either, join, one, unknown
@@ -31,6 +30,8 @@ def prove(question: Question, targets: Targets) -> Answer:
     proof = _Proof(question, targets)
     if not question.frames:
         return proof.from_source()
+    from .live import resuming
+
     live = proof.refined(targets.finder, resuming.run_live)
     if not live.flows or any(flow.sure for flow in live.flows) or question.stack[0].function != "<module>":
         return live

@@ -308,8 +308,8 @@ def mark_library(run: Run, name: str, value: Value) -> None:
 
 def mark_overrides(run: Run, cls: Class) -> None:
     """Whatever the class has under the name of a base's sink is that sink, also if a mixin brings it."""
-    for base in cls.mro[1:]:
-        for name, declared in run.targets.members.get(getattr(base, "name", ""), ()):
+    for base in cls.mro[1:-1] if not cls.standin else ():
+        for name, declared in run.targets.members(getattr(base, "name", "")):
             for atom in classes.lookup(run, cls, name, natives_too=False).present().atoms:
                 wrapped = run.heap.get(atom, "__func__").present().atoms if isinstance(atom, Obj) else ()
                 for function in (atom, *wrapped):
