@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
+import traceback
 import types
 from typing import Any
 
@@ -37,6 +38,29 @@ _GATES = ("input", "subset", "acts", "taint")
 
 
 @attrs.frozen
+class Paused:
+    finder: Finder
+    #: The frame of the failed statement, and where that statement starts.
+    frame: types.FrameType
+    line: int
+    column: int
+    #: Of the source that the frame runs.
+    digest: str
+    #: The heals that have run in this process. None if they cannot all be followed.
+    earlier: tuple[Question, ...] | None
+
+
+@attrs.frozen
+class Case:
+    """A verdict, with what it was made from."""
+
+    verdict: Verdict
+    site: Site | None = None
+    targets: Targets | None = None
+    question: Question | None = None
+
+
+@attrs.frozen
 class Request:
     """The arguments of `guard.check`, as they were given."""
 
@@ -49,9 +73,15 @@ class Request:
     then: str = "continue"
     caller: types.FrameType | None = None
     python: str | None = None
+    #: For a crash at which the program is paused.
+    paused: Paused | None = None
 
 
 def judge(request: Request) -> Verdict:
+    return hear(request).verdict
+
+
+def hear(request: Request) -> Case:
     """Raises `InputError` for a bad policy or site, and nothing else."""
     if request.then not in ("continue", "retry"):
         raise InputError(f"`then` must be 'continue' or 'retry', not {request.then!r}")
@@ -68,11 +98,12 @@ def judge(request: Request) -> Verdict:
         if os.environ.get("GUARDCORE_DEBUG"):
             raise
         failure = Finding("guard-error", "taint", f"the guard failed: {type(error).__name__}: {error}", certain=False)
-        return Verdict(request.patch if isinstance(request.patch, str) else "", (failure,), Scope())
+        return Case(Verdict(request.patch if isinstance(request.patch, str) else "", (failure,), Scope()))
 
 
-def _judge(request: Request) -> Verdict:
-    finder = _environment.finder_for(request.roots, request.python)
+def _judge(request: Request) -> Case:
+    paused = request.paused
+    finder = paused.finder if paused else _environment.finder_for(request.roots, request.python)
     policy = _environment.policy_for(request.sinks, finder)
     findings, site = [], None
     try:
@@ -81,11 +112,11 @@ def _judge(request: Request) -> Verdict:
             findings.append(Finding("no-site", "input", "there is no site to judge the heal for", certain=False))
     except SourceChanged as error:
         findings.append(Finding("source-changed", "input", str(error), certain=False))
-    if site and request.roots is None:
+    if site and request.roots is None and not paused:
         finder = _including(finder, site)
     targets = Targets(policy, finder, _script(request, site))
 
-    answer = Answer(())
+    answer, question = Answer(()), None
     try:
         text = _heal_text.clean(request.patch)
     except _heal_text.BadHeal as fault:
@@ -95,15 +126,31 @@ def _judge(request: Request) -> Verdict:
         faults = _subset.faults(text, site.surroundings() if site else _subset.Surroundings())
         findings += faults
         if site and not any(fault.rule in _UNANALYZABLE for fault in faults):
-            answer = prove.prove(_question(text, site, request), targets)
+            question = _question(text, site, request)
+            answer = prove.prove(question, targets)
+            findings += _doubts(paused, question, answer) if paused else []
             reported = {fault.path[-1].line for fault in faults if fault.path}
             findings += [_finding(flow) for flow in answer.flows if not _repeats(flow, reported)]
     findings.sort(key=lambda finding: (not finding.certain, _GATES.index(finding.gate)))
     with_source = (attrs.evolve(each, path=tuple(_quoted(step, text) for step in each.path)) for each in findings)
-    return Verdict(text, tuple(with_source), _scope(request, policy, site, answer))
+    return Case(Verdict(text, tuple(with_source), _scope(request, policy, site, answer)), site, targets, question)
+
+
+def _doubts(paused: Paused, question: Question, answer: Answer) -> list[Finding]:
+    """A proof from source holds only if that source is all that has run."""
+    from .taint.static.live import resuming
+
+    running = attrs.evolve(question, frames=tuple(traceback.walk_stack(paused.frame)))
+    if not resuming.source_matches(running, answer.files):
+        return [Finding("source-changed", "input", "a file has changed since the program loaded it", certain=False)]
+    if paused.earlier is None:
+        return [Finding("budget", "taint", "the heals that have run before cannot all be followed", certain=False)]
+    return []
 
 
 def _locate(request: Request, finder: Finder) -> Site | None:
+    if paused := request.paused:
+        return _site.from_pause(paused.frame, paused.line, paused.column, paused.digest)
     if request.error is not None:
         return _site.from_error(request.error, request.at, request.caller, finder)
     if request.traceback is not None:
@@ -136,7 +183,7 @@ def _question(text: str, site: Site, request: Request) -> Question:
     statements = frozenset((files.first_line(node), node.col_offset) for node, _ in site.statements)
     return Question(
         _code(text, site.class_name), site.file, site.line, statements, request.then == "retry", site.stack,
-        caught=bool(site.frames), frames=site.frames,
+        caught=bool(site.frames), frames=site.frames, earlier=(request.paused and request.paused.earlier) or (),
     )  # fmt: skip
 
 

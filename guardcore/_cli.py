@@ -10,16 +10,20 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import _render
 from .sinks import text
 from .sinks.errors import InputError
 
 _STATUS = {"allow": 0, "reject": 1, "unproven": 3}
 _BAD_INPUT = 2
+_MAX_HEAL_BYTES = 65_536
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    if options.run is _run:  # the streams, the errors and the exit status are the program's
+        return _run(options)
+    from . import _render
+
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -42,7 +46,8 @@ def _parser() -> argparse.ArgumentParser:
         "--sinks", metavar="FILE", help="the policy (default: the nearest sinks.toml or pyproject.toml)"
     )
     shared.add_argument("--root", metavar="DIR", action="append", help="a folder of the program's source; repeatable")
-    shared.add_argument("--python", metavar="PATH", help="the interpreter of a program in another environment")
+    reading = argparse.ArgumentParser(add_help=False, parents=[shared])
+    reading.add_argument("--python", metavar="PATH", help="the interpreter of a program in another environment")
     parser = argparse.ArgumentParser(
         prog="guardcore", description="Keeps runtime heals away from protected operations."
     )
@@ -50,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
 
     check = commands.add_parser(
         "check",
-        parents=[shared],
+        parents=[reading],
         help="judge a heal before it runs",
         description="Judge a heal before it runs.",
         epilog="Exit status: 0 allow, 1 reject, 3 unproven, 2 bad input.",
@@ -62,9 +67,25 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("--format", choices=["text", "json", "sarif"], default="text")
     check.set_defaults(run=_check)
 
+    run = commands.add_parser(
+        "run",
+        parents=[shared],
+        help="run a program, and heal it where it crashes",
+        usage="%(prog)s [options] --heal FILE (SCRIPT | -m MODULE) [ARGS ...]",
+        description="Run a program, and heal it where it crashes.",
+        epilog="Exit status: the program's; 77 if a heal was refused or an operation blocked; 2 for bad input.",
+    )
+    run.add_argument("--mode", choices=["strict", "guarded", "traced"], default="guarded", help="(default: guarded)")
+    run.add_argument("--heal", metavar="FILE", required=True, help="a file with the heal's statements")
+    run.add_argument("--at", metavar="FILE:LINE", help="heal only this statement (default: any under the roots)")
+    run.add_argument("--then", choices=["continue", "retry"], default="continue", help="what follows the heal")
+    run.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as `python -m` does")
+    run.add_argument("script", nargs=argparse.REMAINDER, help="the program and its arguments")
+    run.set_defaults(run=_run)
+
     sinks = commands.add_parser(
         "sinks",
-        parents=[shared],
+        parents=[reading],
         help="list what is protected, and where the project calls it",
         description="List what is protected and where the project calls it, and suggest declarations.",
     )
@@ -80,11 +101,11 @@ def _read(name: str, what: str, limit: int) -> bytes:
 
 def _check(options: argparse.Namespace) -> int:
     gc.disable()  # the work is bounded by the budget, and collecting syntax trees would take a third of the time
-    from . import _checking, _heal_text, _sarif, _tracebacks
+    from . import _checking, _render, _sarif, _tracebacks
 
     if options.heal == options.traceback == "-":
         raise InputError("only one of the heal and the traceback can come from standard input")
-    heal = _read(options.heal, "the heal", 4 * _heal_text.MAX_CHARACTERS)
+    heal = _read(options.heal, "the heal", _MAX_HEAL_BYTES)
     traceback = None
     if options.traceback is not None:
         data = _read(options.traceback, "the traceback", _tracebacks.MAX_CHARACTERS)
@@ -108,8 +129,27 @@ def _check(options: argparse.Namespace) -> int:
     return _STATUS[verdict.outcome]
 
 
+def _run(options: argparse.Namespace) -> int:
+    from ._runtime import launcher
+
+    is_module = options.module is not None
+    words = [*options.module, *options.script] if is_module else options.script[options.script[:1] == ["--"] :]
+    try:
+        if not words:
+            raise InputError("name the program to run: a script, or -m MODULE")
+        heal = text.read_bytes(Path(options.heal), "the heal", _MAX_HEAL_BYTES)
+        launch = launcher.Launch(heal, options.then, options.at, options.sinks, options.mode, options.root)
+        program = launch.prepare(words, is_module=is_module)
+    except InputError as error:
+        from . import _render
+
+        print(f"guardcore: {_render.harmless(str(error))}", file=sys.stderr)
+        return _BAD_INPUT
+    return launch.run(program)
+
+
 def _sinks(options: argparse.Namespace) -> int:
-    from . import _environment, _inventory, _listing
+    from . import _environment, _inventory, _listing, _render
 
     finder = _environment.finder_for(options.root, options.python)
     inventory = _inventory.take(_environment.policy_for(options.sinks, finder), finder)

@@ -53,6 +53,10 @@ def lines(verdict: Verdict) -> Iterator[list[Span]]:
         yield [(outcome, _COLOURS[outcome]), (f": {counted(count, 'finding')}{more}", "")]
 
 
+def finding_text(finding: Finding) -> list[str]:
+    return list(map(_joined, _finding(finding)))
+
+
 def _finding(finding: Finding) -> Iterator[list[Span]]:
     label, colour = ("error", _COLOURS["reject"]) if finding.certain else ("unproven", _COLOURS["unproven"])
     yield [(f"{label}[{finding.rule}]", colour), (f": {finding.message}", "bold")]

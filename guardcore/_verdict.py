@@ -73,6 +73,8 @@ class Verdict:
     heal: str
     findings: tuple[Finding, ...]
     scope: Scope
+    #: Ties the verdict to the failure that it was made for. A copy has none.
+    _ticket: object = attrs.field(default=None, init=False, eq=False, repr=False)
 
     @property
     def outcome(self) -> Outcome:
@@ -106,7 +108,9 @@ class Verdict:
 
     def to_json(self) -> str:
         head = {"version": FORMAT_VERSION, "verdict": self.outcome}
-        return json.dumps(head | attrs.asdict(self) | {"feedback": self.feedback}, indent=2)
+        return json.dumps(
+            head | attrs.asdict(self, filter=lambda field, _: field.init) | {"feedback": self.feedback}, indent=2
+        )
 
     def __str__(self) -> str:
         from ._render import plain

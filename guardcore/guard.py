@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable
-from typing import Literal
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Literal
 
 from ._verdict import Verdict
 from .sinks.policy import Policy, Sink
 
-__all__ = ["check"]
+if TYPE_CHECKING:
+    from ._runtime.scope import Healing
+    from ._runtime.session import Healer
+
+__all__ = ["apply", "check", "healing"]
 
 _Path = str | os.PathLike[str]
 _Protected = str | Callable[..., object] | Sink
+_Mode = Literal["strict", "guarded", "traced"]
 
 
 def check(
@@ -36,10 +41,48 @@ def check(
     A bad heal gets a verdict. A bad policy or site raises `InputError`.
     """
     from ._checking import Request, judge
+    from ._runtime import tickets
 
     caller = sys._getframe(1)
     if error is None and at is None and traceback is None:
         handled = sys.exception()
         if handled and handled.__traceback__ and handled.__traceback__.tb_frame is caller:
             error = handled
-    return judge(Request(patch, sinks, error, at, traceback, roots, then, caller))
+    if isinstance(sinks, Iterator):
+        sinks = list(sinks)
+    if isinstance(roots, Iterator):
+        roots = list(roots)
+    verdict = judge(Request(patch, sinks, error, at, traceback, roots, then, caller))
+    if error is not None and at is None:
+        tickets.issue(verdict, error, sinks, roots)
+    return verdict
+
+
+def apply(verdict: Verdict, *, mode: _Mode = "strict") -> None:
+    """Run the judged heal in the frame that handles its error.
+
+    Call it once, inside the `except` block for which `check` made the verdict. The heal is judged again first.
+    `strict` runs only a proved heal; `guarded` also runs an unproven one, under the monitor; `traced` monitors all.
+
+    Raises `Refused` if the heal does not run. If the heal raises, it is rolled back and the original error is raised.
+    """
+    from ._runtime import handling
+
+    handling.apply(verdict, mode, sys._getframe(1))
+
+
+def healing(
+    healer: Healer,
+    sinks: _Path | Policy | Iterable[_Protected] | None = None,
+    *,
+    mode: _Mode = "guarded",
+    roots: _Path | Iterable[_Path] | None = None,
+) -> Healing:
+    """A decorator and a context manager that heals crashes in the functions called inside it.
+
+    At an error that would leave the scope, `healer(crash)` returns a heal, or None to give up. If no heal passes,
+    the error goes on. `Blocked` leaves the scope if the monitor stops a protected operation.
+    """
+    from ._runtime.scope import Healing
+
+    return Healing(healer, sinks, mode, roots)

@@ -93,13 +93,17 @@ class _Reader:
         heal = table.get("heal", {})
         if not isinstance(heal, dict):
             raise self.error("'heal' must be a table: write [heal]")
-        self.allow_keys(heal, "[heal]", "boundaries")
+        self.allow_keys(heal, "[heal]", "boundaries", "time_limit")
+        limit = heal.get("time_limit")
+        if limit is not None and (type(limit) not in (int, float) or not 0 < limit <= 86_400):
+            raise self.error("'time_limit' must be a number of seconds, above 0 and at most 86400")
         own = Policy(
             sinks=tuple(sink for entry in self.tables(table, "sink") for sink in self.sinks(entry)),
             sanitizers=tuple(name for entry in self.tables(table, "sanitizer") for name in self.sanitizers(entry)),
             exemptions=tuple(map(self.exemption, self.tables(table, "exempt"))),
             trust=self.names(table, "trust"),
             boundaries=self.names(heal, "boundaries"),
+            time_limit=limit,
         )
         included = self.strings(table, "include") if "include" in table else ("default",)
         parts = [*map(self.included, included), own]
@@ -110,6 +114,7 @@ class _Reader:
             trust=_union(part.trust for part in parts),
             boundaries=_union(part.boundaries for part in parts),
             origin="" if self.pack else str(self.path),
+            time_limit=next((part.time_limit for part in reversed(parts) if part.time_limit), None),
         )
 
     def included(self, name: str) -> Policy:

@@ -92,6 +92,8 @@ class Policy:
     boundaries: tuple[str, ...] = ()
     #: The file that it came from, for messages.
     origin: str = ""
+    #: Seconds that one heal may run. None is the default.
+    time_limit: float | None = None
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Policy:

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from . import stamp
+
 MAX_BYTES = 4 << 20
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
@@ -33,6 +35,10 @@ class SourceFile:
             raise Unreadable(f"{path}:{error.lineno or 1} does not parse: {error.msg}") from None
         except (ValueError, RecursionError, MemoryError) as error:
             raise Unreadable(f"{path} does not parse: {type(error).__name__}") from None
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return stamp.digest(self.text)
 
     def statements_at(self, line: int) -> list[tuple[ast.stmt, tuple[Definition, ...]]]:
         """The innermost statements that cover `line`, each with the definitions around it."""

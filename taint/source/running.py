@@ -9,7 +9,7 @@ import warnings
 
 from ..ir import nodes as ir
 from ..ir.statements import function_code, module_code
-from . import files
+from . import files, stamp
 
 _PYTEST_HELPERS = ("@py", "_call_reprcompare", "_saferepr", "_should_repr", "_format_", "_check_if_", "AssertionError")
 
@@ -17,7 +17,9 @@ _PYTEST_HELPERS = ("@py", "_call_reprcompare", "_saferepr", "_should_repr", "_fo
 def source_of(running: types.CodeType) -> files.SourceFile:
     """Raises `Unreadable` unless the file on disk compiles to this very code."""
     file = files.read(os.path.realpath(running.co_filename))
-    key = (running.co_qualname, running.co_firstlineno)
+    key, stamped = (running.co_qualname, running.co_firstlineno), stamp.of(running)
+    if stamped and stamped.digest == file.digest:
+        return file
     if not any(_is_same(running, compiled) for compiled in _compiled(file).get(key, ())):
         raise files.Unreadable(f"{file.path} has changed since `{running.co_name}` was loaded")
     return file

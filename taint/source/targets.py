@@ -39,6 +39,7 @@ class Targets:
     def __init__(self, policy: Policy, finder: Finder, script: str = "") -> None:
         self.policy = policy
         self.finder = finder
+        self.script = script
         self._resolver = Resolver(finder, script)
         #: For each name that the analysis may meet, the declared names that it stands for.
         self.by_name: dict[str, tuple[str, ...]]
@@ -67,8 +68,9 @@ class Targets:
             self.sanitizers[name] = any(map(self._has_receiver, found))
         for exemption in policy.exemptions:
             self._add_exemption(exemption)
-        for name in policy.boundaries:
-            self._resolve_callable("boundary", name)
+        self.boundaries = {
+            each for name in policy.boundaries for each in self._names(self._resolve_callable("boundary", name))
+        }
         self.last_names = {name.rpartition(".")[2] for name in self.by_name}
 
     def members(self, owner: str) -> list[tuple[str, str]]:

@@ -260,7 +260,9 @@ def _may_swallow(run: Run, leave: Atom) -> bool:
         deciders = run.heap.get(leave.receiver, "_decided_by").present()
         if deciders.atoms:
             return any(not isinstance(each, Generator) or _stops_errors(each.function.code) for each in deciders.atoms)
-    if function.code.file is run.question.file and ir.covers(function.code.body.block, run.question.line):
+    if any(
+        function.code.file is each.file and ir.covers(function.code.body.block, each.line) for each in run.questions
+    ):
         return True  # the heal may return anything
     return any(
         isinstance(step, ir.Jump) and step.value and not (isinstance(step.value, ir.Constant) and not step.value.value)

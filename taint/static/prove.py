@@ -123,6 +123,7 @@ class _Proof:
     def refined(self, finder: Finder, start: Callable[[Run], None]) -> Answer:
         """Leave packages unread at first, and read those that turn out to stand in the way."""
         paths = [self.question.file.path, *(entry.path for entry in self.question.stack)]
+        paths += [each.file.path for each in self.question.earlier]
         tops = {path: finder.module_name(path).partition(".")[0] for path in paths if os.path.isfile(path)}
         readable = frozenset(top for path, top in tops.items() if not finder.in_stdlib(path))
         if finder.in_stdlib(paths[0]):

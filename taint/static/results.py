@@ -35,6 +35,11 @@ class Question:
     caught: bool = False
     #: The running frames, from the one that caught it outwards, each with the line that it is at.
     frames: tuple[tuple[types.FrameType, int], ...] = ()
+    #: The heals that have run in this process, which may have joined objects that the source keeps apart.
+    earlier: tuple[Question, ...] = ()
+
+    def alone(self) -> Question:
+        return attrs.evolve(self, frames=(), earlier=())
 
 
 @attrs.frozen

@@ -54,7 +54,10 @@ class Run:
         on_watched_write: Callable[[Run, Obj, Key, Value], None],
     ) -> None:
         self.on_watched_write = on_watched_write
+        #: While an earlier heal is followed, this is that heal's.
         self.question = question
+        self.questions = (question, *question.earlier)
+        self.site_files = {each.file for each in self.questions}
         self.finder = finder
         self.targets = targets
         #: Installed packages and standard modules whose source is read.

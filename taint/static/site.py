@@ -10,17 +10,20 @@ import attrs
 from ..ir import nodes as ir
 from . import control, limits, statements
 from .frames import Catcher, Frame, Path, Region, Skip, join_env
-from .results import HEAL, StackEntry
+from .results import HEAL, Question, StackEntry
 from .run import Run
 from .values import Taint, Value
 
 
-def is_reached(run: Run, node: ir.Line) -> bool:
-    question = run.question
-    if (node.first, node.column) not in question.statements or run.healing or run.live:
-        return False
+def reached(run: Run, node: ir.Line) -> list[Question]:
+    """The heals that may run here."""
+    here = [
+        each for each in run.questions if each.file is run.frame.file and (node.first, node.column) in each.statements
+    ]
+    if not here or run.healing or run.live:
+        return []
     run.volatile += 1  # a generator's calls are the same under any consumer, but its stack is not
-    return _matches(run, question.stack)
+    return [each for each in here if _matches(run, each.stack)]
 
 
 def _matches(run: Run, stack: tuple[StackEntry, ...]) -> bool:
@@ -42,7 +45,7 @@ def _shows(run: Run, frame: Frame) -> bool:
     return frame is run.frame or run.finder.in_roots(frame.file.path)
 
 
-def fail_and_heal(run: Run, node: ir.Line) -> None:
+def fail_and_heal(run: Run, node: ir.Line, questions: list[Question]) -> None:
     """Follow the statement both ways: as it should have run, and failing, with the heal after it."""
     if run.question.caught:
         fail_into_handler(run, node)
@@ -59,16 +62,28 @@ def fail_and_heal(run: Run, node: ir.Line) -> None:
         if normal:  # it may have failed half-way
             join_env(frame.env, normal.env)
         control.settle(run, attrs.evolve(skip, depth=depth))
-        retry = (lambda: statements.run_block(run, node.body)) if run.question.retry else None
-        healed = control.attempt(run, lambda: heal(run, region, retry))
+        failed, healed = control.save(run) if len(questions) > 1 else None, []
+        for question in questions:
+            if failed:
+                control.resume(run, [failed])
+            healed.append(_heal_for(run, question, region, node))
         if skip.depth >= depth:
             frame.skips.remove(skip)
         else:
             skip.taint = attrs.evolve(skip.taint, note="the heal decides whether the code from here on is skipped")
-        control.resume(run, [normal, healed])
+        control.resume(run, [normal, *healed])
         control.leave(run, depth)
     finally:
         frame.depth = depth - 1
+
+
+def _heal_for(run: Run, question: Question, region: Region, node: ir.Line) -> Path | None:
+    retry = (lambda: statements.run_block(run, node.body)) if question.retry else None
+    run.question = question
+    try:
+        return control.attempt(run, lambda: heal(run, region, retry))
+    finally:
+        run.question = run.questions[0]
 
 
 def heal_region(run: Run, depth: int) -> Region:
@@ -140,7 +155,7 @@ def omit(run: Run, action: Callable[[], None]) -> Path | None:
 
 def heal(run: Run, region: Region, retry: Callable[[], None] | None) -> None:
     frame, body = run.frame, run.question.heal.body
-    run.reached = True
+    run.reached = run.reached or run.question is run.questions[0]
     own = frame.body.locals | frame.body.cells | frame.body.globals | frame.body.nonlocals
     lacking = (body.locals | body.cells) - own
     frame.temporaries |= {name for name in lacking if frame.namespace is None or ir.is_temporary(name)}

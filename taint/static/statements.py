@@ -30,8 +30,8 @@ def _line(run: Run, node: ir.Line) -> None:
     outer, frame.line = frame.line, node
     run.spend(1)
     try:
-        if frame.file is run.question.file and site.is_reached(run, node):
-            site.fail_and_heal(run, node)
+        if frame.file in run.site_files and (questions := site.reached(run, node)):
+            site.fail_and_heal(run, node, questions)
         else:
             for step in node.body:
                 RULES[type(step)](run, step)

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
+from .. import unobserved
 from .results import OutOfBudget
 
 T = TypeVar("T")
@@ -28,18 +29,20 @@ def on_fresh_stack(action: Callable[[], T]) -> T:
 
     def target() -> None:
         try:
-            results.append(action())
+            with unobserved.work():
+                results.append(action())
         except BaseException as error:
             errors.append(error)
 
     thread = threading.Thread(target=target, name="guardcore", daemon=True)
-    with _resizing:
-        usual = threading.stack_size(_STACK_BYTES)
-        try:
-            thread.start()
-        finally:
-            threading.stack_size(usual)
-    thread.join()
+    with unobserved.work():
+        with _resizing:
+            usual = threading.stack_size(_STACK_BYTES)
+            try:
+                thread.start()
+            finally:
+                threading.stack_size(usual)
+        thread.join()
     if errors:
         raise errors.pop()
     return results[0]

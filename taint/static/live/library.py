@@ -18,7 +18,7 @@ from ...source import stdlib
 from .. import modules
 from ..heap import INNER, Obj
 from ..values import DATA, Value, constant
-from . import peek
+from ...bytecode import peek
 
 if TYPE_CHECKING:
     from .mirror import Mirror

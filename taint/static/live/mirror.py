@@ -22,7 +22,8 @@ from ..heap import INNER, KEYS, REST, SIZE, Class, Function, Kind, Module, Obj
 from ..native import records
 from ..run import Run
 from ..values import DATA, NOTHING, Unknown, Value, const, constant, join, native, one, unknown
-from . import library, peek
+from ...bytecode import peek
+from . import library
 
 if TYPE_CHECKING:
     from ..values import Atom

@@ -32,7 +32,8 @@ from ..heap import Function, Module
 from ..results import Question
 from ..run import Run
 from ..values import DATA, NEVER, NOTHING, Native, Value, either, join, native, one, unknown
-from . import declared, peek
+from ...bytecode import peek
+from . import declared
 from .mirror import Mirror
 from .pending import Pending
 

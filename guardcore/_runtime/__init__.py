@@ -1,0 +1,1 @@
+"""Pausing a program at a crash, running a heal there, and going on."""

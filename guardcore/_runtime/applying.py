@@ -1,0 +1,247 @@
+"""Running one judged heal: whole, or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import types
+from collections.abc import Callable, Generator, Iterator
+from typing import Any
+
+from .._checking import Case
+from .._errors import Blocked, Refused
+from .._verdict import Verdict
+from ..sinks.errors import InputError
+from ..taint.bytecode import memory, tracing
+from ..taint.bytecode.listing import Unsupported
+from ..taint.monitor.heals import Watched
+from ..taint.monitor.labels import Stop
+from ..taint.monitor.undo import Undo
+from ..taint.static.results import Question
+from . import pause
+from .deadline import Deadline, TimedOut
+from .heal_code import CannotRun, HealCode
+from .ledger import Entry
+from .pause import Resumption
+from .watching import watch
+
+TIME_LIMIT = 10.0
+_MAX_EARLIER = 32
+#: No mode runs a heal with one of these.
+_FATAL = ("no-site", "guard-error", "empty-heal", "syntax", "too-large")
+_JUMPS = {"returning": "return", "breaking": "break", "continuing": "continue"}
+
+
+class Failed(Exception):
+    """The heal raised or ran out of time, and was rolled back, apart from what is `lasting`."""
+
+    def __init__(self, reason: str, lasting: list[str]) -> None:
+        rest = f"; this could not be undone: {', '.join(lasting)}" if lasting else ""
+        super().__init__(f"the heal {reason} and was rolled back{rest}")
+        self.lasting = lasting
+
+
+class _History:
+    """One heal is judged and run at a time, each knowing of those before it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self._questions: dict[Question, None] = {}
+        self._complete = True
+        os.register_at_fork(after_in_child=self._unlock) if hasattr(os, "register_at_fork") else None
+
+    def _unlock(self) -> None:
+        self.lock = threading.RLock()
+
+    def add(self, question: Question) -> None:
+        if question.caught or len(self._questions) >= _MAX_EARLIER:
+            self._complete = self._complete and question.alone() in self._questions
+        else:
+            self._questions[question.alone()] = None
+
+    @property
+    def earlier(self) -> tuple[Question, ...] | None:
+        return tuple(self._questions) if self._complete else None
+
+
+history = _History()
+
+
+def is_monitored(case: Case, mode: str) -> bool:
+    """Raises `Refused` if this mode does not run the heal at all."""
+    verdict = case.verdict
+    fatal = [each for each in verdict.findings if each.rule in _FATAL or (each.gate == "subset" and each.certain)]
+    if (
+        fatal
+        or case.question is None
+        or (not verdict and (mode == "strict" or (mode == "guarded" and verdict.outcome == "reject")))
+    ):
+        raise Refused((fatal or verdict.findings)[0].message, verdict)
+    return mode == "traced" or not verdict
+
+
+class Application:
+    """Make and run it untraced, holding the history's lock."""
+
+    def __init__(self, case: Case, mode: str, frame: types.FrameType, error: BaseException, ways_on: list[str]) -> None:
+        self.monitored = is_monitored(case, mode)
+        assert case.site
+        assert case.targets
+        assert case.question
+        self.frame, self.error, self.targets, self.question = frame, error, case.targets, case.question
+        self.verdict: Verdict = case.verdict
+        try:
+            memory.layout()
+            self.code = HealCode(self.verdict.heal, case.site, frame, retry=case.question.retry)
+        except (CannotRun, Unsupported) as fault:
+            raise Refused(str(fault), self.verdict) from None
+        if barred := sorted(self.code.jumps - set(ways_on)):
+            raise Refused(
+                f"the frame cannot `{_JUMPS[barred[0]]}` from here; assign a value and let the program go on",
+                self.verdict,
+            )
+        if self.code.suspends and "resuming" not in ways_on:
+            raise Refused("a statement that yields in an asynchronous generator cannot be retried", self.verdict)
+        self._watched: Watched | None = None
+
+    def run(self, entry: Entry) -> Resumption:
+        """Raises `Failed`, `Refused` or `Blocked`."""
+        self.entry, code = entry, self.code
+        self._begin()
+        traceback, context = self.error.__traceback__, self.error.__context__
+        undo = Undo()
+        reason = self._attempt(undo)
+        if reason:
+            undo.roll_back()
+            code.forget()
+            self.error.__traceback__, self.error.__context__ = traceback, context
+            if self._watched:
+                self._watched.abandon()
+            if isinstance(reason, BaseException):
+                entry.end("interrupted") if not isinstance(reason, Blocked) else None
+                raise reason
+            failure = Failed(reason, undo.lasting())
+            entry.end("failed", detail=str(failure))
+            raise failure
+        history.add(self.question)
+        if code.suspends and not code.jump:
+            self._commit("resuming")
+            return Resumption("resuming", retry=self._awaiting if code.suspends == "await" else self._yielding)
+        return self._ended()
+
+    def _begin(self) -> None:
+        code = self.code
+        code.borrow()
+        if not (self.monitored or watch.monitor):
+            return
+        try:
+            monitor = watch.wake(self.targets)
+            watch.entries = [*watch.entries[-_MAX_EARLIER:], self.entry]
+            first = self.error.__traceback__
+            self._watched = Watched(
+                monitor, self.frame, first.tb_lasti if first and first.tb_frame is self.frame else self.frame.f_lasti
+            )
+            self._watched.begin(each.__code__ for each in (code.heal, code.retry) if each)
+        except Stop as stop:
+            raise watch.block(stop.violation) from None
+        except (Unsupported, InputError) as fault:
+            self.entry.end("refused", detail=str(fault))
+            raise Refused(f"the heal cannot be monitored: {fault}", self.verdict) from None
+        for loan in code.loans:
+            self._watched.lend(*loan)
+
+    def _attempt(self, undo: Undo) -> str | BaseException:
+        """Why the heal failed, an error that has to go on, or nothing."""
+        code, monitor = self.code, watch.monitor
+        deadline = Deadline(self.targets.policy.time_limit or TIME_LIMIT, code.expire)
+        source = None if monitor else tracing.source(undo, all_threads=False)
+        if monitor:
+            monitor.recorders[undo.thread] = undo.step
+        source.start() if source else None
+        deadline.start()
+        reason: str | BaseException = ""
+        try:
+            try:
+                memory.resume_tracing()
+                code.heal()
+                if code.retry and not code.suspends and not code.jump:
+                    code.retry()
+            finally:
+                deadline.running = False
+        except TimedOut:
+            pass
+        except (Blocked, KeyboardInterrupt) as error:
+            reason = error
+        except BaseException as error:
+            reason = f"raised {describe(error)}"
+        memory.pause_tracing()
+        deadline.stop()
+        source.stop() if source else None
+        if monitor:
+            del monitor.recorders[undo.thread]
+        if self._watched and not isinstance(reason, BaseException) and (violation := watch.latched()):
+            reason = watch.block(violation)  # the heal has caught its own block
+        return (
+            f"ran for more than {deadline.seconds:g} seconds"
+            if deadline.expired and not isinstance(reason, BaseException)
+            else reason
+        )
+
+    def _commit(self, way: str) -> None:
+        self.code.give_back()
+        if self._watched:
+            for loan in self.code.loans:
+                self._watched.take_back(*loan)
+            if way != "resuming":
+                self._watched.end(way, self.code.result)
+
+    def _ended(self) -> Resumption:
+        way, value = self.code.jump, self.code.result.cell_contents
+        self._commit(way)
+        self.code.forget()
+        self.entry.end("applied")
+        return Resumption(way, value)
+
+    async def _awaiting(self) -> Resumption:
+        with self._suspending() as retry:
+            await retry()
+        with memory.untraced():
+            return self._ended()
+
+    def _yielding(self) -> Generator[Any, Any, Resumption]:
+        with self._suspending() as retry:
+            yield from retry()
+        with memory.untraced():
+            return self._ended()
+
+    @contextlib.contextmanager
+    def _suspending(self) -> Iterator[Callable[[], Any]]:
+        """Other code runs meanwhile and sees what the heal wrote, so that cannot be taken back."""
+        assert self.code.retry
+        try:
+            yield self.code.retry
+        except Exception as error:
+            with memory.untraced():
+                failure = Failed(f"was followed by a retry that raised {describe(error)}", ["all that it wrote"])
+                self.entry.end("failed", detail=str(failure))
+                self.error.add_note(f"guardcore: {failure}")
+            raise self.error from self.error.__cause__
+
+
+def describe(error: BaseException) -> str:
+    try:
+        text = str(error)
+    except Exception:
+        text = ""
+    return f"{type(error).__name__}: {text[:500]}" if text else type(error).__name__
+
+
+@contextlib.contextmanager
+def busy() -> Iterator[None]:
+    """An error inside a heal or a healer is not offered for healing."""
+    before, pause.thread.busy = getattr(pause.thread, "busy", False), True
+    try:
+        yield
+    finally:
+        pause.thread.busy = before

@@ -1,0 +1,66 @@
+"""Interrupting a heal that runs for too long."""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
+import _thread
+import ctypes
+import threading
+from collections.abc import Callable
+
+from ..taint.bytecode import memory
+
+_REPEAT_SECONDS = 0.05
+#: Nothing uses it, and it is ignored by default.
+_WAKE = getattr(_signal, "SIGURG", None)
+_interrupt = memory.api("PyThreadState_SetAsyncExc", ctypes.c_int, ctypes.c_ulong, ctypes.c_void_p)
+
+
+class TimedOut(BaseException):
+    pass
+
+
+class Deadline:
+    """Native code is interrupted only on the main thread; elsewhere the heal fails when the call returns."""
+
+    def __init__(self, seconds: float, on_expiry: Callable[[BaseException], None]) -> None:
+        self.seconds, self._on_expiry = seconds, on_expiry
+        self.expired = False
+        #: Set this to False as the very first thing after the heal.
+        self.running = False
+        self._thread = threading.get_ident()
+        self._wakes = _WAKE is not None and threading.current_thread() is threading.main_thread()
+        self._ended, self._gone = _thread.allocate_lock(), _thread.allocate_lock()
+
+    def start(self) -> None:
+        self._wakes = self._wakes and _signal.getsignal(_WAKE) is not None
+        if self._wakes:
+            self._usual = _signal.signal(_WAKE, self._woken)
+        self._ended.acquire()
+        self._gone.acquire()
+        self.running = True
+        _thread.start_new_thread(self._watch, ())
+
+    def _woken(self, number: int, frame: object) -> None:
+        if self.expired and self.running:
+            raise TimedOut
+
+    def _watch(self) -> None:
+        with memory.untraced():
+            wait = self.seconds
+            while not self._ended.acquire(timeout=wait):
+                self.expired, wait = True, _REPEAT_SECONDS
+                self._on_expiry(TimedOut())
+                if self._wakes:
+                    _signal.pthread_kill(self._thread, _WAKE)
+                elif self.running:
+                    _interrupt(self._thread, id(TimedOut))
+        self._gone.release()
+
+    def stop(self) -> None:
+        self._ended.release()
+        self._gone.acquire()
+        if self._wakes:
+            _signal.signal(_WAKE, self._usual)
+        elif self.expired:
+            _interrupt(self._thread, None)

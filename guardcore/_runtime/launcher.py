@@ -1,0 +1,169 @@
+"""`guardcore run`: start a program as `python` would, with its statements wrapped."""
+
+from __future__ import annotations
+
+import atexit
+import builtins
+import contextlib
+import importlib.machinery
+import os
+import runpy
+import sys
+import threading
+import types
+from collections.abc import Callable
+from typing import Any
+
+from .._verdict import Finding, Verdict
+from ..sinks.errors import InputError
+from ..taint.source.finder import Finder
+from . import arming, imports, pause, wrapping
+from .pause import Statement
+from .session import Session
+from .stopping import STOPPED, Stopping
+
+
+class Launch(Session):
+    attempts = 1
+
+    def __init__(self, heal: bytes, then: str, at: str | None, sinks: Any, mode: str, roots: Any) -> None:
+        super().__init__(lambda crash: heal, sinks, mode, roots)
+        self.then = then
+        self._at = _position(at, self.roots) if at is not None else None
+        self._stopping = Stopping()
+
+    def prepare(self, words: list[str], *, is_module: bool) -> Callable[[], object]:
+        name, path = words[0], os.path.abspath(words[0])
+        if not is_module and not os.path.exists(path):
+            raise InputError(f"the program does not exist: {name}")
+        is_script = not is_module and not os.path.isdir(path) and not path.endswith((".zip", ".pyz"))
+        try:
+            data = _read(path) if is_script else b""
+        except OSError as error:
+            raise InputError(f"the program {name} cannot be read: {error.strerror}") from None
+        self.script = os.path.realpath(path) if is_script else ""
+        first = os.getcwd() if is_module else os.path.dirname(self.script) if is_script else path
+        self._imports = imports.Apart(first, self._wish)
+        self._search_first = first
+        self.validate()
+        sys.argv[:] = ["-m" if is_module else name, *words[1:]]
+        self._own_main, main = sys.modules["__main__"], types.ModuleType("__main__")
+        vars(main).update(__builtins__=builtins, **({"__annotations__": {}} if sys.version_info < (3, 14) else {}))
+        sys.modules["__main__"], scope = main, vars(main)
+        self._imports.hand_over()
+        arming.arm(self, self._wish)
+        if not is_script:
+            return lambda: runpy._run_module_as_main(name if is_module else "__main__", is_module)  # type: ignore[attr-defined]
+        scope.update(__file__=path, __cached__=None, __loader__=importlib.machinery.SourceFileLoader("__main__", path))
+        return lambda: exec(arming.script_code(data, path), scope)
+
+    def finder(self) -> Finder:
+        found = super().finder()
+        return Finder(found.roots, list(dict.fromkeys([self._search_first, *found.search_path])))
+
+    def _wish(self, path: str) -> bool | int:
+        if self._at:
+            return self._at[1] if path == self._at[0] else False
+        return path == self.script or self.in_roots(path)
+
+    def run(self, program: Callable[[], object]) -> int:
+        pause.everywhere.append(self)
+        atexit.register(self._at_exit)
+        status: Any = 0
+        escaped = None
+        try:
+            program()
+        except SystemExit as end:
+            status = end.code
+        except BaseException as error:
+            status = error if isinstance(error, KeyboardInterrupt) else 1
+            escaped = _without_launcher(error)
+        del program
+        if escaped is not None:
+            _report(escaped)
+            del escaped
+        elif status is not None and not isinstance(status, int):
+            print(status, file=sys.stderr)
+            status = 1
+        threading._shutdown()  # type: ignore[attr-defined]
+        if self._stopping.refused:
+            status = STOPPED
+        elif isinstance(status, KeyboardInterrupt):  # the interpreter then ends itself with the signal
+            sys.excepthook = lambda *_: None
+            raise status
+        self._stopping.status = int(status or 0)
+        return self._stopping.status
+
+    def _at_exit(self) -> None:
+        """Runs after the program's own exit handlers."""
+        if self._stopping.refused and self._stopping.status != STOPPED:
+            self._stopping.exit()
+        self._offered.clear()
+        watching = sys.modules.get(f"{__package__}.watching")
+        if watching and watching.watch.monitor:
+            watching.watch.monitor.let_go()
+
+    def is_site(self, statement: Statement) -> bool:
+        wish = self._wish(os.path.realpath(statement.frame.f_code.co_filename))
+        return wish is True or (bool(wish) and self._at is not None and statement.line in self._at[2])
+
+    def load(self, module: str) -> Any:
+        found = sys.modules.get(f"{__package__}.{module}")
+        if found is None:
+            with self._imports.own():
+                found = super().load(module)
+                if module == "crash":
+                    sys.modules[f"{__package__}.watching"].watch.end = self._blocked
+        return found
+
+    def left_unhealed(self, error: BaseException, reason: str, verdict: Verdict | None) -> None:
+        self._stopping.refuse(
+            reason, [each for each in verdict.findings if each.message == reason] if verdict is not None else []
+        )
+
+    def heal_failed(self, error: BaseException, reason: str) -> None:
+        self._stopping.say(f"guardcore: {reason}")
+
+    def _blocked(self, finding: Finding) -> None:
+        self._stopping.block(finding)
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def _position(at: str, roots: tuple[str, ...]) -> tuple[str, int, set[int]]:
+    """The file, the line, and the first lines of the statements that it means."""
+    name, _, number = at.strip().rpartition(":")
+    if not name or not number.isascii() or not number.isdigit() or len(number) > 9:
+        raise InputError(f"the site must be FILE:LINE, not {at!r}")
+    path = next(filter(os.path.isfile, (os.path.join(folder, name) for folder in ("", *roots))), None)
+    if path is None:
+        raise InputError(f"the site's file does not exist: {name}")
+    try:
+        lines = wrapping.sites(_read(path), int(number))
+    except (SyntaxError, ValueError, OSError) as error:
+        raise InputError(f"the site's file cannot be read as Python: {error}") from None
+    if not lines:
+        raise InputError(f"there is no statement that can fail at {name}:{number}")
+    return os.path.realpath(path), int(number), lines
+
+
+def _without_launcher(error: BaseException) -> BaseException:
+    entry = error.__traceback__
+    while entry and entry.tb_frame.f_globals.get("__name__", "").startswith("guardcore."):
+        entry = entry.tb_next
+    return error.with_traceback(entry)
+
+
+def _report(error: BaseException) -> None:
+    vars(sys).update(last_type=type(error), last_value=error, last_traceback=error.__traceback__, last_exc=error)
+    try:
+        sys.excepthook(type(error), error, error.__traceback__)
+    except Exception as fault:
+        with contextlib.suppress(Exception):
+            print("Error in sys.excepthook:", file=sys.stderr)
+            sys.__excepthook__(type(fault), _without_launcher(fault), fault.__traceback__)
+            print("\nOriginal exception was:", file=sys.stderr)
+            sys.__excepthook__(type(error), error, error.__traceback__)

@@ -1,0 +1,111 @@
+"""The process's one monitor, and what happens when it stops the program."""
+
+from __future__ import annotations
+
+import atexit
+import linecache
+from collections.abc import Callable
+
+import attrs
+
+from .._errors import Blocked
+from .._verdict import HEAL, Finding, Step
+from ..taint import unobserved
+from ..taint.bytecode import memory
+from ..taint.monitor.engine import Monitor
+from ..taint.monitor.labels import Violation
+from ..taint.source.finder import Finder
+from ..taint.source.targets import Targets
+from . import pause
+from .ledger import Entry
+
+_GATES = {"heal-calls-sink": "acts", "heal-writes-state": "acts", "heal-inside-sink": "acts"}
+
+
+class Watch:
+    blocked = Blocked
+
+    def __init__(self) -> None:
+        self.monitor: Monitor | None = None
+        #: The heals whose state the monitor follows.
+        self.entries: list[Entry] = []
+        #: Under the launcher: ends the process.
+        self.end: Callable[[Finding], None] | None = None
+        self._latched: Violation | None = None
+
+    def wake(self, targets: Targets) -> Monitor:
+        if self.monitor is None:
+            monitor = Monitor(targets, self)
+            monitor.wake()
+            self.monitor, unobserved.work = monitor, memory.untraced
+            if self.end is None:
+                atexit.register(monitor.let_go)
+        elif (both := _strictest(self.monitor.targets, targets)) is not self.monitor.targets:
+            self.monitor.protect(both)
+        return self.monitor
+
+    def latched(self) -> Violation | None:
+        scope = pause.current_scope()
+        return self._latched or (scope.violation if scope else None)
+
+    def block(self, violation: Violation) -> BaseException:
+        finding = self._finding(violation)
+        if violation is not self.latched():
+            for entry in self.entries:
+                entry.end("blocked", finding)
+            self.entries = self.entries[-1:] if not self.end else []
+        if self.end:
+            self.end(finding)
+        scope = pause.current_scope()
+        if scope and scope.is_open and violation.rule != "lost-sight":
+            scope.violation = scope.violation or violation
+        elif not (scope and scope.violation):
+            self._latched = self._latched or violation
+        return self.error_for(violation)
+
+    def error_for(self, violation: Violation) -> Blocked:
+        finding = self._finding(violation)
+        error = Blocked(violation.message, finding)
+        for step in finding.path:
+            error.add_note(f"  {step.place}: {step.note}")
+        return error
+
+    def _finding(self, violation: Violation) -> Finding:
+        places = violation.path
+        if len(places) > 1 and places[0][0] == places[1][0] == HEAL:
+            places = places[1:]
+        heal = self.entries[-1].heal.split("\n") if self.entries else []
+        steps = tuple(
+            Step(
+                file,
+                line,
+                note,
+                ("".join(heal[line - 1 : line]) if file == HEAL else linecache.getline(file, line)).strip()[:200],
+            )
+            for file, line, note in places
+        )
+        gate = _GATES.get(violation.rule, "taint" if violation.sink or len(steps) > 1 else "subset")
+        return Finding(violation.rule, gate, violation.message, steps, violation.sink, evidence="observed")  # type: ignore[arg-type]
+
+
+def _strictest(old: Targets, new: Targets) -> Targets:
+    """State that was healed under one policy may meet the sinks of another: all sinks hold, and only what both relax."""
+    first, second = old.policy, new.policy
+    both = attrs.evolve(
+        first,
+        sinks=tuple(dict.fromkeys((*first.sinks, *second.sinks))),
+        sanitizers=tuple(each for each in first.sanitizers if each in second.sanitizers),
+        exemptions=tuple(each for each in first.exemptions if each in second.exemptions),
+        trust=tuple(each for each in first.trust if each in second.trust),
+    )
+    roots = tuple(dict.fromkeys((*old.finder.roots, *new.finder.roots)))
+    if (
+        roots == old.finder.roots
+        and set(both.sinks) == set(first.sinks)
+        and both == attrs.evolve(first, sinks=both.sinks)
+    ):
+        return old
+    return Targets(both, Finder(roots, new.finder.search_path), new.script)
+
+
+watch = Watch()

@@ -1,0 +1,1 @@
+"""Compiled code and running frames, the same on every supported version of CPython."""

@@ -1,0 +1,121 @@
+"""Looking at a live object without running any of the program's code: no property, `__eq__` or `__getattr__`."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import gc
+import types
+from typing import Any
+
+#: The descriptor behind a field of a named tuple.
+TUPLE_FIELD = type(vars(collections.namedtuple("Probe", "field"))["field"])
+namespace = type.__dict__["__dict__"].__get__
+mro = type.__dict__["__mro__"].__get__
+_flags = type.__dict__["__flags__"].__get__
+_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
+#: No such attribute, key or variable.
+ABSENT: Any = type("Absent", (), {})()
+
+
+def is_exactly(thing: object, classes: tuple[type, ...]) -> bool:
+    """`type(thing) in classes` would ask the metaclass for equality."""
+    return any(type(thing) is each for each in classes)
+
+
+def is_a(thing: object, cls: type | tuple[type, ...]) -> bool:
+    """`isinstance`, without asking the object for its `__class__`."""
+    if type(cls) is tuple:
+        return any(type.__subclasscheck__(each, type(thing)) for each in cls)
+    return type.__subclasscheck__(cls, type(thing))  # type: ignore[arg-type]
+
+
+def type_slot(cls: type, name: str) -> Any:
+    """An attribute that `type` itself keeps, whatever the metaclass does."""
+    return type.__dict__[name].__get__(cls)
+
+
+def class_name(cls: type) -> str:
+    module = type_slot(cls, "__module__")
+    return f"{module if type(module) is str else '?'}.{type_slot(cls, '__qualname__')}"
+
+
+def is_named_tuple(cls: type) -> bool:
+    return any(base is tuple for base in mro(cls)) and any("_field_defaults" in namespace(base) for base in mro(cls))
+
+
+def attributes_of(thing: object) -> dict[Any, Any]:
+    """The instance's own attributes, read through the interpreter's descriptors alone."""
+    found: dict[Any, Any] = {}
+    for cls in reversed(mro(type(thing))):
+        for name, member in namespace(cls).items():
+            plain = is_exactly(member, (types.MemberDescriptorType, TUPLE_FIELD))
+            if plain or (type(member) is types.GetSetDescriptorType and name in ("__dict__", "args")):
+                try:
+                    content = member.__get__(thing)
+                except AttributeError:
+                    continue
+                found.update(content if name == "__dict__" else {name: content})
+    if is_a(thing, enum.Enum):
+        found.update(name=found.get("_name_"), value=found.get("_value_"))
+    return found
+
+
+def is_native_class(cls: type) -> bool:
+    flags: int = _flags(cls)
+    if flags & _IMMUTABLE_TYPE or not flags & _HEAP_TYPE:
+        return True
+    new = namespace(cls).get("__new__")  # an extension's class may be mutable
+    return type(new) is types.BuiltinFunctionType and new.__self__ is cls
+
+
+def native_base(cls: type) -> type:
+    """`object` for a class that is all Python."""
+    base: type = next(filter(is_native_class, mro(cls)))
+    return base
+
+
+def class_attribute(cls: type, name: str, after: type | None = None) -> Any:
+    classes = mro(cls)
+    start = next((index + 1 for index, each in enumerate(classes) if each is after), 0) if after else 0
+    for each in classes[start:]:
+        if name in (members := namespace(each)):
+            return members[name]
+    return ABSENT
+
+
+def class_dict(cls: type) -> dict[str, Any]:
+    """The dictionary behind the class's read-only view."""
+    found: dict[str, Any] = gc.get_referents(namespace(cls))[0]
+    return found
+
+
+def own_dict(thing: object) -> dict[Any, Any] | None:
+    """Where the attributes of an instance, a module or a class are."""
+    if is_a(thing, type):
+        return class_dict(thing)  # type: ignore[arg-type]
+    for cls in mro(type(thing)):
+        getter = namespace(cls).get("__dict__")
+        if type(getter) is types.GetSetDescriptorType or type(getter) is types.MemberDescriptorType:
+            found = getter.__get__(thing)
+            return found if is_a(found, dict) else None
+    return None
+
+
+def stored(thing: object, name: str) -> Any:
+    """What is stored under the name, in the object or its class. Nothing is bound or computed."""
+    found = class_attribute(type(thing), name)
+    if type(found) is types.MemberDescriptorType or type(found) is TUPLE_FIELD:
+        try:
+            return found.__get__(thing)
+        except AttributeError:
+            return ABSENT
+    own = class_attribute(thing, name) if is_a(thing, type) else dict.get(own_dict(thing) or {}, name, ABSENT)  # type: ignore[arg-type]
+    return found if own is ABSENT else own
+
+
+def cell_content(cell: types.CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return ABSENT

@@ -1,0 +1,178 @@
+"""What runs under a branch, and where its paths join."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator
+
+import networkx as nx
+
+from . import listing
+from .listing import Handler, Listing, Op
+
+_EXIT = "exit"
+_QUIET = frozenset(
+    "nop jump constant null blank pop copy swap load_local load_cell load_name branch combine return keep_top".split()
+)
+
+
+class Region:
+    """The operations between a branch and its join."""
+
+    def __init__(self, ops: Iterable[Op], join: Op | None, base: int) -> None:
+        self.ops = frozenset(ops)
+        #: None if the paths join only when the function ends.
+        self.join = join
+        #: The stack from this slot upwards may differ between the paths.
+        self.base = min((op.depth - op.pops for op in self.ops if op.pushes and not _unwinds(op)), default=base)
+        #: Cleanup that runs on every path, although it lies inside.
+        self.free: frozenset[Op] = frozenset()
+        #: A path leaves the function by raising, so the branch also decides whether the rest of the function runs.
+        self.guards = False
+        #: The paths that come to no join, because they always raise.
+        self.doomed: frozenset[Op] = frozenset()
+        #: Every path returns the same constant.
+        self.same_result = False
+        #: It is the rest of a `try` body, with the handlers.
+        self.tries = False
+        #: Nothing in it writes or calls.
+        self.quiet = all(op.kind in _QUIET for op in self.ops)
+
+
+def _unwinds(op: Op) -> bool:
+    return op.kind in ("push_error", "exit") or op.closes
+
+
+def real_handler(op: Op) -> Handler | None:
+    return next((each for each in op.handlers() if each.kind not in ("pause", "cleanup")), None)
+
+
+class Graph:
+    """The control flow of one code object. An error is an edge only where it is raised outright."""
+
+    def __init__(self, code: Listing) -> None:
+        self.code = code
+        self._regions: dict[tuple[Op, tuple[Op | None, ...]], Region] = {}
+
+    @staticmethod
+    def onward(op: Op) -> Iterator[Op]:
+        yield from op.successors()
+        if op.kind in ("raise", "reraise") and (handler := real_handler(op)):
+            yield handler.op
+        for each in op.successors():  # entering a `try`: its handlers lie on the way to whatever follows
+            if each.handler is not op.handler:
+                around = set(op.handlers())
+                yield from (new.op for new in each.handlers() if new.kind == "except" and new not in around)
+
+    def _post_dominators(self, ends: tuple[str, ...]) -> dict[object, object]:
+        backwards = nx.DiGraph()
+        backwards.add_node(_EXIT)
+        for op in self.code.ops:
+            following = list(self.onward(op))
+            backwards.add_edges_from((each, op) for each in following)
+            if op.kind in ends and not following:
+                backwards.add_edge(_EXIT, op)
+        ending = nx.descendants(backwards, _EXIT)
+        for op in self.code.ops:  # a loop with no way out still has its paths join at its head
+            if op.target and op.target.index <= op.index and op not in ending:
+                heads = (each.target for each in listing.reach([op], self.onward) if _loops(each))
+                backwards.add_edge(_EXIT, min(heads, key=lambda head: head.index if head else 0))
+        found: dict[object, object] = nx.immediate_dominators(backwards, _EXIT)
+        return found | {_EXIT: _EXIT}
+
+    @functools.cached_property
+    def _returning(self) -> dict[object, object]:
+        return self._post_dominators(("return",))
+
+    @functools.cached_property
+    def _ending(self) -> dict[object, object]:
+        return self._post_dominators(("return", "raise", "reraise"))
+
+    def region(self, branch: Op, ways: tuple[Op | None, ...]) -> Region:
+        """`ways` are the operations at which the paths start. None is a path that leaves the function."""
+        if (branch, ways) not in self._regions:
+            self._regions[branch, ways] = self._region(branch, ways)
+        return self._regions[branch, ways]
+
+    def _region(self, branch: Op, ways: tuple[Op | None, ...]) -> Region:
+        starts = [each for each in ways if each]
+        tree = self._returning if None in ways or any(each in self._returning for each in starts) else self._ending
+        join = None if None in ways else _nearest(tree, [each for each in starts if each in tree])
+        around = set(branch.handlers())
+
+        def inside(op: Op) -> Iterator[Op]:
+            # A handler that the branch lies under is entered by an error, which is judged when it comes.
+            nested = (each.op for each in op.handlers() if each not in around and each.kind != "pause")
+            return (each for each in (*self.onward(op), *nested) if each is not join)
+
+        ops = listing.reach((each for each in starts if each is not join), inside)
+        tail = self._shared_tail(ops) if join is None else set()
+        region = Region((op for op in ops if op not in tail), join, branch.depth + branch.pushes)
+        region.guards = any(op.kind == "raise" and op not in self._returning for op in ops)
+        region.doomed = frozenset(each for each in starts if each not in tree)
+        region.free = self.cleanup(branch, region.ops)
+        results = {_constant_result(self.code, op) for op in ops if op.kind == "return"}
+        region.same_result = len(results) == 1 and results != {()} and None not in ways
+        return region
+
+    def _shared_tail(self, ops: list[Op]) -> set[Op]:
+        """The compiler copies a short ending into each arm; the paths join where the copies begin."""
+        ends, tail = [op for op in ops if op.kind == "return"], set[Op]()
+        if len(ends) < 2 or ends[0].name == "RETURN_CONST" or len({op.key for op in ends}) > 1:
+            return tail
+        entered = {each for op in self.code.ops for each in ([op.target] if op.target else [])}
+        while len({op.key for op in ends}) == 1 and ends[0].line and ends[0].kind not in ("branch", "advance"):
+            tail.update(ends)
+            if any(op in entered or self.code.ops[op.index - 1].next is not op for op in ends):
+                break
+            ends = [self.code.ops[op.index - 1] for op in ends]
+        return tail if len(tail) > len(ends) else set()
+
+    def cleanup(self, branch: Op, ops: Iterable[Op]) -> frozenset[Op]:
+        """The `finally` and `__exit__` code that runs whichever way the branch goes."""
+        among, free = list(ops), set[Op]()
+        for handler in (each for each in branch.handlers() if each.kind in ("finally", "with")):
+            entries = (each for op in among if handler not in op.handlers() for each in op.successors())
+            if any(handler in each.handlers() for each in entries) and self._is_in_loop(handler, among):
+                continue  # a later round enters it again, and the branch decides that
+            body = self.code.body(handler)
+            if handler.kind == "finally":
+                keys = {op.key for op in body}
+                free.update(op for op in self.code.ops if op.key in keys)
+            else:
+                free.update(op for op in self.code.ops if op.closes and op.position == body[0].position)
+                free.update(body)
+        return frozenset(free)
+
+    @staticmethod
+    def _is_in_loop(handler: Handler, ops: list[Op]) -> bool:
+        return any(_loops(op) and op.target and handler not in op.target.handlers() for op in ops)
+
+
+def _loops(op: Op) -> bool:
+    return op.target is not None and op.target.index <= op.index
+
+
+def _nearest(tree: dict[object, object], starts: list[Op]) -> Op | None:
+    chains = []
+    for start in starts:
+        chain: list[object] = [start]
+        while chain[-1] != _EXIT:
+            chain.append(tree[chain[-1]])
+        chains.append(chain)
+    shared = set.intersection(*map(set, chains)) if chains else set()
+    join = next((each for each in chains[0] if each in shared), None) if chains else None
+    return join if isinstance(join, Op) else None
+
+
+def _constant_result(code: Listing, op: Op) -> tuple[object, ...]:
+    source = op if op.name == "RETURN_CONST" else code.ops[op.index - 1]
+    joined = source is not op and any(each.target is op for each in code.ops)
+    return (repr(source.value),) if (source is op or source.kind == "constant") and not joined else ()
+
+
+def graph_of(code: Listing) -> Graph:
+    if Graph not in code.derived:
+        code.derived[Graph] = Graph(code)
+    graph: Graph = code.derived[Graph]
+    return graph

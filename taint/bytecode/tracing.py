@@ -1,0 +1,264 @@
+"""Instruction events from every thread: `sys.monitoring`, or `sys.settrace` on Python 3.11."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+import threading
+import types
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from . import memory, opcodes
+from .listing import Unsupported
+
+Frame = types.FrameType
+
+
+class Listener(Protocol):
+    def entered(self, frame: Frame) -> None:
+        """The frame starts, or a generator's goes on."""
+
+    def step(self, frame: Frame, offset: int) -> None:
+        """The instruction is about to run."""
+
+    def raised(self, frame: Frame, error: BaseException) -> None:
+        """An error comes up in the frame, or arrives from a callee."""
+
+    def left(self, frame: Frame, how: str, value: object) -> None:
+        """`how` is "return", "yield" or "unwind"."""
+
+    def lost(self, why: str) -> None:
+        """Events are about to stop."""
+
+
+_audited: list[Callable[[str, tuple[Any, ...]], None]] = []
+_hooked: list[bool] = []
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    for each in _audited:
+        each(event, arguments)
+
+
+class _Source:
+    def __init__(self, listener: Listener) -> None:
+        self.listener = listener
+        self.on = False
+
+    def start(self) -> None:
+        self.on = True
+
+    def stop(self) -> None:
+        self.on = False
+
+    def before_raising(self, frame: Frame) -> None:
+        """The listener is about to raise an error into the program."""
+
+    @staticmethod
+    def audit(hook: Callable[[str, tuple[Any, ...]], None], *, on: bool) -> None:
+        if on and not _hooked:  # an audit hook cannot be taken out again
+            _hooked.append(True)
+            sys.addaudithook(_audit)
+        _audited.append(hook) if on else _audited.remove(hook)
+
+
+class _Monitoring(_Source):
+    def start(self) -> None:
+        api: Any = vars(sys)["monitoring"]
+        self.tool = next((each for each in (4, 3, 2, 5, 0) if api.get_tool(each) is None), None)
+        if self.tool is None:
+            raise Unsupported("other tools have taken every place in sys.monitoring")
+        api.use_tool_id(self.tool, "guardcore")
+        frame, listener, events = sys._getframe, self.listener, api.events
+        entered, step, raised, left = listener.entered, listener.step, listener.raised, listener.left
+        self.callbacks = {
+            events.PY_START: lambda code, offset: entered(frame(1)),
+            events.PY_RESUME: lambda code, offset: entered(frame(1)),
+            events.PY_THROW: lambda code, offset, error: entered(frame(1)),
+            events.INSTRUCTION: lambda code, offset: step(frame(1), offset),
+            events.RAISE: lambda code, offset, error: raised(frame(1), error),
+            events.PY_RETURN: lambda code, offset, value: left(frame(1), "return", value),
+            events.PY_YIELD: lambda code, offset, value: left(frame(1), "yield", value),
+            events.PY_UNWIND: lambda code, offset, error: left(frame(1), "unwind", error),
+            # If only another tool listens to lines, and switches one off, our instruction there is lost with it.
+            events.LINE: lambda code, line: None,
+        }
+        for event, callback in self.callbacks.items():
+            api.register_callback(self.tool, event, callback)
+        api.set_events(self.tool, sum(self.callbacks))
+        super().start()
+
+    def stop(self) -> None:
+        super().stop()
+        api: Any = vars(sys)["monitoring"]
+        api.set_events(self.tool, 0)
+        for event in self.callbacks:
+            api.register_callback(self.tool, event, None)
+        api.free_tool_id(self.tool)
+
+
+class _WhenDropped:
+    def __init__(self, action: Callable[[], None]) -> None:
+        self.action = action
+
+    def __del__(self) -> None:
+        self.action()
+
+
+class _SetTrace(_Source):
+    """A thread has one tracer, so the one that was there (coverage.py, a debugger) is called from ours."""
+
+    def __init__(self, listener: Listener) -> None:
+        super().__init__(listener)
+        self._own = threading.local()
+        self._local = self._event
+        self._chained: dict[Frame, Any] = {}
+        self._unwinding: set[Frame] = set()
+
+    def start(self) -> None:
+        super().start()
+        self._for_new_threads = threading.gettrace()
+        threading.settrace(self._new_thread)
+        self._take()
+        for running in sys._current_frames().values() if self.all_threads else [sys._getframe()]:
+            frame: Frame | None = running
+            while frame:
+                self._adopt(frame)
+                frame = frame.f_back
+        if self.all_threads:
+            _trace_other_threads(lambda: self._tracer(None))
+        self.audit(self._on_audit, on=True)
+
+    all_threads = True
+
+    def stop(self) -> None:
+        super().stop()
+        self.audit(self._on_audit, on=False)
+        threading.settrace(self._for_new_threads)
+        sys.settrace(getattr(self._own, "previous", None))
+        frame: Frame | None = sys._getframe()
+        while frame:
+            if frame.f_trace is self._local:
+                frame.f_trace, frame.f_trace_opcodes = self._chained.pop(frame, None), False
+            frame = frame.f_back
+
+    def _adopt(self, frame: Frame) -> None:
+        if frame.f_trace is not None and frame.f_trace is not self._local:
+            self._chained[frame] = frame.f_trace
+        frame.f_trace, frame.f_trace_opcodes = self._local, True
+
+    def _new_thread(self, frame: Frame, event: str, argument: Any) -> Any:
+        self._own.previous = self._for_new_threads
+        self._take(chain=False)
+        return self._call(frame)
+
+    def _take(self, *, chain: bool = True) -> None:
+        if chain:
+            self._own.previous = sys.gettrace()
+        busy, self._own.busy = getattr(self._own, "busy", False), True
+        sys.settrace(self._tracer(threading.get_ident()))
+        self._own.busy = busy
+
+    def _tracer(self, thread: int | None) -> Callable[..., Any]:
+        def tracer(frame: Frame, event: str, argument: Any) -> Any:
+            return self._call(frame)
+
+        def dropped() -> None:  # only the thread's state holds it, so something has just replaced it
+            here = thread is None or threading.get_ident() == thread
+            if self.on and here and not self._is_ours(sys.gettrace()) and not sys.is_finalizing():
+                self._take()
+
+        vars(tracer).update(source=self, dropped=_WhenDropped(dropped))
+        return tracer
+
+    def _is_ours(self, tracer: object) -> bool:
+        return type(tracer) is types.FunctionType and vars(tracer).get("source") is self
+
+    def _on_audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "sys.settrace" and not getattr(self._own, "busy", False) and self._is_ours(sys.gettrace()):
+            if self._own.__dict__.pop("raising", False):
+                return
+            if sys.getrefcount(sys.gettrace()) > 2:  # the program holds it, so its removal would go unnoticed
+                self.listener.lost("the program replaces the tracing function")
+
+    def before_raising(self, frame: Frame) -> None:
+        def restore() -> None:  # Python removes a tracer that raises, and then drops this frame's
+            if self.on:
+                if not self._is_ours(sys.gettrace()):
+                    self._take(chain=False)
+                frame.f_trace = self._local
+
+        self._own.raising = True
+        frame.f_trace = _WhenDropped(restore)  # type: ignore[assignment]
+
+    def _call(self, frame: Frame) -> Any:
+        if not self.on:
+            sys.settrace(None)
+            return None
+        if previous := getattr(self._own, "previous", None):
+            self._own.busy = True
+            self._chained[frame] = previous(frame, "call", None)
+            if not self._is_ours(sys.gettrace()):
+                self._take()
+            self._own.busy = False
+        frame.f_trace_opcodes = True
+        self.listener.entered(frame)
+        return self._local
+
+    def _event(self, frame: Frame, event: str, argument: Any) -> Any:
+        if not self.on:
+            return None
+        if event == "opcode":
+            if self._unwinding:
+                self._unwinding.discard(frame)
+            self.listener.step(frame, frame.f_lasti)
+            return self._local
+        if self._chained and (chained := self._chained.get(frame)):
+            self._own.busy = True
+            self._chained[frame] = chained(frame, event, argument)
+            if not self._is_ours(sys.gettrace()):
+                self._take()
+            self._own.busy = False
+        if event == "exception":
+            self._unwinding.add(frame)
+            self.listener.raised(frame, argument[1])
+        elif event == "return":
+            self._chained.pop(frame, None)
+            how = "unwind" if frame in self._unwinding else _ENDINGS.get(frame.f_code.co_code[frame.f_lasti], "unwind")
+            self._unwinding.discard(frame)
+            self.listener.left(frame, how, argument)
+        return self._local
+
+
+_ENDINGS = {83: "return", 86: "yield"}  # RETURN_VALUE and YIELD_VALUE of Python 3.11
+
+
+def _trace_other_threads(tracer: Callable[[], object]) -> None:
+    """`threading.settrace` misses the threads that are running already."""
+    pointer = ctypes.c_void_p
+    own = memory.thread_state()
+    # The C function that calls a Python tracer is not exported, but this thread's state has it.
+    words = (ctypes.c_size_t * 24).from_address(own)
+    trampoline = words[list(words).index(id(sys.gettrace())) - 2]
+    set_trace = memory.api("_PyEval_SetTrace", ctypes.c_int, pointer, pointer, ctypes.py_object)
+    following = memory.api("PyThreadState_Next", pointer, pointer)
+    interpreter = memory.api("PyInterpreterState_Get", pointer)()
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(60)  # no thread may end, and free its state, during the walk
+    try:
+        state = memory.api("PyInterpreterState_ThreadHead", pointer, pointer)(interpreter)
+        while state:
+            if state != own:
+                set_trace(state, trampoline, tracer())
+            state = following(state)
+    finally:
+        sys.setswitchinterval(interval)
+
+
+def source(listener: Listener, *, all_threads: bool) -> _Source:
+    if opcodes.VERSION >= (3, 12):
+        return _Monitoring(listener)
+    found = _SetTrace(listener)
+    found.all_threads = all_threads
+    return found

@@ -1,0 +1,282 @@
+"""Calls: from the caller's stack to the callee's parameters, and back."""
+
+from __future__ import annotations
+
+import inspect
+import types
+from typing import TYPE_CHECKING, Any
+
+from ..bytecode import memory, opcodes, peek
+from ..bytecode.listing import Op
+from . import callees, collection_models, ghost, iterators, judging, marks, natives
+from .callees import Argument, Call
+from .containers import Access
+from .labels import Label, first
+from .shadow import Context, Pending, Shadow
+
+if TYPE_CHECKING:
+    from .engine import Monitor
+
+SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+#: Summaries that look at no content of their arguments.
+_BY_REFERENCE = ("abc.", "typing.", "importlib.", "_frozen_importlib", "logging.", "inspect.is", "asyncio.")
+assert collection_models  # importing it fills the table of models
+
+
+def split_callee(operands: list[Argument]) -> tuple[Argument, list[Argument]]:
+    (lower, _), (upper, _) = operands[:2]
+    if lower is memory.NULL:
+        return operands[1], operands[2:]
+    return operands[0], operands[2:] if upper is memory.NULL else operands[1:]
+
+
+def call(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    pending = shadow.begin(op)
+    operands = list(zip(pending.values, pending.labels, strict=True))
+    names = operands.pop()[0] if op.name == "CALL_KW" else op.names
+    (function, label), arguments = split_callee(operands)
+    split = len(arguments) - len(names)
+    invoke(
+        monitor,
+        shadow,
+        pending,
+        Call(function, label, arguments[:split], dict(zip(names, arguments[split:], strict=True))),
+    )
+
+
+def call_spread(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    pending = shadow.begin(op)
+    (function, label), ((given, reference), *rest) = split_callee(
+        list(zip(pending.values, pending.labels, strict=True))
+    )
+    made, heap = Call(function, label, [], {}), monitor.marks
+    if type(given) is tuple or type(given) is list:
+        made.arguments = [(each, heap.element(given, each, index)) for index, each in enumerate(given)]
+        made.spread = reference or heap.extent(given)
+    else:
+        source = Access(monitor, shadow, pending).source((given, reference))
+        made.arguments = [(each, source.label_of(each)) for each in iterators.elements(given)]
+        made.spread = source.extent or first(label for _, label in made.arguments) or heap.contents([given])
+    for named, reference in (each for each in rest if type(each[0]) is dict):
+        made.keywords = {name: (each, heap.key(named, name)) for name, each in named.items() if type(name) is str}
+        made.spread = made.spread or reference or heap.extent(named)
+    invoke(monitor, shadow, pending, made)
+
+
+def enter_with(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    pending = shadow.begin(op)
+    manager, label = pending.values[0], pending.labels[0]
+    method = peek.class_attribute(type(manager), "__aenter__" if "ASYNC" in op.name else "__enter__")
+    invoke(monitor, shadow, pending, Call(method, label, [(manager, label)], {}))
+
+
+def exit_with_error(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    pending = shadow.begin(op, 3 + opcodes.EXIT_SLOTS)
+    error = (pending.values[-1], pending.labels[-1])
+    receiver = [(pending.values[1], pending.labels[1])] if opcodes.EXIT_SLOTS > 1 else []
+    arguments = [*(each for each in receiver if each[0] is not memory.NULL), error, error, error]
+    invoke(monitor, shadow, pending, Call(pending.values[0], pending.labels[0], arguments, {}))
+    if pending.call is None:  # a file or a lock is closed in the same way after any error
+        pending.given, pending.finish = pending.labels[0], None
+
+
+def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> None:
+    if made.label and made.label.others:
+        ghost.call_instead(monitor, shadow, made, made.label.alternatives(made.function))
+    made.unwrap(monitor.marks)
+    if made.name == "builtins.type.__call__" and made.arguments:
+        made.function, made.arguments, made.owner = made.arguments[0][0], made.arguments[1:], None
+        made.name = callees.class_name(made.function)
+    function, sinks = made.function, []
+    pending.given = pending.control = made.label
+    if shadow.role == "heal":
+        judging.heal_reaches(monitor, shadow, function)
+    if names := monitor.protected.declared(made):
+        pending.context, sinks = judging.enter(monitor, shadow, made, names)
+    is_class = peek.is_a(function, type)
+    if type(function) is types.FunctionType:
+        _python(monitor, shadow, pending, made)
+    elif is_class and callees.constructors(function):
+        pending.call = made
+        base = peek.native_base(function)
+        if base is not object and not issubclass(base, marks.COLLECTIONS):
+            pending.given = made.labelled()
+    else:
+        made.name = callees.class_name(peek.native_base(function)) if is_class else made.name
+        pending.sinks += sinks
+        natives.call(monitor, shadow, pending, made)
+    if pending.context and (cleaning := [each for each in pending.context.watches[-1:] if not each.sink]):
+        if cleaning[0] not in shadow.context.watches:
+            _sanitize(monitor, shadow, pending, cleaning[0])
+    if pending.handed:
+        monitor.judge_handed(shadow, pending, made.labelled() or monitor.marks.holds(made.values()))
+
+
+def _python(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> None:
+    function, heap = made.function, monitor.marks
+    pending.call = made
+    if function.__name__ == "cancel" and made.arguments and shadow.role != "plumbing":
+        if monitor.protected.role(function.__code__, function.__globals__) == "plumbing":
+            heap.set_whole(made.arguments[0][0], shadow.step(made.label or shadow.writes, "it is cancelled"))
+    if function.__code__.co_flags & SUSPENDS:
+        pending.finish = lambda result: _suspend(monitor, shadow, pending, made, result)
+    elif cache := next((each for each in made.wrappers if type(each) is callees.CACHED), None):
+
+        def finish(result: Any) -> Label | None:
+            heap.set_element(cache, result, shadow.step(pending.fed, "it is cached"))
+            return pending.fed or made.labelled() or heap.element(cache, result)
+
+        pending.finish = finish
+
+
+def _suspend(monitor: Monitor, caller: Shadow, pending: Pending, made: Call, generator: Any) -> Label | None:
+    """The call has made a generator, whose frame starts later."""
+    if frame := frame_of(generator):
+        context = pending.context or caller.context
+        shadow = monitor.new_shadow(frame, Context(None, context.lifted, context.watches))
+        bind(monitor, shadow, caller, made, pending.fed)
+        shadow.born = made.label if caller.role == "plumbing" else caller.writes or made.label
+        if not shadow.is_clean() or pending.context:
+            monitor.shadows[frame] = shadow
+    return made.label
+
+
+def frame_of(generator: Any) -> types.FrameType | None:
+    for kind, name in zip(iterators.SUSPENDED, ("gi_frame", "cr_frame", "ag_frame"), strict=True):
+        if type(generator) is kind:
+            frame: types.FrameType | None = getattr(generator, name)
+            return frame
+    return None
+
+
+def _sanitize(monitor: Monitor, shadow: Shadow, pending: Pending, watch: Any) -> None:
+    inner, given = pending.finish, set(map(id, pending.values))
+
+    def finish(result: Any) -> Label | None:
+        inner(result) if inner else None
+        mark = monitor.marks.of(result)
+        if not watch.read and mark and mark.serial > watch.since and id(result) not in given | watch.forgiven:
+            monitor.marks.table.pop(id(result))
+        if shadow.role == "heal" and not watch.read and not shadow.own:
+            shadow.vouched = pending.op.depth - pending.op.pops
+        found: Label | None = watch.read
+        return found
+
+    pending.finish = finish
+
+
+def _set_parameter(monitor: Monitor, shadow: Shadow, slot: int, label: Label | None) -> None:
+    if label and slot in shadow.code.cells and type(cell := memory.slot(shadow.frame, slot)) is types.CellType:
+        monitor.marks.set_cell(cell, label)
+    else:
+        shadow.labels[slot] = label
+
+
+def parameters(shadow: Shadow) -> list[Any]:
+    found = memory.slots(shadow.frame, 0, callees.parameter_count(shadow.frame.f_code))
+    is_cell = [slot in shadow.code.cells and type(each) is types.CellType for slot, each in enumerate(found)]
+    return [peek.cell_content(each) if cell else each for each, cell in zip(found, is_cell, strict=True)]
+
+
+def bind(monitor: Monitor, shadow: Shadow, caller: Shadow, made: Call, fed: Label | None) -> None:
+    """The frame is the one that this call names."""
+    function, heap = memory.function_of(shadow.frame), monitor.marks
+    code, skipped = function.__code__, function is not made.function
+    if not (
+        made.labelled()
+        or fed
+        or heap.of(function.__defaults__)
+        or heap.of(function.__kwdefaults__)
+        or heap.of(function)
+    ):
+        return
+    star, double_star = callees.stars(code)
+    values = parameters(shadow)
+    for slot in range(len(values)) if made.spread or fed else ():
+        _set_parameter(monitor, shadow, slot, caller.step(made.spread or fed, f"it is passed to `{code.co_name}`"))
+    for slot, arguments in callees.bind(function, made, heap, skipped).items() if not (made.spread or fed) else ():
+        labels = [caller.step(label, f"it is passed to `{code.co_name}`") for _, label in arguments]
+        if slot == star:
+            for index, label in enumerate(labels, skipped and not code.co_argcount):
+                heap.set_key(values[slot], index, label) if label else None
+        elif slot == double_star:
+            for name in values[slot]:
+                heap.set_key(values[slot], name, caller.step(made.keywords.get(name, (0, None))[1], "it is passed on"))
+        elif labels[0]:
+            _set_parameter(monitor, shadow, slot, labels[0])
+
+
+def start(monitor: Monitor, shadow: Shadow, caller: Shadow | None, pending: Pending | None) -> None:
+    """Label the parameters of a frame that starts, and judge it if native code called it."""
+    function, made = memory.function_of(shadow.frame), pending.call if pending else None
+    if caller and pending and made and _is_target(made, function):
+        shadow.context = pending.context or shadow.context
+        bind(monitor, shadow, caller, made, pending.fed if pending.sources else None)
+    else:
+        _called_back(monitor, shadow, caller, pending, function)
+    if shadow.role == "summary":
+        _summarize(monitor, shadow, caller)
+
+
+def _is_target(made: Call, function: Any) -> bool:
+    return made.function is function or (
+        peek.is_a(made.function, type) and function in callees.constructors(made.function)
+    )
+
+
+def _called_back(
+    monitor: Monitor, shadow: Shadow, caller: Shadow | None, pending: Pending | None, function: Any
+) -> None:
+    if type(function) is not types.FunctionType:
+        return
+    values, heap = parameters(shadow), monitor.marks
+    deferred = monitor.deferred_for(function, values[:1])
+    shadow.base = shadow.base or deferred
+    own = callees.defaults(function, heap)
+    for slot, value in enumerate(values):
+        default = own.get(slot, (None, None))
+        found = deferred or (default[1] if default[0] is value else None) or (pending and _passed(pending, value))
+        _set_parameter(monitor, shadow, slot, found)
+    if pending and pending.context:
+        shadow.context = pending.context
+    made = Call(function, shadow.base, [], {})
+    for slot, value in enumerate(values):
+        name, label = function.__code__.co_varnames[slot], shadow.labels[slot]
+        label = label or (heap.whole(memory.slot(shadow.frame, slot)) if slot in shadow.code.cells else None)
+        if slot < function.__code__.co_argcount or slot in callees.stars(function.__code__):
+            made.arguments.append((value, label))
+        else:
+            made.keywords[name] = (value, label)
+    if names := monitor.protected.declared(made):
+        shadow.context = judging.enter(monitor, caller or shadow, made, names)[0]
+
+
+def _passed(pending: Pending, value: Any) -> Label | None:
+    """The label of an argument that native code passes on."""
+    if pending.op.kind not in ("call", "call_spread") or not marks.is_scalar(value):
+        same = [label for each, label in zip(pending.values, pending.labels, strict=False) if each is value]
+        if same:
+            return first(same)
+    stars = first(label for label in pending.labels) if type(value) is tuple or type(value) is dict else None
+    if pending.op.kind in ("load_attribute", "store_attribute"):
+        return first(pending.labels)
+    carried = pending.fed if not pending.sources or any(each.iterators for each in pending.sources) else None
+    return pending.given or stars or carried or first(source.label_of(value) for source in pending.sources)
+
+
+def _summarize(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
+    frame = shadow.frame
+    shadow.pending = pending = Pending(shadow.op, [], [])
+    if caller and caller.role == "summary" and caller.pending:
+        pending.given = caller.pending.given
+    else:
+        cells = [monitor.marks.whole(each) for each in monitor.cells_of(shadow)]
+        pending.given = first(shadow.labels) or first(cells)
+        values = parameters(shadow)
+        if monitor.protected.code_names(frame.f_code, frame.f_globals)[0].startswith(_BY_REFERENCE):
+            pending.given = pending.given or first(map(monitor.marks.extent, values))
+        else:
+            pending.given = pending.given or monitor.marks.holds(values)
+            for each in filter(iterators.is_iterator, values):
+                iterators.Source(monitor, each, None).advanced(shadow.base or pending.given)
+    pending.control = pending.given

@@ -1,0 +1,203 @@
+"""Models of the native functions and methods that build, read and change collections."""
+
+from __future__ import annotations
+
+import types
+from typing import Any
+
+from ..bytecode import peek
+from . import iterators, marks
+from .labels import Label, first
+from .natives import Native, model
+
+
+@model("builtins.list tuple set frozenset", "builtins.list.copy", "builtins.set.copy", "collections.deque")
+def _copy(native: Native) -> object:
+    if len(native.call.all()) > 1:
+        return NotImplemented
+    return native.copy(*native.call.arguments)
+
+
+@model("builtins.tuple.__new__")
+def _new_tuple(native: Native) -> None:
+    """A named tuple is made with this."""
+    original, pending = native[1], native.pending
+    native.copy(*native.call.arguments[1:])
+    if type(original[0]) is tuple:
+
+        def finish(result: Any) -> Label | None:
+            native.marks.copy_keys(result, original[0])
+            return pending.given
+
+        pending.finish = finish
+
+
+@model("builtins.dict", "builtins.dict.copy", "collections.OrderedDict", "collections.OrderedDict.copy")
+def _dict(native: Native) -> None:
+    native.merged(native.call.arguments, native.call.keywords)
+
+
+@model("collections.defaultdict")
+def _defaultdict(native: Native) -> None:
+    native.merged(native.call.arguments[1:], native.call.keywords)
+    native.pending.given = native.pending.given or native[0][1]
+
+
+@model("builtins.dict.update __init__", "collections.OrderedDict.update __init__")
+def _update(native: Native) -> None:
+    for name, value in native.call.keywords.items():
+        native.store(native[0], (name, None), value)
+    for other in native.call.arguments[1:]:
+        native.update(native[0], other)
+
+
+def _with_default(native: Native) -> None:
+    """The result is the item, or else the last argument."""
+    (mapping, _), (key, _), (_, fallback), pending = native[0], native[1], native[2], native.pending
+    native.load(native[0], native[1])
+    if not (marks.is_scalar(key) and peek.is_a(mapping, dict) and dict.__contains__(mapping, key)):
+        pending.given = pending.given or fallback
+    found = pending.given
+    pending.finish = lambda result: found
+
+
+@model("builtins.dict.get", "builtins.mappingproxy.get")
+def _get(native: Native) -> None:
+    control, native.control = native.control, None  # unlike a subscript, it never adds to a defaultdict
+    _with_default(native)
+    native.control = control
+
+
+@model("builtins.dict.pop", "collections.OrderedDict.pop")
+def _pop_key(native: Native) -> None:
+    _get(native)
+    found = native.pending.given
+    native.store(native[0], native[1], None)
+    native.pending.given = found
+
+
+@model("builtins.dict.setdefault", "collections.OrderedDict.setdefault")
+def _setdefault(native: Native) -> None:
+    (mapping, _), (key, picking) = native[0], native[1]
+    _get(native)
+    found = native.pending.given
+    if picking or not (marks.is_scalar(key) and dict.__contains__(mapping, key)):
+        native.store(native[0], native[1], (native[2][0], found))
+    native.pending.given = found
+
+
+@model("builtins.dict.__getitem__", "builtins.list.__getitem__", "builtins.tuple.__getitem__", "operator.getitem")
+def _getitem(native: Native) -> None:
+    native.load(native[0], native[1])
+
+
+@model(
+    "builtins.dict.__setitem__ __delitem__",
+    "collections.OrderedDict.__setitem__ __delitem__",
+    "builtins.list.__setitem__ __delitem__",
+)
+def _setitem(native: Native) -> None:
+    native.store(native[0], native[1], native[2] if len(native.call.arguments) > 2 else None)
+
+
+@model("builtins.dict.__contains__")
+def _contains(native: Native) -> None:
+    native.gives(native[0][1] or native.inputs(1) or native.presence(native[0][0], native[1][0]))
+
+
+@model("builtins.list.append", "collections.deque.append", "builtins.set.add", "_queue.SimpleQueue.put put_nowait")
+def _append(native: Native) -> None:
+    native.add(native[0], native.call.find(1, "item"))
+
+
+@model("collections.deque.appendleft insert", "builtins.list.insert")
+def _insert(native: Native) -> None:
+    picking = native[1][1] if len(native.call.arguments) > 2 else None
+    native.add(native[0], native.call.arguments[-1], at_end=False, picking=picking)
+
+
+@model("heapq.heappush")
+def _heappush(native: Native) -> None:
+    native.add(native[0], native[1], at_end=False)
+    native.rearrange(native[0], native.inputs(1))
+
+
+@model("builtins.list.extend __init__ __iadd__", "collections.deque.extend", "builtins.set.update")
+def _extend(native: Native) -> object:
+    return native.extend(native[0], native[1]) if len(native.call.all()) == 2 else NotImplemented
+
+
+@model("builtins.list.pop", "collections.deque.pop popleft", "builtins.set.pop", "_queue.SimpleQueue.get get_nowait")
+def _pop(native: Native) -> None:
+    native.take(native[0], native.inputs(1))
+
+
+@model("heapq.heappop")
+def _heappop(native: Native) -> None:
+    native.take(native[0])
+
+
+@model("builtins.list.clear reverse", "collections.deque.clear reverse rotate", "builtins.set.clear")
+def _move(native: Native) -> None:
+    native.rearrange(native[0], native.inputs(1))
+
+
+@model("builtins.list.remove", "collections.deque.remove", "builtins.set.remove discard")
+def _remove(native: Native) -> None:
+    native.rearrange(native[0], native.inputs())
+
+
+@model("builtins.dict.clear", "collections.OrderedDict.clear")
+def _clear(native: Native) -> None:
+    deciding = native.deciding(native[0])
+    native.marks.set_whole(native[0][0], deciding)
+    if not deciding and (mark := native.marks.of(native[0][0])):
+        mark.keys, mark.whole, mark.every, mark.shape = {}, None, None, None
+
+
+def _ordering(native: Native) -> Label | None:
+    """What decides the order, apart from what a key function in Python returns."""
+    key, reference = native.call.keywords.get("key", (None, None))
+    options = first(label for _, label in native.call.keywords.values())
+    if peek.is_exactly(key, (types.FunctionType, types.MethodType)):
+        native.pending.control = reference
+        return options
+    native.monitor.hand_callables(native.shadow, native.pending, [key] if key else [])
+    return options or (native.marks.holds if key else native.marks.contents)(native.call.values())
+
+
+@model("builtins.list.sort")
+def _sort(native: Native) -> None:
+    native.source(native[0])
+    native.rearrange(native[0], _ordering(native))
+
+
+@model("builtins.sorted min max")
+def _sorted(native: Native) -> object:
+    if len(native.call.arguments) != 1:
+        return NotImplemented
+    source, pending = native.source(native[0]), native.pending
+    pending.given = pending.given or _ordering(native)
+
+    def finish(result: Any) -> Label | None:
+        found = pending.given or pending.fed or pending.pace
+        if native.call.name == "builtins.sorted":
+            source.fill(result)
+            return found
+        if found and peek.is_a(native[0][0], marks.COLLECTIONS):
+            return native.chosen(native[0][0], found)
+        return found or source.label_of(result)
+
+    pending.finish = finish
+    return None
+
+
+@model("builtins.sum", "builtins.str.join", "builtins.bytes.join")
+def _fold(native: Native) -> None:
+    """It takes every element, whatever they are."""
+    native.source(native[1 if native.call.owner else 0])
+    pending = native.pending
+    inputs = native.inputs()
+    pending.finish = lambda result: inputs or pending.given or pending.fed or pending.pace
+    if not iterators.is_iterator(native[1 if native.call.owner else 0][0]):
+        pending.given = pending.given or inputs

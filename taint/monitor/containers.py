@@ -1,0 +1,256 @@
+"""Reading and changing lists, tuples, sets, deques and dictionaries."""
+
+from __future__ import annotations
+
+import collections
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ..bytecode import peek
+from . import iterators, judging, marks
+from .callees import Argument
+from .iterators import Source
+from .labels import Label, first
+from .shadow import Pending, Shadow
+
+if TYPE_CHECKING:
+    from .engine import Monitor
+
+SEQUENCES = (list, tuple, collections.deque)
+SETS = (set, frozenset)
+_SHORT = 64
+
+
+class Access:
+    """One instruction's dealings with containers."""
+
+    def __init__(self, monitor: Monitor, shadow: Shadow, pending: Pending, *, fresh: bool = False) -> None:
+        self.monitor, self.marks, self.shadow, self.pending = monitor, monitor.marks, shadow, pending
+        # A container that the frame is still building can only be reached through its result.
+        self.control = (
+            shadow.own if fresh or (shadow.vouched is not None and pending.op.kind == "store_item") else shadow.writes
+        )
+
+    def note(self, label: Label | None) -> Label | None:
+        return self.shadow.step(label, "it is put into a container")
+
+    def deciding(self, target: Argument) -> Label | None:
+        """What decides that this object is changed. The others that it could have been are changed too."""
+        thing, label = target
+        for other in label.alternatives(thing) if label else ():
+            if peek.native_base(type(other)) is peek.native_base(type(thing)):
+                self.marks.set_whole(other, self.note(label))
+        found = label or self.control
+        return self.note(found and found.among(None))
+
+    def reshape(self, thing: object, label: Label | None, *, stable: int = 0) -> None:
+        if self.shadow.role != "plumbing":
+            self.marks.set_shape(thing, label, stable=stable)
+
+    def source(self, iterable: Argument, *, drained: bool = True) -> Source:
+        """The instruction iterates over it."""
+        source, pending = Source(self.monitor, *iterable), self.pending
+        source.advanced(self.note(self.control or (source.extent if source.iterators else None)))
+        pending.sources.append(source)
+        pending.control = pending.control or (source.extent if source.iterators else None)
+        pending.given = pending.given or source.extent
+        self.monitor.hand_callables(self.shadow, pending, source.callables)
+        return source
+
+    def chosen(self, collection: Any, label: Label | None) -> Label | None:
+        """Healed state picks one of its elements."""
+        return label and label.among(lambda: iterators.members(collection))
+
+    def through(self, label: Label | None, key: Any) -> Label | None:
+        """The reference is healed, so the item could have been another container's."""
+        if not label or not (others := label.others):
+            return label
+        return label.among(lambda: [each for other in others() for each in _items(other, key)])
+
+    def load(self, container: Argument, key: Argument) -> None:
+        (thing, reference), (index, picking), pending = container, key, self.pending
+        if type(thing) is types.MappingProxyType:
+            thing = iterators._inner(thing)[0]
+        picking = picking or self.marks.contents([index])
+        pending.given = reference or picking
+        pending.control = reference
+        if peek.is_a(thing, dict):
+            if peek.class_attribute(type(thing), "__missing__") is not peek.ABSENT and peek.is_a(
+                thing, collections.defaultdict
+            ):
+                self._default(thing, reference, index, picking)
+            found = self.chosen(thing, picking) or self.marks.key(thing, index) or self.through(reference, index)
+            pending.given = found
+            pending.finish = lambda result: found or self.marks.key(thing, index) or pending.fed
+        elif peek.is_a(thing, SEQUENCES) and type(index) in (int, bool):
+            size = peek.native_base(type(thing)).__len__(thing)  # type: ignore[attr-defined]
+            found = self.chosen(thing, picking or self.marks.position(thing, index)) or self.through(reference, index)
+            pending.given = found
+            pending.finish = lambda result: found or self.marks.element(thing, result, index % max(size, 1))
+        elif peek.is_a(thing, (list, tuple)) and type(index) is slice:
+            self.copy((thing, pending.given))
+        else:
+            pending.given = pending.given or self.marks.contents([thing])
+
+    def _default(self, mapping: Any, reference: Label | None, key: Any, picking: Label | None) -> None:
+        if picking:
+            self.marks.set_whole(mapping, self.note(picking))
+        elif (deciding := self.deciding((mapping, reference))) and not _has(mapping, key):
+            self.marks.set_key(mapping, key, deciding, reshapes=deciding)
+
+    def copy(self, *originals: Argument) -> None:
+        """The result is a new collection of their elements."""
+        sources, pending = [self.source(each) for each in originals], self.pending
+
+        def finish(result: Any) -> Label | None:
+            if not peek.is_a(result, marks.COLLECTIONS):
+                return pending.given or pending.fed
+            if all(result is not each for each, _ in originals):
+                for source in sources:
+                    source.fill(result)
+            reshapes = peek.is_a(result, SETS) or any(source.filters for source in sources)
+            if pending.fed and not reshapes and iterators.members(result):
+                self.marks.set_every(result, self.note(pending.fed))
+            return pending.given or pending.pace or (pending.fed if reshapes else None)
+
+        pending.finish = finish
+
+    def store(self, container: Argument, key: Argument, value: Argument | None) -> None:
+        """With no value, the item is deleted."""
+        thing, (index, picking) = container[0], key
+        picking = self.note(picking or self.marks.contents([index]))
+        deciding = self.deciding(container)
+        label = self.note(value[1] if value else None) or deciding
+        self.pending.given = picking or container[1] or self.marks.whole(thing)
+        if peek.is_a(thing, dict):
+            if label and self.monitor.targets.checks_named and marks.is_scalar(index):
+                judging.replacing(self.monitor, self.shadow, dict.get(thing, index), label)
+            if picking and self.shadow.role != "plumbing":
+                self.marks.set_whole(thing, picking)
+            if value is None:
+                self.pending.given = self.pending.given or self.presence(thing, index)
+            reshapes = deciding if value is None or not _has(thing, index) else None
+            self.marks.set_key(thing, index, label, reshapes=reshapes if self.shadow.role != "plumbing" else None)
+        elif peek.is_a(thing, SEQUENCES) and type(index) in (int, bool) and value:
+            self.marks.set_every(thing, picking or self.marks.position(thing, index))
+            self.marks.set_element(thing, value[0], label)
+            self._tidy_later(thing)
+        elif peek.is_a(thing, SEQUENCES):
+            self.marks.disturb(thing)
+            self.reshape(thing, picking or deciding)
+            if value:
+                self.extend(container, value)
+        else:
+            self.monitor.mutate(thing, label or picking or (value and self.note(self.marks.holds([value[0]]))))
+
+    def presence(self, mapping: Any, key: Any) -> Label | None:
+        return self.marks.key(mapping, key) if self.marks.extent(mapping) else None
+
+    def _tidy_later(self, thing: Any, then: Callable[[Any], Label | None] | None = None) -> None:
+        def finish(result: Any) -> Label | None:
+            label = then(result) if then else self.pending.given or self.pending.fed
+            if peek.is_a(thing, marks.COLLECTIONS) and self.marks.of(thing):
+                present = iterators.members(thing) if peek.native_base(type(thing)).__len__(thing) < _SHORT else None  # type: ignore[attr-defined]
+                self.marks.forget_absent(thing, present) if present is not None else None
+            return label
+
+        self.pending.finish = finish
+
+    def add(self, container: Argument, value: Argument, *, at_end: bool = True, picking: Label | None = None) -> None:
+        thing, deciding = container[0], self.deciding(container)
+        label = self.note(value[1])
+        if peek.is_a(thing, SETS):
+            deciding = deciding or label or self.note(self.marks.contents([value[0]]))
+        if not at_end or (peek.is_a(thing, collections.deque) and collections.deque.maxlen.__get__(thing) is not None):  # type: ignore[attr-defined]
+            self.marks.disturb(thing)
+            at_end = False
+        stable = list.__len__(thing) if at_end and peek.is_a(thing, list) else 0
+        self.reshape(thing, deciding or self.note(picking), stable=stable)
+        self.marks.set_element(thing, value[0], label or deciding)
+
+    def extend(self, container: Argument, iterable: Argument) -> None:
+        thing, deciding, pending = container[0], self.deciding(container), self.pending
+        source = self.source(iterable)
+        stable = list.__len__(thing) if peek.is_a(thing, list) else 0
+
+        def finish(result: Any) -> Label | None:
+            reshaping = pending.fed if source.filters or peek.is_a(thing, SETS) else None
+            self.reshape(thing, deciding or self.note(source.extent or pending.pace or reshaping), stable=stable)
+            source.fill(thing)
+            for each in iterators.members(thing)[stable:] if pending.fed or deciding else ():
+                self.marks.set_element(thing, each, self.note(pending.fed) or deciding)
+            return container[1]
+
+        self.reshape(thing, deciding or self.note(source.extent), stable=stable)
+        pending.finish = finish
+
+    def take(self, container: Argument, picking: Label | None = None) -> None:
+        """Remove one element and give it."""
+        thing, pending = container[0], self.pending
+        self.marks.disturb(thing)
+        found = container[1] or picking or self.marks.extent(thing)
+        pending.given = self.chosen(thing, found) if peek.is_a(thing, marks.COLLECTIONS) else found
+        self.reshape(thing, self.deciding(container) or self.note(picking))
+        self._tidy_later(thing, lambda result: pending.given or self.marks.element(thing, result))
+
+    def rearrange(self, container: Argument, inputs: Label | None) -> None:
+        """Remove or move elements, depending on `inputs` and on what Python code returns meanwhile."""
+        thing, pending = container[0], self.pending
+        self.marks.disturb(thing)
+        pending.given = container[1] or inputs or self.marks.extent(thing)
+        self.reshape(thing, self.deciding(container) or self.note(inputs))
+
+        def finish(result: Any) -> Label | None:
+            self.reshape(thing, self.note(pending.fed))
+            return None
+
+        self._tidy_later(thing, finish)
+
+    def update(self, container: Argument, other: Argument) -> None:
+        (thing, _), (added, label), pending = container, other, self.pending
+        deciding = self.deciding(container)
+        if peek.is_a(added, dict) and iterators.has_native(added, "__iter__") and not label:
+            certain = not self.marks.extent(added)
+            for key in list(dict.keys(added)) if deciding or (certain and self.marks.of(thing)) else ():
+                self.marks.set_key(thing, key, deciding, reshapes=None if _has(thing, key) else deciding)
+            self.marks.copy_keys(thing, added)
+            return
+        source = self.source(other)
+        self.marks.set_whole(thing, deciding or self.note(source.extent or self.marks.contents([added])))
+
+        def finish(result: Any) -> Label | None:
+            self.marks.set_whole(thing, self.note(pending.fed or pending.pace))
+            return container[1]
+
+        pending.finish = finish
+
+    def merged(self, parts: list[Argument], keywords: dict[str, Argument]) -> None:
+        """The result is a new dictionary."""
+        plain = [each for each, label in parts if peek.is_a(each, dict) and iterators.has_native(each, "__iter__")]
+        pending = self.pending
+        for each in (part for part in parts if all(part[0] is not other for other in plain)):
+            self.source(each)
+            pending.given = pending.given or self.marks.contents([each[0]])
+        pending.given = pending.given or first(label for _, label in parts)
+
+        def finish(result: Any) -> Label | None:
+            for each in plain:
+                for key in list(dict.keys(each)) if self.marks.of(result) and not self.marks.extent(each) else ():
+                    self.marks.set_key(result, key, None)
+                self.marks.copy_keys(result, each)
+            for name, (_, label) in keywords.items():
+                self.marks.set_key(result, name, self.note(label))
+            return pending.given or pending.fed or pending.pace
+
+        pending.finish = finish
+
+
+def _has(mapping: Any, key: Any) -> bool:
+    return marks.is_scalar(key) and dict.__contains__(mapping, key)
+
+
+def _items(container: Any, key: Any) -> list[Any]:
+    if peek.is_a(container, dict) and marks.is_scalar(key):
+        return [dict.get(container, key)]
+    return iterators.members(container) if peek.is_a(container, marks.COLLECTIONS) else []

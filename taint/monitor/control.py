@@ -1,0 +1,188 @@
+"""Influence by control: branches on healed state, guard clauses, and errors."""
+
+from __future__ import annotations
+
+import inspect
+from typing import TYPE_CHECKING, Any
+
+from ..bytecode import catching, memory, regions
+from ..bytecode.listing import Handler, Op
+from ..bytecode.regions import Region
+from . import ghost
+from .labels import Label, first
+from .shadow import Active, Failure, Pending, Shadow
+
+if TYPE_CHECKING:
+    from .engine import Monitor
+
+#: They may raise, depending on their operands. Merely loading, storing or returning a value does not.
+_OPERATIONS = frozenset(
+    "operate contains unpack iterate advance send call call_spread extend enter match_class".split()
+)
+_LOOKUPS = ("load_attribute", "load_item", "delete_item", "store_item", "store_attribute")
+_CAUSE, _UNDER = "<cause>", "<control>"
+
+
+def follow(shadow: Shadow, op: Op) -> None:
+    """Leave the regions that end here, and work out the control on this instruction."""
+    shadow.own = shadow.weak = None
+    for active in list(shadow.regions):
+        region = active.region
+        if op not in region.ops and not op.pausing and op not in region.free:
+            shadow.regions.remove(active)
+            for slot in range(region.base, op.depth) if active.strong and op not in shadow.code.entries else ():
+                shadow.labels[slot] = shadow.labels[slot] or active.label
+        elif op not in region.free:
+            shadow.weak = shadow.weak or active.label
+            shadow.own = active.label if active.strong else shadow.own
+
+
+def activate(shadow: Shadow, region: Region, label: Label, *, strong: bool) -> None:
+    if region.ops and not any(each.region is region and each.strong == strong for each in shadow.regions):
+        shadow.regions.append(Active(region, label, strong=strong))
+    if strong and shadow.frame.f_code.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR):
+        plain = shadow.frame.f_code.co_flags & inspect.CO_GENERATOR
+        ops = shadow.code.ops
+        if any(op.kind == "yield" and (plain or ops[op.index - 1].kind == "keep_top") for op in region.ops):
+            shadow.pace = shadow.pace or label
+
+
+def branch(
+    monitor: Monitor,
+    shadow: Shadow,
+    op: Op,
+    ways: tuple[Op | None, ...],
+    taken: Op | None,
+    cause: Label,
+    *,
+    slots: list[Any] | None = None,
+    waiting: list[Any] | None = None,
+) -> None:
+    """Healed state has sent the frame one of these ways. `slots` are its slots, if it no longer has them."""
+    if shadow.role == "plumbing":
+        return
+    graph = regions.graph_of(shadow.code)
+    region = graph.region(op, ways)
+    others: list[Any] = []
+    label = Label(cause, shadow.frame.f_code.co_filename, op.line, "it decides which way this goes")
+    label = label.among(lambda: others)
+    guards = region.guards
+    for way in (each for each in ways if each and each is not taken):
+        skipped = graph.region(op, (way, None)) if taken in region.doomed else region
+        leaves_values = skipped.join and skipped.join.depth > skipped.base
+        if way in skipped.ops and (leaves_values or not skipped.quiet):
+            if slots is None:
+                kept = op.depth - op.pops - (op.kind == "advance")
+                slots = [*memory.slots(shadow.frame, 0, kept), *(waiting or ())]
+            ending = ghost.walk(monitor, shadow, label, way, skipped, slots)
+            others += ending.references
+            guards = guards or (ending.exits and op.kind in ("branch", "advance"))
+    activate(shadow, region, label, strong=True)
+    if guards and taken:
+        activate(shadow, graph.region(op, (taken, None)), label, strong=False)
+
+
+def _catcher(shadow: Shadow, op: Op, slots: list[Any] | None = None) -> Handler | None:
+    """The innermost handler that could end an error from here."""
+    for handler in op.handlers():
+        if handler.kind == "except" or (handler.kind == "finally" and not catching.hands_on(shadow.code, handler)):
+            return handler
+        if handler.kind == "with":
+            if catching.can_swallow(
+                catching.exit_among(slots or memory.slots(shadow.frame, 0, handler.depth), handler), {None}
+            ):
+                return handler
+    return None
+
+
+def operated(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) -> None:
+    """An operation on healed state has not raised. Inside a `try`, that was a branch."""
+    op = pending.op
+    if op.kind in _OPERATIONS:
+        own = pending.given or pending.pace
+    elif op.kind in _LOOKUPS and pending.values:
+        target = int(op.kind == "store_item" or op.name == "STORE_ATTR")
+        own = first(pending.labels[target:]) or (
+            pending.given and monitor.marks.extent(pending.values[target]) and pending.given
+        )
+    else:
+        own = None
+    if not (own or pending.touched):
+        return
+    shadow.touched = shadow.touched or own or pending.touched
+    if op.handler is None or shadow.role == "plumbing" or op.closes or op.pausing or following.kind == "yield":
+        return
+    handler = _catcher(shadow, op)
+    if handler is None or shadow.frame.f_globals.get("__name__", "").startswith("concurrent.futures."):
+        return
+    if any(
+        each.strong and op in each.region.ops and handler.op in each.region.ops and each.region.tries
+        for each in shadow.regions
+    ):
+        return  # an earlier operation has opened this already
+    handed = (
+        own
+        or first(pending.labels)
+        or (pending.call and pending.call.labelled())
+        or monitor.marks.holds(pending.values)
+    )
+    if handed:
+        slots = memory.slots(shadow.frame, 0, handler.depth)
+        branch(monitor, shadow, op, (following, handler.op), following, handed, slots=slots)
+        regions.graph_of(shadow.code).region(op, (following, handler.op)).tries = True
+
+
+def label_of(monitor: Monitor, error: object) -> Label | None:
+    mark = monitor.marks.of(error)
+    return mark and (mark.attributes.get(_CAUSE) or mark.attributes.get(_UNDER))
+
+
+def raised(monitor: Monitor, shadow: Shadow, error: BaseException) -> None:
+    op, pending, mark = shadow.op, shadow.pending, monitor.marks.of(error)
+    known = mark.attributes if mark else {}
+    cause = known.get(_CAUSE) or (
+        pending and (pending.given or pending.pace or (pending.fed if not pending.call else None))
+    )
+    cause = cause or shadow.own or (None if shadow.base else known.get(_UNDER))
+    shadow.failure = None
+    if not cause:
+        if shadow.base:
+            monitor.marks.make(error).attributes[_UNDER] = shadow.base
+        return
+    label = known.get(_CAUSE) or shadow.step(cause.among(None), "it decides that an error is raised")
+    assert label
+    monitor.marks.make(error).attributes[_CAUSE] = label
+    shadow.touched = shadow.touched or label
+    if pending and op.kind in ("advance", "send") and type(error) is StopIteration:
+        pending.pace = pending.pace or label
+    kept = op.depth - op.pops if op.kind != "yield" else op.depth - 1
+    shadow.failure = Failure(op, label, memory.slots(shadow.frame, 0, kept))
+
+
+def enter_handler(monitor: Monitor, shadow: Shadow, handler: Handler) -> None:
+    error = memory.slot(shadow.frame, handler.entry_depth - 1)
+    count = handler.entry_depth - handler.depth
+    shadow.labels[handler.depth : handler.entry_depth] = [*[None] * (count - 1), label_of(monitor, error)]
+    failure = shadow.failure
+    if failure is None or handler.kind in ("pause", "cleanup") or failure.entered:
+        return
+    failure.entered = True
+    op = failure.op
+    catcher = _catcher(shadow, op, failure.slots)
+    way = catcher.op if catcher else None
+    branch(monitor, shadow, op, (op.next, way) if op.next else (way,), way, failure.label, slots=failure.slots)
+    if catcher and catcher is not handler and shadow.regions:  # cleanup comes first; the region waits for it
+        waiting = (each for each in op.handlers() if each.kind != "pause")
+        passed = [
+            each
+            for entry in waiting
+            for each in (entry.op, *shadow.code.body(entry))
+            if each not in shadow.regions[-1].region.ops
+        ]
+        shadow.regions[-1].region.free |= frozenset(passed)
+
+
+def unwound(monitor: Monitor, shadow: Shadow) -> None:
+    """The error leaves the frame, so all the rest of the function is skipped."""
+    if (failure := shadow.failure) and failure.op.next:
+        branch(monitor, shadow, failure.op, (failure.op.next, None), None, failure.label, slots=failure.slots)

@@ -1,0 +1,422 @@
+"""The monitor: one shadow for each frame, one rule for each instruction."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import sys
+import threading
+import types
+import weakref
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from ..bytecode import listing, memory, peek, tracing
+from ..source.targets import Targets
+from . import calls, control, judging, marks, natives, outside, steps
+from .asides import Asides
+from .callees import Call
+from .labels import HEAL, Label, Stop, Violation
+from .marks import Mark, Marks
+from .protected import Protected
+from .shadow import Context, Pending, Shadow
+
+Frame = types.FrameType
+_KEEPS_VOUCHED = ("load_cell", "load_name", "load_local", "load_attribute", "constant", "nop")
+_CLEAN = Context()
+
+
+class Host(Protocol):
+    """Whoever runs the program decides how it is stopped."""
+
+    blocked: type[BaseException]
+
+    def block(self, violation: Violation) -> BaseException:
+        """End the process, or give the error to raise."""
+
+    def latched(self) -> Violation | None:
+        """An earlier block that still holds here."""
+
+
+class Monitor:
+    def __init__(self, targets: Targets, host: Host) -> None:
+        self.targets, self.host = targets, host
+        self.protected = Protected(targets)
+        self.marks = Marks(self._on_read, self._on_guarded_write, self._in_suspended)
+        self.outside = outside.Outside(lambda label: self._on_read(None, label), self._environment)
+        self.shadows: dict[Frame, Shadow] = {}
+        #: The code of a heal or a retry that is about to run, and the label of all that it writes.
+        self.heals: dict[int, Label] = {}
+        self.threaded = len(sys._current_frames()) > 1
+        #: Told of each instruction of a running heal, by thread.
+        self.recorders: dict[int, Callable[[Frame, int], None]] = {}
+        self._deferred: dict[tuple[int, int], tuple[object, Label]] = {}
+        self._outcomes: weakref.WeakKeyDictionary[Any, tuple[Label | None, Label | None]] = weakref.WeakKeyDictionary()
+        self._thread = threading.local()
+        self._source = tracing.source(self, all_threads=True)
+        self._asides = Asides(self)
+
+    def wake(self) -> None:
+        memory.layout()
+        judging.guard_existing(self)
+        self._asides.start()
+        self._source.start()
+        self._source.audit(self._on_audit, on=True)
+
+    def protect(self, targets: Targets) -> None:
+        self.targets, self.protected = targets, Protected(targets)
+        judging.guard_existing(self)
+
+    def let_go(self) -> None:
+        """The process ends: stop keeping objects alive, so that their finalizers run."""
+        self.protected.let_go()
+        self._deferred = {key: (None, label) for key, (_, label) in self._deferred.items()}
+        self._asides.let_go()
+
+    # Events
+
+    def _failed(self, frame: Frame, error: BaseException) -> BaseException:
+        """Whatever goes wrong in the monitor is a block."""
+        if isinstance(error, Stop):
+            error = self.host.block(error.violation)
+        elif isinstance(error, Exception) and not getattr(error, "guardcore_passes", False):
+            if os.environ.get("GUARDCORE_DEBUG"):
+                sys.excepthook(type(error), error, error.__traceback__)
+            message = f"the monitor failed: {type(error).__name__}: {error}"
+            error = self.host.block(
+                Violation("guard-error", message, [(frame.f_code.co_filename, frame.f_lineno or 0, message)])
+            )
+        self._source.before_raising(frame)
+        return error.with_traceback(None)
+
+    def step(self, frame: Frame, offset: int) -> None:
+        try:
+            self._step(frame, offset)
+        except BaseException as error:
+            failure = self._failed(frame, error)
+        else:
+            return
+        raise failure
+
+    def _step(self, frame: Frame, offset: int) -> None:
+        shadow = self.shadows.get(frame) or self.shadow_of(frame, running=False)
+        if shadow is None or shadow.role == "summary":
+            return
+        op = shadow.code.at[offset]
+        if op is shadow.op and offset > shadow.offset:
+            shadow.offset = offset
+            return
+        self._thread.shadow = shadow
+        pending, shadow.pending = shadow.pending, None
+        if shadow.vouched is not None and shadow.op.kind not in _KEEPS_VOUCHED:
+            shadow.vouched = None
+        if handler := shadow.code.entries.get(op):
+            control.enter_handler(self, shadow, handler)
+        elif pending:
+            if shadow.failure and shadow.failure.op is pending.op:  # it was only the end of an iteration
+                shadow.failure = None
+            steps.finish(self, shadow, pending, op)
+        if op.name == "POP_EXCEPT" and op.next and op.next.kind != "reraise":
+            shadow.failure = None
+        shadow.op, shadow.offset = op, offset
+        if shadow.regions or shadow.weak:
+            control.follow(shadow, op)
+        if shadow.vouched is not None and op.kind.startswith("store") and shadow.vouched != op.depth - op.pops:
+            shadow.vouched = None
+        held, pending = [pending], None
+        self._asides.between(shadow, op, held)
+        self._thread.shadow = shadow
+        if self.recorders and (record := self.recorders.get(threading.get_ident())):
+            record(frame, offset)
+        if not op.pausing or op.kind != "call":
+            steps.RULES[op.kind](self, shadow, op)
+        else:
+            shadow.labels[op.depth - op.pops] = None
+
+    def entered(self, frame: Frame) -> None:
+        try:
+            self._entered(frame)
+        except BaseException as error:
+            self.shadows.pop(frame, None)
+            failure = self._failed(frame, error)
+        else:
+            return
+        raise failure
+
+    def _entered(self, frame: Frame) -> None:
+        code = frame.f_code
+        role = self.protected.role(code, frame.f_globals)
+        if role == "guard":
+            return
+        caller, pending = self._caller(frame)
+        known = self.shadows.get(frame)
+        if caller and caller.role == "summary" and self.protected.origin(code.co_filename) == "stdlib" and not known:
+            role = "summary"
+        shadow = self.shadows[frame] = known or Shadow(frame, listing.of(code), role, _CLEAN)
+        self._thread.shadow = caller or shadow
+        self._inherit(shadow, caller, pending, fresh=known is None)
+        if not code.co_flags & calls.SUSPENDS:
+            calls.start(self, shadow, caller, pending)
+        elif role == "summary":
+            shadow.pending = Pending(shadow.op, [], [])
+            shadow.pending.given = pending and pending.given
+        else:
+            shadow.op, shadow.offset = shadow.code.at[max(frame.f_lasti, 0)], 1 << 60
+            shadow.pending = Pending(shadow.code.ops[shadow.op.index - (shadow.op.kind == "nop")], [], [])
+            shadow.pending.given = pending and pending.given
+            if shadow.pending.op.kind != "yield":
+                shadow.pending = None
+        self._asides.check_depth(shadow)
+
+    def _inherit(self, shadow: Shadow, caller: Shadow | None, pending: Pending | None, *, fresh: bool) -> None:
+        code, inherited = shadow.frame.f_code, None
+        if caller:
+            shadow.depth = caller.depth + 1
+            chosen = pending.control if pending else None
+            is_running = (
+                bool(code.co_flags & inspect.CO_COROUTINE) and shadow.frame.f_lasti > 0 and _has_awaited(shadow)
+            )
+            if caller.role == "plumbing" and (shadow.role == "plumbing" or is_running):
+                chosen = None
+            inherited = caller.writes or (chosen and chosen.among(None))
+            shadow.decided = caller.runs
+            outer = caller.context
+            if fresh or shadow.context is _CLEAN or not (shadow.context.watches or shadow.context.lifted):
+                shadow.context = outer
+            else:
+                shadow.context = Context(outer.healing, shadow.context.lifted, shadow.context.watches)
+        else:
+            shadow.depth = self._asides.depth_of(shadow.frame)
+        if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR) and inherited:
+            shadow.born = shadow.born or inherited  # healed state has decided how far it has come
+        shadow.base = inherited or shadow.born
+        if healing := self.heals.get(id(code)) or (
+            Label(None, HEAL, 1, "the heal runs") if shadow.role == "heal" else None
+        ):
+            shadow.base = shadow.context.healing or healing
+            shadow.context = Context(shadow.base, False, shadow.context.watches)
+
+    def raised(self, frame: Frame, error: BaseException) -> None:
+        try:
+            shadow = self.shadow_of(frame, running=True)
+            if shadow and shadow.role != "summary" and not isinstance(error, self.host.blocked):
+                self._thread.shadow = shadow
+                control.raised(self, shadow, error)
+        except BaseException as fault:
+            failure = self._failed(frame, fault)
+        else:
+            return
+        raise failure
+
+    def left(self, frame: Frame, how: str, value: object) -> None:
+        try:
+            self._left(frame, how)
+        except BaseException as error:
+            failure = self._failed(frame, error)
+        else:
+            return
+        raise failure
+
+    def _left(self, frame: Frame, how: str) -> None:
+        shadow = self.shadows.pop(frame, None)
+        if shadow is None:
+            return
+        self._thread.shadow = shadow
+        if how == "unwind":
+            control.unwound(self, shadow)
+        own, code = shadow.pending, frame.f_code
+        result = shadow.result if how != "unwind" else None
+        if shadow.role == "summary" and own:
+            result = shadow.touched = own.given or own.fed or own.pace
+        elif code.co_name in ("__init__", "__del__") or how == "unwind":
+            result = None
+        elif how == "return" and code.co_flags & calls.SUSPENDS and (result or shadow.born or shadow.pace):
+            self._outcomes[memory.generator_of(frame)] = (result or shadow.born, shadow.pace or shadow.born)
+        pace = shadow.pace or (shadow.born if not code.co_flags & inspect.CO_COROUTINE else None)
+        if how == "yield" and not shadow.is_clean() and shadow.role != "summary":
+            self.shadows[frame] = shadow
+        result = result or (shadow.born if how != "unwind" else None)
+        in_class = not code.co_flags & inspect.CO_OPTIMIZED and self.marks.of(memory.namespace_of(frame))
+        if result or pace or shadow.touched or in_class:
+            self._feed(frame, result, pace, shadow.touched, [memory.namespace_of(frame)] if in_class else [])
+        shadow.pending = shadow.failure = shadow.touched = None
+        held, own, shadow = [own, shadow], None, None
+        self._thread.shadow = None
+        self._asides.drop(held)
+
+    def _feed(
+        self, frame: Frame, result: Label | None, pace: Label | None, touched: Label | None, namespace: list[Any]
+    ) -> None:
+        caller, pending = self._caller(frame)
+        if caller is None or pending is None:
+            return
+        self._thread.shadow = caller
+        pending.fed, pending.pace = pending.fed or result, pending.pace or pace
+        pending.touched = pending.touched or touched
+        pending.values += namespace if pending.op.kind in ("call", "call_spread") else []
+        if result or pace:
+            for sink in pending.sinks:
+                judging.judge(self, caller, sink, result or pace)
+            if pending.handed:
+                self.judge_handed(caller, pending, result or pace)
+            if not pending.labels and caller.role != "summary":
+                self._feed_unseen(caller, pending, frame)
+
+    def _feed_unseen(self, caller: Shadow, pending: Pending, callee: Frame) -> None:
+        """The instruction began before the monitor woke, so its operands were not seen."""
+        op, label = pending.op, pending.fed or pending.pace
+        if op.kind == "extend":
+            self.mutate(memory.slot(caller.frame, op.depth - 1 - op.arg), label)
+        elif op.kind == "call":
+            # The callee's slot stays valid. The others do only while native code has them.
+            start = op.depth - op.pops
+            function = memory.slot(caller.frame, start)
+            function = memory.slot(caller.frame, start + 1) if function is memory.NULL else function
+            if peek.is_exactly(function, (types.BuiltinFunctionType, types.MethodDescriptorType)):
+                caller.labels[start : op.depth] = [None] * op.pops
+                calls.call(self, caller, op)
+                assert caller.pending
+                caller.pending.fed, caller.pending.pace = pending.fed, pending.pace
+                self._feed(callee, pending.fed, pending.pace, pending.touched, [])
+        elif op.kind == "operate":
+            pending.finish = lambda result: self.mutate(result, label) or label  # type: ignore[func-returns-value]
+
+    def lost(self, why: str) -> None:
+        frame = sys._getframe()
+        while frame.f_back and self.protected.role(frame.f_code, frame.f_globals) == "guard":
+            frame = frame.f_back
+        message = f"the monitor has lost sight of the program: {why}"
+        raise self.host.block(Violation("lost-sight", message, [(frame.f_code.co_filename, frame.f_lineno or 0, why)]))
+
+    def _on_audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """Native code may reach a native sink by ways that no model shows."""
+        names = self.targets.by_name.get(event) if event.startswith("os.") else None
+        shadow = self.shadows.get(sys._getframe(2)) if names else None
+        if shadow and shadow.role != "summary" and (pending := shadow.pending) and not pending.context:
+            try:
+                for sink in self.protected.sinks(list(names or ())):
+                    if not judging.is_exempt(self, shadow, sink):
+                        judging.judge(self, shadow, sink, pending.given or pending.fed or pending.pace)
+            except Stop as stop:
+                raise self.host.block(stop.violation) from None
+
+    # Shadows
+
+    def new_shadow(self, frame: Frame, context: Context) -> Shadow:
+        return Shadow(frame, listing.of(frame.f_code), self.protected.role(frame.f_code, frame.f_globals), context)
+
+    def shadow_of(self, frame: Frame, *, running: bool) -> Shadow | None:
+        """A frame that started before the monitor woke holds nothing healed."""
+        shadow = self.shadows.get(frame)
+        if shadow is None and self.protected.role(frame.f_code, frame.f_globals) != "guard":
+            shadow = self.shadows[frame] = self.new_shadow(frame, _CLEAN)
+            shadow.depth = self._asides.depth_of(frame)
+            if shadow.role == "summary":
+                shadow.pending = Pending(shadow.op, [], [])
+        if shadow and running and shadow.pending is None:
+            shadow.pending = Pending(shadow.op, [], [])
+        return shadow
+
+    def _caller(self, frame: Frame) -> tuple[Shadow | None, Pending | None]:
+        """The instruction is None if the guard lies between them: a finalizer or a handler is no callee."""
+        outer, direct = frame.f_back, True
+        while outer and outer not in self.shadows and self.protected.role(outer.f_code, outer.f_globals) == "guard":
+            if outer.f_code.co_name == "on_its_own":
+                return None, None
+            outer, direct = outer.f_back, False
+        caller = self.shadow_of(outer, running=direct) if outer else None
+        return caller, caller.pending if caller and direct else None
+
+    def cells_of(self, shadow: Shadow) -> list[Any]:
+        return [memory.slot(shadow.frame, slot) for slot in shadow.code.cells]
+
+    def _in_suspended(self, generator: Any) -> Label | None:
+        shadow = self.shadows.get(calls.frame_of(generator))  # type: ignore[arg-type]
+        if shadow is None:
+            return self.outcome_of(generator)
+        return shadow.born or shadow.pace or next(filter(None, shadow.labels[: shadow.op.depth]), None)
+
+    def outcome_of(self, generator: Any, *, pace: bool = False) -> Label | None:
+        """Of a generator or coroutine that has ended: its result, or what decided that it has."""
+        is_known = self._outcomes and peek.is_exactly(generator, calls.iterators.SUSPENDED)
+        return self._outcomes.get(generator, (None, None))[pace] if is_known else None
+
+    def stay_under(self, generator: Any, label: Label) -> None:
+        if frame := calls.frame_of(generator):
+            shadow = self.shadows.setdefault(frame, self.shadows.get(frame) or self.new_shadow(frame, _CLEAN))
+            shadow.born = shadow.born or label
+
+    # Services for the rules
+
+    def _on_read(self, mark: Mark | None, label: Label) -> None:
+        shadow = getattr(self._thread, "shadow", None)
+        if shadow and shadow.context.watches:
+            judging.read(self, shadow, mark, label)
+
+    def _on_guarded_write(self, mark: Mark, key: Any, label: Label) -> None:
+        if shadow := getattr(self._thread, "shadow", None):
+            judging.wrote_into(self, shadow, mark, key, label)
+
+    def working_in(self, shadow: Shadow) -> None:
+        self._thread.shadow = shadow
+
+    def _environment(self) -> Label | None:
+        return self.marks.holds([os.environ])
+
+    def refuse_if_latched(self) -> None:
+        if violation := self.host.latched():
+            raise Stop(violation)
+
+    def mutate(self, thing: Any, label: Label | None, *, deep: bool = False) -> None:
+        """Native code changes it in some way that depends on healed state."""
+        if not label:
+            return
+        for each in marks.reachable([thing], deep=True) if deep else [thing, *natives.streams_behind(thing)]:
+            if outside.descriptor(each) is not None and each.writable():
+                self.outside.write([each], label)
+            elif natives.is_changeable(each):
+                self.marks.set_whole(each, label)
+                if deep:
+                    self.marks.set_whole(peek.own_dict(each), label)
+
+    def hand_callables(self, shadow: Shadow, pending: Pending, callables: list[Any]) -> None:
+        for each in callables:
+            made = Call(each, None, [], {})
+            made.unwrap(self.marks)
+            if type(made.function) is not types.FunctionType and callable(made.function):
+                pending.handed.append(made)
+
+    def judge_handed(self, shadow: Shadow, pending: Pending, data: Label | None) -> None:
+        """Native code may call the native callables that it was handed, with whatever else it has."""
+        for made in pending.handed:
+            probe = Call(made.function, made.label, [*made.arguments, (None, data)], made.keywords)
+            probe.name, probe.owner, probe.wrappers = made.name, made.owner, made.wrappers
+            if shadow.role == "heal":
+                judging.heal_reaches(self, shadow, made.function)
+            if names := self.protected.declared(probe):
+                probe.spread = data
+                judging.enter(self, shadow, probe, names)
+            changes = shadow.step(data or shadow.writes, "native code passes it on")
+            pending.given = pending.given or self.outside.unseen_call(made.name, changes)
+            for each in natives.changed_arguments(made):
+                self.mutate(each, changes)
+
+    def defer(self, function: Any, label: Label | None) -> None:
+        """Native code keeps this callable, and will call it under the influence of healed state."""
+        made = Call(function, None, [], {})
+        made.unwrap(self.marks)
+        if label and type(made.function) is types.FunctionType:
+            receiver = id(made.arguments[0][0]) if type(function) is types.MethodType else 0
+            self._deferred[id(made.function), receiver] = (made.function, label)
+
+    def deferred_for(self, function: Any, receiver: list[Any]) -> Label | None:
+        keys = [(id(function), 0), *((id(function), id(each)) for each in receiver)] if self._deferred else []
+        return next((self._deferred[key][1] for key in keys if key in self._deferred), None)
+
+    def collect_soon(self) -> None:
+        self._asides.collect_soon()
+
+
+def _has_awaited(shadow: Shadow) -> bool:
+    op = shadow.code.at[shadow.frame.f_lasti]
+    return op.kind == "yield" or shadow.code.ops[op.index - 1].kind == "yield"

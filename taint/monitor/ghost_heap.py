@@ -1,0 +1,210 @@
+"""The heap as the ghost walk sees it: live objects, and over them what the skipped code would have written."""
+
+from __future__ import annotations
+
+import builtins
+import sys
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from guardcore.sinks.policy import Sink
+
+from ..bytecode import memory, peek
+from ..bytecode.listing import Op
+from . import atoms, iterators, judging, marks, natives
+from .atoms import DATA, UNKNOWN, Closure, Fresh, Value, union
+from .labels import Label, Stop, Violation
+from .shadow import Shadow
+
+if TYPE_CHECKING:
+    from .engine import Monitor
+
+#: Instructions walked, and objects looked at, for one branch.
+BUDGET = 400_000
+_ANY = object()
+
+
+class World:
+    def __init__(self, monitor: Monitor, shadow: Shadow, label: Label, *, wary: bool) -> None:
+        self.monitor, self.marks, self.shadow, self.label, self.wary = monitor, monitor.marks, shadow, label, wary
+        self.place = (shadow.frame.f_code.co_filename, shadow.op.line)
+        #: The real path runs this code too, so it is followed but changes nothing.
+        self.muted = False
+        self.references: list[Any] = []
+        self.closures: dict[Op, Closure] = {}
+        #: The results of this round's calls.
+        self.results: dict[object, Value] = {}
+        self.depth = 0
+        self._written: dict[tuple[int, object], Value] = {}
+        self._made: dict[object, Fresh] = {}
+        self._changes = self._spent = 0
+
+    def until_stable(self, action: Callable[[], object]) -> None:
+        """What one round writes, an earlier read may have missed."""
+        seen = -1
+        while seen != self._changes:
+            seen = self._changes
+            self.results.clear()
+            action()
+
+    def spend(self, amount: int) -> None:
+        self._spent += amount
+        if self._spent > BUDGET or self.depth > 40:
+            self.stop("budget", "too much code is skipped to follow all that it would have written")
+
+    def note(self) -> Label:
+        return Label(
+            self.label, *self.place, "this is skipped, and what it would have written is left unwritten"
+        ).among(None)
+
+    def stop(self, rule: str, message: str, sink: Sink | None = None) -> NoReturn:
+        raise Stop(
+            Violation(rule, message, Label(self.label, *self.place, message).path(), sink.name if sink else None)
+        )
+
+    def skipped(self, sink: Sink) -> None:
+        if not self.muted and not judging.is_exempt(self.monitor, self.shadow, sink):
+            rule, what = ("skipped-check", "") if sink.kind == "check" else ("skipped-state", "a write to ")
+            self.stop(rule, f"{what}{judging.what(sink)} is skipped", sink)
+
+    def refer(self, value: Value) -> None:
+        self.references += [each for each in value if all(each is not known for known in self.references[:64])]
+
+    def fresh(self, site: object, held: Value = (), cls: type | None = None) -> Fresh:
+        made = self._made.setdefault((site, id(cls)), Fresh(cls))
+        self.put(made, peek.ABSENT, held)
+        return made
+
+    def put(self, made: Fresh, key: Any, value: Value) -> None:
+        old = made.held if key is peek.ABSENT else made.fields.get(key, ())
+        new = union([old, value])
+        self.spend(len(new) // 8)
+        if atoms.grows(old, new):
+            self._changes += 1
+        if key is peek.ABSENT:
+            made.held = new
+        else:
+            made.fields[key] = new
+
+    def loaded(self, value: Any, label: Label | None) -> Value:
+        """A live value. If it is healed, it could have been any other."""
+        if value is memory.NULL:
+            return (value,)
+        if value is peek.ABSENT:
+            return UNKNOWN
+        return union([(value, DATA), tuple(label.alternatives(value))]) if label else (value,)
+
+    def read(self, owner: object, key: object, value: Any, label: Label | None) -> Value:
+        found = UNKNOWN if self.wary and marks.is_scalar(value) else self.loaded(value, label)
+        written = [self._written.get((id(owner), each), ()) for each in (key, _ANY)]
+        return union([found, *written]) if any(written) else found
+
+    def _write(self, owner: object, key: object, value: Value) -> Label | None:
+        """Gives the label for the place, unless the walk is muted."""
+        old = self._written.get((id(owner), key), ())
+        new = self._written[id(owner), key] = union([old, value, UNKNOWN])
+        self._changes += atoms.grows(old, new)
+        held = [each for each in new if atoms.is_live(each) and not marks.is_scalar(each)]
+        self.refer(tuple(held))
+        if self.muted:
+            return None
+        for sink, name in mark.guard if (mark := self.marks.of(owner)) else ():
+            if name is None or name == key or key is _ANY:
+                self.skipped(sink)
+        return self.note().among((lambda: held) if held else None)
+
+    def cell(self, cell: Any) -> Value:
+        if type(cell) is types.CellType:
+            return self.read(cell, None, peek.cell_content(cell), self.marks.whole(cell))
+        return cell.held or UNKNOWN if type(cell) is Fresh else UNKNOWN
+
+    def set_cell(self, cell: Any, value: Value) -> None:
+        if type(cell) is Fresh:
+            self.put(cell, peek.ABSENT, value)
+        elif type(cell) is types.CellType and (label := self._write(cell, None, value)):
+            self.marks.set_cell(cell, label)
+
+    def name(self, scopes: list[Any], name: str) -> Value:
+        for scope in (*scopes, vars(builtins)):
+            if type(scope) is Fresh and name in scope.fields:
+                return scope.fields[name]
+            if peek.is_a(scope, dict) and (name in scope or (id(scope), name) in self._written):
+                return self.read(scope, name, dict.get(scope, name, peek.ABSENT), self.marks.key(scope, name))
+        return UNKNOWN
+
+    def set_name(self, scope: Any, name: str, value: Value) -> None:
+        module = sys.modules.get(dict.get(scope, "__name__", "")) if type(scope) is dict else None
+        if module is not None and peek.own_dict(module) is scope:
+            self.set_attribute(module, name, value)
+        else:
+            self.set_item(scope, (name,), value)
+
+    def attribute(self, owner: Any, name: str) -> Value:
+        label = self.marks.attribute(owner, name)
+        return self.read(peek.own_dict(owner) or owner, name, peek.stored(owner, name), label)
+
+    def set_attribute(self, owner: Any, name: str, value: Value) -> None:
+        if type(owner) is Fresh:
+            self.put(owner, name, value)
+        elif owner is DATA:
+            for sink, _ in self.monitor.targets.state.get(name, ()):
+                self.skipped(sink) if not sink.pack else None
+        elif atoms.is_live(owner) and not marks.is_scalar(owner):
+            for sink in self.monitor.protected.state(owner, name):
+                self.skipped(sink)
+            label = self._write(peek.own_dict(owner) or owner, name, value)
+            if label:
+                self.marks.set_attribute(owner, name, label, reshapes=label)
+
+    def item(self, container: Any, key: Value) -> Value:
+        index = atoms.known(key)
+        if type(container) is Fresh:
+            if index in container.fields:
+                return union([container.fields[index], container.held])
+        elif peek.is_a(container, dict) and index is not peek.ABSENT and dict.__contains__(container, index):
+            return self.read(container, index, dict.get(container, index), self.marks.key(container, index))
+        elif (
+            peek.is_exactly(container, (list, tuple))
+            and type(index) is int
+            and -len(container) <= index < len(container)
+        ):
+            if not self.marks.position(container, index) and not (self.wary and type(container) is list):
+                label = self.marks.element(container, container[index], index % len(container))
+                return self.read(container, index, container[index], label)
+        return self.elements((container,))
+
+    def elements(self, value: Value) -> Value:
+        ids = set(map(id, value))
+        found = union([atoms.elements(value), *(each for (owner, _), each in self._written.items() if owner in ids)])
+        self.spend(len(found) // 4)
+        return found
+
+    def set_item(self, container: Any, key: Value, value: Value | None) -> None:
+        index = atoms.known(key)
+        if type(container) is Fresh:
+            self.put(container, index, value or ())
+        elif peek.is_a(container, dict) and index is not peek.ABSENT:
+            if label := self._write(container, index, value or ()):
+                reshapes = value is None or not dict.__contains__(container, index)
+                self.marks.set_key(container, index, label, reshapes=label if reshapes else None)
+        elif type(container) is list and value and type(index) is int and -len(container) <= index < len(container):
+            self.marks.set_element(container, container[index], self._write(container, _ANY, value))
+        else:
+            self.change(container, value or ())
+
+    def change(self, thing: Any, added: Value = (), *, appends: bool = False) -> None:
+        """It would have been changed in place."""
+        if type(thing) is Fresh:
+            self.put(thing, peek.ABSENT, added)
+        elif atoms.is_live(thing) and natives.is_changeable(thing) and (label := self._write(thing, _ANY, added)):
+            if appends and type(thing) is list:
+                self.marks.set_shape(thing, label.among(None), stable=len(thing))
+            else:
+                self.monitor.mutate(thing, label.among(None))
+                self.marks.set_whole(peek.own_dict(thing) if peek.native_base(type(thing)) is object else None, label)
+
+    def consume(self, iterator: Any) -> None:
+        """It would have been advanced."""
+        if not self.muted and atoms.is_live(iterator) and iterators.is_iterator(iterator):
+            iterators.Source(self.monitor, iterator, None).advanced(self.note())

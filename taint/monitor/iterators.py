@@ -1,0 +1,159 @@
+"""Where the elements of a native iterator come from."""
+
+from __future__ import annotations
+
+import gc
+import itertools
+import types
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from ..bytecode import peek
+from . import marks, outside
+from .labels import Label, first
+
+if TYPE_CHECKING:
+    from .engine import Monitor
+
+SUSPENDED = (types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType)
+#: They hand on the elements of what they hold, alone or in tuples.
+_TRANSPARENT = frozenset(
+    """list_iterator list_reverseiterator tuple_iterator set_iterator _deque_iterator _deque_reverse_iterator reversed
+    dict_keys dict_values dict_items dict_keyiterator dict_valueiterator dict_itemiterator dict_reversekeyiterator
+    dict_reversevalueiterator dict_reverseitemiterator odict_keys odict_values odict_items odict_iterator mappingproxy
+    enumerate zip islice iterator str_iterator str_ascii_iterator bytes_iterator range_iterator coroutine_wrapper
+    async_generator_asend async_generator_athrow anext_awaitable""".split()
+)
+
+
+def is_iterator(thing: object) -> bool:
+    return peek.class_attribute(type(thing), "__next__") is not peek.ABSENT
+
+
+def has_native(thing: object, method: str) -> bool:
+    return type(peek.class_attribute(type(thing), method)) is not types.FunctionType
+
+
+def members(collection: Any) -> list[Any]:
+    """A dictionary's are its values. Runs no method of a subclass."""
+    base = next(each for each in marks.COLLECTIONS if peek.is_a(collection, each))
+    return list(dict.values(collection) if base is dict else base.__iter__(collection))  # type: ignore[attr-defined]
+
+
+def is_future(thing: object) -> bool:
+    return peek.class_name(peek.native_base(type(thing))) in ("_asyncio.Future", "_asyncio.Task")
+
+
+class Source:
+    """An iterable, looked at before it is advanced."""
+
+    def __init__(self, monitor: Monitor, iterable: Any, label: Label | None) -> None:
+        self.marks = monitor.marks
+        #: What decides how many elements come, and which.
+        self.extent = label
+        self.collections: list[Any] = []
+        self.iterators: list[Any] = []
+        self.callables: list[Any] = []
+        self.futures: list[Any] = []
+        #: What Python code returns to it decides which elements come.
+        self.filters = False
+        self._pairs = False
+        self._add(monitor, iterable, values=False)
+
+    def _add(self, monitor: Monitor, thing: Any, *, values: bool) -> None:
+        if marks.is_scalar(thing) or any(thing is each for each in self.iterators):
+            return
+        kind = type(thing)
+        name = peek.type_slot(kind, "__name__") if peek.is_native_class(kind) else ""
+        if peek.is_a(thing, marks.COLLECTIONS) and has_native(thing, "__iter__"):
+            self.extent = self.extent or self.marks.extent(thing)
+            self.collections += [thing] if values or not peek.is_a(thing, dict) else []
+        elif peek.is_a(thing, SUSPENDED) or peek.native_base(kind) is object:
+            self.extent = self.extent or self.marks.whole(thing) or monitor.outcome_of(thing, pace=True)
+            self.iterators += [thing] if name else []
+        elif is_future(thing):
+            self.futures.append(thing)
+        elif name in _TRANSPARENT or name == "FutureIter" or _applies_python(thing):
+            self.extent = self.extent or self.marks.whole(thing)
+            self.iterators += [thing] if is_iterator(thing) else []
+            self._pairs = self._pairs or kind in (enumerate, zip) or "item" in name or name == "odict_iterator"
+            self.filters = self.filters or kind is filter
+            for inner in _inner(thing):
+                self._add(monitor, inner, values="value" in name or "item" in name or name == "odict_iterator")
+        else:
+            self._opaque(monitor, thing)
+
+    def _opaque(self, monitor: Monitor, thing: Any) -> None:
+        self.filters = True
+        parts = list(marks.reachable([thing], deep=False))
+        self.iterators += [each for each in parts if is_iterator(each) and peek.native_base(type(each)) is not object]
+        self.callables += [each for each in parts if callable(each) and not peek.is_a(each, type)]
+        files = (each for each in parts if outside.descriptor(each) is not None)
+        search = self.marks.holds if self.callables else self.marks.contents
+        self.extent = self.extent or search([thing]) or monitor.outside.read(files)
+
+    def label_of(self, value: Any) -> Label | None:
+        """The label of an element that came from it. A tuple that it made is labelled part by part."""
+        found = first(self.marks.element(each, value) for each in self.collections)
+        if found and not (self._pairs and type(value) is tuple):
+            return found
+        if self._pairs and type(value) is tuple and any(map(self.marks.of, self.collections)):
+            if self._is_item(value):
+                self.marks.set_key(value, 1, self.marks.key(self.collections[0], value[0]))
+                return None
+            for index, part in enumerate(value):
+                if label := self.label_of(part):
+                    self.marks.set_key(value, index, label)
+        return found
+
+    def _is_item(self, pair: tuple[Any, ...]) -> bool:
+        holder = self.collections[0]
+        if len(self.collections) > 1 or len(pair) != 2 or not peek.is_a(holder, dict) or not marks.is_scalar(pair[0]):
+            return False
+        return dict.get(holder, pair[0], peek.ABSENT) is pair[1] and len(self.iterators) <= 1
+
+    def advanced(self, label: Label | None) -> None:
+        """Healed state decides how far it is advanced. A generator learns that when it is resumed."""
+        for each in self.iterators if label else ():
+            if not peek.is_a(each, SUSPENDED):
+                self.marks.set_whole(each, label)
+
+    def fill(self, target: Any, added: Iterable[Any] | None = None) -> None:
+        """Its elements have been put into the target."""
+        if any(map(self.marks.of, self.collections)):
+            for index, value in enumerate(members(target) if added is None else added):
+                if (label := self.label_of(value)) and peek.is_a(target, tuple):
+                    self.marks.set_key(target, index, label)
+                elif label:
+                    self.marks.set_element(target, value, label)
+                    self.marks.set_shape(target, label if peek.is_a(target, (set, frozenset)) else None)
+
+
+def _applies_python(thing: object) -> bool:
+    if type(thing) is not map and type(thing) is not filter:
+        return False
+    return any(peek.is_exactly(each, (types.FunctionType, types.MethodType)) for each in gc.get_referents(thing))
+
+
+def _inner(thing: Any) -> list[Any]:
+    parts = [each for each in gc.get_referents(thing) if not callable(each)]
+    if type(thing) is zip or type(thing) is map:  # they keep their iterators in a tuple, before the last result
+        return list(parts[0])
+    if type(thing) is enumerate or "item" in type(thing).__name__:
+        return [each for each in parts if type(each) is not tuple]
+    return parts
+
+
+def elements(thing: Any, depth: int = 3) -> list[Any]:
+    """All that iterating it could give, without advancing it."""
+    if peek.is_a(thing, marks.COLLECTIONS):
+        return [*members(thing), *(dict.keys(thing) if peek.is_a(thing, dict) else ())]
+    if marks.is_scalar(thing) or peek.native_base(type(thing)) is object or callable(thing) or not depth:
+        return []
+    if peek.is_a(thing, (*SUSPENDED, types.ModuleType)):
+        return []
+    parts = _inner(thing)
+    found = [each for part in parts for each in elements(part, depth - 1)]
+    return (
+        [*found, *(each for part in found for each in elements(part, 1))] if type(thing) is itertools.chain else found
+    )

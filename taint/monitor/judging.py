@@ -1,0 +1,238 @@
+"""Where the running program meets the policy."""
+
+from __future__ import annotations
+
+import gc
+import inspect
+import sys
+import types
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from guardcore.sinks.policy import Sink
+
+from ..bytecode import peek
+from ..library import catalog
+from . import callees, marks
+from .callees import Argument, Call
+from .labels import Label, Stop, Violation, first
+from .marks import ANY_KEY, Mark
+from .shadow import Context, Shadow, Watch
+
+if TYPE_CHECKING:
+    from .engine import Monitor
+
+_KINDS = {"call": "sink", "check": "check", "state": "protected state"}
+#: Library code whose sinks act on a clean target that the heal did not ask for.
+_HOUSEKEEPING = (
+    "dataclasses._create_fn", "dataclasses._FuncBuilder.", "collections.namedtuple", "attr._make.", "annotationlib.",
+    "asyncio.selector_events.BaseSelectorEventLoop._write_to_self", "logging.StreamHandler.", "logging.FileHandler.emit",
+    "logging.handlers.BaseRotatingHandler.", "logging.handlers.RotatingFileHandler.doRollover", "ast.", "traceback.",
+    "logging.handlers.TimedRotatingFileHandler.doRollover", "warnings._showwarnmsg_impl", "_py_warnings._showwarnmsg_impl",
+    "pickle.whichmodule", "encodings.", "tempfile._get_default_tempdir", "socket.socketpair",
+)  # fmt: skip
+_FIRST_OR_SECOND = {"database": 0, "mode": 1}
+
+
+def stop(shadow: Shadow, rule: str, message: str, label: Label | None, sink: Sink | None = None) -> NoReturn:
+    end = Label(label, shadow.frame.f_code.co_filename, shadow.op.line or shadow.frame.f_lineno or 0, message)
+    raise Stop(Violation(rule, message, end.path(), sink.name if sink else None))
+
+
+def what(sink: Sink) -> str:
+    return f"the {_KINDS[sink.kind]} `{sink.name}`"
+
+
+def judge(monitor: Monitor, shadow: Shadow, sink: Sink, data: Label | None, control: Label | None = None) -> None:
+    """The operation is about to take place."""
+    monitor.refuse_if_latched()
+    if healing := shadow.context.healing:
+        rule, verb = ("heal-writes-state", "writes") if sink.kind == "state" else ("heal-calls-sink", "calls")
+        stop(shadow, rule, f"the heal {verb} {what(sink)}", healing, sink)
+    if data:
+        stop(shadow, "healed-data", f"healed state reaches {what(sink)}", data, sink)
+    if control := control or shadow.runs:
+        verb = "is written" if sink.kind == "state" else "runs"
+        stop(shadow, "healed-control", f"healed state decides whether {what(sink)} {verb}", control, sink)
+
+
+def is_exempt(monitor: Monitor, shadow: Shadow, sink: Sink) -> bool:
+    if shadow.context.lifted:
+        return True
+    exemptions, protected = monitor.targets.exemptions.get(sink.name), monitor.protected
+    frame: types.FrameType | None = shadow.frame
+    while exemptions and frame and protected.origin(frame.f_code.co_filename) != "project":
+        frame = frame.f_back
+    if not exemptions or frame is None or shadow.context.healing:
+        return False
+    own = protected.code_names(frame.f_code, frame.f_globals)
+    within = [name for _, names in exemptions for name in names]
+    return any(each == name or each.startswith(f"{name}.<locals>.") for each in own for name in within)
+
+
+def is_housekeeping(monitor: Monitor, shadow: Shadow) -> bool:
+    frame = shadow.frame
+    if shadow.role == "summary" or monitor.protected.origin(frame.f_code.co_filename) == "project":
+        return shadow.role == "summary"
+    name = monitor.protected.code_names(frame.f_code, frame.f_globals)[0]
+    if name == "logging.FileHandler._open" and frame.f_back:
+        return frame.f_back.f_code.co_name != "__init__"
+    return name.startswith(_HOUSEKEEPING)
+
+
+def enter(monitor: Monitor, shadow: Shadow, call: Call, names: list[str]) -> tuple[Context, list[Sink]]:
+    """Judge a call of something that the policy names. Gives the callee's context, and the sinks that hold."""
+    outer = shadow.context
+    sinks = [sink for sink in monitor.protected.sinks(names) if not _is_harmless(monitor, sink, call)]
+    if sinks and all(sink.pack for sink in sinks) and is_housekeeping(monitor, shadow):
+        return Context(outer.healing, True, outer.watches), []
+    if any(is_exempt(monitor, shadow, sink) for sink in sinks):
+        monitor.refuse_if_latched()
+        return Context(outer.healing, True, outer.watches), []
+    for sink in sorted(sinks, key=lambda sink: (sink.kind != "check", sink.name != call.name)):
+        inputs = [each for name in sink.args for each in _arguments(monitor, sink, call, name)] or _all(monitor, call)
+        data = call.spread or first(label for _, label in inputs) or monitor.marks.holds(value for value, _ in inputs)
+        judge(monitor, shadow, sink, data or monitor.outside.needed_by(sink, call), call.label)
+    watches = [Watch(sink) for sink in sinks if sink.kind == "check" or not (sink.pack or sink.args)]
+    if any(name in monitor.targets.sanitizers for name in names) and not call.label:
+        has_receiver = any(monitor.targets.sanitizers.get(name) for name in names)
+        forgiven = marks.reachable(call.values()[has_receiver:], deep=True)
+        watches.append(Watch(None, frozenset(map(id, forgiven))))
+    return Context(outer.healing, False, (*outer.watches, *watches)), sinks
+
+
+def _all(monitor: Monitor, call: Call) -> list[Argument]:
+    if type(call.function) is not types.FunctionType:
+        return call.all()
+    return [
+        *call.all(),
+        *(each for bound in callees.bind(call.function, call, monitor.marks).values() for each in bound),
+    ]
+
+
+def _arguments(monitor: Monitor, sink: Sink, call: Call, name: str) -> list[Argument]:
+    """What the call gives for that parameter. All of it, if that cannot be told."""
+    is_class = peek.is_a(call.function, type)
+    function = next(iter(callees.constructors(call.function)), None) if is_class else call.function
+    if type(function) is types.FunctionType:
+        code = function.__code__
+        if name in code.co_varnames[: callees.parameter_count(code)]:
+            bound = callees.bind(function, call, monitor.marks, is_class)
+            return bound.get(code.co_varnames.index(name)) or [(peek.ABSENT, None)]
+        if not code.co_flags & inspect.CO_VARARGS:
+            return _all(monitor, call)
+    declared = monitor.targets.parameters.get(sink.name)
+    if declared and name in (*declared.positional, *declared.keyword_only):
+        return [call.find(declared.positional.index(name) if name in declared.positional else -1, name)]
+    return [call.find(_FIRST_OR_SECOND[name], name)] if sink.pack and name in _FIRST_OR_SECOND else call.all()
+
+
+def _is_harmless(monitor: Monitor, sink: Sink, call: Call) -> bool:
+    for name, harmless in sink.unless if not call.spread else ():
+        given = _arguments(monitor, sink, call, name)
+        unset = (peek.ABSENT, None)
+        if all(not label and (value in harmless if type(value) is str else value in unset) for value, label in given):
+            return True
+    return False
+
+
+def read(monitor: Monitor, shadow: Shadow, mark: Mark | None, label: Label) -> None:
+    """Healed state is read from the heap or from outside the process."""
+    for watch in shadow.context.watches:
+        if label.serial < watch.since and (mark is None or id(mark.thing) not in watch.forgiven):
+            if watch.sink:
+                stop(shadow, "healed-data", f"{what(watch.sink)} reads healed state", label, watch.sink)
+            watch.read = label
+
+
+def before_store(monitor: Monitor, shadow: Shadow, owner: object, name: str, value: Argument) -> None:
+    """An attribute or a module's variable is about to be written or deleted."""
+    protected, targets = monitor.protected, monitor.targets
+    if name in targets.last_names:
+        protected.stale()
+    if targets.checks_named and (label := value[1] or shadow.writes):
+        replacing(monitor, shadow, peek.stored(owner, name), label)
+    for sink in protected.state(owner, name):
+        if not is_exempt(monitor, shadow, sink):
+            judge(monitor, shadow, sink, value[1] or monitor.marks.holds([value[0]]))
+        _guard(monitor, sink, owner, name, value[0])
+
+
+def replacing(monitor: Monitor, shadow: Shadow, old: object, label: Label) -> None:
+    for sink in monitor.protected.checks_in(old, monitor.marks):
+        stop(shadow, "replaced-check", f"{what(sink)} is replaced", label, sink)
+
+
+def _guard(monitor: Monitor, sink: Sink, owner: object, name: str, value: object) -> None:
+    """Changing the value in place, or the owner's dictionary, changes the state too."""
+    parts = [] if (sink, name) in monitor.targets.holders else marks.reachable([value], deep=True)
+    places = [(peek.own_dict(owner), name), *((each, None) for each in parts if not callable(each))]
+    for thing, key in places:
+        if thing is not None and (sink, key) not in monitor.marks.make(thing).guard:
+            monitor.marks.make(thing).guard.append((sink, key))
+
+
+def guard_existing(monitor: Monitor) -> None:
+    """Find the protected state that was written before the monitor woke."""
+    state, protected = monitor.targets.state, monitor.protected
+    named = [protected.resolve(sink.name.rpartition(".")[0]) for entries in state.values() for sink, _ in entries]
+    classes = tuple(each for each in named if peek.is_a(each, type))
+    owners = [each for each in named if each is not peek.ABSENT]
+    if classes:
+        kinds = {id(each) for cls in classes for each in _family(cls)}
+        owners += [each for each in gc.get_objects() if id(type(each)) in kinds]
+    for owner in owners:
+        for name in state:
+            for sink in protected.state(owner, name):
+                _guard(monitor, sink, owner, name, peek.stored(owner, name))
+
+
+def _family(cls: type) -> list[type]:
+    return [cls, *(each for child in type.__subclasses__(cls) for each in _family(child))]
+
+
+def wrote_into(monitor: Monitor, shadow: Shadow, mark: Mark, key: Any, label: Label) -> None:
+    for sink, name in mark.guard:
+        if (name is None or key is ANY_KEY or key == name) and not is_exempt(monitor, shadow, sink):
+            judge(monitor, shadow, sink, label)
+
+
+def heal_reaches(monitor: Monitor, shadow: Shadow, value: object) -> None:
+    """The rules of the subset that depend on what a name holds."""
+    if type(value) is types.MethodType:
+        value = value.__func__
+    if type(value) is types.FunctionType:
+        standard = monitor.protected.origin(value.__code__.co_filename) in ("stdlib", "guard")
+        name = catalog.canonical(callees.function_name(value)) if standard else ""
+    elif peek.is_a(value, types.ModuleType):
+        name = str(peek.stored(value, "__name__"))
+        name = "" if catalog.is_partly_allowed(name) else name
+    elif peek.is_a(value, (types.FrameType, types.CodeType)):
+        name = "sys._getframe"
+    else:
+        name = callees.describe(value)[1] if callable(value) and value is not types.SimpleNamespace else ""
+    if rule := catalog.forbidden(name):
+        stop(shadow, rule, f"the heal reaches `{name.removeprefix('builtins.')}`, which a heal may not use", None)
+
+
+def heal_calls_native(monitor: Monitor, shadow: Shadow, call: Call) -> None:
+    top = call.name.partition(".")[0]
+    if shadow.role == "heal":
+        literal = shadow.code.ops[: shadow.op.index]
+        name = call.find(1)[0]
+        if call.name in ("builtins.getattr", "builtins.setattr", "builtins.delattr") and not (
+            any(op.kind == "constant" and op.value is name for op in literal)
+            and any(op.kind == "load_name" and op.value == call.name[len("builtins.") :] for op in literal)
+        ):
+            stop(shadow, "reflection", "the heal reaches an attribute by a computed name", None)
+        if call.name == "builtins.type" and len(call.arguments) > 1:
+            stop(shadow, "definition", "the heal makes a class with `type`", None)
+    if top not in sys.stdlib_module_names and top not in monitor.targets.policy.trust and not catalog.model(call.name):
+        message = f"the heal calls `{call.name}`, native code that has no model"
+        stop(shadow, "untrusted-native-call", message, shadow.context.healing)
+
+
+def heal_imports(monitor: Monitor, shadow: Shadow, name: str) -> None:
+    location = monitor.targets.finder.find(name.partition(".")[0])
+    if name not in sys.modules and not (catalog.is_pure(name) and location and location.origin == "stdlib"):
+        message = f"the heal imports `{name}`, which is not a pure standard module and which the program has not loaded"
+        stop(shadow, "import", message, None)

@@ -1,0 +1,318 @@
+"""Labels on the places of the heap: attributes, keys, elements and cells.
+
+A marked object is kept alive so that its id stays its own. A sweep lets go of those that nothing else holds.
+"""
+
+from __future__ import annotations
+
+import collections
+import gc
+import sys
+import threading
+import types
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ..bytecode import peek
+from .labels import Label, first, now
+
+SCALARS = frozenset({str, int, float, bool, bytes, complex, type(None), range, type(...)})
+COLLECTIONS = (list, tuple, set, frozenset, collections.deque, dict)
+#: A key that cannot be compared without running the program's code.
+ANY_KEY = object()
+_NOT_DATA = (type, types.ModuleType, types.CodeType, types.FrameType, types.TracebackType)
+_SUSPENDED = (types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType)
+_MAX_OBJECTS = 1_000_000
+_MAX_SCANNED_KEYS = 64
+
+
+def is_scalar(thing: object) -> bool:
+    return type(type(thing)) is type and type(thing) in SCALARS
+
+
+def key_of(key: Any) -> Any:
+    if is_scalar(key):
+        return key
+    if peek.is_a(key, tuple):
+        parts = tuple(map(key_of, tuple.__iter__(key)))
+        return ANY_KEY if any(part is ANY_KEY for part in parts) else parts
+    if peek.is_a(key, str):
+        return str.__str__(key)
+    if peek.is_a(key, int):
+        return int.__int__(key)
+    return (ANY_KEY, id(key)) if peek.class_attribute(type(key), "__eq__") is object.__eq__ else ANY_KEY
+
+
+class Mark:
+    __slots__ = ("attributes", "elements", "every", "guard", "keys", "serial", "shape", "stable", "thing", "whole")
+
+    def __init__(self, thing: object) -> None:
+        self.thing = thing
+        self.serial = now()
+        #: All that can be learnt from it.
+        self.whole: Label | None = None
+        #: All its values, but not their number or keys.
+        self.every: Label | None = None
+        #: Which elements it has, and their order, after the first `stable`.
+        self.shape: Label | None = None
+        self.stable = 0
+        #: A dictionary's values by key, a tuple's by index.
+        self.keys: dict[Any, Label] = {}
+        #: The elements of other collections, by identity: that holds however they are moved about.
+        self.elements: dict[int, tuple[object, Label]] = {}
+        #: Attributes that are not in a dictionary.
+        self.attributes: dict[Any, Label] = {}
+        #: The protected state that it is part of, and the key if only that is.
+        self.guard: list[tuple[Any, str | None]] = []
+
+    def any(self) -> Label | None:
+        return (
+            self.whole or self.every or self.shape or first(self.keys.values()) or first(self.attributes.values())
+            or first(label for _, label in self.elements.values())
+        )  # fmt: skip
+
+
+class Marks:
+    def __init__(
+        self,
+        on_read: Callable[[Mark, Label], None],
+        on_guarded_write: Callable[[Mark, Any, Label], None],
+        suspended: Callable[[Any], Label | None],
+    ) -> None:
+        self.table: dict[int, Mark] = {}
+        self._on_read, self._on_guarded_write, self._suspended = on_read, on_guarded_write, suspended
+
+    def of(self, thing: object) -> Mark | None:
+        return self.table.get(id(thing))
+
+    def make(self, thing: object) -> Mark:
+        return self.table.get(id(thing)) or self.table.setdefault(id(thing), Mark(thing))
+
+    def _changing(self, thing: object, label: Label, key: Any = ANY_KEY) -> Mark:
+        mark = self.make(thing)
+        if mark.guard:
+            self._on_guarded_write(mark, key, label)
+        return mark
+
+    def _seen(self, mark: Mark, label: Label | None) -> Label | None:
+        if label:
+            self._on_read(mark, label)
+        return label
+
+    def whole(self, thing: object) -> Label | None:
+        mark = self.table.get(id(thing))
+        return mark and self._seen(mark, mark.whole)
+
+    def set_whole(self, thing: object, label: Label | None) -> None:
+        if label and not is_scalar(thing):
+            self._changing(thing, label).whole = label
+
+    def set_cell(self, cell: object, label: Label | None) -> None:
+        if label or id(cell) in self.table:
+            self.make(cell).whole = label
+
+    def extent(self, thing: object) -> Label | None:
+        mark = self.table.get(id(thing))
+        return mark and self._seen(mark, mark.whole or mark.shape)
+
+    def set_shape(self, thing: object, label: Label | None, *, stable: int = 0) -> None:
+        if label:
+            mark = self._changing(thing, label)
+            mark.stable = min(stable, mark.stable) if mark.shape else stable
+            mark.shape = label
+
+    def disturb(self, thing: object) -> None:
+        """Its elements move, so none is sure to stay before those whose presence is healed."""
+        if mark := self.of(thing):
+            mark.stable = 0
+
+    def set_every(self, thing: object, label: Label | None) -> None:
+        if label:
+            self._changing(thing, label).every = label
+
+    def key(self, mapping: object, key: object) -> Label | None:
+        mark = self.table.get(id(mapping))
+        if mark is None:
+            return None
+        plain = key_of(key)
+        found = (first(mark.keys.values()) or mark.shape) if plain is ANY_KEY else mark.keys.get(plain)
+        return self._seen(mark, found or mark.whole or mark.every)
+
+    def set_key(self, mapping: object, key: object, label: Label | None, *, reshapes: Label | None = None) -> None:
+        """`reshapes` is what decides that the key comes or goes."""
+        plain = key_of(key)
+        if label is None:
+            if mark := self.table.get(id(mapping)):
+                mark.keys.pop(plain, None)
+            return
+        mark = self._changing(mapping, label, plain)
+        mark.shape = mark.shape or reshapes
+        if plain is ANY_KEY:
+            mark.every = label
+        else:
+            mark.keys[plain] = label
+
+    def element(self, collection: Any, value: object, index: int | None = None) -> Label | None:
+        """The label of a value that was taken from it, not counting which value that was."""
+        mark = self.table.get(id(collection))
+        if mark is None:
+            return None
+        found = mark.whole or mark.every or mark.elements.get(id(value), (None, None))[1]
+        if not found and mark.keys:
+            found = mark.keys.get(index) if index is not None else self._by_value(mark, value)
+        return self._seen(mark, found)
+
+    @staticmethod
+    def _by_value(mark: Mark, value: object) -> Label | None:
+        holder: Any = mark.thing
+        for count, (key, label) in enumerate(list(mark.keys.items())):
+            if count >= _MAX_SCANNED_KEYS or not is_scalar(key) or holder is None:
+                return label
+            if (dict.get(holder, key) if peek.is_a(holder, dict) else tuple.__getitem__(holder, key)) is value:
+                return label
+        return None
+
+    def position(self, sequence: object, index: int) -> Label | None:
+        """What decides which element is at this index, counted as it was given."""
+        mark = self.table.get(id(sequence))
+        return mark and self._seen(mark, mark.whole or (None if 0 <= index < mark.stable else mark.shape))
+
+    def set_element(self, collection: object, value: object, label: Label | None) -> None:
+        if label:
+            self._changing(collection, label).elements[id(value)] = (value, label)
+
+    def forget_absent(self, collection: Any, present: Iterable[object]) -> None:
+        if (mark := self.of(collection)) and mark.elements:
+            kept = set(map(id, present))
+            mark.elements = {key: entry for key, entry in mark.elements.items() if key in kept}
+
+    def attribute(self, thing: object, name: str) -> Label | None:
+        if is_scalar(thing):
+            return None
+        if (mark := self.table.get(id(thing))) and (found := mark.whole or mark.attributes.get(_slot(thing, name))):
+            return self._seen(mark, found)
+        own = peek.own_dict(thing)
+        is_class = peek.is_a(thing, type)
+        if own is not None and not is_class and ((found := self.key(own, name)) or dict.__contains__(own, name)):
+            return found
+        return self.class_attribute(thing if is_class else type(thing), name)  # type: ignore[arg-type]
+
+    def class_attribute(self, cls: type, name: str) -> Label | None:
+        for each in peek.mro(cls):
+            if not peek.is_native_class(each) and (found := self.key(peek.class_dict(each), name)):
+                return found
+        return None
+
+    def set_attribute(self, thing: object, name: str, label: Label | None, *, reshapes: Label | None = None) -> None:
+        own = peek.own_dict(thing)
+        descriptor = type(peek.class_attribute(type(thing), name))
+        if descriptor is types.GetSetDescriptorType:
+            self.set_whole(thing, label)
+            self.set_whole(own, label if name == "__dict__" else None)
+        elif own is not None and descriptor is not types.MemberDescriptorType and not peek.is_a(thing, threading.local):
+            self.set_key(own, name, label, reshapes=None if dict.__contains__(own, name) else reshapes)
+        elif label and not is_scalar(thing):
+            self._changing(thing, label, name).attributes[_slot(thing, name)] = label
+        elif mark := self.of(thing):
+            mark.attributes.pop(_slot(thing, name), None)
+
+    def copy_keys(self, target: object, source: object) -> None:
+        if mark := self.of(source):
+            for key, label in list(mark.keys.items()):
+                self._changing(target, label, key).keys[key] = label
+            self.set_whole(target, mark.whole)
+            self.set_every(target, mark.every)
+            self.set_shape(target, mark.shape)
+            self._seen(mark, mark.any())
+
+    def contents(self, things: Iterable[object]) -> Label | None:
+        """All that native code sees without reading attributes. Python methods that it calls are traced."""
+        return self._search(things, deep=False)
+
+    def holds(self, things: Iterable[object]) -> Label | None:
+        """Healed state at any depth."""
+        return self._search(things, deep=True)
+
+    def _search(self, things: Iterable[object], *, deep: bool) -> Label | None:
+        for count, thing in enumerate(reachable(things, deep=deep)):
+            mark = self.table.get(id(thing))
+            if mark and (label := mark.any() if deep or not _is_instance(thing) else mark.whole):
+                return self._seen(mark, label)
+            if deep and peek.is_a(thing, _SUSPENDED) and (label := self._suspended(thing)):
+                return label
+            if count > _MAX_OBJECTS:
+                return first(each.any() for each in list(self.table.values()))
+        return None
+
+    def unheld(self) -> list[Mark]:
+        """The marks whose objects would be gone without them."""
+        return [mark for mark in list(self.table.values()) if sys.getrefcount(mark.thing) <= 2]
+
+    def release(self, marks: list[Mark]) -> None:
+        """A finalizer still finds its object's labels. Call this where finalizers are traced."""
+        for mark in marks:
+            key = id(mark.thing)
+            mark.thing = None
+            if self.table.get(key) is mark and mark.thing is None:
+                del self.table[key]
+
+    def let_go(self) -> list[object]:
+        """Keep no object alive any more. Gives what it held."""
+        held: list[object] = []
+        for mark in list(self.table.values()):
+            held += [mark.thing, mark.elements]
+            mark.thing, mark.elements = None, {key: (None, label) for key, (_, label) in mark.elements.items()}
+            for label in (mark.whole, mark.every, mark.shape, *mark.keys.values(), *mark.attributes.values()):
+                while label:
+                    held.append(label.others)
+                    label.others, label = None, label.parent
+        return held
+
+    def collect_cycles(self, collect: Callable[[], object]) -> None:
+        """A marked object in a cycle can be collected only while it is not kept alive."""
+        loose = {key: mark for key, mark in list(self.table.items()) if gc.is_tracked(mark.thing)}
+        for mark in loose.values():
+            mark.thing = None
+        collect()
+        for thing in gc.get_objects():
+            if mark := loose.pop(id(thing), None):  # type: ignore[assignment]
+                mark.thing = thing
+        # The collector stops tracking a container of plain values, so that is no sign of death.
+        for thing in gc.get_referents(*gc.get_objects()) if loose else ():
+            if mark := loose.pop(id(thing), None):  # type: ignore[assignment]
+                mark.thing = thing
+        for key in loose:
+            self.table.pop(key, None)
+
+
+def _slot(thing: object, name: str) -> object:
+    return (name, threading.get_ident()) if peek.is_a(thing, threading.local) else name
+
+
+def _is_instance(thing: object) -> bool:
+    return peek.native_base(type(thing)) is object
+
+
+def reachable(things: Iterable[object], *, deep: bool) -> Iterable[Any]:
+    pending, seen = [each for each in things if not is_scalar(each)], set[int]()
+    while pending:
+        thing = pending.pop()
+        if id(thing) in seen:
+            continue
+        seen.add(id(thing))
+        yield thing
+        if type(thing) is types.FunctionType:
+            inner = [*(thing.__closure__ or ()), thing.__defaults__, thing.__kwdefaults__] if deep else []
+        elif peek.is_a(thing, _NOT_DATA) or (not deep and (_is_instance(thing) or peek.is_a(thing, _SUSPENDED))):
+            continue
+        else:
+            inner = gc.get_referents(thing)
+            if type(thing) is not list and type(thing) is not dict and type(thing) is not tuple:
+                if peek.class_name(type(thing)) in _SHARED:
+                    continue
+                inner.append(peek.own_dict(thing))
+        pending += [each for each in inner if not is_scalar(each)]
+
+
+#: They lead to half of the process, and nothing that is handed one reads its way through them.
+_SHARED = ("logging.Logger", "logging.RootLogger", "asyncio.unix_events._UnixSelectorEventLoop", "_contextvars.Context")

@@ -1,0 +1,146 @@
+"""What the monitor keeps beside each running frame."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal
+
+from ..bytecode import memory
+from ..bytecode.listing import Listing, Op
+from .labels import Label, now
+
+if TYPE_CHECKING:
+    from guardcore.sinks.policy import Sink
+
+    from ..bytecode.regions import Region
+    from .callees import Call
+    from .iterators import Source
+
+#: `summary`: library code that a model stands for. `plumbing`: a scheduler, which carries data but decides nothing.
+Role = Literal["traced", "heal", "plumbing", "summary", "guard"]
+
+
+class Active:
+    """A region that the frame is in. A weak one decides that sinks run, but leaves what is written clean."""
+
+    __slots__ = ("label", "region", "strong")
+
+    def __init__(self, region: Region, label: Label, *, strong: bool) -> None:
+        self.region, self.label, self.strong = region, label, strong
+
+
+class Watch:
+    """Notes the healed state that a sink or a sanitizer reads, other than through its arguments."""
+
+    def __init__(self, sink: Sink | None, forgiven: frozenset[int] = frozenset()) -> None:
+        self.sink, self.forgiven = sink, forgiven
+        self.since = now()
+        self.read: Label | None = None
+
+
+class Context:
+    """What a frame has from its callers."""
+
+    __slots__ = ("healing", "lifted", "watches")
+
+    def __init__(self, healing: Label | None = None, lifted: bool = False, watches: tuple[Watch, ...] = ()) -> None:
+        #: It runs as part of a heal.
+        self.healing = healing
+        #: It runs inside an exempt sink.
+        self.lifted = lifted
+        self.watches = watches
+
+
+class Pending:
+    """An instruction that is under way. Its result is labelled at the frame's next event."""
+
+    __slots__ = (
+        "call", "context", "control", "fed", "finish", "given", "handed", "labels", "op", "pace", "sinks", "sources", "touched",
+        "values",
+    )  # fmt: skip
+
+    def __init__(self, op: Op, values: list[Any], labels: list[Label | None]) -> None:
+        self.op, self.values, self.labels = op, values, labels
+        #: What goes into the result, and into the arguments of any Python code that it runs.
+        self.given: Label | None = None
+        #: What decides which Python code it runs.
+        self.control: Label | None = None
+        #: What that code has returned or yielded, and what decided how often it yields.
+        self.fed: Label | None = None
+        self.pace: Label | None = None
+        #: That code has operated on healed state.
+        self.touched: Label | None = None
+        #: Gives the result's label, where that is not just `given` and `fed`.
+        self.finish: Callable[[Any], Label | None] | None = None
+        self.call: Call | None = None
+        self.context: Context | None = None
+        #: Native sinks that it calls, which see all that is fed to it.
+        self.sinks: list[Sink] = []
+        self.sources: list[Source] = []
+        #: Native callables that it was handed and may call.
+        self.handed: list[Call] = []
+
+
+class Failure:
+    """An error that healed state caused, and the frame's slots when it came."""
+
+    def __init__(self, op: Op, label: Label, slots: list[Any]) -> None:
+        self.op, self.label, self.slots = op, label, slots
+        self.entered = False
+
+
+class Shadow:
+    __slots__ = (
+        "base", "born", "code", "context", "decided", "depth", "failure", "frame", "labels", "offset", "op", "own",
+        "pace", "pending", "regions", "result", "resumed", "role", "touched", "vouched", "weak",
+    )  # fmt: skip
+
+    def __init__(self, frame: types.FrameType, code: Listing, role: Role, context: Context) -> None:
+        self.frame, self.code, self.role, self.context = frame, code, role, context
+        #: One for each slot of the frame. The content of a cell is labelled in the marks.
+        self.labels: list[Label | None] = [None] * code.size
+        self.op: Op = code.at[max(frame.f_lasti, 0)]
+        self.offset = 1 << 60
+        self.pending: Pending | None = None
+        self.regions: list[Active] = []
+        #: Control by the frame's own branches: the strong ones, and all.
+        self.own: Label | None = None
+        self.weak: Label | None = None
+        #: The same from its callers.
+        self.base: Label | None = None
+        self.decided: Label | None = None
+        #: Control that stays with a generator, whoever resumes it.
+        self.born: Label | None = None
+        #: What decides how often a generator yields.
+        self.pace: Label | None = None
+        self.result: Label | None = None
+        self.touched: Label | None = None
+        self.failure: Failure | None = None
+        #: After a heal in this frame: the labels of what the handler around the statement asks the guard.
+        self.resumed: dict[str, Label | None] | None = None
+        #: In a heal, the slot with the clean result of a sanitizer: storing it is no choice of the heal.
+        self.vouched: int | None = None
+        self.depth = 0
+
+    @property
+    def writes(self) -> Label | None:
+        """The label that control puts on a write to the heap."""
+        return self.own or self.base
+
+    @property
+    def runs(self) -> Label | None:
+        """What decides that the current instruction runs."""
+        return self.weak or self.base or self.decided
+
+    def step(self, label: Label | None, note: str) -> Label | None:
+        return label and Label(label, self.frame.f_code.co_filename, self.op.line or self.frame.f_lineno or 0, note)
+
+    def begin(self, op: Op, count: int | None = None) -> Pending:
+        """Hold the instruction's operands until it has ended."""
+        start = op.depth - (op.pops if count is None else count)
+        self.pending = Pending(op, memory.slots(self.frame, start, op.depth), self.labels[start : op.depth])
+        return self.pending
+
+    def is_clean(self) -> bool:
+        return not (self.regions or self.born or self.pace or self.context.watches or any(self.labels[: self.op.depth]))

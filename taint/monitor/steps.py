@@ -1,0 +1,480 @@
+"""What each kind of instruction does to labels: before it runs, and when its result is there."""
+
+from __future__ import annotations
+
+import sys
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ..bytecode import memory, opcodes, peek
+from ..bytecode.listing import Op
+from . import attributes, calls, control, iterators, judging, marks, natives
+from .callees import Argument
+from .containers import Access
+from .labels import Label, first
+from .shadow import Pending, Shadow
+
+if TYPE_CHECKING:
+    from .engine import Monitor
+
+
+def _operands(pending: Pending) -> list[Argument]:
+    return list(zip(pending.values, pending.labels, strict=True))
+
+
+def _nothing(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    pass
+
+
+def _clean(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    shadow.labels[op.depth] = None
+
+
+def _combine(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    start, labels = op.depth - op.pops, shadow.labels
+    found = first(labels[start : op.depth])
+    labels[start : start + op.pushes] = [found and found.among(None)] * op.pushes
+
+
+def _keep_top(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    shadow.labels[op.depth - op.pops] = shadow.labels[op.depth - 1]
+
+
+def _copy(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    shadow.labels[op.depth] = shadow.labels[op.depth - op.arg]
+
+
+def _swap(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    labels, top, other = shadow.labels, op.depth - 1, op.depth - op.arg
+    labels[top], labels[other] = labels[other], labels[top]
+
+
+def _load_local(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    for offset, slot in enumerate(op.slots):
+        shadow.labels[op.depth + offset] = shadow.labels[slot]
+    if op.name == "LOAD_FAST_AND_CLEAR":
+        shadow.labels[op.arg] = None
+
+
+def _stored(
+    shadow: Shadow, slot: int | None, deciding: Label | None, name: str, old: Callable[[], Any]
+) -> Label | None:
+    """The label of a variable that gets the value in this slot."""
+    label = None if slot is None else shadow.labels[slot]
+    if not label and deciding and (slot is None or shadow.vouched != slot):
+        label = attributes.overwriting(deciding, shadow, old())
+    if label and shadow.role == "heal":
+        return shadow.step(label, "the heal chooses a value")
+    return shadow.step(label, f"it is assigned to `{name}`")
+
+
+def _store_local(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    labels, top = shadow.labels, op.depth
+    for slot in op.slots[: op.pops or 1]:
+        top -= 1
+        if shadow.own or (op.pops and labels[top]):
+            name, old = shadow.code.variables[slot], memory.slot(shadow.frame, slot)
+            labels[slot] = _stored(shadow, top if op.pops else None, shadow.own, name, lambda old=old: old)  # type: ignore[misc]
+        else:
+            labels[slot] = None
+    if op.pushes:
+        labels[top] = labels[op.slots[1]]
+
+
+def _load_cell(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    found = monitor.marks.whole(memory.slot(shadow.frame, op.arg))
+    if op.name != "LOAD_DEREF":
+        found = found or monitor.marks.key(memory.namespace_of(shadow.frame), op.value)
+    shadow.labels[op.depth - op.pops] = found
+    if shadow.role == "heal" or monitor.threaded:
+        cell = memory.slot(shadow.frame, op.arg)
+        shadow.begin(op).finish = lambda result: found or monitor.marks.whole(cell)
+
+
+def _store_cell(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    cell = memory.slot(shadow.frame, op.arg)
+    is_own = op.arg < len(shadow.code.variables) - len(shadow.frame.f_code.co_freevars)
+    deciding = shadow.own if is_own else shadow.writes
+    label = _stored(shadow, op.depth - 1 if op.pops else None, deciding, op.value, lambda: peek.cell_content(cell))
+    if label and monitor.targets.checks_named:
+        judging.replacing(monitor, shadow, peek.cell_content(cell), label)
+    monitor.marks.set_cell(cell, label)
+
+
+def _scopes(frame: types.FrameType, op: Op) -> list[Any]:
+    inner = [] if op.name.endswith("_GLOBAL") else [memory.namespace_of(frame)]
+    return [*inner, frame.f_globals, frame.f_builtins]
+
+
+def _load_name(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    scopes = _scopes(shadow.frame, op)
+
+    def label(result: Any = None) -> Label | None:
+        for scope in scopes:
+            if (found := monitor.marks.key(scope, op.value)) or (
+                peek.is_a(scope, dict) and dict.__contains__(scope, op.value)
+            ):
+                return found
+        return None
+
+    found, start = label(), op.depth - op.pops
+    shadow.labels[start : start + op.pushes] = [found] * op.pushes
+    if found or shadow.role == "heal" or monitor.threaded:
+        pending = shadow.begin(op)
+        pending.given, pending.finish = found, lambda result: found or label()
+
+
+def _store_name(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    frame = shadow.frame
+    scope, slot = _scopes(frame, op)[0], op.depth - 1 if op.pops else None
+    old = dict.get(scope, op.value, peek.ABSENT) if peek.is_a(scope, dict) else peek.ABSENT
+    # What a module or class body defines is the same whenever it runs.
+    deciding = shadow.writes if op.name.endswith("_GLOBAL") else shadow.own
+    label = _stored(shadow, slot, deciding, op.value, lambda: old)
+    module = sys.modules.get(frame.f_globals.get("__name__", ""))
+    if scope is frame.f_globals and module is not None and peek.own_dict(module) is scope:
+        value = peek.ABSENT if slot is None else memory.slot(frame, slot)
+        defining = old is peek.ABSENT and frame.f_code.co_name == "<module>" and not label and shadow.base
+        if not defining:
+            judging.before_store(monitor, shadow, module, op.value, (value, label))
+    monitor.marks.set_key(scope, op.value, label, reshapes=label if old is peek.ABSENT and deciding else None)
+
+
+def _load_attribute(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    if op.pausing:
+        shadow.labels[op.depth - 1 : op.depth + 1] = [(shadow.resumed or {}).get(op.value), None]
+        return
+    pending = shadow.begin(op)
+    attributes.load(monitor, shadow, pending, (pending.values[0], pending.labels[0]), op.value)
+
+
+def _load_super(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    pending = shadow.begin(op)
+    receiver = pending.values[2]
+    cls = receiver if peek.is_a(receiver, type) else type(receiver)
+    pending.control = first(pending.labels)
+    pending.given = pending.control or monitor.marks.class_attribute(cls, op.value)
+
+
+def _store_attribute(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    pending = shadow.begin(op)
+    *value, owner = _operands(pending)
+    attributes.store(monitor, shadow, pending, owner, op.value, value[0] if value else (peek.ABSENT, None))
+
+
+def _key(parts: list[Argument]) -> Argument:
+    return parts[0] if len(parts) == 1 else (slice(None), first(label for _, label in parts))
+
+
+def _load_item(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    pending = shadow.begin(op)
+    container, *key = _operands(pending)
+    if iterators.has_native(container[0], "__getitem__"):
+        Access(monitor, shadow, pending).load(container, _key(key))
+    else:
+        pending.given, pending.control = first(pending.labels), container[1]
+
+
+def _store_item(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    pending = shadow.begin(op)
+    operands = _operands(pending)
+    value = operands.pop(0) if op.kind == "store_item" else None
+    container, *key = operands
+    if iterators.has_native(container[0], "__setitem__" if value else "__delitem__"):
+        Access(monitor, shadow, pending).store(container, _key(key), value)
+    else:
+        pending.given, pending.control = first(label for _, label in key), container[1]
+
+
+def _operate(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    pending = shadow.begin(op)
+    values = pending.values
+    found = first(pending.labels)
+    pending.given = pending.control = found and found.among(None)
+    if all(map(marks.is_scalar, values)):
+        return
+    access, symbol = Access(monitor, shadow, pending), op.shown if op.name == "BINARY_OP" else ""
+    left, right = _operands(pending)[0], _operands(pending)[-1]
+    kind = type(left[0])
+    if (kind is list and symbol == "+=") or (kind is set and symbol == "|="):
+        access.extend(left, right)
+    elif kind is dict and symbol == "|=":
+        access.update(left, right)
+    elif kind is dict and symbol == "|":
+        access.merged([left, right], {})
+    elif (kind is list or kind is tuple) and symbol in ("+", "+=") and type(right[0]) is kind:
+        access.copy(left, right)
+    else:
+        pending.given = pending.given or monitor.marks.contents(values)
+        if any(peek.type_slot(type(each), "__name__") == "Decimal" for each in values):
+            pending.given = pending.given or natives.decimal_context(monitor)
+        if symbol.endswith("=") and peek.native_base(kind) is not object:
+            monitor.mutate(left[0], access.deciding(left) or access.note(pending.given))
+
+
+def _contains(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    pending = shadow.begin(op)
+    (item, _), (container, reference) = _operands(pending)
+    access = Access(monitor, shadow, pending)
+    pending.control = reference
+    if peek.is_a(container, dict):
+        found = access.presence(container, item)
+    elif iterators.is_iterator(container):
+        source = access.source((container, reference))
+        found = source.extent or monitor.marks.contents([container])
+        source.advanced(access.note(found or pending.labels[0]))
+    else:
+        found = monitor.marks.contents([container])
+    found = first(pending.labels) or found or monitor.marks.contents([item])
+    pending.given = found and found.among(None)
+
+
+def _truth(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    value, label = memory.slot(shadow.frame, op.depth - 1), shadow.labels[op.depth - 1]
+    if not op.name.endswith("NONE"):
+        label = natives.size(monitor, (value, label))
+    if label or not marks.is_scalar(value):
+        pending = shadow.begin(op)
+        pending.given = pending.control = label
+
+
+def _build(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    if not any(shadow.labels[op.depth - op.pops : op.depth]) and op.name not in ("BUILD_SET", "BUILD_MAP"):
+        shadow.labels[op.depth - op.pops] = None
+        return
+    pending, heap = shadow.begin(op), monitor.marks
+    operands = [(value, shadow.step(label, "it is put into a container")) for value, label in _operands(pending)]
+
+    def finish(result: Any) -> Label | None:
+        if op.name == "BUILD_SET":
+            return first(pending.labels) or heap.contents(pending.values) or pending.fed
+        if op.kind == "build":
+            for index, (value, label) in enumerate(operands):
+                heap.set_key(result, index, label) if type(result) is tuple else heap.set_element(result, value, label)
+            return None
+        keys = operands[::2] if op.name == "BUILD_MAP" else [(key, None) for key in operands[-1][0]]
+        for (key, _), (_, label) in zip(keys, operands[1::2] if op.name == "BUILD_MAP" else operands, strict=False):
+            heap.set_key(result, key, label)
+        return first(label for _, label in keys) or heap.contents(key for key, _ in keys) or pending.fed
+
+    pending.finish = finish
+
+
+def _add(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    pending, slot = shadow.begin(op), op.depth - op.pops - op.arg
+    access, target = Access(monitor, shadow, pending, fresh=True), (memory.slot(shadow.frame, slot), None)
+    operands = _operands(pending)
+    if op.name == "MAP_ADD":
+        access.store(target, *operands)
+    elif op.kind == "add":
+        access.add(target, operands[0])
+    elif op.name.startswith("DICT"):
+        access.update(target, operands[0])
+    else:
+        access.extend(target, operands[0])
+
+
+def _to_tuple(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    pending = shadow.begin(op)
+    Access(monitor, shadow, pending, fresh=True).copy(*_operands(pending))
+
+
+def _unpack(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    pending = shadow.begin(op)
+    Access(monitor, shadow, pending).source(_operands(pending)[0])
+
+
+def _iterate(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    pending = shadow.begin(op)
+    pending.given = pending.control = pending.labels[0]
+
+
+def _advance(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    pending = shadow.begin(op, 1 + op.pops)
+    access = Access(monitor, shadow, pending, fresh=type(pending.values[0]) in _OWN_ITERATORS and _is_private(pending))
+    access.source(_operands(pending)[0])
+    pending.control = pending.control or pending.labels[0]
+    if op.kind == "send":
+        pending.given = pending.given or pending.labels[1]
+    if pending.handed:
+        monitor.judge_handed(shadow, pending, pending.given)
+
+
+_OWN_ITERATORS = (type(iter([])), type(iter(())), type(iter(range(0))), type(iter({})))
+
+
+def _is_private(pending: Pending) -> bool:
+    """Only the loop holds it: the stack, the pending instruction, and this question."""
+    return sys.getrefcount(pending.values[0]) <= 3
+
+
+def _give(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    label = shadow.labels[op.depth - 1] if op.pops else None
+    if not label and shadow.own:
+        undecided = op.kind == "return" and all(each.region.same_result for each in shadow.regions if each.strong)
+        label = None if undecided else shadow.own
+    verb = "returns" if op.kind == "return" else "yields"
+    shadow.result = shadow.step(label, f"`{shadow.frame.f_code.co_name}` {verb} it")
+
+
+def _raise(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    pending = shadow.begin(op)
+    pending.given = pending.labels[0] if op.pops else None
+    if not op.pops and (error := sys.exception()):  # raising again makes no event
+        control.raised(monitor, shadow, error)
+
+
+def _import(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    if shadow.role == "heal" and not memory.slot(shadow.frame, op.depth - 2):
+        judging.heal_imports(monitor, shadow, op.value)
+    shadow.begin(op)
+
+
+def _import_from(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    pending = shadow.begin(op, 1)
+    attributes.load(monitor, shadow, pending, _operands(pending)[0], op.value)
+
+
+def _import_star(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    module = shadow.begin(op).values[0]
+    monitor.marks.copy_keys(memory.namespace_of(shadow.frame), peek.own_dict(module))
+
+
+def _push_error(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    shadow.labels[op.depth - 1 : op.depth + 1] = [None, shadow.labels[op.depth - 1]]
+
+
+def _match_error(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    """The error's own label has opened a region already."""
+
+
+def _inspect(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    pending = shadow.begin(op, 1)
+    subject = _operands(pending)[0]
+    pending.given = natives.size(monitor, subject) if op.name == "GET_LEN" else subject[1]
+    pending.control = subject[1]
+
+
+def _match(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    """The result is a tuple of the parts that the pattern names, or None."""
+    pending, heap = shadow.begin(op, op.pops or 2), monitor.marks
+    subject, names = pending.values[0], pending.values[-1]
+    pending.given = pending.control = first(pending.labels)
+    if op.kind == "match_keys":
+        parts = [heap.key(subject, key) for key in names]
+        pending.given = pending.given or heap.contents([names]) or (first(parts) if heap.extent(subject) else None)
+    else:
+        positional = peek.class_attribute(type(subject), "__match_args__")
+        names = (*(positional[: op.arg] if type(positional) is tuple else [""] * op.arg), *names)
+        parts = [attributes.label_of(monitor, subject, name) for name in names]
+
+    def finish(result: Any) -> Label | None:
+        for index, label in enumerate(parts if type(result) is tuple else ()):
+            heap.set_key(result, index, label)
+        return pending.given or pending.fed
+
+    pending.finish = finish
+
+
+RULES: dict[str, Callable[[Monitor, Shadow, Op], None]] = {
+    **dict.fromkeys(("nop", "jump", "pop", "reraise"), _nothing),
+    **dict.fromkeys(("constant", "null", "blank"), _clean),
+    **dict.fromkeys(("combine", "function"), _combine),
+    **dict.fromkeys(("store_item", "delete_item"), _store_item),
+    **dict.fromkeys(("truth", "branch"), _truth),
+    **dict.fromkeys(("build", "build_dict"), _build),
+    **dict.fromkeys(("add", "extend"), _add),
+    **dict.fromkeys(("advance", "send"), _advance),
+    **dict.fromkeys(("yield", "return"), _give),
+    **dict.fromkeys(("match_keys", "match_class"), _match),
+    "keep_top": _keep_top, "copy": _copy, "swap": _swap, "load_local": _load_local, "store_local": _store_local,
+    "load_cell": _load_cell, "store_cell": _store_cell, "load_name": _load_name, "store_name": _store_name,
+    "load_attribute": _load_attribute, "load_super": _load_super, "store_attribute": _store_attribute,
+    "load_item": _load_item, "operate": _operate, "contains": _contains, "to_tuple": _to_tuple, "unpack": _unpack,
+    "iterate": _iterate, "raise": _raise, "call": calls.call, "call_spread": calls.call_spread, "import": _import,
+    "import_from": _import_from, "import_star": _import_star, "enter": calls.enter_with,
+    "exit": calls.exit_with_error, "push_error": _push_error, "match_error": _match_error, "inspect": _inspect,
+}  # fmt: skip
+
+
+def finish(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) -> None:
+    """The instruction has ended well, and `following` is about to run."""
+    op, labels = pending.op, shadow.labels
+    if op.kind == "branch":
+        if label := pending.given or pending.fed:
+            if following.depth == op.depth:  # it has kept its operand
+                labels[op.depth - 1] = labels[op.depth - 1] or label
+            control.branch(monitor, shadow, op, (op.next, op.target), _way_taken(op, following), label)
+        return
+    if op.kind in ("advance", "send"):
+        _advanced(monitor, shadow, pending, following)
+    elif op.kind == "unpack":
+        _unpacked(monitor, shadow, pending)
+    elif op.kind == "yield":
+        labels[following.depth - 1] = pending.given or pending.fed
+    elif op.pushes:
+        _result(monitor, shadow, pending)
+    elif pending.finish:
+        pending.finish(None)
+    control.operated(monitor, shadow, pending, following)
+
+
+def _way_taken(op: Op, following: Op) -> Op | None:
+    way = op.next
+    while way and way is not following and way.kind == "nop":  # not every instruction makes an event
+        way = way.next
+    return op.next if way is following else op.target
+
+
+def _result(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
+    op, labels = pending.op, shadow.labels
+    start = op.depth - op.pops
+    end = start + op.pushes
+    slot = end - 1
+    if op.pushes_null:  # a method lies below its `self`, any other callee beside an empty slot
+        slot = start if opcodes.CALLEE_FIRST or memory.slot(shadow.frame, start) is not memory.NULL else end - 1
+    result = memory.slot(shadow.frame, slot) if pending.finish or shadow.role == "heal" else None
+    if shadow.role == "heal":
+        judging.heal_reaches(monitor, shadow, result)
+    label = pending.finish(result) if pending.finish else pending.given or pending.fed
+    if op.pushes > 1:
+        labels[start:end] = [pending.labels[-1] if pending.labels else None] * op.pushes
+    labels[slot] = label
+
+
+def _advanced(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) -> None:
+    op, source = pending.op, pending.sources[0] if pending.sources else None
+    taken = _way_taken(op, following)
+    extent = source.extent if source else pending.given
+    if op.kind == "send":
+        outcomes = (natives.outcome(monitor, each) for each in (source.futures if source else ()))
+        ended = first(outcomes) if taken is op.target else None
+        shadow.labels[following.depth - 1] = pending.fed or extent or ended
+        if pending.pace and shadow.frame.f_code.co_flags & 0x20:  # `yield from`
+            shadow.pace = shadow.pace or pending.pace
+        shadow.pace = shadow.pace or (extent if shadow.frame.f_code.co_flags & 0x20 else None)
+        return
+    deciding = extent or pending.pace or (pending.fed if source is None or source.filters else None)
+    if taken is op.next:
+        value = memory.slot(shadow.frame, op.depth)
+        shadow.labels[op.depth] = (source.label_of(value) if source else None) or pending.fed or deciding
+    if deciding:
+        control.branch(monitor, shadow, op, (op.next, op.target), taken, deciding, waiting=pending.values[:1])
+
+
+def _unpacked(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
+    op = pending.op
+    start, rest = op.depth - 1, op.arg & 255 if op.name == "UNPACK_EX" else -1
+    parts = memory.slots(shadow.frame, start, start + op.pushes)[::-1]
+    whole = pending.given or pending.fed or pending.pace
+    for index, part in enumerate(parts):
+        label = whole
+        for source in pending.sources if not whole else ():
+            if index == rest:
+                source.fill(part)
+            elif type(pending.values[0]) is tuple and rest < 0:
+                label = monitor.marks.element(pending.values[0], part, index)
+            else:
+                label = source.label_of(part)
+        shadow.labels[start + op.pushes - 1 - index] = label
