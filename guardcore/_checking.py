@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import os
 import sys
-import traceback
 import types
 from typing import Any
 
@@ -39,10 +38,12 @@ _GATES = ("input", "subset", "acts", "taint")
 
 @attrs.frozen
 class Paused:
+    """It holds no frame: the analysis leaves cycles behind, which would keep the frame's objects alive."""
+
     finder: Finder
-    #: The frame of the failed statement, and where that statement starts.
-    frame: types.FrameType
-    line: int
+    script: str
+    #: The running code and its lines, outermost first, and the column at which the failed statement starts.
+    stack: tuple[tuple[types.CodeType, int], ...]
     column: int
     #: Of the source that the frame runs.
     digest: str
@@ -128,7 +129,7 @@ def _judge(request: Request) -> Case:
         if site and not any(fault.rule in _UNANALYZABLE for fault in faults):
             question = _question(text, site, request)
             answer = prove.prove(question, targets)
-            findings += _doubts(paused, question, answer) if paused else []
+            findings += _doubts(paused, answer) if paused else []
             reported = {fault.path[-1].line for fault in faults if fault.path}
             findings += [_finding(flow) for flow in answer.flows if not _repeats(flow, reported)]
     findings.sort(key=lambda finding: (not finding.certain, _GATES.index(finding.gate)))
@@ -136,12 +137,11 @@ def _judge(request: Request) -> Case:
     return Case(Verdict(text, tuple(with_source), _scope(request, policy, site, answer)), site, targets, question)
 
 
-def _doubts(paused: Paused, question: Question, answer: Answer) -> list[Finding]:
+def _doubts(paused: Paused, answer: Answer) -> list[Finding]:
     """A proof from source holds only if that source is all that has run."""
     from .taint.static.live import resuming
 
-    running = attrs.evolve(question, frames=tuple(traceback.walk_stack(paused.frame)))
-    if not resuming.source_matches(running, answer.files):
+    if not resuming.source_matches([code for code, _ in paused.stack], answer.files):
         return [Finding("source-changed", "input", "a file has changed since the program loaded it", certain=False)]
     if paused.earlier is None:
         return [Finding("budget", "taint", "the heals that have run before cannot all be followed", certain=False)]
@@ -150,7 +150,7 @@ def _doubts(paused: Paused, question: Question, answer: Answer) -> list[Finding]
 
 def _locate(request: Request, finder: Finder) -> Site | None:
     if paused := request.paused:
-        return _site.from_pause(paused.frame, paused.line, paused.column, paused.digest)
+        return _site.from_pause(paused.stack, paused.column, paused.digest)
     if request.error is not None:
         return _site.from_error(request.error, request.at, request.caller, finder)
     if request.traceback is not None:
@@ -170,6 +170,8 @@ def _script(request: Request, site: Site | None) -> str:
     """The file that `__main__` means in the name of a sink."""
     if site and site.script and not site.frames:
         return site.script
+    if request.paused and request.paused.script:
+        return request.paused.script
     running = getattr(sys.modules.get("__main__"), "__file__", None) if request.caller else None
     return os.path.realpath(running) if running else site.file.path if site else ""
 

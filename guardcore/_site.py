@@ -205,24 +205,15 @@ def from_error(error: BaseException, at: str | None, caller: types.FrameType | N
     return attrs.evolve(site, stack=tuple(stack), frames=live)
 
 
-def from_pause(frame: types.FrameType, line: int, column: int, digest: str) -> Site:
-    """The statement that starts there has failed, and its frame waits."""
-    site = _site(os.path.realpath(frame.f_code.co_filename), line)
+def from_pause(stack: tuple[tuple[types.CodeType, int], ...], column: int, digest: str) -> Site:
+    """The stack is outermost first, and ends where the failed statement starts."""
+    code, line = stack[-1]
+    site = _site(os.path.realpath(code.co_filename), line)
     statements = tuple(each for each in site.statements if each[0].col_offset == column)
     if site.file.digest != digest or not statements:
         raise SourceChanged(f"{site.file.path} has changed since the program loaded it")
-    callers = list(traceback.walk_stack(frame))[1:]
-    launcher = next((index for index, (each, _) in enumerate(callers) if _is_launcher(each)), None)
-    stack = [
-        StackEntry(_real(each.f_code.co_filename), at, each.f_code.co_name)
-        for each, at in (*reversed(callers[:launcher]), (frame, line))
-        if each.f_code.co_name not in _INLINE and not each.f_globals.get("__name__", "").startswith("guardcore.")
-    ]
-    return Site(site.file, line, statements, tuple(stack))
-
-
-def _is_launcher(frame: types.FrameType) -> bool:
-    return frame.f_globals.get("__name__") == "guardcore._runtime.launcher"
+    entries = (StackEntry(_real(each.co_filename), at, each.co_name) for each, at in stack)
+    return Site(site.file, line, statements, tuple(each for each in entries if each.function not in _INLINE))
 
 
 def _real(path: str) -> str:

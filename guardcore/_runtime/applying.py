@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 import threading
 import types
 from collections.abc import Callable, Generator, Iterator
@@ -145,7 +146,9 @@ class Application:
             self._watched.begin(each.__code__ for each in (code.heal, code.retry) if each)
         except Stop as stop:
             raise watch.block(stop.violation) from None
-        except (Unsupported, InputError) as fault:
+        except Exception as fault:
+            if os.environ.get("GUARDCORE_DEBUG") and not isinstance(fault, Unsupported | InputError):
+                sys.excepthook(type(fault), fault, fault.__traceback__)
             self.entry.end("refused", detail=str(fault))
             raise Refused(f"the heal cannot be monitored: {fault}", self.verdict) from None
         for loan in code.loans:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import sys
 import traceback
+import types
 from typing import TYPE_CHECKING, Literal
 
 from .. import _checking
@@ -36,9 +38,7 @@ class Crash:
     @property
     def traceback(self) -> str:
         """As Python would print it, if the error went on."""
-        callers = reversed(list(traceback.walk_stack(self._statement.frame))[1:])
-        frames = [*callers, *traceback.walk_tb(self.error.__traceback__)]
-        shown = [each for each in frames if not each[0].f_globals.get("__name__", "").startswith("guardcore.")]
+        shown = [*self._callers(), *traceback.walk_tb(self.error.__traceback__)]
         lines = traceback.StackSummary.extract(iter(shown)).format()  # type: ignore[arg-type]
         return "".join(["Traceback (most recent call last):\n", *lines, *traceback.format_exception_only(self.error)])
 
@@ -49,10 +49,21 @@ class Crash:
 
     def _hear(self, heal: object, then: str) -> Case:
         session, statement = self._session, self._statement
-        paused = Paused(
-            session.finder(), statement.frame, statement.line, statement.column, statement.digest, history.earlier
-        )
-        return _checking.hear(Request(heal, session.policy, then=then, caller=statement.frame, paused=paused))
+        stack = (*((frame.f_code, line) for frame, line in self._callers()), (statement.frame.f_code, statement.line))
+        script = getattr(sys.modules.get("__main__"), "__file__", None)
+        script = os.path.realpath(script) if isinstance(script, str) else session.script
+        paused = Paused(session.finder(), script, stack, statement.column, statement.digest, history.earlier)
+        return _checking.hear(Request(heal, session.policy, then=then, paused=paused))
+
+    def _callers(self) -> list[tuple[types.FrameType, int]]:
+        """The program's, outermost first."""
+        found = []
+        for frame, line in list(traceback.walk_stack(self._statement.frame))[1:]:
+            module = frame.f_globals.get("__name__") or ""
+            if module == f"{__package__}.launcher":
+                break
+            found += [] if module.startswith("guardcore.") else [(frame, line)]
+        return found[::-1]
 
     def _submit(self, answer: object) -> Resumption:
         then = self._session.then

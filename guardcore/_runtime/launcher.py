@@ -14,7 +14,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from .._verdict import Finding, Verdict
+from .._verdict import Verdict
 from ..sinks.errors import InputError
 from ..taint.source.finder import Finder
 from . import arming, imports, pause, wrapping
@@ -68,6 +68,7 @@ class Launch(Session):
 
     def run(self, program: Callable[[], object]) -> int:
         pause.everywhere.append(self)
+        pause.endings.append(self._stopping.block)
         atexit.register(self._at_exit)
         status: Any = 0
         escaped = None
@@ -112,8 +113,6 @@ class Launch(Session):
         if found is None:
             with self._imports.own():
                 found = super().load(module)
-                if module == "crash":
-                    sys.modules[f"{__package__}.watching"].watch.end = self._blocked
         return found
 
     def left_unhealed(self, error: BaseException, reason: str, verdict: Verdict | None) -> None:
@@ -123,9 +122,6 @@ class Launch(Session):
 
     def heal_failed(self, error: BaseException, reason: str) -> None:
         self._stopping.say(f"guardcore: {reason}")
-
-    def _blocked(self, finding: Finding) -> None:
-        self._stopping.block(finding)
 
 
 def _read(path: str) -> bytes:

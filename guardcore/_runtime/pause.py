@@ -40,6 +40,8 @@ class Listener(Protocol):
 scope: contextvars.ContextVar[Any] = contextvars.ContextVar("guardcore scope", default=None)
 thread_scopes: weakref.WeakKeyDictionary[threading.Thread, Any] = weakref.WeakKeyDictionary()
 everywhere: list[Listener] = []
+#: The launcher's way to end the process at a block.
+endings: list[Callable[[Any], None]] = []
 _resumptions: dict[int, Resumption] = {}
 #: `busy` while the guard itself runs the program's code: a healer, or a heal.
 thread = threading.local()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import linecache
-from collections.abc import Callable
 
 import attrs
 
@@ -29,8 +28,6 @@ class Watch:
         self.monitor: Monitor | None = None
         #: The heals whose state the monitor follows.
         self.entries: list[Entry] = []
-        #: Under the launcher: ends the process.
-        self.end: Callable[[Finding], None] | None = None
         self._latched: Violation | None = None
 
     def wake(self, targets: Targets) -> Monitor:
@@ -38,7 +35,7 @@ class Watch:
             monitor = Monitor(targets, self)
             monitor.wake()
             self.monitor, unobserved.work = monitor, memory.untraced
-            if self.end is None:
+            if not pause.endings:
                 atexit.register(monitor.let_go)
         elif (both := _strictest(self.monitor.targets, targets)) is not self.monitor.targets:
             self.monitor.protect(both)
@@ -53,9 +50,9 @@ class Watch:
         if violation is not self.latched():
             for entry in self.entries:
                 entry.end("blocked", finding)
-            self.entries = self.entries[-1:] if not self.end else []
-        if self.end:
-            self.end(finding)
+            self.entries = self.entries[-1:]
+        for end in pause.endings:
+            end(finding)
         scope = pause.current_scope()
         if scope and scope.is_open and violation.rule != "lost-sight":
             scope.violation = scope.violation or violation

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import sys
 import threading
+import traceback
 import types
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -121,12 +122,8 @@ class _SetTrace(_Source):
         self._for_new_threads = threading.gettrace()
         threading.settrace(self._new_thread)
         self._take()
-        for running in sys._current_frames().values() if self.all_threads else [sys._getframe()]:
-            frame: Frame | None = running
-            while frame:
-                self._adopt(frame)
-                frame = frame.f_back
         if self.all_threads:
+            self._adopt(list(sys._current_frames().values()))
             _trace_other_threads(lambda: self._tracer(None))
         self.audit(self._on_audit, on=True)
 
@@ -143,10 +140,11 @@ class _SetTrace(_Source):
                 frame.f_trace, frame.f_trace_opcodes = self._chained.pop(frame, None), False
             frame = frame.f_back
 
-    def _adopt(self, frame: Frame) -> None:
-        if frame.f_trace is not None and frame.f_trace is not self._local:
-            self._chained[frame] = frame.f_trace
-        frame.f_trace, frame.f_trace_opcodes = self._local, True
+    def _adopt(self, innermost: list[Frame]) -> None:
+        for frame in (each for top in innermost for each, _ in traceback.walk_stack(top)):
+            if frame.f_trace is not None and frame.f_trace is not self._local:
+                self._chained[frame] = frame.f_trace
+            frame.f_trace, frame.f_trace_opcodes = self._local, True
 
     def _new_thread(self, frame: Frame, event: str, argument: Any) -> Any:
         self._own.previous = self._for_new_threads

@@ -137,7 +137,7 @@ class Asides:
         sys.call_tracing(held.clear, ())
 
     def between(self, shadow: Shadow, op: Op, held: list[Any]) -> None:
-        if held[0]:
+        if held:
             self.drop(held)
         self._countdown -= 1
         self._until_sweep -= 1

@@ -11,6 +11,7 @@ from ..bytecode import memory, peek
 from . import iterators, marks
 
 _MAX_CONSTANTS = 6
+_PATH = type(pathlib.Path())
 
 
 class _Data:
@@ -60,7 +61,7 @@ def is_live(atom: object) -> bool:
 def is_constant(atom: object) -> bool:
     if type(atom) is tuple:
         return len(atom) < 32 and all(map(is_constant, atom))
-    return marks.is_scalar(atom) or type(atom) is type(pathlib.Path())
+    return marks.is_scalar(atom) or type(atom) is _PATH
 
 
 def known(value: Value) -> Any:

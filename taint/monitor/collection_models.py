@@ -51,21 +51,15 @@ def _update(native: Native) -> None:
         native.update(native[0], other)
 
 
-def _with_default(native: Native) -> None:
+@model("builtins.dict.get", "builtins.mappingproxy.get")
+def _get(native: Native) -> None:
     """The result is the item, or else the last argument."""
     (mapping, _), (key, _), (_, fallback), pending = native[0], native[1], native[2], native.pending
-    native.load(native[0], native[1])
+    native.load(native[0], native[1], may_add=False)
     if not (marks.is_scalar(key) and peek.is_a(mapping, dict) and dict.__contains__(mapping, key)):
         pending.given = pending.given or fallback
     found = pending.given
     pending.finish = lambda result: found
-
-
-@model("builtins.dict.get", "builtins.mappingproxy.get")
-def _get(native: Native) -> None:
-    control, native.control = native.control, None  # unlike a subscript, it never adds to a defaultdict
-    _with_default(native)
-    native.control = control
 
 
 @model("builtins.dict.pop", "collections.OrderedDict.pop")

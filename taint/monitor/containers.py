@@ -68,7 +68,7 @@ class Access:
             return label
         return label.among(lambda: [each for other in others() for each in _items(other, key)])
 
-    def load(self, container: Argument, key: Argument) -> None:
+    def load(self, container: Argument, key: Argument, *, may_add: bool = True) -> None:
         (thing, reference), (index, picking), pending = container, key, self.pending
         if type(thing) is types.MappingProxyType:
             thing = iterators._inner(thing)[0]
@@ -76,9 +76,7 @@ class Access:
         pending.given = reference or picking
         pending.control = reference
         if peek.is_a(thing, dict):
-            if peek.class_attribute(type(thing), "__missing__") is not peek.ABSENT and peek.is_a(
-                thing, collections.defaultdict
-            ):
+            if may_add and peek.is_a(thing, collections.defaultdict):
                 self._default(thing, reference, index, picking)
             found = self.chosen(thing, picking) or self.marks.key(thing, index) or self.through(reference, index)
             pending.given = found

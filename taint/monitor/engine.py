@@ -42,8 +42,8 @@ class Monitor:
     def __init__(self, targets: Targets, host: Host) -> None:
         self.targets, self.host = targets, host
         self.protected = Protected(targets)
-        self.marks = Marks(self._on_read, self._on_guarded_write, self._in_suspended)
-        self.outside = outside.Outside(lambda label: self._on_read(None, label), self._environment)
+        self.marks = Marks(self.note_read, self._on_guarded_write, self._in_suspended)
+        self.outside = outside.Outside(lambda label: self.note_read(None, label), self._environment)
         self.shadows: dict[Frame, Shadow] = {}
         #: The code of a heal or a retry that is about to run, and the label of all that it writes.
         self.heals: dict[int, Label] = {}
@@ -123,7 +123,7 @@ class Monitor:
             control.follow(shadow, op)
         if shadow.vouched is not None and op.kind.startswith("store") and shadow.vouched != op.depth - op.pops:
             shadow.vouched = None
-        held, pending = [pending], None
+        held = pending.release() if pending else []
         self._asides.between(shadow, op, held)
         self._thread.shadow = shadow
         if self.recorders and (record := self.recorders.get(threading.get_ident())):
@@ -240,7 +240,7 @@ class Monitor:
         if result or pace or shadow.touched or in_class:
             self._feed(frame, result, pace, shadow.touched, [memory.namespace_of(frame)] if in_class else [])
         shadow.pending = shadow.failure = shadow.touched = None
-        held, own, shadow = [own, shadow], None, None
+        held, shadow = [own and own.release(), shadow], None
         self._thread.shadow = None
         self._asides.drop(held)
 
@@ -250,6 +250,8 @@ class Monitor:
         caller, pending = self._caller(frame)
         if caller is None or pending is None:
             return
+        if caller.role == "plumbing" and frame.f_code.co_flags & inspect.CO_COROUTINE and pending.op.kind != "send":
+            return  # a task keeps the result of its coroutine
         self._thread.shadow = caller
         pending.fed, pending.pace = pending.fed or result, pending.pace or pace
         pending.touched = pending.touched or touched
@@ -348,7 +350,7 @@ class Monitor:
 
     # Services for the rules
 
-    def _on_read(self, mark: Mark | None, label: Label) -> None:
+    def note_read(self, mark: Mark | None, label: Label) -> None:
         shadow = getattr(self._thread, "shadow", None)
         if shadow and shadow.context.watches:
             judging.read(self, shadow, mark, label)

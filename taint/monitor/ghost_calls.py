@@ -84,6 +84,8 @@ def attribute(world: World, owner: Value, name: str, op: Op) -> Value:
 def _attribute(world: World, atom: Any, name: str, op: Op) -> Value:
     if type(atom) is Super:
         return inherited(world, (atom.function,), (atom.receiver,), name, op)
+    if type(atom) is Method:  # an attribute of an attribute that is not known
+        atom = atom.receiver if type(atom.receiver) is Fresh else DATA
     cls = _class_of(atom)
     if cls is None:
         held = union([atom.fields.get(name, ()), atom.held]) if type(atom) is Fresh else ()
@@ -208,7 +210,7 @@ def advance(world: World, iterator: Value, op: Op) -> Value:
             parts = list(marks.reachable([atom], deep=False))
             found += [_resume(world, each) for each in parts if peek.is_a(each, iterators.SUSPENDED)]
             functions = tuple(each for each in parts if peek.is_exactly(each, (types.FunctionType, types.MethodType)))
-            found.append(call(world, functions, Args([], {}, found[0]), op) if functions else ())
+            found.append(_calling_back(world, functions, found[0], op))
     return union(found)
 
 
@@ -417,10 +419,18 @@ def _anything(world: World, given: Value, args: Args, op: Op) -> Value:
     held = advance(world, union(args.all()), op)
     held = union([held, world.elements(given)])
     functions = tuple(each for value in args.all() for each in value if _is_function(each))
-    if functions:
-        held = union([held, call(world, functions, Args([], {}, union([held, given])), op)])
+    held = union([held, _calling_back(world, functions, union([held, given]), op)])
     kept = union([held, tuple(each for each in given if not atoms.is_constant(each))])
     return union([held, (world.fresh(op, kept),) if len(kept) > 1 else ()])
+
+
+def _calling_back(world: World, functions: Value, given: Value, op: Op) -> Value:
+    if not functions or ("", op) in world.under_way:
+        return ()
+    world.under_way.add(("", op))
+    result = call(world, functions, Args([], {}, given), op)
+    world.under_way.remove(("", op))
+    return result
 
 
 def _is_function(atom: Any) -> bool:
@@ -430,9 +440,18 @@ def _is_function(atom: Any) -> bool:
 
 
 def _library(world: World, name: str, is_method: bool, args: Args, op: Op, *, native: bool = False) -> Value:
-    verb, receiver = name.rpartition(".")[2], args.get(0) if is_method else ()
     if name in _NEVER_RETURN:
         return ()
+    if (name, op) in world.under_way:  # it was handed itself, or something that leads back to it
+        return UNKNOWN
+    world.under_way.add((name, op))
+    result = _modelled(world, name, is_method, args, op, native=native)
+    world.under_way.remove((name, op))
+    return result
+
+
+def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, native: bool) -> Value:
+    verb, receiver = name.rpartition(".")[2], args.get(0) if is_method else ()
     if (result := _exact(world, name, args, op)) is not None:
         return result
     if not world.muted:
@@ -498,6 +517,10 @@ def _exact(world: World, name: str, args: Args, op: Op) -> Value | None:
             else:
                 set_attribute(world, (atom,), key, args.get(2) or UNKNOWN, op)
         return (None,)
+    if name in ("contextvars.ContextVar.set", "contextvars.ContextVar.reset"):
+        for variable in args.get(0) if not world.muted else ():
+            natives.label_variable(variable, world.note())
+        return UNKNOWN
     if name.startswith(("builtins.dict.", "collections.OrderedDict.")):
         return _dictionary(world, verb, args)
     return None

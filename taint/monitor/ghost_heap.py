@@ -35,6 +35,7 @@ class World:
         self.closures: dict[Op, Closure] = {}
         #: The results of this round's calls.
         self.results: dict[object, Value] = {}
+        self.under_way: set[tuple[str, Op]] = set()
         self.depth = 0
         self._written: dict[tuple[int, object], Value] = {}
         self._made: dict[object, Fresh] = {}
@@ -47,6 +48,8 @@ class World:
             seen = self._changes
             self.results.clear()
             action()
+        for made in self._made.values():  # cycles among them would keep the program's objects alive
+            made.held, made.fields = (), {}
 
     def spend(self, amount: int) -> None:
         self._spent += amount
@@ -147,7 +150,7 @@ class World:
     def set_attribute(self, owner: Any, name: str, value: Value) -> None:
         if type(owner) is Fresh:
             self.put(owner, name, value)
-        elif owner is DATA:
+        elif not atoms.is_live(owner):
             for sink, _ in self.monitor.targets.state.get(name, ()):
                 self.skipped(sink) if not sink.pack else None
         elif atoms.is_live(owner) and not marks.is_scalar(owner):

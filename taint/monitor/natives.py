@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import gc
 import io
 import sys
@@ -365,17 +366,31 @@ def _next(native: Native) -> None:
     pending.finish = finish
 
 
+#: The labels of context variables, by id. Being one itself, it is copied and switched along with them.
+_VARIABLES: contextvars.ContextVar[dict[int, Label | None]] = contextvars.ContextVar("guardcore labels")
+
+
+def label_variable(variable: object, label: Label | None) -> None:
+    if label or id(variable) in _VARIABLES.get({}):
+        _VARIABLES.set(_VARIABLES.get({}) | {id(variable): label})
+
+
 @model("contextvars.ContextVar.set get reset")
 def _context_variable(native: Native) -> None:
     (variable, reference), (value, label), verb = native[0], native[1], native.call.name.rpartition(".")[2]
-    if verb == "set":
-        native.marks.set_element(variable, value, native.note(label or reference or native.control))
-    elif verb == "reset":
-        native.marks.set_whole(variable, native.note(label or native.control))
+    current = _VARIABLES.get({}).get(id(variable))
+    if current:
+        native.monitor.note_read(None, current)
+    if verb == "get":
+        native.pending.finish = lambda result: reference or current or (label if result is value else None)
     else:
-        native.pending.finish = lambda result: (
-            reference or native.marks.element(variable, result) or (label if result is value else None)
-        )
+        label_variable(variable, native.note(label or reference or native.control))
+        native.gives(current)  # the token has the old value
+
+
+@model("contextvars.Context.*")
+def _context(native: Native) -> None:
+    native.gives(native.call.labelled() or first(native[0][0].get(_VARIABLES, {}).values()))
 
 
 @model("_thread.lock.*", "_thread.RLock.*")

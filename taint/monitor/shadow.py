@@ -81,6 +81,12 @@ class Pending:
         #: Native callables that it was handed and may call.
         self.handed: list[Call] = []
 
+    def release(self) -> list[Any]:
+        """Give up the program's objects. Its closures lead back to it, so they would wait for the collector."""
+        held = [self.values, self.finish, self.call, self.sources, self.handed]
+        self.values, self.finish, self.call, self.sources, self.handed = [], None, None, [], []
+        return held
+
 
 class Failure:
     """An error that healed state caused, and the frame's slots when it came."""

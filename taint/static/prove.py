@@ -38,7 +38,7 @@ def prove(question: Question, targets: Targets) -> Answer:
     # A live frame does not show what its loops iterate over. The source of a script does.
     replayed = proof.from_source()
     if any(flow.rule == "source-changed" for flow in live.flows) or not resuming.source_matches(
-        question, replayed.files
+        [frame.f_code for frame, _ in question.frames], replayed.files
     ):
         return live
     if not replayed.flows:

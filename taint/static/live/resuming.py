@@ -29,7 +29,6 @@ from .. import (
 )
 from ..frames import Catcher, Frame, join_env
 from ..heap import Function, Module
-from ..results import Question
 from ..run import Run
 from ..values import DATA, NEVER, NOTHING, Native, Value, either, join, native, one, unknown
 from ...bytecode import peek
@@ -43,7 +42,7 @@ _WRAPPERS = (property, classmethod, staticmethod)
 _VIEWS = ("enumerate", "zip", "range", "reversed", "len")
 
 
-def source_matches(question: Question, paths: tuple[str, ...]) -> bool:
+def source_matches(frames: list[types.CodeType], paths: tuple[str, ...]) -> bool:
     """Whether these files still hold the code of the running frames, and of the functions loaded from them."""
     modules = [vars(each) for each in list(sys.modules.values()) if type(each) is types.ModuleType]
     loaded = [
@@ -54,7 +53,7 @@ def source_matches(question: Question, paths: tuple[str, ...]) -> bool:
     members += [part for each in members if peek.is_exactly(each, _WRAPPERS) for part in gc.get_referents(each)]
     codes = [each.__code__ for each in members if type(each) is types.FunctionType]
     try:
-        for code in (*codes, *(frame.f_code for frame, _ in question.frames)):
+        for code in (*codes, *frames):
             if os.path.realpath(code.co_filename) in paths:
                 running.source_of(code)
     except files.Unreadable:
