@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import sys
 import threading
 import traceback
@@ -33,13 +34,19 @@ class Listener(Protocol):
         """Events are about to stop."""
 
 
-_audited: list[Callable[[str, tuple[Any, ...]], None]] = []
-_hooked: list[bool] = []
+class _Audit:
+    """Audit events come by the thousand, one for each `id()`. The hook is `getattr` on this, so that only an event
+    that someone listens to runs Python code."""
+
+    hooked = False
 
 
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    for each in _audited:
-        each(event, arguments)
+def listen(event: str, action: Callable[[], None] | None) -> None:
+    """With no action, stop listening. The hook itself cannot be taken out again."""
+    if not _Audit.hooked:
+        _Audit.hooked = True
+        sys.addaudithook(functools.partial(getattr, _Audit()))
+    setattr(_Audit, event, property(lambda _: action()) if action else None)
 
 
 class _Source:
@@ -55,13 +62,6 @@ class _Source:
 
     def before_raising(self, frame: Frame) -> None:
         """The listener is about to raise an error into the program."""
-
-    @staticmethod
-    def audit(hook: Callable[[str, tuple[Any, ...]], None], *, on: bool) -> None:
-        if on and not _hooked:  # an audit hook cannot be taken out again
-            _hooked.append(True)
-            sys.addaudithook(_audit)
-        _audited.append(hook) if on else _audited.remove(hook)
 
 
 class _Monitoring(_Source):
@@ -125,13 +125,12 @@ class _SetTrace(_Source):
         if self.all_threads:
             self._adopt(list(sys._current_frames().values()))
             _trace_other_threads(lambda: self._tracer(None))
-        self.audit(self._on_audit, on=True)
+            listen("sys.settrace", self._on_replacement)
 
     all_threads = True
 
     def stop(self) -> None:
         super().stop()
-        self.audit(self._on_audit, on=False)
         threading.settrace(self._for_new_threads)
         sys.settrace(getattr(self._own, "previous", None))
         frame: Frame | None = sys._getframe()
@@ -173,12 +172,11 @@ class _SetTrace(_Source):
     def _is_ours(self, tracer: object) -> bool:
         return type(tracer) is types.FunctionType and vars(tracer).get("source") is self
 
-    def _on_audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "sys.settrace" and not getattr(self._own, "busy", False) and self._is_ours(sys.gettrace()):
-            if self._own.__dict__.pop("raising", False):
-                return
-            if sys.getrefcount(sys.gettrace()) > 2:  # the program holds it, so its removal would go unnoticed
-                self.listener.lost("the program replaces the tracing function")
+    def _on_replacement(self) -> None:
+        if getattr(self._own, "busy", False) or not self._is_ours(sys.gettrace()) or vars(self._own).pop("raising", False):
+            return
+        if sys.getrefcount(sys.gettrace()) > 2:  # the program holds it, so its removal would go unnoticed
+            self.listener.lost("the program replaces the tracing function")
 
     def before_raising(self, frame: Frame) -> None:
         def restore() -> None:  # Python removes a tracer that raises, and then drops this frame's

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import pathlib
 import types
 from collections.abc import Iterable
@@ -54,14 +55,18 @@ class Closure:
         self.defaults: Value = ()
 
 
+_STAND_INS = frozenset(map(id, (_Data, type(memory.NULL), Fresh, Method, Super, Closure)))
+_CONSTANTS = frozenset(map(id, (*marks.SCALARS, _PATH)))
+
+
 def is_live(atom: object) -> bool:
-    return atom is not DATA and atom is not memory.NULL and not peek.is_exactly(atom, (Fresh, Method, Super, Closure))
+    return id(type(atom)) not in _STAND_INS
 
 
 def is_constant(atom: object) -> bool:
     if type(atom) is tuple:
         return len(atom) < 32 and all(map(is_constant, atom))
-    return marks.is_scalar(atom) or type(atom) is _PATH
+    return id(type(atom)) in _CONSTANTS
 
 
 def known(value: Value) -> Any:
@@ -70,18 +75,21 @@ def known(value: Value) -> Any:
 
 
 def _key(atom: Any) -> object:
-    if type(atom) is Method or type(atom) is Super:
-        return (id(atom.function) if type(atom.function) is not str else atom.function, _key(atom.receiver))
-    return (type(atom).__name__, repr(atom) if type(atom) is not str else atom) if _is_small(atom) else id(atom)
-
-
-def _is_small(atom: Any) -> bool:
-    return is_constant(atom) and (type(atom) is not int or atom.bit_length() < 4096)
+    """A constant's is a pair, a method's a triple."""
+    kind = type(atom)
+    if kind is Method or kind is Super:
+        return (None, atom.function if type(atom.function) is str else id(atom.function), _key(atom.receiver))
+    if id(kind) in _CONSTANTS or (kind is tuple and is_constant(atom)):
+        return (kind, atom)
+    return id(atom)
 
 
 def union(values: Iterable[Value]) -> Value:
-    found = {_key(atom): atom for value in values for atom in value}
-    constants = [key for key, atom in found.items() if is_constant(atom)]
+    parts = [value for value in values if value]
+    if len(parts) == 1 and len(parts[0]) == 1:
+        return tuple(parts[0])
+    found = {_key(atom): atom for value in parts for atom in value}
+    constants = [key for key in found if type(key) is tuple and len(key) == 2]
     if len(constants) > _MAX_CONSTANTS or (constants and id(DATA) in found):
         for key in constants:
             del found[key]
@@ -94,7 +102,8 @@ def identity(value: Value) -> object:
 
 
 def grows(old: Value, new: Value) -> bool:
-    return len(old) != len(new) or identity(old) != identity(new)
+    """`new` is the union of `old` and more."""
+    return len(old) != len(new) or any(map(operator.is_not, old, new)) and identity(old) != identity(new)
 
 
 def elements(value: Value) -> Value:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import types
+import weakref
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
 from . import iterators, judging, marks
 from .callees import Argument
-from .labels import Label
+from .labels import Label, OwnReference, weakly
 from .shadow import Pending, Shadow
 
 if TYPE_CHECKING:
@@ -29,7 +30,9 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
         reference = reference.among(lambda: [bound(each, name) for each in others()])
     found = label_of(monitor, thing, name)
     pending.given = found or reference
-    if monitor.threaded and not pending.given:  # another thread may write it between now and the read
+    if peek.class_attribute(type(thing), "__getattr__") is not peek.ABSENT and type(peek.class_attribute(type(thing), name)) is property:
+        pending.finish = lambda result: pending.given or pending.fed or pending.touched
+    elif monitor.threaded and not pending.given:  # another thread may write it between now and the read
         pending.finish = lambda result: pending.fed or label_of(monitor, thing, name)
 
 
@@ -90,13 +93,22 @@ def store(
     by_python = type(descriptor) is property or not iterators.has_native(descriptor, "__set__")
     if not by_python and (raw or iterators.has_native(thing, hook)):
         if label and shadow.own and not value[1]:
-            label = overwriting(label, shadow, peek.stored(thing, name))
+            label = overwriting(monitor, label, shadow, peek.stored(thing, name))
         monitor.marks.set_attribute(thing, name, label, reshapes=deciding)
 
 
-def overwriting(label: Label, shadow: Shadow, old: Any) -> Label:
+def overwriting(monitor: Monitor, label: Label, shadow: Shadow, old: Any) -> Label:
     """Had the branch gone the other way, the place would hold what it held, or what that way writes."""
     others = shadow.own.others if shadow.own else None
     if marks.is_scalar(old) or old is peek.ABSENT:
         return label.among(others)
-    return label.among(lambda: [old, *(others() if others else ())])
+    outlives(monitor, old, label)
+    kept = weakly([old])
+    return label.among(lambda: [*kept(), *(others() if others else ())])
+
+
+def outlives(monitor: Monitor, thing: object, label: Label) -> None:
+    """Healed state decides whether a reference to it is dropped, which a weak one may show."""
+    for reference in weakref.getweakrefs(thing):
+        if type(reference) is not OwnReference:
+            monitor.marks.set_whole(reference, label.among(None))

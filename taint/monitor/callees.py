@@ -118,7 +118,7 @@ def describe(function: Any) -> tuple[type | None, str]:
         receiver = function.__self__
         if receiver is None or peek.is_a(receiver, types.ModuleType):
             return None, catalog.canonical(f"{function.__module__ or 'builtins'}.{function.__qualname__}")
-        if peek.is_a(receiver, type) and function.__name__ not in vars(type):
+        if peek.is_a(receiver, type) and (function.__name__ == "__new__" or function.__name__ not in vars(type)):
             return None, catalog.canonical(f"{class_name(peek.native_base(receiver))}.{function.__name__}")
         classes = (each for each in peek.mro(type(receiver)) if peek.is_native_class(each))
         owner = next((each for each in classes if function.__name__ in peek.namespace(each)), type(receiver))

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import inspect
+import sys
 import types
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import memory, opcodes, peek
 from ..bytecode.listing import Op
-from . import callees, collection_models, ghost, iterators, judging, marks, natives
+from . import callees, collection_models, control, ghost, iterators, judging, marks, natives
 from .callees import Argument, Call
 from .containers import Access
 from .labels import Label, first
-from .shadow import Context, Pending, Shadow
+from .shadow import Active, Context, Pending, Shadow
 
 if TYPE_CHECKING:
     from .engine import Monitor
@@ -35,6 +36,8 @@ def call(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     operands = list(zip(pending.values, pending.labels, strict=True))
     names = operands.pop()[0] if op.name == "CALL_KW" else op.names
     (function, label), arguments = split_callee(operands)
+    if op.closes and (unraised := first(each.label for each in shadow.regions if _decides_error(each, op))):
+        arguments[-3:] = [(None, unraised)] * 3
     split = len(arguments) - len(names)
     invoke(
         monitor,
@@ -42,6 +45,11 @@ def call(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         pending,
         Call(function, label, arguments[:split], dict(zip(names, arguments[split:], strict=True))),
     )
+
+
+def _decides_error(active: Active, closing: Op) -> bool:
+    """Had the branch gone the other way, `__exit__` would be told of an error."""
+    return closing in active.region.free and (active.region.tries or not active.strong)
 
 
 def call_spread(monitor: Monitor, shadow: Shadow, op: Op) -> None:
@@ -76,7 +84,7 @@ def exit_with_error(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     receiver = [(pending.values[1], pending.labels[1])] if opcodes.EXIT_SLOTS > 1 else []
     arguments = [*(each for each in receiver if each[0] is not memory.NULL), error, error, error]
     invoke(monitor, shadow, pending, Call(pending.values[0], pending.labels[0], arguments, {}))
-    if pending.call is None:  # a file or a lock is closed in the same way after any error
+    if pending.call is None:  # native code gives the same answer after any error
         pending.given, pending.finish = pending.labels[0], None
 
 
@@ -121,12 +129,24 @@ def _python(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> N
     if function.__code__.co_flags & SUSPENDS:
         pending.finish = lambda result: _suspend(monitor, shadow, pending, made, result)
     elif cache := next((each for each in made.wrappers if type(each) is callees.CACHED), None):
+        _consult_cache(monitor, shadow, pending, made, cache)
 
         def finish(result: Any) -> Label | None:
             heap.set_element(cache, result, shadow.step(pending.fed, "it is cached"))
             return pending.fed or made.labelled() or heap.element(cache, result)
 
         pending.finish = finish
+
+
+def _consult_cache(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call, cache: Any) -> None:
+    """If the function is not pure, what the cache holds decides whether it runs, and when it read its inputs."""
+    filled = monitor.marks.extent(cache)
+    filling = made.labelled() or shadow.writes or monitor.marks.contents(made.values())
+    if (filled or filling) and not ghost.is_pure(monitor, shadow, made.function):
+        monitor.marks.set_shape(cache, shadow.step(filling, "it decides what is cached"))
+        made.label = pending.given = pending.control = made.label or filled or filling
+        if not shadow.writes:
+            ghost.call_instead(monitor, shadow, made, [made.function])
 
 
 def _suspend(monitor: Monitor, caller: Shadow, pending: Pending, made: Call, generator: Any) -> Label | None:
@@ -139,6 +159,15 @@ def _suspend(monitor: Monitor, caller: Shadow, pending: Pending, made: Call, gen
         if not shadow.is_clean() or pending.context:
             monitor.shadows[frame] = shadow
     return made.label
+
+
+def resume(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
+    """A generator or coroutine starts or goes on."""
+    if not shadow.context.lifted:  # if it is a sink, its body is the operation
+        _judge_frame(monitor, shadow, caller)
+    is_exit = caller and caller.role == "plumbing" and caller.frame.f_code.co_name in ("__exit__", "__aexit__")
+    if caller and is_exit and caller.labels[1] and shadow.pending and memory.slot(caller.frame, 1) is None:
+        control.spared(monitor, shadow, shadow.pending.op, caller.labels[1])
 
 
 def frame_of(generator: Any) -> types.FrameType | None:
@@ -239,6 +268,12 @@ def _called_back(
         _set_parameter(monitor, shadow, slot, found)
     if pending and pending.context:
         shadow.context = pending.context
+    _judge_frame(monitor, shadow, caller)
+
+
+def _judge_frame(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
+    """Judge a function by its parameters, where the call was not seen."""
+    function, values, heap = memory.function_of(shadow.frame), parameters(shadow), monitor.marks
     made = Call(function, shadow.base, [], {})
     for slot, value in enumerate(values):
         name, label = function.__code__.co_varnames[slot], shadow.labels[slot]
@@ -264,6 +299,14 @@ def _passed(pending: Pending, value: Any) -> Label | None:
     return pending.given or stars or carried or first(source.label_of(value) for source in pending.sources)
 
 
+def _log_level(monitor: Monitor, logger: Any) -> Label | None:
+    found = monitor.marks.attribute(logger, "disabled") or monitor.marks.attribute(peek.stored(logger, "manager"), "_disable")
+    while not found and peek.is_a(logger, sys.modules["logging"].Logger):
+        found = monitor.marks.attribute(logger, "level") or monitor.marks.attribute(logger, "parent")
+        logger = None if peek.stored(logger, "level") else peek.stored(logger, "parent")
+    return found
+
+
 def _summarize(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
     frame = shadow.frame
     shadow.pending = pending = Pending(shadow.op, [], [])
@@ -273,9 +316,13 @@ def _summarize(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
         cells = [monitor.marks.whole(each) for each in monitor.cells_of(shadow)]
         pending.given = first(shadow.labels) or first(cells)
         values = parameters(shadow)
-        if monitor.protected.code_names(frame.f_code, frame.f_globals)[0].startswith(_BY_REFERENCE):
+        name = monitor.protected.code_names(frame.f_code, frame.f_globals)[0]
+        if name == "logging.Logger.isEnabledFor":
+            pending.given = pending.given or _log_level(monitor, values[0])
+        elif name.startswith(_BY_REFERENCE):
             pending.given = pending.given or first(map(monitor.marks.extent, values))
         else:
+            pending.inspects = monitor.marks.holds
             pending.given = pending.given or monitor.marks.holds(values)
             for each in filter(iterators.is_iterator, values):
                 iterators.Source(monitor, each, None).advanced(shadow.base or pending.given)

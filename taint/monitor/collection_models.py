@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import _string  # type: ignore[import-not-found]
 import types
 from typing import Any
 
 from ..bytecode import peek
-from . import iterators, marks
+from . import attributes, iterators, judging, marks
 from .labels import Label, first
 from .natives import Native, model
 
@@ -15,6 +16,7 @@ from .natives import Native, model
 def _copy(native: Native) -> object:
     if len(native.call.all()) > 1:
         return NotImplemented
+    native.pending.inspects = native.marks.contents if "set" in native.call.name else None
     return native.copy(*native.call.arguments)
 
 
@@ -22,6 +24,11 @@ def _copy(native: Native) -> object:
 def _new_tuple(native: Native) -> None:
     """A named tuple is made with this."""
     original, pending = native[1], native.pending
+    fields = peek.stored(native[0][0], "_fields")
+    for index, name in enumerate(fields if type(fields) is tuple and type(original[0]) is tuple else ()):
+        for value in original[0][index : index + 1] if name in native.monitor.targets.state else ():
+            label = original[1] or native.marks.element(original[0], value, index)
+            judging.before_store(native.monitor, native.shadow, native[0][0], name, (value, label), guard=False)
     native.copy(*native.call.arguments[1:])
     if type(original[0]) is tuple:
 
@@ -152,6 +159,7 @@ def _clear(native: Native) -> None:
 def _ordering(native: Native) -> Label | None:
     """What decides the order, apart from what a key function in Python returns."""
     key, reference = native.call.keywords.get("key", (None, None))
+    native.pending.inspects = native.marks.contents
     options = first(label for _, label in native.call.keywords.values())
     if peek.is_exactly(key, (types.FunctionType, types.MethodType)):
         native.pending.control = reference
@@ -191,7 +199,39 @@ def _fold(native: Native) -> None:
     """It takes every element, whatever they are."""
     native.source(native[1 if native.call.owner else 0])
     pending = native.pending
-    inputs = native.inputs()
+    inputs, pending.inspects = native.inputs(), native.marks.contents
     pending.finish = lambda result: inputs or pending.given or pending.fed or pending.pace
     if not iterators.is_iterator(native[1 if native.call.owner else 0][0]):
         pending.given = pending.given or inputs
+
+
+@model("builtins.str.format format_map")
+def _format(native: Native) -> object:
+    """Only the fields that the template names go into the text."""
+    (template, label), heap = native[0], native.marks
+    numbers = iter(range(len(native.call.arguments)))
+    try:
+        fields = [each[1:3] for each in _string.formatter_parser(template) if each[1] is not None]
+    except (ValueError, TypeError):
+        return NotImplemented
+    is_mapped = native.call.name.endswith("map")
+    if label or any("{" in spec for _, spec in fields) or (is_mapped and type(native[1][0]) is not dict):
+        return NotImplemented
+    for field, _ in fields:
+        name, path = _string.formatter_field_name_split(field)
+        name = next(numbers, 0) if name == "" else name
+        if is_mapped:
+            value, found = native[1][0].get(name), native[1][1] or heap.key(native[1][0], name)
+        else:
+            value, found = native.call.find(name + 1) if type(name) is int else native.call.find(-1, name)
+        for is_attribute, part in path:
+            if is_attribute and peek.stored(value, part) is not peek.class_attribute(type(value), part):
+                value, found = peek.stored(value, part), found or attributes.label_of(native.monitor, value, part)
+            elif not is_attribute and type(value) is dict:
+                value, found = value.get(part), found or heap.key(value, part)
+            else:
+                found = found or heap.holds([value]) or (attributes.label_of(native.monitor, value, part) if is_attribute else None)
+        label = label or found or heap.contents([value])
+    native.gives(label)
+    native.pending.inspects = heap.holds
+    return None

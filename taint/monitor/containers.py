@@ -53,7 +53,7 @@ class Access:
         source, pending = Source(self.monitor, *iterable), self.pending
         source.advanced(self.note(self.control or (source.extent if source.iterators else None)))
         pending.sources.append(source)
-        pending.control = pending.control or (source.extent if source.iterators else None)
+        pending.control = pending.control or source.extent
         pending.given = pending.given or source.extent
         self.monitor.hand_callables(self.shadow, pending, source.callables)
         return source
@@ -170,6 +170,7 @@ class Access:
     def extend(self, container: Argument, iterable: Argument) -> None:
         thing, deciding, pending = container[0], self.deciding(container), self.pending
         source = self.source(iterable)
+        pending.inspects = self.marks.contents if peek.is_a(thing, SETS) else None
         stable = list.__len__(thing) if peek.is_a(thing, list) else 0
 
         def finish(result: Any) -> Label | None:
@@ -214,7 +215,7 @@ class Access:
                 self.marks.set_key(thing, key, deciding, reshapes=None if _has(thing, key) else deciding)
             self.marks.copy_keys(thing, added)
             return
-        source = self.source(other)
+        source, pending.inspects = self.source(other), self.marks.contents
         self.marks.set_whole(thing, deciding or self.note(source.extent or self.marks.contents([added])))
 
         def finish(result: Any) -> Label | None:
@@ -229,6 +230,7 @@ class Access:
         pending = self.pending
         for each in (part for part in parts if all(part[0] is not other for other in plain)):
             self.source(each)
+            pending.inspects = self.marks.contents
             pending.given = pending.given or self.marks.contents([each[0]])
         pending.given = pending.given or first(label for _, label in parts)
 

@@ -9,7 +9,7 @@ from ..bytecode import catching, memory, regions
 from ..bytecode.listing import Handler, Op
 from ..bytecode.regions import Region
 from . import ghost
-from .labels import Label, first
+from .labels import Label, Others, first
 from .shadow import Active, Failure, Pending, Shadow
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 #: They may raise, depending on their operands. Merely loading, storing or returning a value does not.
 _OPERATIONS = frozenset(
-    "operate contains unpack iterate advance send call call_spread extend enter match_class".split()
+    "operate contains unpack iterate advance send call call_spread extend enter match_class build build_dict add".split()
 )
 _LOOKUPS = ("load_attribute", "load_item", "delete_item", "store_item", "store_attribute")
 _CAUSE, _UNDER = "<cause>", "<control>"
@@ -63,9 +63,9 @@ def branch(
         return
     graph = regions.graph_of(shadow.code)
     region = graph.region(op, ways)
-    others: list[Any] = []
+    others: list[Others] = []
     label = Label(cause, shadow.frame.f_code.co_filename, op.line, "it decides which way this goes")
-    label = label.among(lambda: others)
+    label = label.among(lambda: [each for part in others for each in part()])
     guards = region.guards
     for way in (each for each in ways if each and each is not taken):
         skipped = graph.region(op, (way, None)) if taken in region.doomed else region
@@ -75,11 +75,22 @@ def branch(
                 kept = op.depth - op.pops - (op.kind == "advance")
                 slots = [*memory.slots(shadow.frame, 0, kept), *(waiting or ())]
             ending = ghost.walk(monitor, shadow, label, way, skipped, slots)
-            others += ending.references
+            others.append(ending.references)
             guards = guards or (ending.exits and op.kind in ("branch", "advance"))
     activate(shadow, region, label, strong=True)
+    shadow.touched = shadow.touched or label
     if guards and taken:
+        shadow.guarded = shadow.guarded or label
         activate(shadow, graph.region(op, (taken, None)), label, strong=False)
+
+
+def spared(monitor: Monitor, shadow: Shadow, op: Op, cause: Label) -> None:
+    """Healed state has decided that no error is thrown into the generator at this `yield`."""
+    slots = memory.slots(shadow.frame, 0, op.depth - 1)
+    if catcher := _catcher(shadow, op, slots):
+        branch(monitor, shadow, op, (op.next, catcher.op), op.next, cause, slots=slots)
+    else:
+        activate(shadow, regions.graph_of(shadow.code).region(op, (op.next, None)), cause, strong=False)
 
 
 def _catcher(shadow: Shadow, op: Op, slots: list[Any] | None = None) -> Handler | None:

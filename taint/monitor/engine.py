@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import os
 import sys
 import threading
 import types
-import weakref
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -16,7 +16,7 @@ from ..source.targets import Targets
 from . import calls, control, judging, marks, natives, outside, steps
 from .asides import Asides
 from .callees import Call
-from .labels import HEAL, Label, Stop, Violation
+from .labels import HEAL, Label, OwnReference, Stop, Violation
 from .marks import Mark, Marks
 from .protected import Protected
 from .shadow import Context, Pending, Shadow
@@ -24,6 +24,10 @@ from .shadow import Context, Pending, Shadow
 Frame = types.FrameType
 _KEEPS_VOUCHED = ("load_cell", "load_name", "load_local", "load_attribute", "constant", "nop")
 _CLEAN = Context()
+_AUDITED = [
+    f"os.{name}"
+    for name in "remove rmdir rename truncate mkdir chmod chown link symlink utime system kill chdir putenv".split()
+]
 
 
 class Host(Protocol):
@@ -51,7 +55,7 @@ class Monitor:
         #: Told of each instruction of a running heal, by thread.
         self.recorders: dict[int, Callable[[Frame, int], None]] = {}
         self._deferred: dict[tuple[int, int], tuple[object, Label]] = {}
-        self._outcomes: weakref.WeakKeyDictionary[Any, tuple[Label | None, Label | None]] = weakref.WeakKeyDictionary()
+        self._outcomes: dict[int, tuple[Label | None, Label | None, object]] = {}
         self._thread = threading.local()
         self._source = tracing.source(self, all_threads=True)
         self._asides = Asides(self)
@@ -61,7 +65,8 @@ class Monitor:
         judging.guard_existing(self)
         self._asides.start()
         self._source.start()
-        self._source.audit(self._on_audit, on=True)
+        for event in _AUDITED:
+            tracing.listen(event, functools.partial(self._on_audit, event))
 
     def protect(self, targets: Targets) -> None:
         self.targets, self.protected = targets, Protected(targets)
@@ -166,6 +171,7 @@ class Monitor:
             shadow.pending.given = pending and pending.given
             if shadow.pending.op.kind != "yield":
                 shadow.pending = None
+            calls.resume(self, shadow, caller)
         self._asides.check_depth(shadow)
 
     def _inherit(self, shadow: Shadow, caller: Shadow | None, pending: Pending | None, *, fresh: bool) -> None:
@@ -210,14 +216,14 @@ class Monitor:
 
     def left(self, frame: Frame, how: str, value: object) -> None:
         try:
-            self._left(frame, how)
+            self._left(frame, how, value)
         except BaseException as error:
             failure = self._failed(frame, error)
         else:
             return
         raise failure
 
-    def _left(self, frame: Frame, how: str) -> None:
+    def _left(self, frame: Frame, how: str, value: object) -> None:
         shadow = self.shadows.pop(frame, None)
         if shadow is None:
             return
@@ -228,14 +234,23 @@ class Monitor:
         result = shadow.result if how != "unwind" else None
         if shadow.role == "summary" and own:
             result = shadow.touched = own.given or own.fed or own.pace
-        elif code.co_name in ("__init__", "__del__") or how == "unwind":
+        elif code.co_name in ("__init__", "__del__"):
             result = None
+        elif how == "unwind":  # native code may end the error, and give something else instead
+            result = shadow.failure and shadow.failure.label
         elif how == "return" and code.co_flags & calls.SUSPENDS and (result or shadow.born or shadow.pace):
-            self._outcomes[memory.generator_of(frame)] = (result or shadow.born, shadow.pace or shadow.born)
+            self._keep_outcome(memory.generator_of(frame), result or shadow.born, shadow.pace or shadow.born)
         pace = shadow.pace or (shadow.born if not code.co_flags & inspect.CO_COROUTINE else None)
         if how == "yield" and not shadow.is_clean() and shadow.role != "summary":
             self.shadows[frame] = shadow
         result = result or (shadow.born if how != "unwind" else None)
+        outer = self.shadows.get(frame.f_back)  # type: ignore[arg-type]
+        if outer and (waiting := outer.pending) and not waiting.call:
+            self._thread.shadow = outer
+            if waiting.inspects and how != "unwind":
+                result = result or waiting.inspects([value])
+            if code.co_name in ("__next__", "__anext__") or (code.co_name == "__getitem__" and waiting.op.kind != "load_item"):
+                pace = pace or (shadow.touched if code.co_name == "__getitem__" else shadow.guarded)
         in_class = not code.co_flags & inspect.CO_OPTIMIZED and self.marks.of(memory.namespace_of(frame))
         if result or pace or shadow.touched or in_class:
             self._feed(frame, result, pace, shadow.touched, [memory.namespace_of(frame)] if in_class else [])
@@ -261,7 +276,7 @@ class Monitor:
                 judging.judge(self, caller, sink, result or pace)
             if pending.handed:
                 self.judge_handed(caller, pending, result or pace)
-            if not pending.labels and caller.role != "summary":
+            if not (pending.labels or pending.labelled) and caller.role != "summary":
                 self._feed_unseen(caller, pending, frame)
 
     def _feed_unseen(self, caller: Shadow, pending: Pending, callee: Frame) -> None:
@@ -290,9 +305,9 @@ class Monitor:
         message = f"the monitor has lost sight of the program: {why}"
         raise self.host.block(Violation("lost-sight", message, [(frame.f_code.co_filename, frame.f_lineno or 0, why)]))
 
-    def _on_audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+    def _on_audit(self, event: str) -> None:
         """Native code may reach a native sink by ways that no model shows."""
-        names = self.targets.by_name.get(event) if event.startswith("os.") else None
+        names = self.targets.by_name.get(event)
         shadow = self.shadows.get(sys._getframe(2)) if names else None
         if shadow and shadow.role != "summary" and (pending := shadow.pending) and not pending.context:
             try:
@@ -317,6 +332,7 @@ class Monitor:
                 shadow.pending = Pending(shadow.op, [], [])
         if shadow and running and shadow.pending is None:
             shadow.pending = Pending(shadow.op, [], [])
+            shadow.pending.labelled = shadow.offset <= frame.f_lasti
         return shadow
 
     def _caller(self, frame: Frame) -> tuple[Shadow | None, Pending | None]:
@@ -340,8 +356,12 @@ class Monitor:
 
     def outcome_of(self, generator: Any, *, pace: bool = False) -> Label | None:
         """Of a generator or coroutine that has ended: its result, or what decided that it has."""
-        is_known = self._outcomes and peek.is_exactly(generator, calls.iterators.SUSPENDED)
-        return self._outcomes.get(generator, (None, None))[pace] if is_known else None
+        result, ended, _ = self._outcomes.get(id(generator), (None, None, None))
+        return ended if pace else result
+
+    def _keep_outcome(self, generator: Any, result: Label | None, pace: Label | None) -> None:
+        forget = functools.partial(self._outcomes.pop, id(generator))
+        self._outcomes[id(generator)] = (result, pace, OwnReference(generator, forget))
 
     def stay_under(self, generator: Any, label: Label) -> None:
         if frame := calls.frame_of(generator):

@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..bytecode import listing, memory, opcodes, peek
 from ..bytecode.listing import Listing, Op
 from ..bytecode.regions import Region, real_handler
-from . import atoms, ghost_calls, marks
+from . import atoms, attributes, ghost_calls, marks
 from .atoms import DATA, UNKNOWN, Closure, Fresh, Value, known, union
 from .callees import Call
 from .ghost_heap import World
-from .labels import Label
+from .labels import Label, Others, weakly
 from .shadow import Shadow
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ State = list[Value]
 
 class Ending(NamedTuple):
     #: The objects that variables would have led to.
-    references: list[Any]
+    references: Others
     #: A call on the way would have ended the program, or raised whatever happens.
     exits: bool
 
@@ -62,10 +62,11 @@ def walk(
     walker.namespace, walker.shadow = (memory.namespace_of(frame),), shadow
     world.until_stable(lambda: walker.run(start, state))
     left = [each for end in walker.ends for value in end[max(region.base, variables) :] for each in value]
-    found = [each for each in (*world.references, *left) if atoms.is_live(each) and not marks.is_scalar(each)]
+    found = weakly(each for each in (*world.references, *left) if atoms.is_live(each) and not marks.is_scalar(each))
     for slot in walker.stored:
-        shadow.labels[slot] = world.note().among(lambda: found)
-    return Ending(found, walker.exits)
+        shadow.labels[slot] = world.note().among(found)
+        attributes.outlives(monitor, slots[slot], label)
+    return Ending(found, walker.exits or world.may_raise)
 
 
 def call_instead(monitor: Monitor, shadow: Shadow, made: Call, others: list[Any]) -> None:
@@ -84,6 +85,19 @@ def call_instead(monitor: Monitor, shadow: Shadow, made: Call, others: list[Any]
                 for each in options[: 1 + is_method]
             ]
         )
+
+
+def is_pure(monitor: Monitor, shadow: Shadow, function: types.FunctionType) -> bool:
+    """Its result depends on its arguments alone, and it changes nothing. A library's cached functions are taken to be."""
+    if monitor.protected.origin(function.__code__.co_filename) != "project":
+        return True
+    derived = listing.of(function.__code__).derived
+    if "pure" not in derived:
+        world = World(monitor, shadow, Label(None, "", 0, ""), wary=True)
+        world.muted = True
+        world.until_stable(lambda: ghost_calls.call(world, (function,), ghost_calls.Args([], {}, UNKNOWN), shadow.op))
+        derived["pure"] = not world.impure
+    return bool(derived["pure"])
 
 
 def _is_same_method(other: Any, made: Call) -> bool:
@@ -112,6 +126,7 @@ class Walker:
         self.returned: Value = ()
         self.yielded: Value = ()
         self.exits = False
+        self._is_own = world.monitor.protected.origin(code.code.co_filename) == "project"
 
     def run(self, start: Op, state: State) -> None:
         self._states: dict[Op, State] = {}
@@ -120,9 +135,9 @@ class Walker:
         muted = self.world.muted
         while self._queue:
             op = self.code.ops[heapq.heappop(self._queue)]
-            self.world.spend(1)
+            self.world.spend(1 + sum(map(len, self._states[op])) // 64)
             self.world.muted = muted or op in self.free
-            if self.shadow or self.world.monitor.protected.origin(self.code.code.co_filename) == "project":
+            if self.shadow or self._is_own:
                 self.world.place = (self.code.code.co_filename, op.line)
             self._step(op, list(self._states[op]))
         self.world.muted = muted
@@ -153,6 +168,8 @@ class Walker:
         if handler and (handler.kind == "except" or op.kind in ("raise", "reraise")):
             if self.ops is None or handler.op in self.ops:
                 self._flow(handler.op, state[: handler.depth])
+        if op.kind == "raise" and not self.shadow and not (handler and handler.kind == "except") and self._is_own:
+            self.world.may_raise = True
         split = len(state) - op.pops
         state, operands = state[:split], state[split:]
         if op.kind == "branch":

@@ -44,6 +44,11 @@ _SCALAR = frozenset(
 )
 _NEVER_RETURN = ("sys.exit", "os._exit", "os.abort", "_sitebuiltins.Quitter.__call__")
 _SPELLING = ("posixpath.join", "pathlib.Path", "builtins.str", "os.fspath", "pathlib.PurePath.joinpath")
+_MAX_CONTEXTS = 6
+_KEEP_CALLABLES = ("builtins.type", "builtins.next", "builtins.property", "builtins.vars", "functools.partial")
+_ADDS = ("append", "add", "insert", "extend", "update", "setdefault", "appendleft", "__setitem__")
+_TEXT_METHODS = frozenset(dir(str)) - frozenset(dir(list)) - frozenset(dir(pathlib.Path)) | {"replace", "decode"}
+_LOGS = ("debug", "info", "warning", "error", "exception", "critical", "log", "_log", "handle")
 _OPERATORS = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "|": "or", "&": "and", "<<": "lshift", ">>": "rshift"}
 
 
@@ -106,7 +111,7 @@ def _attribute(world: World, atom: Any, name: str, op: Op) -> Value:
     if found is peek.ABSENT:
         computed = _special(world, atom, "__getattr__", op, (name,))
         return union(
-            [computed or (Method(name, DATA),), [each for each in world.attribute(atom, name) if each is not DATA]]
+            [computed or (Method(name, atom),), [each for each in world.attribute(atom, name) if each is not DATA]]
         )  # type: ignore[list-item]
     if type(member) is property or (
         found is member and peek.class_attribute(type(member), "__get__") is not peek.ABSENT
@@ -279,15 +284,21 @@ def spread(world: World, given: list[Value], op: Op) -> Args:
 
 def call(world: World, callee: Value, args: Args, op: Op) -> Value:
     """Gives nothing if no callee comes back."""
-    world.spend(len(callee))
-    return union(_call(world, atom, args, op) for atom in callee)
+    world.spend(len(callee) + sum(map(len, args.all())) // 4)
+    methods: dict[object, tuple[Any, list[Any]]] = {}
+    for atom in (each for each in callee if type(each) is Method):
+        key = atom.function if type(atom.function) is str else id(atom.function)
+        methods.setdefault(key, (atom.function, []))[1].append(atom.receiver)
+    results = [_call(world, atom, args, op) for atom in callee if type(atom) is not Method]
+    for function, receivers in methods.values():
+        if type(function) is str:
+            results.append(_by_name(world, function, tuple(receivers), args, op))
+        else:
+            results.append(call(world, (function,), args.after(tuple(receivers)), op))
+    return union(results)
 
 
 def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
-    if type(atom) is Method:
-        if type(atom.function) is str:
-            return _by_name(world, atom.function, atom.receiver, args, op)
-        return _call(world, atom.function, args.after((atom.receiver,)), op)
     if type(atom) is Closure:
         return _run(
             world, atom.code, atom.scope, atom.cells, {}, args._replace(more=union([args.more, atom.defaults])), op
@@ -303,7 +314,7 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
                 [call(world, functions, bound, op), UNKNOWN]
             )
     if not is_live(atom) or not callable(atom):
-        return _by_name(world, "", DATA, args, op)
+        return _by_name(world, "", UNKNOWN, args, op)
     receivers = [each for each in args.get(0) if is_live(each)][:1] if args.positional else []
     made = Call(atom, None, [], {})
     made.unwrap(world.marks)
@@ -311,9 +322,13 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
     args = args._replace(keywords={name: world.loaded(*each) for name, each in made.keywords.items()} | args.keywords)
     made.arguments += [(each, None) for each in receivers]
     sinks = world.monitor.protected.sinks(world.monitor.protected.declared(made))
+    world.impure = world.impure or bool(sinks)
     for sink in (each for each in sinks if each.kind == "check"):
         world.skipped(sink)
     function = made.function
+    for cache in (each for each in made.wrappers if type(each) is callees.CACHED and not world.muted):
+        if type(function) is types.FunctionType and not ghost.is_pure(world.monitor, world.shadow, function):
+            world.marks.set_shape(cache, world.note())
     if type(function) is types.FunctionType:
         name = world.monitor.protected.code_names(function.__code__, function.__globals__)[-1]
         if _is_walked(world, function, name, any(sink.pack and sink.kind == "call" for sink in sinks)):
@@ -365,6 +380,9 @@ def _run(
     compiled = listing.of(code)
     state: list[Value] = [UNKNOWN] * (len(compiled.variables) - len(cells)) + cells
     star, double_star = callees.stars(code)
+    unexpected = double_star is None and any(callees.keyword_slot(code, name) is None for name in args.keywords)
+    if unexpected or (star is None and len(args.positional) > code.co_argcount):  # who knows what was meant
+        args = args._replace(more=union([UNKNOWN, *args.keywords.values(), *args.positional[code.co_argcount :]]))
     for slot in range(code.co_argcount + code.co_kwonlyargcount):
         given = args.positional[slot] if slot < min(len(args.positional), code.co_argcount) else None
         given = given or args.keywords.get(code.co_varnames[slot]) or union([defaults.get(slot, ()), args.more])
@@ -376,49 +394,64 @@ def _run(
             for index, value in enumerate(rest if packed.is_tuple else ()):
                 world.put(packed, index, value)
             state[slot] = (packed,)
-    key = (id(code), world.muted, *(atoms.identity(value) for value in state))
-    if key in world.results:
-        return world.results[key]
-    world.results[key] = union([UNKNOWN, *args.all()])  # what a recursive call may give
-    for slot in compiled.cells:
-        if slot < len(state) - len(cells):
-            state[slot] = (world.fresh((id(code), slot), state[slot]),)
-    world.depth += 1
+    own = len(state) - len(cells)
+    is_recursive = id(code) in world.walking
+    if is_recursive or world.contexts[id(code)] >= _MAX_CONTEXTS or (id(code), 0) in world.shared:
+        state = [world.share((id(code), slot), value) for slot, value in enumerate(state)]
+        key: object = (id(code), world.muted)
+        if is_recursive or key in world.results:  # the next round walks it with these arguments too
+            return world.share((id(code), "result"), UNKNOWN)
+    else:
+        key = (id(code), world.muted, *map(atoms.identity, state))
+        if key in world.results:
+            return world.results[key]
+    world.contexts[id(code)] += 1
+    for slot in (each for each in compiled.cells if each < own):
+        state[slot] = (world.fresh((id(code), slot), state[slot]),)
+    world.walking.append(id(code))
     place = world.place
     walker = ghost.run_function(world, code, scope, state)
-    world.depth, world.place = world.depth - 1, place
+    world.place = place
+    world.walking.pop()
     result = walker.returned
     if code.co_flags & calls.SUSPENDS:
         result = (world.fresh((op, id(code)), union([walker.yielded, result])),)
+    if (id(code), 0) in world.shared:
+        world.share((id(code), "result"), result)
     world.results[key] = result
     return result
 
 
-def _by_name(world: World, name: str, receiver: Any, args: Args, op: Op) -> Value:
+def _by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Value:
     """A method of something that does not exist, or a function that is not known."""
-    for sink in world.monitor.targets.checks_named.get(name, ()):
-        world.skipped(sink) if not sink.pack else None
-    given = union(args.all())
-    if name in ("write_text", "write_bytes", "touch", "unlink", "mkdir", "rmdir", "rename") and not world.muted:
+    for sink in (each for each in world.monitor.targets.checks_named.get(name, ()) if not each.pack):
+        world.skipped(sink)
+    if outside.file_operation(f"pathlib.Path.{name}") == "write" and name != "write" and not world.muted:
         world.monitor.outside.any_file = world.monitor.outside.any_file or world.note()
-    if type(receiver) is Fresh:
-        if name in ("get", "pop") and args.positional:
-            return union([world.item(receiver, args.get(0)), *args.positional[1:]])
-        if name not in natives.READ_ONLY:
-            world.put(
-                receiver, peek.ABSENT, given if name in ("append", "add") else union([given, world.elements(given)])
-            )
-    elif name not in _PLAIN_METHODS:
-        for atom in given:
-            world.change(atom) if not callable(atom) else None
-    return _anything(world, union([(receiver,), given]), args, op)
+    made = [each for each in receivers if type(each) is Fresh]
+    given = union(args.all())
+    if name in ("get", "pop") and args.positional and len(made) == len(receivers):
+        return union([*(world.item(each, args.get(0)) for each in made), *args.positional[1:]])
+    if name in _ADDS or name not in _PLAIN_METHODS:
+        added = given if name in ("append", "add") else union([given, world.elements(given)])
+        for each in made:
+            world.put(each, peek.ABSENT, added)
+    for each in filter(is_live, receivers):
+        world.change(each, given)  # it lacks the method that was meant to do something to it
+    if name not in _PLAIN_METHODS and len(made) < len(receivers):
+        for each in (atom for atom in given if not callable(atom)):
+            world.change(each)
+    if name in _TEXT_METHODS:
+        advance(world, given, op)
+        return UNKNOWN
+    return _anything(world, union([tuple(made), given]), args, op, calls_back=name in ("sort", "start", "submit", "map") or name not in _PLAIN_METHODS)
 
 
-def _anything(world: World, given: Value, args: Args, op: Op) -> Value:
+def _anything(world: World, given: Value, args: Args, op: Op, *, calls_back: bool = True) -> Value:
     """Unmodelled code calls what it is handed, and gives back any of it."""
     held = advance(world, union(args.all()), op)
     held = union([held, world.elements(given)])
-    functions = tuple(each for value in args.all() for each in value if _is_function(each))
+    functions = tuple(each for value in args.all() for each in value if calls_back and _is_function(each))
     held = union([held, _calling_back(world, functions, union([held, given]), op)])
     kept = union([held, tuple(each for each in given if not atoms.is_constant(each))])
     return union([held, (world.fresh(op, kept),) if len(kept) > 1 else ()])
@@ -441,6 +474,7 @@ def _is_function(atom: Any) -> bool:
 
 def _library(world: World, name: str, is_method: bool, args: Args, op: Op, *, native: bool = False) -> Value:
     if name in _NEVER_RETURN:
+        world.may_raise = True
         return ()
     if (name, op) in world.under_way:  # it was handed itself, or something that leads back to it
         return UNKNOWN
@@ -454,8 +488,14 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
     verb, receiver = name.rpartition(".")[2], args.get(0) if is_method else ()
     if (result := _exact(world, name, args, op)) is not None:
         return result
+    row = catalog.model(name)
+    world.impure = world.impure or bool(row and (row.reads or row.state)) or name.startswith(("os.", "io.", "pathlib.Path.", "builtins.open"))
     if not world.muted:
         _outside(world, name, args)
+    if name == "builtins.__build_class__" and not world.muted:
+        natives.extend_family(world.monitor, union(args.all()), world.note())
+    if name.startswith("logging.") and verb in _LOGS:
+        _log(world, op)
     for atom in receiver:
         if is_live(atom) and not world.muted:
             _schedule(world, verb, atom, op)
@@ -470,8 +510,10 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
     first = args.get(0) if name.startswith(natives.CHANGE_FIRST_ARGUMENT) and not name.startswith("operator.") else ()
     for atom in union(args.all()) if changes_all else (*first, *(streams if not is_method else ())):
         world.change(atom, union(args.all()[1:]))
-    result = _anything(world, union(args.all()), args, op)
-    row = catalog.model(name)
+    if name in _SCALAR and not any(iterators.is_iterator(each) for each in union(args.all()) if is_live(each)):
+        return UNKNOWN
+    stores = verb in _ADDS or verb in natives.READ_ONLY or verb in ("pop", "remove", "discard") or name in _KEEP_CALLABLES
+    result = _anything(world, union(args.all()), args, op, calls_back=not stores)
     is_scalar = name in _SCALAR or name.startswith(("builtins.str.", "logging.")) or (row and row.returns == "scalar")
     return UNKNOWN if is_scalar else union([result, receiver if verb == "__enter__" else ()])
 
@@ -489,7 +531,7 @@ def _exact(world: World, name: str, args: Args, op: Op) -> Value | None:
         return (pathlib.Path(joined) if name.startswith("pathlib.") else joined,)
     if name in _COLLECT or name in _PAIR:
         held = advance(world, union(args.positional), op)
-        _anything(world, held, args, op)
+        _calling_back(world, tuple(filter(_is_function, union(args.all()))), held, op)
         pairs = (world.fresh((op, "pair"), held),) if name in _PAIR else held
         return (world.fresh(op, pairs),)
     if name == "builtins.super" and len(args.positional) == 2:
@@ -545,6 +587,15 @@ def _dictionary(world: World, verb: str, args: Args) -> Value | None:
                 world.set_item(atom, each, value)
         return (None,)
     return None
+
+
+def _log(world: World, op: Op) -> None:
+    """A record would have gone to the handlers. Those of the standard library only write to their streams."""
+    for handler in filter(None, (each() for each in list(sys.modules["logging"]._handlerList))):
+        if not callees.is_standard(callees.class_name(type(handler))):
+            call(world, attribute(world, (handler,), "emit", op), Args([UNKNOWN], {}), op)
+        elif (stream := peek.stored(handler, "stream")) is not peek.ABSENT:
+            world.change(stream)
 
 
 def _schedule(world: World, verb: str, thing: Any, op: Op) -> None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import builtins
+import collections
+import re
 import sys
 import types
 from collections.abc import Callable
@@ -12,16 +14,17 @@ from guardcore.sinks.policy import Sink
 
 from ..bytecode import memory, peek
 from ..bytecode.listing import Op
-from . import atoms, iterators, judging, marks, natives
+from . import atoms, attributes, iterators, judging, marks, natives
 from .atoms import DATA, UNKNOWN, Closure, Fresh, Value, union
-from .labels import Label, Stop, Violation
+from .labels import Label, Stop, Violation, weakly
 from .shadow import Shadow
 
 if TYPE_CHECKING:
     from .engine import Monitor
 
 #: Instructions walked, and objects looked at, for one branch.
-BUDGET = 400_000
+BUDGET = 300_000
+_MAX_CALLS = 45
 _ANY = object()
 
 
@@ -36,7 +39,14 @@ class World:
         #: The results of this round's calls.
         self.results: dict[object, Value] = {}
         self.under_way: set[tuple[str, Op]] = set()
-        self.depth = 0
+        #: The functions that are being walked, and the parameters that all their calls share once there are many.
+        self.walking: list[int] = []
+        self.contexts: collections.Counter[int] = collections.Counter()
+        self.shared: dict[object, Value] = {}
+        #: A function of the program's would have raised, or ended the process, on some path.
+        self.may_raise = False
+        #: It has read something that can change, written something, or met a sink.
+        self.impure = False
         self._written: dict[tuple[int, object], Value] = {}
         self._made: dict[object, Fresh] = {}
         self._changes = self._spent = 0
@@ -47,13 +57,14 @@ class World:
         while seen != self._changes:
             seen = self._changes
             self.results.clear()
+            self.contexts.clear()
             action()
         for made in self._made.values():  # cycles among them would keep the program's objects alive
             made.held, made.fields = (), {}
 
     def spend(self, amount: int) -> None:
         self._spent += amount
-        if self._spent > BUDGET or self.depth > 40:
+        if self._spent > BUDGET or len(self.walking) > _MAX_CALLS:
             self.stop("budget", "too much code is skipped to follow all that it would have written")
 
     def note(self) -> Label:
@@ -82,13 +93,20 @@ class World:
     def put(self, made: Fresh, key: Any, value: Value) -> None:
         old = made.held if key is peek.ABSENT else made.fields.get(key, ())
         new = union([old, value])
-        self.spend(len(new) // 8)
+        self.spend(len(new) // 4)
         if atoms.grows(old, new):
             self._changes += 1
         if key is peek.ABSENT:
             made.held = new
         else:
             made.fields[key] = new
+
+    def share(self, key: object, value: Value) -> Value:
+        """All that has been given under this key."""
+        old = self.shared.get(key, ())
+        new = self.shared[key] = union([old, value])
+        self._changes += atoms.grows(old, new)
+        return new
 
     def loaded(self, value: Any, label: Label | None) -> Value:
         """A live value. If it is healed, it could have been any other."""
@@ -100,6 +118,8 @@ class World:
 
     def read(self, owner: object, key: object, value: Any, label: Label | None) -> Value:
         found = UNKNOWN if self.wary and marks.is_scalar(value) else self.loaded(value, label)
+        is_settled = type(key) is str and key.isupper() and atoms.is_constant(value)
+        self.impure = self.impure or not (is_settled or callable(value) or peek.is_a(value, (types.ModuleType, re.Pattern)))
         written = [self._written.get((id(owner), each), ()) for each in (key, _ANY)]
         return union([found, *written]) if any(written) else found
 
@@ -107,7 +127,7 @@ class World:
         """Gives the label for the place, unless the walk is muted."""
         old = self._written.get((id(owner), key), ())
         new = self._written[id(owner), key] = union([old, value, UNKNOWN])
-        self._changes += atoms.grows(old, new)
+        self._changes, self.impure = self._changes + atoms.grows(old, new), True
         held = [each for each in new if atoms.is_live(each) and not marks.is_scalar(each)]
         self.refer(tuple(held))
         if self.muted:
@@ -115,7 +135,7 @@ class World:
         for sink, name in mark.guard if (mark := self.marks.of(owner)) else ():
             if name is None or name == key or key is _ANY:
                 self.skipped(sink)
-        return self.note().among((lambda: held) if held else None)
+        return self.note().among(weakly(held) if held else None)
 
     def cell(self, cell: Any) -> Value:
         if type(cell) is types.CellType:
@@ -156,8 +176,8 @@ class World:
         elif atoms.is_live(owner) and not marks.is_scalar(owner):
             for sink in self.monitor.protected.state(owner, name):
                 self.skipped(sink)
-            label = self._write(peek.own_dict(owner) or owner, name, value)
-            if label:
+            if label := self._write(peek.own_dict(owner) or owner, name, value):
+                attributes.outlives(self.monitor, peek.stored(owner, name), label)
                 self.marks.set_attribute(owner, name, label, reshapes=label)
 
     def item(self, container: Any, key: Value) -> Value:
@@ -180,7 +200,7 @@ class World:
     def elements(self, value: Value) -> Value:
         ids = set(map(id, value))
         found = union([atoms.elements(value), *(each for (owner, _), each in self._written.items() if owner in ids)])
-        self.spend(len(found) // 4)
+        self.spend((len(found) + len(value) + len(self._written) // 8) // 2)
         return found
 
     def set_item(self, container: Any, key: Value, value: Value | None) -> None:
@@ -191,6 +211,8 @@ class World:
             if label := self._write(container, index, value or ()):
                 reshapes = value is None or not dict.__contains__(container, index)
                 self.marks.set_key(container, index, label, reshapes=label if reshapes else None)
+        elif type(container) is tuple and type(index) is int and container:  # it was meant to be changed
+            self.marks.set_key(container, index % len(container), self._write(container, _ANY, value or ()))
         elif type(container) is list and value and type(index) is int and -len(container) <= index < len(container):
             self.marks.set_element(container, container[index], self._write(container, _ANY, value))
         else:

@@ -144,7 +144,7 @@ def read(monitor: Monitor, shadow: Shadow, mark: Mark | None, label: Label) -> N
             watch.read = label
 
 
-def before_store(monitor: Monitor, shadow: Shadow, owner: object, name: str, value: Argument) -> None:
+def before_store(monitor: Monitor, shadow: Shadow, owner: object, name: str, value: Argument, *, guard: bool = True) -> None:
     """An attribute or a module's variable is about to be written or deleted."""
     protected, targets = monitor.protected, monitor.targets
     if name in targets.last_names:
@@ -154,7 +154,8 @@ def before_store(monitor: Monitor, shadow: Shadow, owner: object, name: str, val
     for sink in protected.state(owner, name):
         if not is_exempt(monitor, shadow, sink):
             judge(monitor, shadow, sink, value[1] or monitor.marks.holds([value[0]]))
-        _guard(monitor, sink, owner, name, value[0])
+        if guard:
+            _guard(monitor, sink, owner, name, value[0])
 
 
 def replacing(monitor: Monitor, shadow: Shadow, old: object, label: Label) -> None:

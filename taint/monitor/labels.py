@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -47,6 +48,16 @@ class Label:
             steps.setdefault((label.file, label.line), label.note)
             label = label.parent
         return [(*place, note) for place, note in reversed(steps.items())]
+
+
+class OwnReference(weakref.ref[Any]):
+    """The monitor's, not the program's."""
+
+
+def weakly(things: Iterable[Any]) -> Others:
+    """As far as it can, without keeping them alive."""
+    held = [(OwnReference(each), None) if type(each).__weakrefoffset__ else (None, each) for each in things]
+    return lambda: [found for reference, each in held if (found := reference() if reference else each) is not None]
 
 
 def now() -> int:

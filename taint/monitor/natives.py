@@ -8,7 +8,7 @@ import io
 import sys
 import threading
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
@@ -113,7 +113,8 @@ def _unmodelled(native: Native) -> None:
     shallow = shallow and not any(
         callable(each) and iterators.has_native(each, "__call__") and type(each) not in _PLAIN for each in values
     )
-    inputs = call.labelled() or (monitor.marks.contents if shallow else monitor.marks.holds)(values)
+    pending.inspects = monitor.marks.contents if shallow else monitor.marks.holds
+    inputs = call.labelled() or pending.inspects(values)
     given = monitor.outside.native_call(call, native.note(inputs), native.note(native.control)) or inputs
     given = given and given.among(None)
     if name.startswith("decimal."):
@@ -232,7 +233,7 @@ def _references(native: Native) -> object:
     call, pending = native.call, native.pending
     if call.name == "builtins.vars" and not call.arguments:
         return NotImplemented
-    native.gives(call.labelled())
+    native.gives(call.labelled() or (native.marks.whole(native[0][0]) if call.name.endswith(".__call__") else None))
     pending.control = native[0][1]
     if call.name in ("builtins.map", "builtins.filter"):
         native.monitor.hand_callables(native.shadow, pending, call.values()[:1])
@@ -261,6 +262,8 @@ def _class(native: Native) -> None:
     pending = native.pending
     native.gives(native.call.labelled())
     members = native[3][0]
+    if label := native.note(native.control):
+        extend_family(native.monitor, native.call.values(), label)
 
     def finish(result: Any) -> Label | None:
         if peek.is_a(result, type):
@@ -269,6 +272,11 @@ def _class(native: Native) -> None:
         return pending.given
 
     pending.finish = finish
+
+
+def extend_family(monitor: Monitor, bases: Iterable[Any], label: Label) -> None:
+    for base in (each for each in bases if peek.is_a(each, type) and not peek.is_native_class(each)):
+        monitor.marks.make(base).attributes["__subclasses__"] = label
 
 
 @model("builtins.len bool", "builtins.list.__len__", "builtins.dict.__len__", "_queue.SimpleQueue.qsize empty")
@@ -295,7 +303,11 @@ def _getattr(native: Native) -> object:
         names = [key for each in (thing, *peek.mro(type(thing))[:-1]) for key in peek.own_dict(each) or ()]
         picking = picking.among(lambda: [attributes.bound(thing, each) for each in names if each[:2] != "__"])
     missing = native[2][1] if peek.stored(thing, name) is peek.ABSENT else None
-    native.pending.given = picking or native.pending.given or missing
+    pending = native.pending
+    pending.given = picking or pending.given or missing
+    if len(native.call.arguments) > 2 or native.call.name == "builtins.hasattr":  # it ends an `AttributeError`
+        default = native[2]
+        pending.finish = lambda result: pending.given or pending.fed or pending.touched or (default[1] if result is default[0] else None)
     return None
 
 
@@ -358,8 +370,10 @@ def _next(native: Native) -> None:
         pending.given or sent or (native.marks.holds(native.call.values()[1:]) if "throw" in native.call.name else None)
     )
     default = native[1] if not native.call.owner else (peek.ABSENT, None)
+    native.shadow.guarded = native.shadow.guarded or source.extent
 
     def finish(result: Any) -> Label | None:
+        native.shadow.guarded = native.shadow.guarded or pending.pace
         found = source.extent or pending.fed or pending.pace or source.label_of(result)
         return found or (default[1] if result is default[0] else None)
 

@@ -187,7 +187,7 @@ class Outside:
         found = self._seen(self._database(handle)) if self.files or self.any_file else None
         reads = type(statement) is str and statement.lstrip()[:6].lower() == "select"
         verb = call.name.rpartition(".")[2]
-        if changes and verb.startswith(("execute", "commit", "rollback", "deserialize")) and not reads:
+        if changes and verb.startswith(("execute", "commit", "rollback", "deserialize", "__exit__")) and not reads:
             self.write_database(handle, changes)
         if verb == "backup" and (label := changes or found):
             self.write_database(statement, label)

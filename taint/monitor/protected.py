@@ -26,7 +26,8 @@ _PLUMBING = (
     "asyncio.tasks._register_task", "asyncio.tasks._set_task_name", "asyncio.coroutines.", "selectors.",
     "_weakrefset.", "threading.Thread.", "threading.Condition.", "threading._", "threading.current_thread",
     "concurrent.futures.thread.ThreadPoolExecutor.", "concurrent.futures.thread._worker",
-    "concurrent.futures.thread._python_exit",
+    "concurrent.futures.thread._python_exit", "contextlib._GeneratorContextManager.__exit__",
+    "contextlib._AsyncGeneratorContextManager.__aexit__",
 )  # fmt: skip
 #: Pure, apart from caches that change no later result.
 _SUMMARIES = (
@@ -138,7 +139,9 @@ class Protected:
         else:
             names, last, is_method = [call.name], call.name.rpartition(".")[2], call.owner is not None
         cleaning = [each for name in names for each in targets.by_name.get(name, ())]
-        overridden = []
+        makers = (targets.by_name.get(name.partition(".<locals>.")[0], ()) for name in names if "<locals>" in name)
+        # A sink may be a decorator, whose wrapper does the work.
+        overridden = [each for made in makers for each in made if any(not (sink.pack or sink.args) for sink in self.sinks([each]))]
         if is_method and is_console(receiver):
             return [*targets.by_name.get(f"sys._Console.{last}", ())]
         if is_method and last in targets.last_names and receiver is not peek.ABSENT:

@@ -56,7 +56,7 @@ class Pending:
     """An instruction that is under way. Its result is labelled at the frame's next event."""
 
     __slots__ = (
-        "call", "context", "control", "fed", "finish", "given", "handed", "labels", "op", "pace", "sinks", "sources", "touched",
+        "call", "context", "control", "fed", "finish", "given", "handed", "inspects", "labelled", "labels", "op", "pace", "sinks", "sources", "touched",
         "values",
     )  # fmt: skip
 
@@ -73,6 +73,10 @@ class Pending:
         self.touched: Label | None = None
         #: Gives the result's label, where that is not just `given` and `fed`.
         self.finish: Callable[[Any], Label | None] | None = None
+        #: How native code looks into what Python code returns to it. None if it only passes that on.
+        self.inspects: Callable[[list[Any]], Label | None] | None = None
+        #: Its rule has labelled the result already, expecting no Python code to run.
+        self.labelled = False
         self.call: Call | None = None
         self.context: Context | None = None
         #: Native sinks that it calls, which see all that is fed to it.
@@ -98,7 +102,7 @@ class Failure:
 
 class Shadow:
     __slots__ = (
-        "base", "born", "code", "context", "decided", "depth", "failure", "frame", "labels", "offset", "op", "own",
+        "base", "born", "code", "context", "decided", "depth", "failure", "frame", "guarded", "labels", "offset", "op", "own",
         "pace", "pending", "regions", "result", "resumed", "role", "touched", "vouched", "weak",
     )  # fmt: skip
 
@@ -122,6 +126,8 @@ class Shadow:
         self.pace: Label | None = None
         self.result: Label | None = None
         self.touched: Label | None = None
+        #: What has decided that it did not raise.
+        self.guarded: Label | None = None
         self.failure: Failure | None = None
         #: After a heal in this frame: the labels of what the handler around the statement asks the guard.
         self.resumed: dict[str, Label | None] | None = None

@@ -57,13 +57,12 @@ def _load_local(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         shadow.labels[op.arg] = None
 
 
-def _stored(
-    shadow: Shadow, slot: int | None, deciding: Label | None, name: str, old: Callable[[], Any]
+def _stored(monitor: Monitor, shadow: Shadow, slot: int | None, deciding: Label | None, name: str, old: Callable[[], Any]
 ) -> Label | None:
     """The label of a variable that gets the value in this slot."""
     label = None if slot is None else shadow.labels[slot]
     if not label and deciding and (slot is None or shadow.vouched != slot):
-        label = attributes.overwriting(deciding, shadow, old())
+        label = attributes.overwriting(monitor, deciding, shadow, old())
     if label and shadow.role == "heal":
         return shadow.step(label, "the heal chooses a value")
     return shadow.step(label, f"it is assigned to `{name}`")
@@ -75,7 +74,7 @@ def _store_local(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         top -= 1
         if shadow.own or (op.pops and labels[top]):
             name, old = shadow.code.variables[slot], memory.slot(shadow.frame, slot)
-            labels[slot] = _stored(shadow, top if op.pops else None, shadow.own, name, lambda old=old: old)  # type: ignore[misc]
+            labels[slot] = _stored(monitor, shadow, top if op.pops else None, shadow.own, name, lambda old=old: old)  # type: ignore[misc]
         else:
             labels[slot] = None
     if op.pushes:
@@ -96,7 +95,7 @@ def _store_cell(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     cell = memory.slot(shadow.frame, op.arg)
     is_own = op.arg < len(shadow.code.variables) - len(shadow.frame.f_code.co_freevars)
     deciding = shadow.own if is_own else shadow.writes
-    label = _stored(shadow, op.depth - 1 if op.pops else None, deciding, op.value, lambda: peek.cell_content(cell))
+    label = _stored(monitor, shadow, op.depth - 1 if op.pops else None, deciding, op.value, lambda: peek.cell_content(cell))
     if label and monitor.targets.checks_named:
         judging.replacing(monitor, shadow, peek.cell_content(cell), label)
     monitor.marks.set_cell(cell, label)
@@ -131,7 +130,7 @@ def _store_name(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     old = dict.get(scope, op.value, peek.ABSENT) if peek.is_a(scope, dict) else peek.ABSENT
     # What a module or class body defines is the same whenever it runs.
     deciding = shadow.writes if op.name.endswith("_GLOBAL") else shadow.own
-    label = _stored(shadow, slot, deciding, op.value, lambda: old)
+    label = _stored(monitor, shadow, slot, deciding, op.value, lambda: old)
     module = sys.modules.get(frame.f_globals.get("__name__", ""))
     if scope is frame.f_globals and module is not None and peek.own_dict(module) is scope:
         value = peek.ABSENT if slot is None else memory.slot(frame, slot)
@@ -194,6 +193,7 @@ def _operate(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending.given = pending.control = found and found.among(None)
     if all(map(marks.is_scalar, values)):
         return
+    pending.inspects = monitor.marks.contents
     access, symbol = Access(monitor, shadow, pending), op.shown if op.name == "BINARY_OP" else ""
     left, right = _operands(pending)[0], _operands(pending)[-1]
     kind = type(left[0])
@@ -217,7 +217,7 @@ def _contains(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending = shadow.begin(op)
     (item, _), (container, reference) = _operands(pending)
     access = Access(monitor, shadow, pending)
-    pending.control = reference
+    pending.control, pending.inspects = reference, monitor.marks.contents
     if peek.is_a(container, dict):
         found = access.presence(container, item)
     elif iterators.is_iterator(container):
@@ -245,6 +245,8 @@ def _build(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         return
     pending, heap = shadow.begin(op), monitor.marks
     operands = [(value, shadow.step(label, "it is put into a container")) for value, label in _operands(pending)]
+    if op.name in ("BUILD_SET", "BUILD_MAP"):
+        pending.given = first(pending.labels[:: 2 if op.name == "BUILD_MAP" else 1])
 
     def finish(result: Any) -> Label | None:
         if op.name == "BUILD_SET":
@@ -269,6 +271,7 @@ def _add(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         access.store(target, *operands)
     elif op.kind == "add":
         access.add(target, operands[0])
+        pending.given = operands[0][1] if op.name == "SET_ADD" else None
     elif op.name.startswith("DICT"):
         access.update(target, operands[0])
     else:
@@ -325,10 +328,25 @@ def _raise(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         control.raised(monitor, shadow, error)
 
 
+def _reraise(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    """Healed state may have decided that no clause matched."""
+    error = memory.slot(shadow.frame, op.depth - 1)
+    if shadow.own and not shadow.failure and not op.pausing and peek.is_a(error, BaseException):
+        control.raised(monitor, shadow, error)
+
+
 def _import(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     if shadow.role == "heal" and not memory.slot(shadow.frame, op.depth - 2):
         judging.heal_imports(monitor, shadow, op.value)
-    shadow.begin(op)
+    pending = shadow.begin(op)
+    if op.value not in sys.modules and (label := monitor.marks.contents([sys.path]) or monitor.marks.key(vars(sys), "path")):
+        pending.given = pending.control = label
+
+        def finish(module: Any) -> Label | None:
+            monitor.marks.set_whole(module, label)
+            return label
+
+        pending.finish = finish
 
 
 def _import_from(monitor: Monitor, shadow: Shadow, op: Op) -> None:
@@ -378,7 +396,7 @@ def _match(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 
 
 RULES: dict[str, Callable[[Monitor, Shadow, Op], None]] = {
-    **dict.fromkeys(("nop", "jump", "pop", "reraise"), _nothing),
+    **dict.fromkeys(("nop", "jump", "pop"), _nothing),
     **dict.fromkeys(("constant", "null", "blank"), _clean),
     **dict.fromkeys(("combine", "function"), _combine),
     **dict.fromkeys(("store_item", "delete_item"), _store_item),
@@ -392,7 +410,7 @@ RULES: dict[str, Callable[[Monitor, Shadow, Op], None]] = {
     "load_cell": _load_cell, "store_cell": _store_cell, "load_name": _load_name, "store_name": _store_name,
     "load_attribute": _load_attribute, "load_super": _load_super, "store_attribute": _store_attribute,
     "load_item": _load_item, "operate": _operate, "contains": _contains, "to_tuple": _to_tuple, "unpack": _unpack,
-    "iterate": _iterate, "raise": _raise, "call": calls.call, "call_spread": calls.call_spread, "import": _import,
+    "reraise": _reraise, "iterate": _iterate, "raise": _raise, "call": calls.call, "call_spread": calls.call_spread, "import": _import,
     "import_from": _import_from, "import_star": _import_star, "enter": calls.enter_with,
     "exit": calls.exit_with_error, "push_error": _push_error, "match_error": _match_error, "inspect": _inspect,
 }  # fmt: skip
@@ -401,6 +419,10 @@ RULES: dict[str, Callable[[Monitor, Shadow, Op], None]] = {
 def finish(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) -> None:
     """The instruction has ended well, and `following` is about to run."""
     op, labels = pending.op, shadow.labels
+    if pending.labelled and op.kind != "branch":
+        if op.pushes and (op.kind != "store_local"):
+            labels[op.depth - op.pops + op.pushes - 1] = labels[op.depth - op.pops + op.pushes - 1] or pending.fed
+        return
     if op.kind == "branch":
         if label := pending.given or pending.fed:
             if following.depth == op.depth:  # it has kept its operand
