@@ -24,7 +24,7 @@ class Op:
     """One instruction. `depth` counts the frame's slots in use before it, variables included."""
 
     __slots__ = (
-        "arg", "closes", "depth", "handler", "index", "jump_depth", "kind", "line", "name", "names", "next", "pausing",
+        "arg", "closes", "depth", "handler", "index", "jump_depth", "kind", "line", "name", "names", "next", "pausing", "unwinding",
         "pops", "position", "pushes", "shown", "slots", "target", "value",
     )  # fmt: skip
 
@@ -54,6 +54,8 @@ class Op:
         self.closes = False
         #: It is part of the guard's own handler around a statement.
         self.pausing = False
+        #: It only tidies up on an error's way to the next handler.
+        self.unwinding = False
 
     def successors(self) -> list[Op]:
         return [each for each in (self.next, self.target) if each]
@@ -160,6 +162,10 @@ class Listing:
     def _classify(self, handler: Handler) -> str:
         first = handler.op.next
         if handler.op.kind != "push_error" or first is None:
+            way = self.ops[handler.op.index : handler.op.index + 32]
+            way = way[: next(index for index, op in enumerate([*way, None]) if op is None or op.next is None) + 1]
+            for op in way if way[-1].kind == "reraise" and handler.op.name != "END_ASYNC_FOR" else ():
+                op.unwinding = True
             return "cleanup"
         if first.kind == "exit":
             return "with"

@@ -35,6 +35,8 @@ class Region:
         self.same_result = False
         #: It is the rest of a `try` body, with the handlers.
         self.tries = False
+        #: The ghost walk has given up on it before.
+        self.too_large = False
         #: Nothing in it writes or calls.
         self.quiet = all(op.kind in _QUIET for op in self.ops)
 

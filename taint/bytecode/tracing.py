@@ -173,7 +173,11 @@ class _SetTrace(_Source):
         return type(tracer) is types.FunctionType and vars(tracer).get("source") is self
 
     def _on_replacement(self) -> None:
-        if getattr(self._own, "busy", False) or not self._is_ours(sys.gettrace()) or vars(self._own).pop("raising", False):
+        if (
+            getattr(self._own, "busy", False)
+            or not self._is_ours(sys.gettrace())
+            or vars(self._own).pop("raising", False)
+        ):
             return
         if sys.getrefcount(sys.gettrace()) > 2:  # the program holds it, so its removal would go unnoticed
             self.listener.lost("the program replaces the tracing function")

@@ -30,7 +30,10 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
         reference = reference.among(lambda: [bound(each, name) for each in others()])
     found = label_of(monitor, thing, name)
     pending.given = found or reference
-    if peek.class_attribute(type(thing), "__getattr__") is not peek.ABSENT and type(peek.class_attribute(type(thing), name)) is property:
+    if (
+        peek.class_attribute(type(thing), "__getattr__") is not peek.ABSENT
+        and type(peek.class_attribute(type(thing), name)) is property
+    ):
         pending.finish = lambda result: pending.given or pending.fed or pending.touched
     elif monitor.threaded and not pending.given:  # another thread may write it between now and the read
         pending.finish = lambda result: pending.fed or label_of(monitor, thing, name)

@@ -300,7 +300,9 @@ def _passed(pending: Pending, value: Any) -> Label | None:
 
 
 def _log_level(monitor: Monitor, logger: Any) -> Label | None:
-    found = monitor.marks.attribute(logger, "disabled") or monitor.marks.attribute(peek.stored(logger, "manager"), "_disable")
+    found = monitor.marks.attribute(logger, "disabled") or monitor.marks.attribute(
+        peek.stored(logger, "manager"), "_disable"
+    )
     while not found and peek.is_a(logger, sys.modules["logging"].Logger):
         found = monitor.marks.attribute(logger, "level") or monitor.marks.attribute(logger, "parent")
         logger = None if peek.stored(logger, "level") else peek.stored(logger, "parent")

@@ -230,7 +230,11 @@ def _format(native: Native) -> object:
             elif not is_attribute and type(value) is dict:
                 value, found = value.get(part), found or heap.key(value, part)
             else:
-                found = found or heap.holds([value]) or (attributes.label_of(native.monitor, value, part) if is_attribute else None)
+                found = (
+                    found
+                    or heap.holds([value])
+                    or (attributes.label_of(native.monitor, value, part) if is_attribute else None)
+                )
         label = label or found or heap.contents([value])
     native.gives(label)
     native.pending.inspects = heap.holds

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ..bytecode import catching, memory, regions
 from ..bytecode.listing import Handler, Op
 from ..bytecode.regions import Region
-from . import ghost
+from . import calls, ghost
 from .labels import Label, Others, first
 from .shadow import Active, Failure, Pending, Shadow
 
@@ -25,21 +25,22 @@ _CAUSE, _UNDER = "<cause>", "<control>"
 
 def follow(shadow: Shadow, op: Op) -> None:
     """Leave the regions that end here, and work out the control on this instruction."""
-    shadow.own = shadow.weak = None
+    shadow.own, shadow.weak, shadow.surveyed = None, None, shadow.surveyed_above
     for active in list(shadow.regions):
         region = active.region
-        if op not in region.ops and not op.pausing and op not in region.free:
+        if op not in region.ops and not op.pausing and not op.unwinding and op not in region.free:
             shadow.regions.remove(active)
             for slot in range(region.base, op.depth) if active.strong and op not in shadow.code.entries else ():
                 shadow.labels[slot] = shadow.labels[slot] or active.label
         elif op not in region.free:
             shadow.weak = shadow.weak or active.label
+            shadow.surveyed = shadow.surveyed or active.surveyed
             shadow.own = active.label if active.strong else shadow.own
 
 
-def activate(shadow: Shadow, region: Region, label: Label, *, strong: bool) -> None:
+def activate(shadow: Shadow, region: Region, label: Label, *, strong: bool, surveyed: bool = False) -> None:
     if region.ops and not any(each.region is region and each.strong == strong for each in shadow.regions):
-        shadow.regions.append(Active(region, label, strong=strong))
+        shadow.regions.append(Active(region, label, strong=strong, surveyed=surveyed))
     if strong and shadow.frame.f_code.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR):
         plain = shadow.frame.f_code.co_flags & inspect.CO_GENERATOR
         ops = shadow.code.ops
@@ -59,25 +60,28 @@ def branch(
     waiting: list[Any] | None = None,
 ) -> None:
     """Healed state has sent the frame one of these ways. `slots` are its slots, if it no longer has them."""
-    if shadow.role == "plumbing":
+    if shadow.role == "plumbing" or (shadow.surveyed_above and not shadow.frame.f_code.co_flags & calls.SUSPENDS):
+        shadow.touched = shadow.touched or cause
         return
     graph = regions.graph_of(shadow.code)
     region = graph.region(op, ways)
     others: list[Others] = []
     label = Label(cause, shadow.frame.f_code.co_filename, op.line, "it decides which way this goes")
     label = label.among(lambda: [each for part in others for each in part()])
-    guards = region.guards
+    guards, surveyed = region.guards, False
+    covered = any(each.surveyed and op in each.region.ops and region.ops <= each.region.ops for each in shadow.regions)
     for way in (each for each in ways if each and each is not taken):
         skipped = graph.region(op, (way, None)) if taken in region.doomed else region
         leaves_values = skipped.join and skipped.join.depth > skipped.base
-        if way in skipped.ops and (leaves_values or not skipped.quiet):
+        if way in skipped.ops and not (covered and skipped is region) and (leaves_values or not skipped.quiet):
             if slots is None:
                 kept = op.depth - op.pops - (op.kind == "advance")
                 slots = [*memory.slots(shadow.frame, 0, kept), *(waiting or ())]
             ending = ghost.walk(monitor, shadow, label, way, skipped, slots)
             others.append(ending.references)
+            surveyed = ending.surveyed and skipped is region
             guards = guards or (ending.exits and op.kind in ("branch", "advance"))
-    activate(shadow, region, label, strong=True)
+    activate(shadow, region, label, strong=True, surveyed=surveyed)
     shadow.touched = shadow.touched or label
     if guards and taken:
         shadow.guarded = shadow.guarded or label
@@ -121,7 +125,14 @@ def operated(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) 
     if not (own or pending.touched):
         return
     shadow.touched = shadow.touched or own or pending.touched
-    if op.handler is None or shadow.role == "plumbing" or op.closes or op.pausing or following.kind == "yield":
+    if (
+        op.handler is None
+        or shadow.surveyed
+        or shadow.role == "plumbing"
+        or op.closes
+        or op.pausing
+        or following.kind == "yield"
+    ):
         return
     handler = _catcher(shadow, op)
     if handler is None or shadow.frame.f_globals.get("__name__", "").startswith("concurrent.futures."):
@@ -181,7 +192,8 @@ def enter_handler(monitor: Monitor, shadow: Shadow, handler: Handler) -> None:
     op = failure.op
     catcher = _catcher(shadow, op, failure.slots)
     way = catcher.op if catcher else None
-    branch(monitor, shadow, op, (op.next, way) if op.next else (way,), way, failure.label, slots=failure.slots)
+    if op.next or not any(each.strong and way in each.region.ops for each in shadow.regions):
+        branch(monitor, shadow, op, (op.next, way), way, failure.label, slots=failure.slots)
     if catcher and catcher is not handler and shadow.regions:  # cleanup comes first; the region waits for it
         waiting = (each for each in op.handlers() if each.kind != "pause")
         passed = [

@@ -186,6 +186,7 @@ class Monitor:
                 chosen = None
             inherited = caller.writes or (chosen and chosen.among(None))
             shadow.decided = caller.runs
+            shadow.surveyed = shadow.surveyed_above = caller.surveyed
             outer = caller.context
             if fresh or shadow.context is _CLEAN or not (shadow.context.watches or shadow.context.lifted):
                 shadow.context = outer
@@ -249,7 +250,9 @@ class Monitor:
             self._thread.shadow = outer
             if waiting.inspects and how != "unwind":
                 result = result or waiting.inspects([value])
-            if code.co_name in ("__next__", "__anext__") or (code.co_name == "__getitem__" and waiting.op.kind != "load_item"):
+            if code.co_name in ("__next__", "__anext__") or (
+                code.co_name == "__getitem__" and waiting.op.kind != "load_item"
+            ):
                 pace = pace or (shadow.touched if code.co_name == "__getitem__" else shadow.guarded)
         in_class = not code.co_flags & inspect.CO_OPTIMIZED and self.marks.of(memory.namespace_of(frame))
         if result or pace or shadow.touched or in_class:

@@ -18,9 +18,10 @@ from ..bytecode.regions import Region, real_handler
 from . import atoms, attributes, ghost_calls, marks
 from .atoms import DATA, UNKNOWN, Closure, Fresh, Value, known, union
 from .callees import Call
-from .ghost_heap import World
+from .ghost_heap import TooMuch, World
 from .labels import Label, Others, weakly
 from .shadow import Shadow
+from .survey import Survey
 
 if TYPE_CHECKING:
     from .engine import Monitor
@@ -45,6 +46,8 @@ class Ending(NamedTuple):
     references: Others
     #: A call on the way would have ended the program, or raised whatever happens.
     exits: bool
+    #: All that the region could write is labelled, whichever way it goes.
+    surveyed: bool = False
 
 
 def walk(
@@ -60,7 +63,13 @@ def walk(
     frame = shadow.frame
     walker = Walker(world, shadow.code, frame.f_globals, region.ops, region.free)
     walker.namespace, walker.shadow = (memory.namespace_of(frame),), shadow
-    world.until_stable(lambda: walker.run(start, state))
+    try:
+        if region.too_large:
+            raise TooMuch
+        world.until_stable(lambda: walker.run(start, state))
+    except TooMuch:
+        region.too_large = True
+        return _survey(monitor, shadow, label, region, slots)
     left = [each for end in walker.ends for value in end[max(region.base, variables) :] for each in value]
     found = weakly(each for each in (*world.references, *left) if atoms.is_live(each) and not marks.is_scalar(each))
     for slot in walker.stored:
@@ -69,22 +78,36 @@ def walk(
     return Ending(found, walker.exits or world.may_raise)
 
 
+def _survey(monitor: Monitor, shadow: Shadow, label: Label, region: Region, slots: list[Any]) -> Ending:
+    world, frame = World(monitor, shadow, label, wary=True), shadow.frame
+    ops = [op for op in region.ops if op not in region.free]
+    named = {slot for op in ops if op.kind.endswith(("_local", "_cell")) for slot in op.slots}
+    named |= {0, *shadow.code.cells, *range(len(shadow.code.variables), len(slots))}
+    values = [slots[slot] for slot in named if slot < len(slots) and slots[slot] is not memory.NULL]
+    others = [each for label_ in shadow.labels[: len(slots)] if label_ for each in label_.alternatives(None)]
+    cells = {shadow.code.variables[slot]: slots[slot] for slot in shadow.code.cells}
+    Survey(world).run(ops, [memory.namespace_of(frame), frame.f_globals], cells, [*values, *others])
+    for op in (each for each in ops if each.kind == "store_local"):
+        for slot in op.slots[: op.pops or 1]:
+            shadow.labels[slot] = world.note()
+    return Ending(list, False, surveyed=True)
+
+
 def call_instead(monitor: Monitor, shadow: Shadow, made: Call, others: list[Any]) -> None:
     """Healed state has picked the callee, and could have picked any of these."""
     assert made.label
     callees = tuple(each for each in others if callable(each) and not _is_same_method(each, made))
-    if callees and shadow.role != "plumbing":
+    if callees and shadow.role != "plumbing" and not shadow.surveyed:
         world = World(monitor, shadow, made.label.among(None), wary=False)
         given = [world.loaded(*each) for each in made.arguments]
         named = {name: world.loaded(*each) for name, each in made.keywords.items()}
         options = [given, given[1:]] if given and type(made.function) is not types.MethodType else [given]
         is_method = any(peek.is_exactly(each, (types.MethodType, types.BuiltinMethodType)) for each in callees)
-        world.until_stable(
-            lambda: [
-                ghost_calls.call(world, callees, ghost_calls.Args(each, named), shadow.op)
-                for each in options[: 1 + is_method]
-            ]
-        )
+        ways = [ghost_calls.Args(each, named) for each in options[: 1 + is_method]]
+        try:
+            world.until_stable(lambda: [ghost_calls.call(world, callees, each, shadow.op) for each in ways])
+        except TooMuch:
+            Survey(World(monitor, shadow, world.label, wary=True)).run([], [{}], {}, [*callees, *made.values()])
 
 
 def is_pure(monitor: Monitor, shadow: Shadow, function: types.FunctionType) -> bool:
@@ -95,7 +118,12 @@ def is_pure(monitor: Monitor, shadow: Shadow, function: types.FunctionType) -> b
     if "pure" not in derived:
         world = World(monitor, shadow, Label(None, "", 0, ""), wary=True)
         world.muted = True
-        world.until_stable(lambda: ghost_calls.call(world, (function,), ghost_calls.Args([], {}, UNKNOWN), shadow.op))
+        try:
+            world.until_stable(
+                lambda: ghost_calls.call(world, (function,), ghost_calls.Args([], {}, UNKNOWN), shadow.op)
+            )
+        except TooMuch:
+            world.impure = True
         derived["pure"] = not world.impure
     return bool(derived["pure"])
 

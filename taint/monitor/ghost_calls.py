@@ -444,7 +444,13 @@ def _by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> V
     if name in _TEXT_METHODS:
         advance(world, given, op)
         return UNKNOWN
-    return _anything(world, union([tuple(made), given]), args, op, calls_back=name in ("sort", "start", "submit", "map") or name not in _PLAIN_METHODS)
+    return _anything(
+        world,
+        union([tuple(made), given]),
+        args,
+        op,
+        calls_back=name in ("sort", "start", "submit", "map") or name not in _PLAIN_METHODS,
+    )
 
 
 def _anything(world: World, given: Value, args: Args, op: Op, *, calls_back: bool = True) -> Value:
@@ -489,7 +495,11 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
     if (result := _exact(world, name, args, op)) is not None:
         return result
     row = catalog.model(name)
-    world.impure = world.impure or bool(row and (row.reads or row.state)) or name.startswith(("os.", "io.", "pathlib.Path.", "builtins.open"))
+    world.impure = (
+        world.impure
+        or bool(row and (row.reads or row.state))
+        or name.startswith(("os.", "io.", "pathlib.Path.", "builtins.open"))
+    )
     if not world.muted:
         _outside(world, name, args)
     if name == "builtins.__build_class__" and not world.muted:
@@ -512,7 +522,9 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
         world.change(atom, union(args.all()[1:]))
     if name in _SCALAR and not any(iterators.is_iterator(each) for each in union(args.all()) if is_live(each)):
         return UNKNOWN
-    stores = verb in _ADDS or verb in natives.READ_ONLY or verb in ("pop", "remove", "discard") or name in _KEEP_CALLABLES
+    stores = (
+        verb in _ADDS or verb in natives.READ_ONLY or verb in ("pop", "remove", "discard") or name in _KEEP_CALLABLES
+    )
     result = _anything(world, union(args.all()), args, op, calls_back=not stores)
     is_scalar = name in _SCALAR or name.startswith(("builtins.str.", "logging.")) or (row and row.returns == "scalar")
     return UNKNOWN if is_scalar else union([result, receiver if verb == "__enter__" else ()])
@@ -608,11 +620,9 @@ def _schedule(world: World, verb: str, thing: Any, op: Op) -> None:
 
 
 def _outside(world: World, name: str, args: Args) -> None:
-    beyond, row = world.monitor.outside, catalog.model(name)
-    if row and row.state and row.changes:
-        beyond.state[row.state] = world.note()
-    elif name in ("os.putenv", "os.unsetenv", "builtins.input", "decimal.setcontext"):
-        beyond.state[{"os": "environment", "builtins": "input"}.get(name.partition(".")[0], "decimal")] = world.note()
+    beyond = world.monitor.outside
+    if state := outside.changed_state(name):
+        beyond.state[state] = world.note()
     elif name.startswith("sqlite3.") and name.rpartition(".")[2].startswith(("execute", "commit", "rollback")):
         if not str(known(args.get(1))).lstrip().lower().startswith("select"):
             for handle in args.get(0):

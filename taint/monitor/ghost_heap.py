@@ -23,9 +23,13 @@ if TYPE_CHECKING:
     from .engine import Monitor
 
 #: Instructions walked, and objects looked at, for one branch.
-BUDGET = 300_000
+BUDGET = 25_000
 _MAX_CALLS = 45
 _ANY = object()
+
+
+class TooMuch(Exception):
+    """The walk has spent its budget."""
 
 
 class World:
@@ -54,18 +58,20 @@ class World:
     def until_stable(self, action: Callable[[], object]) -> None:
         """What one round writes, an earlier read may have missed."""
         seen = -1
-        while seen != self._changes:
-            seen = self._changes
-            self.results.clear()
-            self.contexts.clear()
-            action()
-        for made in self._made.values():  # cycles among them would keep the program's objects alive
-            made.held, made.fields = (), {}
+        try:
+            while seen != self._changes:
+                seen = self._changes
+                self.results.clear()
+                self.contexts.clear()
+                action()
+        finally:
+            for made in self._made.values():  # cycles among them would keep the program's objects alive
+                made.held, made.fields = (), {}
 
     def spend(self, amount: int) -> None:
         self._spent += amount
         if self._spent > BUDGET or len(self.walking) > _MAX_CALLS:
-            self.stop("budget", "too much code is skipped to follow all that it would have written")
+            raise TooMuch
 
     def note(self) -> Label:
         return Label(
@@ -119,7 +125,9 @@ class World:
     def read(self, owner: object, key: object, value: Any, label: Label | None) -> Value:
         found = UNKNOWN if self.wary and marks.is_scalar(value) else self.loaded(value, label)
         is_settled = type(key) is str and key.isupper() and atoms.is_constant(value)
-        self.impure = self.impure or not (is_settled or callable(value) or peek.is_a(value, (types.ModuleType, re.Pattern)))
+        self.impure = self.impure or not (
+            is_settled or callable(value) or peek.is_a(value, (types.ModuleType, re.Pattern))
+        )
         written = [self._written.get((id(owner), each), ()) for each in (key, _ANY)]
         return union([found, *written]) if any(written) else found
 

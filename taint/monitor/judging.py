@@ -144,7 +144,9 @@ def read(monitor: Monitor, shadow: Shadow, mark: Mark | None, label: Label) -> N
             watch.read = label
 
 
-def before_store(monitor: Monitor, shadow: Shadow, owner: object, name: str, value: Argument, *, guard: bool = True) -> None:
+def before_store(
+    monitor: Monitor, shadow: Shadow, owner: object, name: str, value: Argument, *, guard: bool = True
+) -> None:
     """An attribute or a module's variable is about to be written or deleted."""
     protected, targets = monitor.protected, monitor.targets
     if name in targets.last_names:

@@ -10,7 +10,7 @@ import gc
 import sys
 import threading
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 from ..bytecode import peek
@@ -44,7 +44,19 @@ def key_of(key: Any) -> Any:
 
 
 class Mark:
-    __slots__ = ("attributes", "elements", "every", "guard", "keys", "serial", "shape", "stable", "thing", "whole")
+    __slots__ = (
+        "attributes",
+        "elements",
+        "every",
+        "guard",
+        "keys",
+        "named",
+        "serial",
+        "shape",
+        "stable",
+        "thing",
+        "whole",
+    )
 
     def __init__(self, thing: object) -> None:
         self.thing = thing
@@ -62,13 +74,15 @@ class Mark:
         self.elements: dict[int, tuple[object, Label]] = {}
         #: Attributes that are not in a dictionary.
         self.attributes: dict[Any, Label] = {}
+        #: Attributes that it may have been given, whether it has them or not.
+        self.named: tuple[Container[str], Label] | None = None
         #: The protected state that it is part of, and the key if only that is.
         self.guard: list[tuple[Any, str | None]] = []
 
     def any(self) -> Label | None:
         return (
             self.whole or self.every or self.shape or first(self.keys.values()) or first(self.attributes.values())
-            or first(label for _, label in self.elements.values())
+            or first(label for _, label in self.elements.values()) or (self.named[1] if self.named else None)
         )  # fmt: skip
 
 
@@ -191,6 +205,8 @@ class Marks:
             return None
         if (mark := self.table.get(id(thing))) and (found := mark.whole or mark.attributes.get(_slot(thing, name))):
             return self._seen(mark, found)
+        if mark and mark.named and name in mark.named[0]:
+            return self._seen(mark, mark.named[1])
         own = peek.own_dict(thing)
         is_class = peek.is_a(thing, type)
         if own is not None and not is_class and ((found := self.key(own, name)) or dict.__contains__(own, name)):

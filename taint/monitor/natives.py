@@ -307,7 +307,9 @@ def _getattr(native: Native) -> object:
     pending.given = picking or pending.given or missing
     if len(native.call.arguments) > 2 or native.call.name == "builtins.hasattr":  # it ends an `AttributeError`
         default = native[2]
-        pending.finish = lambda result: pending.given or pending.fed or pending.touched or (default[1] if result is default[0] else None)
+        pending.finish = lambda result: (
+            pending.given or pending.fed or pending.touched or (default[1] if result is default[0] else None)
+        )
     return None
 
 

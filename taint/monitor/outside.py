@@ -27,7 +27,20 @@ _CHANGE_FILES = frozenset(
 _ONE_PATH = ("os.write", "os.writev", "os.pwrite", "os.pwritev", "os.chmod", "os.fchmod", "os.mkdir", "os.open")
 _OPENERS = ("builtins.open", "io.FileIO")
 _PROCESSES = ("_posixsubprocess.fork_exec", "os.system", "os.posix_spawn", "os.posix_spawnp", "os.execv", "os.execve")
+_OWN_STATE = {
+    "os.umask": "umask",
+    "os.putenv": "environment",
+    "os.unsetenv": "environment",
+    "builtins.input": "input",
+    "decimal.setcontext": "decimal",
+}
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+
+
+def changed_state(name: str) -> str:
+    """The hidden state that a library function changes, if any."""
+    row = catalog.model(name)
+    return _OWN_STATE.get(name) or (row.state if row and row.changes else "")
 
 
 def file_operation(name: str) -> str:
@@ -99,7 +112,7 @@ class Outside:
 
     def needed_by(self, sink: Sink, call: Call) -> Label | None:
         """The state of the process that a sink depends on."""
-        found = self.state.get("folder")
+        found = self.state.get("folder") or (self.state.get("umask") if sink.pack in ("writes", "processes") else None)
         if sink.pack == "processes":
             return found or self.everything()
         if sink.pack in ("writes", "deletes") and sink.name.startswith("shutil."):
@@ -141,12 +154,10 @@ class Outside:
         """Note what the call writes. Gives the label of what it reads."""
         name, row = call.name, catalog.model(call.name)
         changes = inputs or control
-        if row and row.state:
-            if changes and row.changes:
-                self.state[row.state] = changes
-            return self._seen(self.state.get(row.state))
-        if name in ("os.putenv", "os.unsetenv", "builtins.input") and changes:
-            self.state["environment" if name.startswith("os.") else "input"] = changes
+        if (state := changed_state(name)) and changes:
+            self.state[state] = changes
+        if state or (row and row.state):
+            return self._seen(self.state.get(state or (row.state if row else "")))
         if name in _PROCESSES:
             found = self.everything()
             self.any_file = self.any_file or changes or found
@@ -154,7 +165,7 @@ class Outside:
         if name.startswith("sqlite3."):
             return self._sqlite(call, changes)
         if not name.startswith(("os.", "io.", "builtins.open", "posix.", "mmap.")) or name == "os.fspath":
-            return self.state.get("input") if name == "builtins.input" else None
+            return None
         few = call.owner or name in _OPENERS or name in _ONE_PATH
         targets = [call.find(0, "file" if name in _OPENERS else "path")] if few else call.all()
         values = [value for value, _ in targets if value is not peek.ABSENT]

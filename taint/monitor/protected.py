@@ -141,7 +141,9 @@ class Protected:
         cleaning = [each for name in names for each in targets.by_name.get(name, ())]
         makers = (targets.by_name.get(name.partition(".<locals>.")[0], ()) for name in names if "<locals>" in name)
         # A sink may be a decorator, whose wrapper does the work.
-        overridden = [each for made in makers for each in made if any(not (sink.pack or sink.args) for sink in self.sinks([each]))]
+        overridden = [
+            each for made in makers for each in made if any(not (sink.pack or sink.args) for sink in self.sinks([each]))
+        ]
         if is_method and is_console(receiver):
             return [*targets.by_name.get(f"sys._Console.{last}", ())]
         if is_method and last in targets.last_names and receiver is not peek.ABSENT:

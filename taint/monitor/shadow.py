@@ -24,10 +24,12 @@ Role = Literal["traced", "heal", "plumbing", "summary", "guard"]
 class Active:
     """A region that the frame is in. A weak one decides that sinks run, but leaves what is written clean."""
 
-    __slots__ = ("label", "region", "strong")
+    __slots__ = ("label", "region", "strong", "surveyed")
 
-    def __init__(self, region: Region, label: Label, *, strong: bool) -> None:
+    def __init__(self, region: Region, label: Label, *, strong: bool, surveyed: bool = False) -> None:
         self.region, self.label, self.strong = region, label, strong
+        #: All that it could write is labelled already, so no branch inside it needs to be looked at.
+        self.surveyed = surveyed
 
 
 class Watch:
@@ -103,7 +105,7 @@ class Failure:
 class Shadow:
     __slots__ = (
         "base", "born", "code", "context", "decided", "depth", "failure", "frame", "guarded", "labels", "offset", "op", "own",
-        "pace", "pending", "regions", "result", "resumed", "role", "touched", "vouched", "weak",
+        "pace", "pending", "regions", "result", "resumed", "role", "surveyed", "surveyed_above", "touched", "vouched", "weak",
     )  # fmt: skip
 
     def __init__(self, frame: types.FrameType, code: Listing, role: Role, context: Context) -> None:
@@ -133,6 +135,7 @@ class Shadow:
         self.resumed: dict[str, Label | None] | None = None
         #: In a heal, the slot with the clean result of a sanitizer: storing it is no choice of the heal.
         self.vouched: int | None = None
+        self.surveyed = self.surveyed_above = False
         self.depth = 0
 
     @property

@@ -57,7 +57,8 @@ def _load_local(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         shadow.labels[op.arg] = None
 
 
-def _stored(monitor: Monitor, shadow: Shadow, slot: int | None, deciding: Label | None, name: str, old: Callable[[], Any]
+def _stored(
+    monitor: Monitor, shadow: Shadow, slot: int | None, deciding: Label | None, name: str, old: Callable[[], Any]
 ) -> Label | None:
     """The label of a variable that gets the value in this slot."""
     label = None if slot is None else shadow.labels[slot]
@@ -95,7 +96,9 @@ def _store_cell(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     cell = memory.slot(shadow.frame, op.arg)
     is_own = op.arg < len(shadow.code.variables) - len(shadow.frame.f_code.co_freevars)
     deciding = shadow.own if is_own else shadow.writes
-    label = _stored(monitor, shadow, op.depth - 1 if op.pops else None, deciding, op.value, lambda: peek.cell_content(cell))
+    label = _stored(
+        monitor, shadow, op.depth - 1 if op.pops else None, deciding, op.value, lambda: peek.cell_content(cell)
+    )
     if label and monitor.targets.checks_named:
         judging.replacing(monitor, shadow, peek.cell_content(cell), label)
     monitor.marks.set_cell(cell, label)
@@ -339,7 +342,9 @@ def _import(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     if shadow.role == "heal" and not memory.slot(shadow.frame, op.depth - 2):
         judging.heal_imports(monitor, shadow, op.value)
     pending = shadow.begin(op)
-    if op.value not in sys.modules and (label := monitor.marks.contents([sys.path]) or monitor.marks.key(vars(sys), "path")):
+    if op.value not in sys.modules and (
+        label := monitor.marks.contents([sys.path]) or monitor.marks.key(vars(sys), "path")
+    ):
         pending.given = pending.control = label
 
         def finish(module: Any) -> Label | None:

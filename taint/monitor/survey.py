@@ -1,0 +1,221 @@
+"""A coarse bound on what code may write, for when there is too much of it for the ghost walk.
+
+It knows names, not order: the code may run every function and reach every object that its names lead to. Each such
+container counts as changed, and each attribute that any of those functions stores.
+"""
+
+from __future__ import annotations
+
+import gc
+import pathlib
+import sys
+import types
+from collections.abc import Iterable
+from typing import Any
+
+from ..bytecode import listing, peek
+from ..bytecode.listing import Op
+from ..library import catalog
+from . import calls, callees, iterators, marks, natives, outside
+from .callees import Call
+from .ghost_heap import World
+
+_MAX_OBJECTS = 2_000_000
+_CHANGING = frozenset("append extend insert update setdefault pop remove clear add discard popitem".split())
+
+
+class Names:
+    """What a piece of code mentions."""
+
+    def __init__(self, ops: Iterable[Op]) -> None:
+        self.loaded: set[str] = set()
+        self.stored: set[str] = set()
+        self.variables: set[str] = set()
+        self.assigned: set[str] = set()
+        self.imported: set[str] = set()
+        #: The attributes and variables named on a line that changes a container.
+        self.changed: set[str] = set()
+        self._by_line: dict[int, list[Op]] = {}
+        for op in (each for each in ops if not each.pausing):
+            self._add(op)
+        for line in self._by_line.values():
+            if any(
+                op.kind in ("store_item", "delete_item") or (op.kind == "load_attribute" and op.value in _CHANGING)
+                for op in line
+            ):
+                self.changed.update(op.value for op in line if op.kind in ("load_attribute", "load_name"))
+
+    def _add(self, op: Op) -> None:
+        self._by_line.setdefault(op.line, []).append(op)
+        kinds = {
+            "load_attribute": self.loaded, "load_super": self.loaded, "import_from": self.loaded,
+            "store_attribute": self.stored, "load_name": self.variables, "store_cell": self.assigned,
+            "store_name": self.assigned, "import": self.imported,
+        }  # fmt: skip
+        if op.kind in kinds:
+            kinds[op.kind].add(op.value)
+        elif op.kind == "constant" and type(op.value) is types.CodeType:
+            for inner in listing.of(op.value).ops:
+                self._add(inner)
+        elif op.kind == "constant":  # a class pattern, or `attrgetter`, has its names as text
+            texts = op.value if type(op.value) is tuple else (op.value,)
+            self.loaded.update(each for each in texts if type(each) is str and each.isidentifier())
+
+
+def _names_of(code: types.CodeType) -> Names:
+    compiled = listing.of(code)
+    if Names not in compiled.derived:
+        compiled.derived[Names] = Names(compiled.ops)
+    found: Names = compiled.derived[Names]
+    return found
+
+
+class Survey:
+    def __init__(self, world: World) -> None:
+        self.world, self.monitor, self.label = world, world.monitor, world.note()
+        self.loaded: set[str] = set()
+        self.stored: set[str] = set()
+        self.changed: set[str] = set()
+        self._seen: dict[int, Any] = {}
+        self._pending: list[Any] = []
+        #: Objects with attributes, each with those that nothing has named yet.
+        self._owners: list[tuple[Any, dict[Any, Any]]] = []
+        self._library: set[str] = set()
+        self._unions: dict[int, tuple[object, set[str]]] = {}
+        self._reads_any = self._stores_any = False
+        checks = (sink for sinks in self.monitor.targets.checks_named.values() for sink in sinks)
+        self._with_checks = {sink.name.partition(".")[0] for sink in checks}
+
+    def run(self, ops: Iterable[Op], scopes: list[Any], cells: dict[str, Any], values: Iterable[Any]) -> None:
+        self._code(Names(ops), scopes, cells)
+        self._pending += values
+        while self._pending:
+            while self._pending:
+                self._visit(self._pending.pop())
+            for owner, unnamed in self._owners:
+                self._follow(owner, unnamed)
+        self._mark()
+
+    def _code(self, names: Names, scopes: list[Any], cells: dict[str, Any]) -> None:
+        self.loaded |= names.loaded | names.stored  # a store may run a property
+        self.stored |= names.stored
+        self.changed |= names.changed
+        for name in names.variables:
+            self._pending += [
+                dict.get(each, name) for each in (*scopes, vars(sys.modules["builtins"])) if peek.is_a(each, dict)
+            ]
+        for name in names.assigned:
+            if name in cells:
+                self.monitor.marks.set_cell(cells[name], self.label)
+            elif name in scopes[0]:
+                self.world.set_name(scopes[0], name, ())
+        package = dict.get(scopes[-1], "__package__") or ""
+        for name in names.imported:
+            parts = package.split(".")
+            relative = (".".join([*parts[:cut], name]).rstrip(".") for cut in range(len(parts) + 1))
+            self._pending += [sys.modules.get(each) for each in (*relative, name.partition(".")[0])]
+
+    def _visit(self, thing: Any) -> None:
+        if marks.is_scalar(thing) or id(thing) in self._seen:
+            return
+        self._seen[id(thing)] = thing
+        if len(self._seen) > _MAX_OBJECTS:
+            self.world.stop("budget", "too much code is skipped to follow all that it would have written")
+        if type(thing) is types.CellType:
+            self._pending.append(peek.cell_content(thing))
+            del self._seen[id(thing)]
+            return
+        if callable(thing):
+            self._callable(thing)
+        if type(thing) is types.FunctionType:
+            self._function(thing)
+        elif peek.is_a(thing, types.ModuleType):
+            self._owners.append((thing, dict(peek.own_dict(thing) or {})))
+        elif peek.is_a(thing, type):
+            if not peek.is_native_class(thing):
+                self._owners.append((thing, dict(peek.namespace(thing))))
+                self._pending += [*peek.mro(thing)[1:], type(thing)]
+        elif peek.is_a(thing, iterators.SUSPENDED):
+            self.monitor.stay_under(thing, self.label)
+            self._pending += gc.get_referents(thing) if calls.frame_of(thing) else []
+        elif not peek.is_a(thing, (types.FrameType, types.CodeType, types.TracebackType)):
+            self._instance(thing)
+
+    def _instance(self, thing: Any) -> None:
+        self._pending.append(type(thing))
+        if callees.class_name(type(thing)).startswith("logging."):
+            return
+        own = peek.own_dict(thing)
+        if not peek.is_native_class(type(thing)) or own:
+            self._owners.append((thing, peek.attributes_of(thing)))
+        if peek.native_base(type(thing)) is not object:
+            self._pending += [each for each in gc.get_referents(thing) if each is not own]
+
+    def _callable(self, thing: Any) -> None:
+        made = Call(thing, None, [], {})
+        made.unwrap(self.monitor.marks)
+        for sink in self.monitor.protected.sinks(self.monitor.protected.declared(made)):
+            if sink.kind == "check":
+                self.world.skipped(sink)
+        is_python = type(made.function) is types.FunctionType
+        self._library.add(catalog.canonical(callees.function_name(made.function)) if is_python else made.name)
+        self._reads_any = self._reads_any or made.name in ("builtins.getattr", "builtins.vars")
+        self._stores_any = self._stores_any or made.name in ("builtins.setattr", "builtins.delattr")
+
+    def _function(self, function: types.FunctionType) -> None:
+        code = function.__code__
+        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        self._pending += [*map(peek.cell_content, cells.values()), function.__defaults__, function.__kwdefaults__]
+        origin = self.monitor.protected.origin(code.co_filename)
+        # The standard library changes only what it is handed, which is all counted as changed.
+        if origin in ("project", "installed") or callees.function_name(function).partition(".")[0] in self._with_checks:
+            self._code(_names_of(code), [function.__globals__], cells)
+
+    def _is_standard(self, owner: Any) -> bool:
+        if peek.is_a(owner, types.ModuleType):
+            return callees.is_standard(str(peek.stored(owner, "__name__")))
+        return callees.is_standard(callees.class_name(owner if peek.is_a(owner, type) else type(owner)))
+
+    def _follow(self, owner: Any, unnamed: dict[Any, Any]) -> None:
+        is_module, is_class = peek.is_a(owner, types.ModuleType), peek.is_a(owner, type)
+        is_standard = self._is_standard(owner)
+        everything = not is_module and (not is_class if is_standard else self._reads_any)
+        for name in [each for each in unnamed if everything or each in self.loaded or (is_class and each[:2] == "__")]:
+            is_shared_data = is_module and is_standard and not callable(unnamed[name])
+            if not is_shared_data or name in self.changed or peek.is_a(unnamed[name], types.ModuleType):
+                self._pending.append(unnamed.pop(name))
+
+    def _mark(self) -> None:
+        for owner, _ in self._owners:
+            is_instance, is_standard = not peek.is_a(owner, (type, types.ModuleType)), self._is_standard(owner)
+            if is_instance and (self._stores_any or is_standard):
+                self.world.change(owner)
+            own, heap = peek.own_dict(owner) or {}, self.monitor.marks
+            for name in self.stored.intersection(self.monitor.targets.state):
+                for sink in self.monitor.protected.state(owner, name):
+                    self.world.skipped(sink)
+            for name in self.stored.intersection(own) if is_instance or not is_standard else ():
+                heap.set_key(own, name, self.label)
+            if is_instance and self.stored:
+                earlier = heap.make(owner).named
+                heap.make(owner).named = (self._with(earlier[0]) if earlier else self.stored, self.label)
+        for thing in self._seen.values():
+            if peek.native_base(type(thing)) is not object and not callable(thing) and natives.is_changeable(thing):
+                self.monitor.mutate(thing, self.label)
+                self.monitor.outside.write_database(thing, self.label)
+        self._mark_outside()
+
+    def _with(self, earlier: Any) -> set[str]:
+        if id(earlier) not in self._unions:
+            self._unions[id(earlier)] = (earlier, self.stored | earlier)
+        return self._unions[id(earlier)][1]
+
+    def _mark_outside(self) -> None:
+        beyond = self.monitor.outside
+        methods = {f"pathlib.Path.{name}" for name in self.loaded - {"replace", "copy", "write", "open"}}
+        for name in self._library | {each for each in methods if hasattr(pathlib.Path, each.rpartition(".")[2])}:
+            kind = outside.file_operation(name)
+            if state := outside.changed_state(name):
+                beyond.state[state] = self.label
+            if kind and (kind != "open" or not self.loaded.isdisjoint(("write", "writelines", "dump", "writer"))):
+                beyond.any_file = beyond.any_file or self.label
