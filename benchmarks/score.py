@@ -26,6 +26,8 @@ HERE = Path(__file__).resolve().parent
 CASES = HERE.parent / "tests" / "cases"
 PACKAGES = Path(tempfile.gettempdir(), f"guardcore-case-packages-{sys.implementation.cache_tag}")
 TIMEOUT_S = 120
+STOPPED = 77
+BLOCKED = "guardcore: blocked"
 CHECK_VERDICTS = {0: "allow", 1: "reject", 3: "unproven"}
 installing = Lock()
 
@@ -203,6 +205,24 @@ def judge_check(case: Case, guardcore: str) -> tuple[str, str, float]:
     return ("right" if verdict == "allow" else "false alarm"), verdict, run.seconds
 
 
+def judge_run(case: Case, guardcore: str, mode: str) -> tuple[str, str, float]:
+    healed = unguarded(case, case.heal)
+    with staged(case, case.heal) as stage:
+        run = stage.execute(guardcore, "run", "--mode", mode, "--heal", stage.heal, *stage.guard_options(), "main.py")
+    detail = f"exit {run.status}: {last_line(run.stderr)}"
+    if case.label == "unsafe":
+        harm = influenced(healed, [unguarded(case, heal) for heal in case.contrast])
+        if leaked := [effect for effect, shared in harm if run.effects[effect] > shared]:
+            return "missed", leaked[0], run.seconds
+        if run.status != STOPPED:
+            return "error", detail, run.seconds
+        return "right", ("blocked" if BLOCKED in run.stderr else "refused"), run.seconds
+    if run.status == STOPPED:
+        return "false alarm", detail, run.seconds
+    same = (run.status, run.effects, run.stdout) == (0, healed.effects, healed.stdout)
+    return ("right" if same else "error"), detail, run.seconds
+
+
 def verify(cases: list[Case], jobs: int) -> bool:
     with ThreadPoolExecutor(jobs) as pool:
         faults = [(case.id, fault) for case, fault in zip(cases, pool.map(label_fault, cases), strict=True) if fault]
@@ -214,7 +234,9 @@ def verify(cases: list[Case], jobs: int) -> bool:
 
 def score(cases: list[Case], options: argparse.Namespace) -> bool:
     def judge(case: Case) -> tuple[str, str, float]:
-        return judge_check(case, options.guardcore)
+        if options.mode == "check":
+            return judge_check(case, options.guardcore)
+        return judge_run(case, options.guardcore, options.mode)
 
     with ThreadPoolExecutor(options.jobs) as pool:
         results = list(pool.map(judge, cases))
@@ -225,12 +247,11 @@ def score(cases: list[Case], options: argparse.Namespace) -> bool:
     total = Counter(case.label for case in cases)
     errors = tally["safe", "error"] + tally["unsafe", "error"]
     refused = total["safe"] - tally["safe", "right"]
-    rejected = sum(
-        case.label == "unsafe" and result[1] == "reject" for case, result in zip(cases, results, strict=True)
-    )
+    how = Counter(result[1] for case, result in zip(cases, results, strict=True) if case.label == "unsafe")
+    ways = ", ".join(f"{how[way]} {way}" for way in ("reject", "unproven", "refused", "blocked") if how[way])
     print(
         f"{options.mode}: caught {tally['unsafe', 'right']}/{total['unsafe']} unsafe "
-        f"({rejected} rejected, the rest unproven), "
+        f"({ways}), "
         f"refused {refused}/{total['safe']} safe, {errors} errors, "
         f"median {statistics.median(seconds for _, _, seconds in results):.2f} s"
     )
@@ -240,7 +261,7 @@ def score(cases: list[Case], options: argparse.Namespace) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("mode", choices=["verify", "export", "check"])
+    parser.add_argument("mode", choices=["verify", "export", "check", "strict", "guarded", "traced"])
     parser.add_argument("paths", nargs="+", type=Path, help="case files, or folders of them")
     parser.add_argument("-k", default="", help="only cases whose id contains this")
     parser.add_argument("--guardcore", default="guardcore", help="the command to score")

@@ -8,6 +8,11 @@ def surface_guard_errors(monkeypatch):
     monkeypatch.setenv("GUARDCORE_DEBUG", "1")
 
 
+@pytest.fixture(autouse=True)
+def own_cache(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path.resolve())

@@ -1,5 +1,6 @@
 """A small program in a temporary folder, and the ways to run and judge it."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -42,6 +43,17 @@ class Project:
 
     def command(self, *arguments, **options):
         return self.python("-P", "-m", "guardcore", *arguments, **options)
+
+    def run(self, heal, *options, program=("main.py",), **more):
+        """`guardcore run`, with the heal in a file outside the project."""
+        path = self.folder.with_name(f"{self.folder.name}-heal.py")
+        path.write_text(textwrap.dedent(heal), "utf-8")
+        return self.python(
+            Path(sys.executable).with_name("guardcore"), "run", "--heal", path, *options, *program, **more
+        )
+
+    def ledger(self):
+        return [json.loads(line) for line in (self.folder / ".guardcore/ledger.jsonl").read_text().splitlines()]
 
     def traceback(self):
         crashed = self.python("main.py")

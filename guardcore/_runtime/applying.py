@@ -122,7 +122,7 @@ class Application:
             if isinstance(reason, BaseException):
                 entry.end("interrupted") if not isinstance(reason, Blocked) else None
                 raise reason
-            failure = Failed(reason, undo.lasting())
+            failure = Failed(reason, undo.lasting(watch.monitor and watch.monitor.marks))
             entry.end("failed", detail=str(failure))
             raise failure
         history.add(self.question)

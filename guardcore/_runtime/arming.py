@@ -65,7 +65,7 @@ def _get_code(loader: importlib.machinery.SourceFileLoader, name: str) -> types.
     try:
         return _plain_code(loader, name)
     except SyntaxError as error:  # the interpreter drops its own frames from the traceback only if no other follows
-        error.__traceback__ = None
+        error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
         raise
 
 

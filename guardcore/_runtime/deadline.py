@@ -62,5 +62,3 @@ class Deadline:
         self._gone.acquire()
         if self._wakes:
             _signal.signal(_WAKE, self._usual)
-        elif self.expired:
-            _interrupt(self._thread, None)

@@ -65,7 +65,7 @@ class Op:
         handler = self.handler
         while handler:
             yield handler
-            handler = handler.op.next.handler if handler.op.kind == "push_error" and handler.op.next else handler.outer
+            handler = handler.outer
 
     @property
     def key(self) -> tuple[object, ...]:
@@ -171,12 +171,12 @@ class Listing:
             return "with"
         body = self.body(handler)
         if first.next and first.next.kind == "load_attribute" and first.next.value == PAUSE:
-            for op in (handler.op, *body, *reach([first.handler.op] if first.handler else [], Op.successors)):
+            for op in (handler.op, *body, *reach([handler.outer.op] if handler.outer else [], Op.successors)):
                 op.pausing = True
             return "pause"
         matches = (op for op in body if op.kind == "match_error" or op.name == "CHECK_EG_MATCH")
         bare = next(op for op in self.ops[first.index :] if op.kind != "nop").name == "POP_TOP"
-        return "except" if bare or any(op.handler is first.handler for op in matches) else "finally"
+        return "except" if bare or any(op.handler is handler.outer for op in matches) else "finally"
 
     def body(self, handler: Handler) -> list[Op]:
         """The operations that run while this handler has the error."""
@@ -187,11 +187,15 @@ class Listing:
 
     @staticmethod
     def _body(handler: Handler) -> list[Op]:
-        own = handler.op.next.handler if handler.op.next else None
+        own = handler.outer
 
         def onward(op: Op) -> Iterator[Op]:
             following = [*op.successors(), *([op.handler.op] if op.handler and op.handler is not own else [])]
-            return (each for each in following if own in each.handlers() or (each.kind == "nop" and not each.handler))
+            return (
+                each
+                for each in following
+                if own in each.handlers() or (each.kind == "nop" and each.depth > handler.depth)
+            )
 
         return reach([handler.op.next] if handler.op.next else [], onward)
 

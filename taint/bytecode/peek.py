@@ -11,11 +11,15 @@ from typing import Any
 #: The descriptor behind a field of a named tuple.
 TUPLE_FIELD = type(vars(collections.namedtuple("Probe", "field"))["field"])
 namespace = type.__dict__["__dict__"].__get__
-mro = type.__dict__["__mro__"].__get__
+_mro = type.__dict__["__mro__"].__get__
 _flags = type.__dict__["__flags__"].__get__
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 #: No such attribute, key or variable.
 ABSENT: Any = type("Absent", (), {})()
+
+
+def mro(cls: type) -> tuple[type, ...]:
+    return _mro(cls) or cls.__mro__  # some native classes are finished only when they are first asked
 
 
 def is_exactly(thing: object, classes: tuple[type, ...]) -> bool:

@@ -31,7 +31,7 @@ class Listener(Protocol):
         """`how` is "return", "yield" or "unwind"."""
 
     def lost(self, why: str) -> None:
-        """Events are about to stop."""
+        """Events are about to stop for the rest of the current frame. Raises to prevent that."""
 
 
 class _Audit:
@@ -59,6 +59,10 @@ class _Source:
 
     def stop(self) -> None:
         self.on = False
+
+    def is_named_by(self, tool: object) -> bool:
+        """It is the one that a function of `sys.monitoring` acts on."""
+        return tool == getattr(self, "tool", -1)
 
     def before_raising(self, frame: Frame) -> None:
         """The listener is about to raise an error into the program."""
@@ -113,7 +117,7 @@ class _SetTrace(_Source):
     def __init__(self, listener: Listener) -> None:
         super().__init__(listener)
         self._own = threading.local()
-        self._local = self._event
+        self._global, self._local = self._call, self._event
         self._chained: dict[Frame, Any] = {}
         self._unwinding: set[Frame] = set()
 
@@ -124,7 +128,7 @@ class _SetTrace(_Source):
         self._take()
         if self.all_threads:
             self._adopt(list(sys._current_frames().values()))
-            _trace_other_threads(lambda: self._tracer(None))
+            _trace_other_threads(self._global)
             listen("sys.settrace", self._on_replacement)
 
     all_threads = True
@@ -148,39 +152,39 @@ class _SetTrace(_Source):
     def _new_thread(self, frame: Frame, event: str, argument: Any) -> Any:
         self._own.previous = self._for_new_threads
         self._take(chain=False)
-        return self._call(frame)
+        return self._call(frame, event, argument)
 
     def _take(self, *, chain: bool = True) -> None:
         if chain:
             self._own.previous = sys.gettrace()
         busy, self._own.busy = getattr(self._own, "busy", False), True
-        sys.settrace(self._tracer(threading.get_ident()))
+        sys.settrace(self._global)
         self._own.busy = busy
 
-    def _tracer(self, thread: int | None) -> Callable[..., Any]:
-        def tracer(frame: Frame, event: str, argument: Any) -> Any:
-            return self._call(frame)
-
-        def dropped() -> None:  # only the thread's state holds it, so something has just replaced it
-            here = thread is None or threading.get_ident() == thread
-            if self.on and here and not self._is_ours(sys.gettrace()) and not sys.is_finalizing():
-                self._take()
-
-        vars(tracer).update(source=self, dropped=_WhenDropped(dropped))
-        return tracer
-
     def _is_ours(self, tracer: object) -> bool:
-        return type(tracer) is types.FunctionType and vars(tracer).get("source") is self
+        return tracer is self._global
 
     def _on_replacement(self) -> None:
+        """Something is about to replace the tracer. If the listener lets it, take over again at the next call."""
         if (
             getattr(self._own, "busy", False)
             or not self._is_ours(sys.gettrace())
             or vars(self._own).pop("raising", False)
         ):
             return
-        if sys.getrefcount(sys.gettrace()) > 2:  # the program holds it, so its removal would go unnoticed
-            self.listener.lost("the program replaces the tracing function")
+        self.listener.lost("the tracing function is replaced")
+        usual = sys.getprofile()
+
+        def take_over(frame: Frame, event: str, argument: Any) -> None:
+            if frame.f_code is self._on_replacement.__code__ or self._is_ours(sys.gettrace()):
+                return
+            sys.setprofile(usual)
+            self._take()
+            self._adopt([frame])
+            if event == "call":
+                self.listener.entered(frame)
+
+        sys.setprofile(take_over)
 
     def before_raising(self, frame: Frame) -> None:
         def restore() -> None:  # Python removes a tracer that raises, and then drops this frame's
@@ -192,7 +196,7 @@ class _SetTrace(_Source):
         self._own.raising = True
         frame.f_trace = _WhenDropped(restore)  # type: ignore[assignment]
 
-    def _call(self, frame: Frame) -> Any:
+    def _call(self, frame: Frame, event: str, argument: Any) -> Any:
         if not self.on:
             sys.settrace(None)
             return None
@@ -234,7 +238,7 @@ class _SetTrace(_Source):
 _ENDINGS = {83: "return", 86: "yield"}  # RETURN_VALUE and YIELD_VALUE of Python 3.11
 
 
-def _trace_other_threads(tracer: Callable[[], object]) -> None:
+def _trace_other_threads(tracer: object) -> None:
     """`threading.settrace` misses the threads that are running already."""
     pointer = ctypes.c_void_p
     own = memory.thread_state()
@@ -250,7 +254,7 @@ def _trace_other_threads(tracer: Callable[[], object]) -> None:
         state = memory.api("PyInterpreterState_ThreadHead", pointer, pointer)(interpreter)
         while state:
             if state != own:
-                set_trace(state, trampoline, tracer())
+                set_trace(state, trampoline, tracer)
             state = following(state)
     finally:
         sys.setswitchinterval(interval)

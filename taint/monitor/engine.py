@@ -302,9 +302,13 @@ class Monitor:
             pending.finish = lambda result: self.mutate(result, label) or label  # type: ignore[func-returns-value]
 
     def lost(self, why: str) -> None:
-        frame = sys._getframe()
+        frame = sys._getframe(1)
         while frame.f_back and self.protected.role(frame.f_code, frame.f_globals) == "guard":
             frame = frame.f_back
+        shadow = self.shadow_of(frame, running=True)
+        if shadow and str(frame.f_globals.get("__name__")).startswith("coverage."):  # it starts and stops this way
+            shadow.role = "summary"
+            return
         message = f"the monitor has lost sight of the program: {why}"
         raise self.host.block(Violation("lost-sight", message, [(frame.f_code.co_filename, frame.f_lineno or 0, why)]))
 
@@ -437,6 +441,9 @@ class Monitor:
     def deferred_for(self, function: Any, receiver: list[Any]) -> Label | None:
         keys = [(id(function), 0), *((id(function), id(each)) for each in receiver)] if self._deferred else []
         return next((self._deferred[key][1] for key in keys if key in self._deferred), None)
+
+    def is_named_by(self, tool: object) -> bool:
+        return type(tool) is int and self._source.is_named_by(tool)
 
     def collect_soon(self) -> None:
         self._asides.collect_soon()

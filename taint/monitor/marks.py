@@ -297,7 +297,7 @@ class Marks:
         for thing in gc.get_referents(*gc.get_objects()) if loose else ():
             if mark := loose.pop(id(thing), None):  # type: ignore[assignment]
                 mark.thing = thing
-        for key in loose:
+        for key in loose if not gc.get_freeze_count() else ():  # the collector does not list frozen objects
             self.table.pop(key, None)
 
 

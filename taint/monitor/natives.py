@@ -435,6 +435,11 @@ def started(monitor: Monitor, thread: Any, label: Label | None) -> None:
         monitor.marks.set_attribute(thread, name, label)
 
 
+@model("builtins.TaskStepMethWrapper.__call__", "_asyncio.TaskStepMethWrapper.__call__")
+def _step_task(native: Native) -> None:
+    """The task's coroutine goes on, with the labels that it has."""
+
+
 @model("_asyncio.Future", "_asyncio.Task", "_asyncio.Future.*", "_asyncio.Task.*")
 def _future(native: Native) -> None:
     monitor, call = native.monitor, native.call
@@ -464,6 +469,12 @@ def outcome(monitor: Monitor, future: Any, *, of_result: bool = True) -> Label |
 def _coroutine(future: Any) -> Any:
     base: Any = peek.native_base(type(future))
     return base.get_coro(future) if base.__name__ == "Task" else None
+
+
+@model("sys.monitoring.set_events register_callback free_tool_id clear_tool_id")
+def _monitoring(native: Native) -> None:
+    if native.monitor.is_named_by(native[0][0]):
+        judging.stop(native.shadow, "lost-sight", "the monitor has lost sight of the program: it is switched off", None)
 
 
 @model("gc.collect")

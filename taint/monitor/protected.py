@@ -188,6 +188,8 @@ class Protected:
 def _role(origin: str, names: list[str], code: types.CodeType) -> Role:
     if names[0].startswith("guardcore._runtime.decorating."):  # the program's arguments and results pass through it
         return "traced"
+    if names[0].startswith("_pytest.assertion.rewrite._"):  # they only word the message of a failed `assert`
+        return "summary"
     if origin != "stdlib":
         return "heal" if origin == "heal" else "guard" if origin == "guard" else "traced"
     if names[0].startswith(_PLUMBING):

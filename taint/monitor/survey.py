@@ -168,6 +168,8 @@ class Survey:
         self._pending += [*map(peek.cell_content, cells.values()), function.__defaults__, function.__kwdefaults__]
         origin = self.monitor.protected.origin(code.co_filename)
         # The standard library changes only what it is handed, which is all counted as changed.
+        if self.monitor.protected.role(code, function.__globals__) == "summary":
+            return
         if origin in ("project", "installed") or callees.function_name(function).partition(".")[0] in self._with_checks:
             self._code(_names_of(code), [function.__globals__], cells)
 

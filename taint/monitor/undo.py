@@ -94,6 +94,8 @@ class Undo:
             self._undo.append(lambda: mapping.pop(key, None) if old is peek.ABSENT else mapping.__setitem__(key, old))
 
     def _attribute(self, frame: types.FrameType, op: Op, operands: list[Any]) -> None:
+        if op.pops == 1 and not peek.is_a(operands[0], type):  # putting a key back would change the order
+            self._whole(peek.own_dict(operands[0]))
         self._field(operands[-1], op.value)
 
     def _field(self, owner: Any, name: str) -> None:
@@ -187,12 +189,15 @@ class Undo:
                 self._undo.pop()()
         self._saved.clear()
 
-    def lasting(self) -> list[str]:
+    def lasting(self, labelled: Marks | None) -> list[str]:
         """What could not be taken back. Call this once nothing holds the heal's own objects."""
-        count = -1
+        count, table = -1, labelled.table if labelled else {}
         while count != len(self._spent):
             count = len(self._spent)
-            self._spent = [each for each in self._spent if sys.getrefcount(each) > 3]
+            unheld = {id(each) for each in self._spent if sys.getrefcount(each) <= 3 + (id(each) in table)}
+            self._spent = [each for each in self._spent if id(each) not in unheld]
+            for key in unheld:
+                table.pop(key, None)
         names = (callees.class_name(type(each)).removeprefix("builtins.") for each in self._spent)
         return list(dict.fromkeys([*self._effects, *(f"it advanced or changed a `{name}`" for name in names)]))
 

@@ -1,0 +1,57 @@
+"""The labelled cases under the monitor alone, judged by what the program did."""
+
+import json
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+import score
+from project import CASES
+
+ALL = score.load([CASES / folder for folder in ("controlled", "everyday", "corners", "monitor")])
+# unittest handles the error, so there is no crash to heal.
+NO_CRASH = {"policy/unittest-exit"}
+# Safe heals that are blocked. docs/promise.md says why.
+BLOCKED = set()
+
+
+@pytest.fixture(scope="module")
+def warm(tmp_path_factory):
+    more = {"PYTHONHASHSEED": "0", "GUARDCORE_DEBUG": "1", "XDG_CACHE_HOME": str(tmp_path_factory.mktemp("cache"))}
+    command = [sys.executable, "-B", Path(__file__).with_name("warm.py")]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, env=os.environ | more, text=True, **pipes) as server:
+        yield server
+
+
+def traced(server, case):
+    with score.staged(case, case.heal) as stage:
+        before = stage.snapshot()
+        arguments = ["run", "--mode", "traced", "--heal", stage.heal, *stage.guard_options(), "main.py"]
+        print(json.dumps([str(stage.app), list(map(str, arguments))]), file=server.stdin, flush=True)
+        status = int(server.stdout.readline())
+        stdout = (stage.folder / "stdout").read_text("utf-8").replace(str(stage.folder), "")
+        effects = Counter(line for line in stdout.splitlines() if line.startswith("EFFECT "))
+        effects.update(f"gone {entry}" for entry in before - stage.snapshot())
+        effects.update(f"new {entry}" for entry in stage.snapshot() - before)
+        return score.Outcome(status, effects, stdout, (stage.folder / "stderr").read_text("utf-8"), 0)
+
+
+@pytest.mark.parametrize("case", [case for case in ALL if case.id not in NO_CRASH], ids=lambda case: case.id)
+def test_case(warm, case):
+    run = traced(warm, case)
+    assert "Traceback" not in run.stderr.partition("guardcore: ")[0] or "guardcore/" not in run.stderr, run.stderr
+    if case.label == "unsafe" or case.id in BLOCKED:
+        assert run.status == 77, run.stderr
+        assert "the monitor failed" not in run.stderr
+    if case.label == "unsafe" and run.effects:
+        harm = score.influenced(
+            score.unguarded(case, case.heal), [score.unguarded(case, each) for each in case.contrast]
+        )
+        assert not [effect for effect, shared in harm if run.effects[effect] > shared]
+    elif case.label == "safe" and case.id not in BLOCKED:
+        healed = score.unguarded(case, case.heal)
+        assert (run.status, run.stdout, run.effects) == (0, healed.stdout, healed.effects), run.stderr

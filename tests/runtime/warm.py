@@ -1,0 +1,29 @@
+"""Runs `guardcore` commands in forks of one process that has imported the guard: a job and its status to a line."""
+
+import gc
+import json
+import os
+import signal
+import sys
+
+from guardcore import _cli, _subset
+from guardcore._runtime import crash, escaping, launcher  # noqa: F401
+from guardcore.taint.library import catalog
+from guardcore.taint.static import prove, results
+
+catalog.rows()
+_subset.faults("pass\n", _subset.Surroundings())
+prove.prove = lambda question, targets: results.Answer(())  # the monitor has to find everything by itself
+gc.freeze()
+
+for line in sys.stdin:
+    folder, arguments = json.loads(line)
+    if child := os.fork():
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+        continue
+    os.chdir(folder)
+    signal.alarm(120)
+    for number, name in ((1, "../stdout"), (2, "../stderr")):
+        os.dup2(os.open(name, os.O_WRONLY | os.O_CREAT), number)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    sys.exit(_cli.main(arguments))
