@@ -20,7 +20,7 @@ _MAX_HEAL_BYTES = 65_536
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    if options.run is _run:  # the streams, the errors and the exit status are the program's
+    if options.command == "run":  # the streams, the errors and the exit status are the program's
         return _run(options)
     from . import _render
 
@@ -51,7 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="guardcore", description="Keeps runtime heals away from protected operations."
     )
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     check = commands.add_parser(
         "check",
@@ -81,7 +81,6 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--then", choices=["continue", "retry"], default="continue", help="what follows the heal")
     run.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as `python -m` does")
     run.add_argument("script", nargs=argparse.REMAINDER, help="the program and its arguments")
-    run.set_defaults(run=_run)
 
     sinks = commands.add_parser(
         "sinks",

@@ -122,7 +122,7 @@ class Application:
             if isinstance(reason, BaseException):
                 entry.end("interrupted") if not isinstance(reason, Blocked) else None
                 raise reason
-            failure = Failed(reason, undo.lasting(watch.monitor and watch.monitor.marks))
+            failure = Failed(reason, undo.lasting(watch.monitor.marks if watch.monitor else None))
             entry.end("failed", detail=str(failure))
             raise failure
         history.add(self.question)
@@ -156,7 +156,7 @@ class Application:
 
     def _attempt(self, undo: Undo) -> str | BaseException:
         """Why the heal failed, an error that has to go on, or nothing."""
-        code, monitor = self.code, watch.monitor
+        code, monitor, untraced = self.code, watch.monitor, memory.untraced()
         deadline = Deadline(self.targets.policy.time_limit or TIME_LIMIT, code.expire)
         source = None if monitor else tracing.source(undo, all_threads=False)
         if monitor:
@@ -166,7 +166,7 @@ class Application:
         reason: str | BaseException = ""
         try:
             try:
-                memory.resume_tracing()
+                untraced.end()
                 code.heal()
                 if code.retry and not code.suspends and not code.jump:
                     code.retry()
@@ -178,7 +178,7 @@ class Application:
             reason = error
         except BaseException as error:
             reason = f"raised {describe(error)}"
-        memory.pause_tracing()
+        untraced.begin()
         deadline.stop()
         source.stop() if source else None
         if monitor:

@@ -98,9 +98,13 @@ def _twins_in(path: str) -> dict[types.CodeType, types.CodeType]:
 
 def rewrap(function: object) -> None:
     """Code that differs from its source, changed since or rewritten by pytest, is left alone."""
-    if type(function) is types.FunctionType and _wanted(path := function.__code__.co_filename):
-        if not stamp.of(function.__code__) and (twin := _twins_in(path).get(function.__code__)):
-            function.__code__ = twin
+    if (
+        type(function) is types.FunctionType
+        and _wanted(path := function.__code__.co_filename)
+        and not stamp.of(function.__code__)
+        and (twin := _twins_in(path).get(function.__code__))
+    ):
+        function.__code__ = twin
 
 
 def rewrap_loaded(place: object, frame: types.FrameType | None) -> None:

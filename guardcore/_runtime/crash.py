@@ -39,7 +39,7 @@ class Crash:
     def traceback(self) -> str:
         """As Python would print it, if the error went on."""
         shown = [*self._callers(), *traceback.walk_tb(self.error.__traceback__)]
-        lines = traceback.StackSummary.extract(iter(shown)).format()  # type: ignore[arg-type]
+        lines = traceback.StackSummary.extract(iter(shown)).format()
         return "".join(["Traceback (most recent call last):\n", *lines, *traceback.format_exception_only(self.error)])
 
     def check(self, heal: str | bytes, *, then: Literal["continue", "retry"] = "continue") -> Verdict:
@@ -70,7 +70,7 @@ class Crash:
         if isinstance(answer, Verdict):
             if not any(answer is each for each in self._verdicts):
                 raise Refused("the verdict was not made for this crash; use `crash.check`", answer)
-            answer, then = answer.heal, answer.scope.then
+            then, answer = answer.scope.then, answer.heal
         with history.lock:
             try:
                 case = self._hear(answer, then)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import traceback
@@ -31,10 +32,8 @@ def carry_out(
             raise Refused("the program has been blocked", case.verdict)
         application = Application(case, mode, frame, error, ways_on)
     except Refused as refusal:
-        try:
+        with contextlib.suppress(OSError):
             Entry(folder, case, error, summary, mode, "refused").end("refused", detail=str(refusal))
-        except OSError:
-            pass
         raise
     try:
         entry = Entry(

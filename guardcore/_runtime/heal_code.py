@@ -1,7 +1,6 @@
 """A heal as a function that has the variables of the paused frame, with the scoping of code written there."""
 
 from __future__ import annotations
-
 import __future__
 
 import ast
@@ -88,7 +87,11 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     visit_FunctionDef = visit_AsyncFunctionDef = visit_ClassDef = _definition
-    visit_Global = visit_Nonlocal = lambda self, node: ast.copy_location(ast.Pass(), node)
+
+    def _declaration(self, node: ast.stmt) -> Any:
+        return ast.copy_location(ast.Pass(), node)
+
+    visit_Global = visit_Nonlocal = _declaration
 
     def block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
         body: list[ast.stmt] = self.visit(ast.Module(statements, [])).body

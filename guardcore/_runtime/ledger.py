@@ -19,6 +19,9 @@ from .._checking import Case
 from .._verdict import Finding
 from ..taint.source import files
 
+if sys.platform != "win32":
+    import fcntl
+
 FORMAT_VERSION = 1
 _COMMIT = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
 
@@ -31,8 +34,6 @@ def append(folder: str, record: dict[str, Any]) -> None:
     ledger = os.open(os.path.join(directory, "ledger.jsonl"), flags, 0o600)
     try:
         if sys.platform != "win32":
-            import fcntl
-
             fcntl.flock(ledger, fcntl.LOCK_EX)
             if os.fstat(ledger).st_mode & 0o077:
                 os.fchmod(ledger, 0o600)
@@ -86,7 +87,7 @@ class Entry:
     def end(self, how: str, finding: Finding | None = None, detail: str = "") -> None:
         """What has happened cannot be taken back for want of a record."""
         more = {"finding": attrs.asdict(finding)} if finding else {"detail": detail} if detail else {}
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(Exception):
             append(self.folder, {"event": "end", "id": self.id, "ended": how, **more})
 
 

@@ -74,7 +74,7 @@ class Pause(Stamp):
         try:
             found = current_scope()
             listener = found if found and found.is_open else everywhere[0] if everywhere else None
-            if listener is None or getattr(thread, "busy", False):
+            if listener is None or getattr(thread, "busy", False) or sys.is_finalizing():
                 return ()
             frame = sys._getframe(1)
             resumption = listener.failed(Statement(frame, line, column, ways_on.split(), self.digest), error)

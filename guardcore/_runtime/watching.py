@@ -77,7 +77,7 @@ class Watch:
                 file,
                 line,
                 note,
-                ("".join(heal[line - 1 : line]) if file == HEAL else linecache.getline(file, line)).strip()[:200],
+                ("".join(heal[line - 1 : line]) if file == HEAL else _source_line(file, line)).strip()[:200],
             )
             for file, line, note in places
         )
@@ -85,8 +85,15 @@ class Watch:
         return Finding(violation.rule, gate, violation.message, steps, violation.sink, evidence="observed")  # type: ignore[arg-type]
 
 
+def _source_line(file: str, line: int) -> str:
+    try:
+        return linecache.getline(file, line)
+    except ImportError:  # the interpreter is shutting down
+        return ""
+
+
 def _strictest(old: Targets, new: Targets) -> Targets:
-    """State that was healed under one policy may meet the sinks of another: all sinks hold, and only what both relax."""
+    """State healed under one policy may meet the sinks of another: all sinks hold, and only what both relax."""
     first, second = old.policy, new.policy
     both = attrs.evolve(
         first,

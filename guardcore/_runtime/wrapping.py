@@ -65,7 +65,7 @@ def _blocks(node: ast.stmt) -> Iterator[tuple[str, ast.AST, list[ast.stmt]]]:
 
 def _can_fail(node: ast.stmt) -> bool:
     if isinstance(node, ast.Expr | ast.Return | ast.Assign | ast.AnnAssign):
-        targets = getattr(node, "targets", None) or [getattr(node, "target", ast.Name())]
+        targets = getattr(node, "targets", None) or [getattr(node, "target", ast.Name("_"))]
         is_plain = node.value is None or isinstance(node.value, ast.Constant)
         return not (is_plain and all(isinstance(each, ast.Name) for each in targets))
     if isinstance(node, ast.ImportFrom):

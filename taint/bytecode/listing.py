@@ -24,8 +24,26 @@ class Op:
     """One instruction. `depth` counts the frame's slots in use before it, variables included."""
 
     __slots__ = (
-        "arg", "closes", "depth", "handler", "index", "jump_depth", "kind", "line", "name", "names", "next", "pausing", "unwinding",
-        "pops", "position", "pushes", "shown", "slots", "target", "value",
+        "arg",
+        "closes",
+        "depth",
+        "handler",
+        "index",
+        "jump_depth",
+        "kind",
+        "line",
+        "name",
+        "names",
+        "next",
+        "pausing",
+        "pops",
+        "position",
+        "pushes",
+        "shown",
+        "slots",
+        "target",
+        "unwinding",
+        "value",
     )  # fmt: skip
 
     def __init__(self, index: int, instruction: dis.Instruction) -> None:
@@ -47,7 +65,7 @@ class Op:
         self.target: Op | None = None
         self.handler: Handler | None = None
         #: The variables that it names; some instructions have two.
-        self.slots = (self.arg >> 4, self.arg & 15) if self.name.count("_FAST") == 2 else (self.arg,)
+        self.slots: tuple[int, ...] = (self.arg >> 4, self.arg & 15) if self.name.count("_FAST") == 2 else (self.arg,)
         #: The keywords of a call, where they are not an operand.
         self.names: tuple[str, ...] = ()
         #: It is part of calling `__exit__` after a `with` body has ended well.
@@ -194,7 +212,7 @@ class Listing:
             return (
                 each
                 for each in following
-                if own in each.handlers() or (each.kind == "nop" and each.depth > handler.depth)
+                if (own and own in each.handlers()) or (each.kind == "nop" and each.depth > handler.depth)
             )
 
         return reach([handler.op.next] if handler.op.next else [], onward)

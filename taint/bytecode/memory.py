@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import operator
 import sys
 import sysconfig
 import types
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import opcodes
 from .listing import Unsupported
@@ -20,7 +21,7 @@ _TAG_BITS = 3
 # All of memory as one array of words, and as one of objects.
 _WORDS: Any = (ctypes.c_size_t * (sys.maxsize // _WORD)).from_address(0)
 _OBJECTS: Any = (ctypes.py_object * (sys.maxsize // _WORD)).from_address(0)
-_API = ctypes.PyDLL(None) if sys.platform != "win32" else ctypes.PyDLL("python dll", None, sys.dllhandle)
+_API = ctypes.PyDLL("python", handle=ctypes.pythonapi._handle)
 
 
 class _Null:
@@ -116,22 +117,26 @@ _decref = api("Py_DecRef", None, ctypes.c_void_p)
 _generator = api("PyFrame_GetGenerator", ctypes.py_object, ctypes.py_object)
 thread_state = api("PyThreadState_Get", ctypes.c_void_p)
 _enter_tracing = api("PyThreadState_EnterTracing", None, ctypes.c_void_p)
-_leave_tracing = api("PyThreadState_LeaveTracing", None, ctypes.c_void_p)
-
-
-def pause_tracing() -> None:
-    _enter_tracing(thread_state())
-
-
-def resume_tracing() -> None:
-    _leave_tracing(thread_state())
+# It is called as an `__exit__`, and C ignores the three arguments that it does not expect.
+_leave_tracing = api("PyThreadState_LeaveTracing", None, ctypes.c_void_p, *[ctypes.py_object] * 3)
 
 
 class untraced:
-    """No tracer sees this thread meanwhile: the guard's own work is not the program's."""
+    """No tracer sees this thread meanwhile: the guard's own work is not the program's.
 
-    def __enter__(self) -> None:
-        _enter_tracing(thread_state())
+    Both ends are native calls. Another tracer would see a Python function start and never end.
+    """
 
-    def __exit__(self, *error: object) -> None:
-        _leave_tracing(thread_state())
+    def __init__(self) -> None:
+        self.begin = functools.partial(_enter_tracing, thread_state())
+        self._exit = functools.partial(_leave_tracing, thread_state())
+        self.end = functools.partial(self._exit, None, None, None)
+
+    if TYPE_CHECKING:
+
+        def __enter__(self) -> None: ...
+
+        def __exit__(self, *error: object) -> None: ...
+
+    else:
+        __enter__, __exit__ = property(operator.attrgetter("begin")), property(operator.attrgetter("_exit"))

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import enum
 import gc
+import threading
 import types
 from typing import Any
 
@@ -98,6 +100,9 @@ def own_dict(thing: object) -> dict[Any, Any] | None:
     """Where the attributes of an instance, a module or a class are."""
     if is_a(thing, type):
         return class_dict(thing)  # type: ignore[arg-type]
+    if is_a(thing, threading.local):
+        with contextlib.suppress(Exception):
+            return threading.local.__getattribute__(thing, "__dict__")  # type: ignore[no-any-return, arg-type]
     for cls in mro(type(thing)):
         getter = namespace(cls).get("__dict__")
         if type(getter) is types.GetSetDescriptorType or type(getter) is types.MemberDescriptorType:

@@ -26,8 +26,14 @@ Value = tuple[Any, ...]
 UNKNOWN: Value = (DATA,)
 
 
+class OneOf(tuple[Any, ...]):
+    """Given to the walk in place of a live value: the slot may hold any of these."""
+
+
 class Fresh:
     """An object that the skipped code would have made. It may hold live ones."""
+
+    __slots__ = ("cls", "fields", "held", "is_tuple")
 
     def __init__(self, cls: type | None = None) -> None:
         self.cls = cls
@@ -40,6 +46,8 @@ class Fresh:
 class Method:
     """`function` is a name if the receiver's class is not known."""
 
+    __slots__ = ("function", "receiver")
+
     def __init__(self, function: Any, receiver: Any) -> None:
         self.function, self.receiver = function, receiver
 
@@ -47,8 +55,12 @@ class Method:
 class Super(Method):
     """`function` is the class after which the search begins."""
 
+    __slots__ = ()
+
 
 class Closure:
+    __slots__ = ("cells", "code", "defaults", "scope")
+
     def __init__(self, code: types.CodeType, scope: dict[str, Any]) -> None:
         self.code, self.scope = code, scope
         self.cells: list[Value] = [()] * len(code.co_freevars)
@@ -103,15 +115,26 @@ def identity(value: Value) -> object:
 
 def grows(old: Value, new: Value) -> bool:
     """`new` is the union of `old` and more."""
-    return len(old) != len(new) or any(map(operator.is_not, old, new)) and identity(old) != identity(new)
+    return len(old) != len(new) or (any(map(operator.is_not, old, new)) and identity(old) != identity(new))
 
 
-def elements(value: Value) -> Value:
+def references(value: Iterable[Any]) -> list[Any]:
+    """Those through which something could be changed or called."""
+    return [each for each in value if each is not DATA and each is not memory.NULL and not marks.is_scalar(each)]
+
+
+def part_of(made: Fresh, name: Any) -> list[Any]:
+    """What its attribute or item may be, without following any code."""
+    member = peek.class_attribute(made.cls, name) if made.cls and type(name) is str else None
+    return [Method(member, made)] if type(member) is types.FunctionType else [*made.fields.get(name, ()), *made.held]
+
+
+def elements(value: Value, heap: marks.Marks) -> Value:
     """What iterating over it or picking from it may give."""
     found: list[Value] = [UNKNOWN]
     for atom in value:
         if type(atom) is Fresh:
             found += [atom.held, *atom.fields.values()]
         elif is_live(atom):
-            found.append(tuple(each for each in iterators.elements(atom) if not marks.is_scalar(each)))
+            found.append(tuple(each for each in iterators.elements(atom, heap) if not marks.is_scalar(each)))
     return union(found)

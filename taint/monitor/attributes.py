@@ -7,7 +7,7 @@ import weakref
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
-from . import iterators, judging, marks
+from . import atoms, iterators, judging, marks
 from .callees import Argument
 from .labels import Label, OwnReference, weakly
 from .shadow import Pending, Shadow
@@ -27,7 +27,7 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
         )
     pending.control = reference
     if reference and (others := reference.others):
-        reference = reference.among(lambda: [bound(each, name) for each in others()])
+        reference = reference.among(lambda: [part for each in others() for part in _alternatives(each, name)])
     found = label_of(monitor, thing, name)
     pending.given = found or reference
     if (
@@ -63,6 +63,12 @@ def first_marked(monitor: Monitor, name: str) -> Label | None:
     return None
 
 
+def _alternatives(thing: Any, name: str) -> list[Any]:
+    if type(thing) is atoms.Fresh:
+        return atoms.part_of(thing, name)
+    return [bound(thing, name)] if atoms.is_live(thing) else []
+
+
 def bound(thing: Any, name: str) -> Any:
     found = peek.stored(thing, name)
     is_method = found is peek.class_attribute(type(thing), name)
@@ -88,7 +94,7 @@ def store(
     label = shadow.step(value[1] or (deciding and deciding.among(None)), f"it is written to `.{name}`")
     pending.control = reference
     for other in reference.alternatives(thing) if reference else ():
-        if not marks.is_scalar(other) and other is not peek.ABSENT:
+        if atoms.is_live(other) and not marks.is_scalar(other) and other is not peek.ABSENT:
             judging.before_store(monitor, shadow, other, name, (None, label))
             monitor.marks.set_attribute(other, name, label, reshapes=deciding)
     hook = "__delattr__" if value[0] is peek.ABSENT else "__setattr__"

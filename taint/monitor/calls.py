@@ -7,6 +7,8 @@ import sys
 import types
 from typing import TYPE_CHECKING, Any
 
+from guardcore.sinks.policy import Sink
+
 from ..bytecode import memory, opcodes, peek
 from ..bytecode.listing import Op
 from . import callees, collection_models, control, ghost, iterators, judging, marks, natives
@@ -63,7 +65,7 @@ def call_spread(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         made.spread = reference or heap.extent(given)
     else:
         source = Access(monitor, shadow, pending).source((given, reference))
-        made.arguments = [(each, source.label_of(each)) for each in iterators.elements(given)]
+        made.arguments = [(each, source.label_of(each)) for each in iterators.elements(given, heap)]
         made.spread = source.extent or first(label for _, label in made.arguments) or heap.contents([given])
     for named, reference in (each for each in rest if type(each[0]) is dict):
         made.keywords = {name: (each, heap.key(named, name)) for name, each in named.items() if type(name) is str}
@@ -95,7 +97,8 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
     if made.name == "builtins.type.__call__" and made.arguments:
         made.function, made.arguments, made.owner = made.arguments[0][0], made.arguments[1:], None
         made.name = callees.class_name(made.function)
-    function, sinks = made.function, []
+    function = made.function
+    sinks: list[Sink] = []
     pending.given = pending.control = made.label
     if shadow.role == "heal":
         judging.heal_reaches(monitor, shadow, function)
@@ -113,19 +116,26 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
         made.name = callees.class_name(peek.native_base(function)) if is_class else made.name
         pending.sinks += sinks
         natives.call(monitor, shadow, pending, made)
-    if pending.context and (cleaning := [each for each in pending.context.watches[-1:] if not each.sink]):
-        if cleaning[0] not in shadow.context.watches:
-            _sanitize(monitor, shadow, pending, cleaning[0])
-    if pending.handed:
+    if (
+        pending.context
+        and (cleaning := [each for each in pending.context.watches[-1:] if not each.sink])
+        and cleaning[0] not in shadow.context.watches
+    ):
+        _sanitize(monitor, shadow, pending, cleaning[0])
+    if pending.handed or pending.callbacks:
         monitor.judge_handed(shadow, pending, made.labelled() or monitor.marks.holds(made.values()))
 
 
 def _python(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> None:
     function, heap = made.function, monitor.marks
     pending.call = made
-    if function.__name__ == "cancel" and made.arguments and shadow.role != "plumbing":
-        if monitor.protected.role(function.__code__, function.__globals__) == "plumbing":
-            heap.set_whole(made.arguments[0][0], shadow.step(made.label or shadow.writes, "it is cancelled"))
+    if (
+        function.__name__ == "cancel"
+        and made.arguments
+        and shadow.role != "plumbing"
+        and monitor.protected.role(function.__code__, function.__globals__) == "plumbing"
+    ):
+        heap.set_whole(made.arguments[0][0], shadow.step(made.label or shadow.writes, "it is cancelled"))
     if function.__code__.co_flags & SUSPENDS:
         pending.finish = lambda result: _suspend(monitor, shadow, pending, made, result)
     elif cache := next((each for each in made.wrappers if type(each) is callees.CACHED), None):
@@ -264,7 +274,9 @@ def _called_back(
     own = callees.defaults(function, heap)
     for slot, value in enumerate(values):
         default = own.get(slot, (None, None))
-        found = deferred or (default[1] if default[0] is value else None) or (pending and _passed(pending, value))
+        found = (
+            deferred or (default[1] if default[0] is value else None) or (_passed(pending, value) if pending else None)
+        )
         _set_parameter(monitor, shadow, slot, found)
     if pending and pending.context:
         shadow.context = pending.context
@@ -326,6 +338,10 @@ def _summarize(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
         else:
             pending.inspects = monitor.marks.holds
             pending.given = pending.given or monitor.marks.holds(values)
+            monitor.hand_callables(shadow, pending, list(filter(callable, values)))
+            if pending.given and pending.callbacks:
+                ghost.go_on(monitor, shadow, pending.given, [], pending.callbacks)
+            pending.handed.clear()
             for each in filter(iterators.is_iterator, values):
                 iterators.Source(monitor, each, None).advanced(shadow.base or pending.given)
     pending.control = pending.given

@@ -17,7 +17,8 @@ def _copy(native: Native) -> object:
     if len(native.call.all()) > 1:
         return NotImplemented
     native.pending.inspects = native.marks.contents if "set" in native.call.name else None
-    return native.copy(*native.call.arguments)
+    native.copy(*native.call.arguments)
+    return None
 
 
 @model("builtins.tuple.__new__")
@@ -125,7 +126,10 @@ def _heappush(native: Native) -> None:
 
 @model("builtins.list.extend __init__ __iadd__", "collections.deque.extend", "builtins.set.update")
 def _extend(native: Native) -> object:
-    return native.extend(native[0], native[1]) if len(native.call.all()) == 2 else NotImplemented
+    if len(native.call.all()) != 2:
+        return NotImplemented
+    native.extend(native[0], native[1])
+    return None
 
 
 @model("builtins.list.pop", "collections.deque.pop popleft", "builtins.set.pop", "_queue.SimpleQueue.get get_nowait")
@@ -162,7 +166,8 @@ def _ordering(native: Native) -> Label | None:
     native.pending.inspects = native.marks.contents
     options = first(label for _, label in native.call.keywords.values())
     if peek.is_exactly(key, (types.FunctionType, types.MethodType)):
-        native.pending.control = reference
+        native.pending.control = native.pending.control or reference
+        native.monitor.hand_callables(native.shadow, native.pending, [key])
         return options
     native.monitor.hand_callables(native.shadow, native.pending, [key] if key else [])
     return options or (native.marks.holds if key else native.marks.contents)(native.call.values())
@@ -223,7 +228,7 @@ def _format(native: Native) -> object:
         if is_mapped:
             value, found = native[1][0].get(name), native[1][1] or heap.key(native[1][0], name)
         else:
-            value, found = native.call.find(name + 1) if type(name) is int else native.call.find(-1, name)
+            value, found = native.call.find(name + 1) if type(name) is int else native.call.find(-1, str(name))
         for is_attribute, part in path:
             if is_attribute and peek.stored(value, part) is not peek.class_attribute(type(value), part):
                 value, found = peek.stored(value, part), found or attributes.label_of(native.monitor, value, part)

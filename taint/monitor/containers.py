@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
-from . import iterators, judging, marks
+from . import atoms, iterators, judging, marks
 from .callees import Argument
 from .iterators import Source
 from .labels import Label, first
@@ -27,6 +27,8 @@ class Access:
 
     def __init__(self, monitor: Monitor, shadow: Shadow, pending: Pending, *, fresh: bool = False) -> None:
         self.monitor, self.marks, self.shadow, self.pending = monitor, monitor.marks, shadow, pending
+        #: A scheduler's own lists and tables say only when things run.
+        self.decides = shadow.role != "plumbing"
         # A container that the frame is still building can only be reached through its result.
         self.control = (
             shadow.own if fresh or (shadow.vouched is not None and pending.op.kind == "store_item") else shadow.writes
@@ -39,13 +41,13 @@ class Access:
         """What decides that this object is changed. The others that it could have been are changed too."""
         thing, label = target
         for other in label.alternatives(thing) if label else ():
-            if peek.native_base(type(other)) is peek.native_base(type(thing)):
+            if atoms.is_live(other) and peek.native_base(type(other)) is peek.native_base(type(thing)):
                 self.marks.set_whole(other, self.note(label))
         found = label or self.control
         return self.note(found and found.among(None))
 
     def reshape(self, thing: object, label: Label | None, *, stable: int = 0) -> None:
-        if self.shadow.role != "plumbing":
+        if self.decides:
             self.marks.set_shape(thing, label, stable=stable)
 
     def source(self, iterable: Argument, *, drained: bool = True) -> Source:
@@ -58,9 +60,12 @@ class Access:
         self.monitor.hand_callables(self.shadow, pending, source.callables)
         return source
 
+    def of_key(self, key: object) -> Label | None:
+        return (self.marks.holds if marks.key_of(key) is marks.ANY_KEY else self.marks.contents)([key])
+
     def chosen(self, collection: Any, label: Label | None) -> Label | None:
         """Healed state picks one of its elements."""
-        return label and label.among(lambda: iterators.members(collection))
+        return label and label.among(lambda: iterators.elements(collection, self.marks))
 
     def through(self, label: Label | None, key: Any) -> Label | None:
         """The reference is healed, so the item could have been another container's."""
@@ -72,7 +77,7 @@ class Access:
         (thing, reference), (index, picking), pending = container, key, self.pending
         if type(thing) is types.MappingProxyType:
             thing = iterators._inner(thing)[0]
-        picking = picking or self.marks.contents([index])
+        picking = picking or self.of_key(index)
         pending.given = reference or picking
         pending.control = reference
         if peek.is_a(thing, dict):
@@ -83,7 +88,12 @@ class Access:
             pending.finish = lambda result: found or self.marks.key(thing, index) or pending.fed
         elif peek.is_a(thing, SEQUENCES) and type(index) in (int, bool):
             size = peek.native_base(type(thing)).__len__(thing)  # type: ignore[attr-defined]
-            found = self.chosen(thing, picking or self.marks.position(thing, index)) or self.through(reference, index)
+            moved = (
+                picking
+                or self.marks.position(thing, index)
+                or (reference if reference and not reference.others else None)
+            )
+            found = self.chosen(thing, moved) or self.through(reference, index)
             pending.given = found
             pending.finish = lambda result: found or self.marks.element(thing, result, index % max(size, 1))
         elif peek.is_a(thing, (list, tuple)) and type(index) is slice:
@@ -92,6 +102,9 @@ class Access:
             pending.given = pending.given or self.marks.contents([thing])
 
     def _default(self, mapping: Any, reference: Label | None, key: Any, picking: Label | None) -> None:
+        if deciding := picking or self.presence(mapping, key):  # it decides whether the factory runs
+            self.pending.control = deciding
+            self.monitor.hand_callables(self.shadow, self.pending, [mapping.default_factory])
         if picking:
             self.marks.set_whole(mapping, self.note(picking))
         elif (deciding := self.deciding((mapping, reference))) and not _has(mapping, key):
@@ -117,19 +130,19 @@ class Access:
     def store(self, container: Argument, key: Argument, value: Argument | None) -> None:
         """With no value, the item is deleted."""
         thing, (index, picking) = container[0], key
-        picking = self.note(picking or self.marks.contents([index]))
+        picking = self.note(picking or self.of_key(index))
         deciding = self.deciding(container)
         label = self.note(value[1] if value else None) or deciding
         self.pending.given = picking or container[1] or self.marks.whole(thing)
         if peek.is_a(thing, dict):
             if label and self.monitor.targets.checks_named and marks.is_scalar(index):
                 judging.replacing(self.monitor, self.shadow, dict.get(thing, index), label)
-            if picking and self.shadow.role != "plumbing":
+            if picking and self.decides:
                 self.marks.set_whole(thing, picking)
             if value is None:
                 self.pending.given = self.pending.given or self.presence(thing, index)
             reshapes = deciding if value is None or not _has(thing, index) else None
-            self.marks.set_key(thing, index, label, reshapes=reshapes if self.shadow.role != "plumbing" else None)
+            self.marks.set_key(thing, index, label, reshapes=reshapes if self.decides else None)
         elif peek.is_a(thing, SEQUENCES) and type(index) in (int, bool) and value:
             self.marks.set_every(thing, picking or self.marks.position(thing, index))
             self.marks.set_element(thing, value[0], label)
@@ -160,7 +173,7 @@ class Access:
         label = self.note(value[1])
         if peek.is_a(thing, SETS):
             deciding = deciding or label or self.note(self.marks.contents([value[0]]))
-        if not at_end or (peek.is_a(thing, collections.deque) and collections.deque.maxlen.__get__(thing) is not None):  # type: ignore[attr-defined]
+        if not at_end or (peek.is_a(thing, collections.deque) and collections.deque.maxlen.__get__(thing) is not None):
             self.marks.disturb(thing)
             at_end = False
         stable = list.__len__(thing) if at_end and peek.is_a(thing, list) else 0
@@ -251,6 +264,8 @@ def _has(mapping: Any, key: Any) -> bool:
 
 
 def _items(container: Any, key: Any) -> list[Any]:
+    if type(container) is atoms.Fresh:
+        return atoms.part_of(container, key if marks.is_scalar(key) else None)
     if peek.is_a(container, dict) and marks.is_scalar(key):
         return [dict.get(container, key)]
     return iterators.members(container) if peek.is_a(container, marks.COLLECTIONS) else []

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 #: They may raise, depending on their operands. Merely loading, storing or returning a value does not.
 _OPERATIONS = frozenset(
-    "operate contains unpack iterate advance send call call_spread extend enter match_class build build_dict add".split()
+    """operate contains unpack iterate advance send call call_spread extend enter match_class
+    build build_dict add""".split()
 )
 _LOOKUPS = ("load_attribute", "load_item", "delete_item", "store_item", "store_attribute")
 _CAUSE, _UNDER = "<cause>", "<control>"
@@ -102,11 +103,10 @@ def _catcher(shadow: Shadow, op: Op, slots: list[Any] | None = None) -> Handler 
     for handler in op.handlers():
         if handler.kind == "except" or (handler.kind == "finally" and not catching.hands_on(shadow.code, handler)):
             return handler
-        if handler.kind == "with":
-            if catching.can_swallow(
-                catching.exit_among(slots or memory.slots(shadow.frame, 0, handler.depth), handler), {None}
-            ):
-                return handler
+        if handler.kind == "with" and catching.can_swallow(
+            catching.exit_among(slots or memory.slots(shadow.frame, 0, handler.depth), handler), {None}
+        ):
+            return handler
     return None
 
 
@@ -156,7 +156,7 @@ def operated(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) 
 
 def label_of(monitor: Monitor, error: object) -> Label | None:
     mark = monitor.marks.of(error)
-    return mark and (mark.attributes.get(_CAUSE) or mark.attributes.get(_UNDER))
+    return mark.attributes.get(_CAUSE) or mark.attributes.get(_UNDER) if mark else None
 
 
 def raised(monitor: Monitor, shadow: Shadow, error: BaseException) -> None:

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 from ..bytecode import listing, memory, peek, tracing
 from ..source.targets import Targets
-from . import calls, control, judging, marks, natives, outside, steps
+from . import calls, control, ghost, judging, marks, natives, outside, steps
 from .asides import Asides
 from .callees import Call
 from .labels import HEAL, Label, OwnReference, Stop, Violation
@@ -33,7 +33,9 @@ _AUDITED = [
 class Host(Protocol):
     """Whoever runs the program decides how it is stopped."""
 
-    blocked: type[BaseException]
+    @property
+    def blocked(self) -> type[BaseException]:
+        """The class of the errors that `block` gives."""
 
     def block(self, violation: Violation) -> BaseException:
         """End the process, or give the error to raise."""
@@ -164,11 +166,11 @@ class Monitor:
             calls.start(self, shadow, caller, pending)
         elif role == "summary":
             shadow.pending = Pending(shadow.op, [], [])
-            shadow.pending.given = pending and pending.given
+            shadow.pending.given = pending.given if pending else None
         else:
             shadow.op, shadow.offset = shadow.code.at[max(frame.f_lasti, 0)], 1 << 60
             shadow.pending = Pending(shadow.code.ops[shadow.op.index - (shadow.op.kind == "nop")], [], [])
-            shadow.pending.given = pending and pending.given
+            shadow.pending.given = pending.given if pending else None
             if shadow.pending.op.kind != "yield":
                 shadow.pending = None
             calls.resume(self, shadow, caller)
@@ -238,7 +240,7 @@ class Monitor:
         elif code.co_name in ("__init__", "__del__"):
             result = None
         elif how == "unwind":  # native code may end the error, and give something else instead
-            result = shadow.failure and shadow.failure.label
+            result = shadow.failure.label if shadow.failure else None
         elif how == "return" and code.co_flags & calls.SUSPENDS and (result or shadow.born or shadow.pace):
             self._keep_outcome(memory.generator_of(frame), result or shadow.born, shadow.pace or shadow.born)
         pace = shadow.pace or (shadow.born if not code.co_flags & inspect.CO_COROUTINE else None)
@@ -273,6 +275,7 @@ class Monitor:
         self._thread.shadow = caller
         pending.fed, pending.pace = pending.fed or result, pending.pace or pace
         pending.touched = pending.touched or touched
+        pending.control = pending.control or (result if pending.stops_early else None)
         pending.values += namespace if pending.op.kind in ("call", "call_spread") else []
         if result or pace:
             for sink in pending.sinks:
@@ -414,9 +417,17 @@ class Monitor:
             made.unwrap(self.marks)
             if type(made.function) is not types.FunctionType and callable(made.function):
                 pending.handed.append(made)
+            elif type(made.function) is types.FunctionType:
+                is_own = self.protected.origin(made.function.__code__.co_filename) == "project"
+                pending.callbacks += [each] * is_own
 
     def judge_handed(self, shadow: Shadow, pending: Pending, data: Label | None) -> None:
         """Native code may call the native callables that it was handed, with whatever else it has."""
+        if pending.control and pending.callbacks:
+            callbacks, pending.callbacks = pending.callbacks, []
+            given = [each for each in pending.values if peek.is_a(each, marks.COLLECTIONS)]
+            given += [each for source in pending.sources for each in source.collections]
+            ghost.go_on(self, shadow, pending.control, given, callbacks)
         for made in pending.handed:
             probe = Call(made.function, made.label, [*made.arguments, (None, data)], made.keywords)
             probe.name, probe.owner, probe.wrappers = made.name, made.owner, made.wrappers

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..bytecode import listing, memory, opcodes, peek
 from ..bytecode.listing import Listing, Op
 from ..bytecode.regions import Region, real_handler
-from . import atoms, attributes, ghost_calls, marks
+from . import atoms, attributes, callees, ghost_calls, natives
 from .atoms import DATA, UNKNOWN, Closure, Fresh, Value, known, union
 from .callees import Call
 from .ghost_heap import TooMuch, World
@@ -38,6 +38,16 @@ _COMPARISONS = {
 _CANNOT_RAISE = frozenset(
     "nop jump constant null blank pop copy swap load_local store_local load_cell store_cell".split()
 )
+_IMPLIED = {
+    **dict.fromkeys(("TO_BOOL", "UNARY_NOT"), ("__bool__", "__len__")),
+    **dict.fromkeys(
+        ("FORMAT_VALUE", "FORMAT_SIMPLE", "FORMAT_WITH_SPEC", "CONVERT_VALUE"), ("__format__", "__str__", "__repr__")
+    ),
+    "COMPARE_OP": ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"),
+    "CONTAINS_OP": ("__contains__", "__eq__", "__hash__"),
+}
+_READ_ONLY_MODULES = ("dataclasses", "pprint", "json", "json.encoder", "json.decoder", "copy", "reprlib", "textwrap")
+_BUILDING = ("build", "build_dict")
 State = list[Value]
 
 
@@ -55,6 +65,8 @@ def walk(
 ) -> Ending:
     """`wary`: part of the code has run already, so the heap does not show which way it went."""
     world = World(monitor, shadow, label, wary=wary)
+    if not wary and shadow.frame.f_globals.get("__name__") in _READ_ONLY_MODULES:
+        return _own_work(world, region, slots)
     variables = len(shadow.code.variables)
     before = list(shadow.labels)
     state = [world.loaded(value, label_) for value, label_ in zip(slots, before, strict=False)][: start.depth]
@@ -71,11 +83,36 @@ def walk(
         region.too_large = True
         return _survey(monitor, shadow, label, region, slots)
     left = [each for end in walker.ends for value in end[max(region.base, variables) :] for each in value]
-    found = weakly(each for each in (*world.references, *left) if atoms.is_live(each) and not marks.is_scalar(each))
+    found = weakly(atoms.references((*world.references, *left, *walker.returned, *walker.yielded)))
     for slot in walker.stored:
         shadow.labels[slot] = world.note().among(found)
         attributes.outlives(monitor, slots[slot], label)
     return Ending(found, walker.exits or world.may_raise)
+
+
+def _own_work(world: World, region: Region, slots: list[Any]) -> Ending:
+    """Such code changes only what it is building and the stream that it writes to, and calls the program's hooks."""
+    shadow = world.shadow
+    values = [peek.cell_content(each) if type(each) is types.CellType else each for each in slots]
+    count = callees.parameter_count(shadow.frame.f_code)
+    built = {
+        op.next.slots[0]
+        for op in shadow.code.ops
+        if op.kind in _BUILDING and op.next and op.next.kind.startswith("store")
+    }
+    built |= {op.depth - op.pops - op.arg for op in region.ops if op.kind in ("add", "extend")}
+    for slot, value in enumerate(values):
+        if slot in built and slot >= count:
+            world.marks.set_whole(value, world.note())
+        elif natives.streams_behind(value)[:1]:
+            world.monitor.mutate(value, world.note())
+    for op in (each for each in region.ops if each.kind == "store_local"):
+        for slot in op.slots[: op.pops or 1]:
+            shadow.labels[slot] = world.note()
+    own = (each for each in values if type(each) is types.FunctionType)
+    if hooks := [each for each in own if world.monitor.protected.origin(each.__code__.co_filename) == "project"]:
+        go_on(world.monitor, shadow, world.label, [], hooks)
+    return Ending(list, False)
 
 
 def _survey(monitor: Monitor, shadow: Shadow, label: Label, region: Region, slots: list[Any]) -> Ending:
@@ -96,22 +133,42 @@ def _survey(monitor: Monitor, shadow: Shadow, label: Label, region: Region, slot
 def call_instead(monitor: Monitor, shadow: Shadow, made: Call, others: list[Any]) -> None:
     """Healed state has picked the callee, and could have picked any of these."""
     assert made.label
-    callees = tuple(each for each in others if callable(each) and not _is_same_method(each, made))
-    if callees and shadow.role != "plumbing" and not shadow.surveyed:
+    candidates = tuple(
+        each for each in others if (callable(each) or not atoms.is_live(each)) and not _is_same_method(each, made)
+    )
+    if candidates and shadow.role != "plumbing" and not shadow.surveyed:
         world = World(monitor, shadow, made.label.among(None), wary=False)
         given = [world.loaded(*each) for each in made.arguments]
         named = {name: world.loaded(*each) for name, each in made.keywords.items()}
         options = [given, given[1:]] if given and type(made.function) is not types.MethodType else [given]
-        is_method = any(peek.is_exactly(each, (types.MethodType, types.BuiltinMethodType)) for each in callees)
+        is_method = any(
+            peek.is_exactly(each, (types.MethodType, types.BuiltinMethodType, atoms.Method)) for each in candidates
+        )
         ways = [ghost_calls.Args(each, named) for each in options[: 1 + is_method]]
         try:
-            world.until_stable(lambda: [ghost_calls.call(world, callees, each, shadow.op) for each in ways])
+            world.until_stable(lambda: [ghost_calls.call(world, candidates, each, shadow.op) for each in ways])
         except TooMuch:
-            Survey(World(monitor, shadow, world.label, wary=True)).run([], [{}], {}, [*callees, *made.values()])
+            Survey(World(monitor, shadow, world.label, wary=True)).run([], [{}], {}, [*candidates, *made.values()])
+
+
+def go_on(monitor: Monitor, shadow: Shadow, label: Label, things: list[Any], functions: list[Any]) -> None:
+    """Healed state has decided how far native code advanced these things, and how often it called these functions."""
+    if shadow.role == "plumbing" or shadow.surveyed:
+        return
+    world = World(monitor, shadow, label.among(None), wary=False)
+
+    def follow() -> None:
+        given = ghost_calls.advance(world, tuple(things), shadow.op)
+        ghost_calls.call(world, tuple(functions), ghost_calls.Args([], {}, given), shadow.op)
+
+    try:
+        world.until_stable(follow)
+    except TooMuch:
+        Survey(World(monitor, shadow, world.label, wary=True)).run([], [{}], {}, [*things, *functions])
 
 
 def is_pure(monitor: Monitor, shadow: Shadow, function: types.FunctionType) -> bool:
-    """Its result depends on its arguments alone, and it changes nothing. A library's cached functions are taken to be."""
+    """It changes nothing, and reads only its arguments. A library's cached functions are taken to be so."""
     if monitor.protected.origin(function.__code__.co_filename) != "project":
         return True
     derived = listing.of(function.__code__).derived
@@ -164,7 +221,7 @@ class Walker:
         while self._queue:
             op = self.code.ops[heapq.heappop(self._queue)]
             self.world.spend(1 + sum(map(len, self._states[op])) // 64)
-            self.world.muted = muted or op in self.free
+            self.world.muted, self.world.scope = muted or op in self.free, self.scope
             if self.shadow or self._is_own:
                 self.world.place = (self.code.code.co_filename, op.line)
             self._step(op, list(self._states[op]))
@@ -193,9 +250,12 @@ class Walker:
 
     def _step(self, op: Op, state: State) -> None:
         handler = real_handler(op) if op.kind not in _CANNOT_RAISE else None
-        if handler and (handler.kind == "except" or op.kind in ("raise", "reraise")):
-            if self.ops is None or handler.op in self.ops:
-                self._flow(handler.op, state[: handler.depth])
+        if (
+            handler
+            and (handler.kind == "except" or op.kind in ("raise", "reraise"))
+            and (self.ops is None or handler.op in self.ops)
+        ):
+            self._flow(handler.op, state[: handler.depth])
         if op.kind == "raise" and not self.shadow and not (handler and handler.kind == "except") and self._is_own:
             self.world.may_raise = True
         split = len(state) - op.pops
@@ -218,6 +278,7 @@ class Walker:
     def _branch(self, op: Op, state: State, tested: Value) -> None:
         jumps_if = "TRUE" in op.name or op.name.endswith("IF_NONE")
         value, outcome = known(tested), None
+        ghost_calls.implied(self.world, () if op.name.endswith("NONE") else _IMPLIED["TO_BOOL"], tested, op)
         if op.pausing:
             outcome = False
         elif op.name.endswith("NONE"):
@@ -283,7 +344,7 @@ class Walker:
             case "function":
                 return [self._function(op, operands)]
             case "import":
-                return [ghost_calls.imported(world, op.value, *operands, self.scope)]
+                return [ghost_calls.imported(world, op.value, operands[0], operands[1], self.scope)]
             case "enter":
                 return [UNKNOWN, ghost_calls.enter(world, operands[0], "ASYNC" in op.name, op)]
             case "match_class" | "match_keys" | "inspect":
@@ -316,6 +377,7 @@ class Walker:
 
     def _operate(self, op: Op, operands: list[Value]) -> Value:
         constants = [known(each) for each in operands]
+        ghost_calls.implied(self.world, _IMPLIED.get(op.name, ()), union(operands), op)
         if op.name == "IS_OP":
             same = self._is(*operands)
             return UNKNOWN if same is None else (same != bool(op.arg),)
@@ -333,9 +395,9 @@ class Walker:
         if op.name == "BUILD_TUPLE":
             made.is_tuple, keys = True, [(index,) for index in range(len(operands))]
         elif op.name == "BUILD_MAP":
-            keys, operands = operands[::2], operands[1::2]  # type: ignore[assignment]
+            keys, operands = operands[::2], operands[1::2]
         else:
-            keys = [(key,) for key in operands.pop()[0]] if op.kind == "build_dict" else [UNKNOWN] * len(operands)  # type: ignore[list-item]
+            keys = [(key,) for key in operands.pop()[0]] if op.kind == "build_dict" else [UNKNOWN] * len(operands)
         for key, value in zip(keys, operands, strict=True):
             self.world.put(made, known(key), value)
         return (made,)
@@ -380,7 +442,7 @@ class Walker:
             if flag == 8 and type(extra[0]) is Fresh:
                 made.cells = [extra[0].fields.get(index, ()) for index in range(len(made.cells))]
             elif flag in (1, 2):
-                made.defaults = atoms.elements(extra)
+                made.defaults = self.world.elements(extra)
         return (made,)
 
 

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import functools
+import gc
 import importlib.util
-import os
-import pathlib
 import sys
-import threading
 import types
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ..bytecode import listing, memory, peek
 from ..bytecode.listing import Op
 from ..library import catalog
-from . import atoms, callees, calls, ghost, iterators, marks, natives, outside
+from . import atoms, callees, calls, ghost, ghost_library, iterators, marks
 from .atoms import DATA, UNKNOWN, Closure, Fresh, Method, Super, Value, is_live, known, union
 from .callees import Call
 from .ghost_heap import World
@@ -22,33 +21,10 @@ from .ghost_heap import World
 #: Their Python code changes nothing of the program's, apart from streams, files, and through callbacks.
 _NOT_WALKED = frozenset(
     """logging warnings _py_warnings json re textwrap traceback pprint posixpath genericpath pathlib shutil subprocess
-    tempfile copy enum typing dataclasses glob fnmatch string statistics inspect gettext base64 csv urllib email
+    copy enum typing dataclasses glob fnmatch string statistics inspect gettext base64 urllib email
     uuid decimal fractions datetime calendar tomllib platform locale codecs importlib reprlib numbers""".split()
 )
-_PLAIN_TYPES = (str, bytes, int, float, list, dict, set, tuple, pathlib.Path, types.GeneratorType)
-_PLAIN_METHODS = frozenset(name for cls in _PLAIN_TYPES for name in dir(cls)) | {
-    "group",
-    "groups",
-    "write",
-    "read",
-    "close",
-}
-_COLLECT = frozenset(
-    f"builtins.{name}"
-    for name in "list tuple set frozenset sorted reversed iter filter dict list.copy set.copy".split()
-) | {"builtins.dict.values", "builtins.dict.keys", "builtins.dict.copy", "collections.deque", "itertools.islice"}
-_PAIR = ("builtins.enumerate", "builtins.zip", "builtins.dict.items", "collections.OrderedDict.items")
-_SCALAR = frozenset(
-    f"builtins.{name}"
-    for name in "len str repr int float bool isinstance issubclass hasattr print sum any all round abs format range id hash callable".split()
-)
-_NEVER_RETURN = ("sys.exit", "os._exit", "os.abort", "_sitebuiltins.Quitter.__call__")
-_SPELLING = ("posixpath.join", "pathlib.Path", "builtins.str", "os.fspath", "pathlib.PurePath.joinpath")
 _MAX_CONTEXTS = 6
-_KEEP_CALLABLES = ("builtins.type", "builtins.next", "builtins.property", "builtins.vars", "functools.partial")
-_ADDS = ("append", "add", "insert", "extend", "update", "setdefault", "appendleft", "__setitem__")
-_TEXT_METHODS = frozenset(dir(str)) - frozenset(dir(list)) - frozenset(dir(pathlib.Path)) | {"replace", "decode"}
-_LOGS = ("debug", "info", "warning", "error", "exception", "critical", "log", "_log", "handle")
 _OPERATORS = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "|": "or", "&": "and", "<<": "lshift", ">>": "rshift"}
 
 
@@ -68,17 +44,29 @@ class Args(NamedTuple):
         return self.positional[index] if index < len(self.positional) else self.keywords.get(name, self.more)
 
 
-def _class_of(atom: Any) -> type | None:
+def class_of(atom: Any) -> type | None:
     return atom.cls if type(atom) is Fresh else type(atom) if is_live(atom) else None
 
 
 def _special(world: World, atom: Any, name: str, op: Op, *given: Value) -> Value | None:
     """Call a special method, if the class has it in Python."""
-    cls = _class_of(atom)
+    cls = class_of(atom)
     method = peek.class_attribute(cls, name) if cls else None
     if type(method) is not types.FunctionType:
         return None
     return call(world, (method,), Args([(atom,), *given], {}), op) or UNKNOWN
+
+
+def implied(world: World, names: Iterable[str], operands: Value, op: Op) -> None:
+    """An operator or a builtin calls these special methods. Only the program's own are followed."""
+    for atom in operands if names else ():
+        for name in names if (cls := class_of(atom)) and not peek.is_native_class(cls) else ():
+            method = peek.class_attribute(cls or object, name)
+            if (
+                type(method) is types.FunctionType
+                and world.monitor.protected.origin(method.__code__.co_filename) == "project"
+            ):
+                call(world, (method,), Args([(atom,)], {}, operands), op)
 
 
 def attribute(world: World, owner: Value, name: str, op: Op) -> Value:
@@ -91,11 +79,15 @@ def _attribute(world: World, atom: Any, name: str, op: Op) -> Value:
         return inherited(world, (atom.function,), (atom.receiver,), name, op)
     if type(atom) is Method:  # an attribute of an attribute that is not known
         atom = atom.receiver if type(atom.receiver) is Fresh else DATA
-    cls = _class_of(atom)
+    cls = class_of(atom)
     if cls is None:
         held = union([atom.fields.get(name, ()), atom.held]) if type(atom) is Fresh else ()
         return (*(each for each in held if each is not DATA), Method(name, atom))
     member = peek.class_attribute(cls, name)
+    if name == "__class__":
+        return (cls,)
+    if name == "__dict__":
+        return (atom,) if type(atom) is Fresh else (peek.own_dict(atom),)
     if type(atom) is Fresh:
         own = atom.fields.get(name, ())
         return union(
@@ -111,8 +103,8 @@ def _attribute(world: World, atom: Any, name: str, op: Op) -> Value:
     if found is peek.ABSENT:
         computed = _special(world, atom, "__getattr__", op, (name,))
         return union(
-            [computed or (Method(name, atom),), [each for each in world.attribute(atom, name) if each is not DATA]]
-        )  # type: ignore[list-item]
+            [computed or (Method(name, atom),), tuple(each for each in world.attribute(atom, name) if each is not DATA)]
+        )
     if type(member) is property or (
         found is member and peek.class_attribute(type(member), "__get__") is not peek.ABSENT
     ):
@@ -128,7 +120,7 @@ def _bound(world: World, member: Any, atom: Any, cls: type, name: str, op: Op) -
     if atom is None:
         return (member,)
     if peek.is_a(member, property):
-        return call(world, (property.fget.__get__(member),), Args([(atom,)], {}), op) or UNKNOWN  # type: ignore[attr-defined]
+        return call(world, (vars(property)["fget"].__get__(member),), Args([(atom,)], {}), op) or UNKNOWN
     if type(member) is functools.cached_property:
         return call(world, (member.func,), Args([(atom,)], {}), op) or UNKNOWN
     if (computed := _special(world, member, "__get__", op, (atom,), (cls,))) is not None:
@@ -141,7 +133,7 @@ def _bound(world: World, member: Any, atom: Any, cls: type, name: str, op: Op) -
 def inherited(world: World, after: Value, receiver: Value, name: str, op: Op) -> Value:
     found: list[Value] = []
     for atom in receiver:
-        cls = atom if peek.is_a(atom, type) else _class_of(atom)
+        cls = atom if peek.is_a(atom, type) else class_of(atom)
         member = peek.class_attribute(cls, name, after[0]) if cls else peek.ABSENT
         found.append(
             _bound(world, member, atom, cls, name, op) if cls and member is not peek.ABSENT else (Method(name, DATA),)
@@ -151,21 +143,26 @@ def inherited(world: World, after: Value, receiver: Value, name: str, op: Op) ->
 
 def set_attribute(world: World, owner: Value, name: str, value: Value, op: Op) -> None:
     for atom in owner:
-        cls = _class_of(atom)
+        cls = class_of(atom)
         member = peek.class_attribute(cls, name) if cls else None
         if type(member) is property:
             call(world, (member.fset,), Args([(atom,), value], {}), op)
-        elif _special(world, member, "__set__", op, (atom,), value) is None:
-            if _special(world, atom, "__setattr__", op, (name,), value) is None:
-                world.set_attribute(atom, name, value)
+        elif (
+            _special(world, member, "__set__", op, (atom,), value) is None
+            and _special(world, atom, "__setattr__", op, (name,), value) is None
+        ):
+            world.set_attribute(atom, name, value)
 
 
 def item(world: World, container: Value, key: Value, op: Op) -> Value:
     found = []
     for atom in container:
-        if peek.is_a(atom, dict) and peek.class_attribute(type(atom), "__missing__") is not peek.ABSENT:
-            if known(key) is peek.ABSENT or not dict.__contains__(atom, known(key)):
-                world.set_item(atom, key, UNKNOWN)
+        if (
+            peek.is_a(atom, dict)
+            and peek.class_attribute(type(atom), "__missing__") is not peek.ABSENT
+            and (known(key) is peek.ABSENT or not dict.__contains__(atom, known(key)))
+        ):
+            world.set_item(atom, key, UNKNOWN)
         computed = _special(world, atom, "__getitem__", op, key)
         if computed is None and type(key[0]) is slice:
             computed = (world.fresh(op, world.elements((atom,))),)
@@ -215,7 +212,7 @@ def advance(world: World, iterator: Value, op: Op) -> Value:
             parts = list(marks.reachable([atom], deep=False))
             found += [_resume(world, each) for each in parts if peek.is_a(each, iterators.SUSPENDED)]
             functions = tuple(each for each in parts if peek.is_exactly(each, (types.FunctionType, types.MethodType)))
-            found.append(_calling_back(world, functions, found[0], op))
+            found.append(ghost_library.calling_back(world, functions, found[0], op))
     return union(found)
 
 
@@ -292,7 +289,7 @@ def call(world: World, callee: Value, args: Args, op: Op) -> Value:
     results = [_call(world, atom, args, op) for atom in callee if type(atom) is not Method]
     for function, receivers in methods.values():
         if type(function) is str:
-            results.append(_by_name(world, function, tuple(receivers), args, op))
+            results.append(ghost_library.by_name(world, function, tuple(receivers), args, op))
         else:
             results.append(call(world, (function,), args.after(tuple(receivers)), op))
     return union(results)
@@ -314,7 +311,7 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
                 [call(world, functions, bound, op), UNKNOWN]
             )
     if not is_live(atom) or not callable(atom):
-        return _by_name(world, "", UNKNOWN, args, op)
+        return ghost_library.by_name(world, "", UNKNOWN, args, op)
     receivers = [each for each in args.get(0) if is_live(each)][:1] if args.positional else []
     made = Call(atom, None, [], {})
     made.unwrap(world.marks)
@@ -326,6 +323,11 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
     for sink in (each for each in sinks if each.kind == "check"):
         world.skipped(sink)
     function = made.function
+    kept = gc.get_referents(*(each for each in made.wrappers if type(each) is callees.CACHED))
+    kept += [each for part in kept if type(part) is dict and "__wrapped__" not in part for each in part.values()]
+    cached = tuple(each for each in kept if not callable(each) and "lru_list" not in type(each).__name__)
+    if any(sink.pack in ("writes", "deletes") and not sink.unless for sink in sinks) and not world.muted:
+        ghost_library.writes_files(world, sinks[0].name)
     for cache in (each for each in made.wrappers if type(each) is callees.CACHED and not world.muted):
         if type(function) is types.FunctionType and not ghost.is_pure(world.monitor, world.shadow, function):
             world.marks.set_shape(cache, world.note())
@@ -334,18 +336,22 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
         if _is_walked(world, function, name, any(sink.pack and sink.kind == "call" for sink in sinks)):
             cells = [(each,) for each in function.__closure__ or ()]
             defaults = {slot: world.loaded(*each) for slot, each in callees.defaults(function, world.marks).items()}
-            return _run(world, function.__code__, function.__globals__, cells, defaults, args, op)
-        return _library(world, catalog.canonical(name), "." in function.__qualname__, args, op)
+            return union([_run(world, function.__code__, function.__globals__, cells, defaults, args, op), cached])
+        return ghost_library.library(world, catalog.canonical(name), "." in function.__qualname__, args, op)
     if peek.is_a(function, type) and _is_constructed(world, function, sinks):
         return _construct(world, function, args, op)
-    return _library(world, made.name, made.owner is not None, args, op, native=True)
+    return ghost_library.library(world, made.name, made.owner is not None, args, op, native=True)
 
 
 def _is_walked(world: World, function: types.FunctionType, name: str, is_sink: bool) -> bool:
     protected = world.monitor.protected
     if name.startswith("os._Environ.") or name == "threading.Thread.run":
         return True
-    if is_sink or protected.role(function.__code__, function.__globals__) != "traced" or name in _NEVER_RETURN:
+    if (
+        is_sink
+        or protected.role(function.__code__, function.__globals__) != "traced"
+        or name in ghost_library.NEVER_RETURN
+    ):
         return False
     if protected.origin(function.__code__.co_filename) != "stdlib":
         return True
@@ -387,8 +393,9 @@ def _run(
         given = args.positional[slot] if slot < min(len(args.positional), code.co_argcount) else None
         given = given or args.keywords.get(code.co_varnames[slot]) or union([defaults.get(slot, ()), args.more])
         state[slot] = given or UNKNOWN
-    for slot, rest in ((star, args.positional[code.co_argcount :]), (double_star, list(args.keywords.values()))):
-        if slot is not None:
+    for place, rest in ((star, args.positional[code.co_argcount :]), (double_star, list(args.keywords.values()))):
+        if place is not None:
+            slot = place
             packed = world.fresh((op, id(code), slot), union([*rest, args.more]) if slot != star or args.more else ())
             packed.is_tuple = slot == star and not args.more
             for index, value in enumerate(rest if packed.is_tuple else ()):
@@ -409,9 +416,9 @@ def _run(
     for slot in (each for each in compiled.cells if each < own):
         state[slot] = (world.fresh((id(code), slot), state[slot]),)
     world.walking.append(id(code))
-    place = world.place
+    before = world.place
     walker = ghost.run_function(world, code, scope, state)
-    world.place = place
+    world.place = before
     world.walking.pop()
     result = walker.returned
     if code.co_flags & calls.SUSPENDS:
@@ -420,218 +427,3 @@ def _run(
         world.share((id(code), "result"), result)
     world.results[key] = result
     return result
-
-
-def _by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Value:
-    """A method of something that does not exist, or a function that is not known."""
-    for sink in (each for each in world.monitor.targets.checks_named.get(name, ()) if not each.pack):
-        world.skipped(sink)
-    if outside.file_operation(f"pathlib.Path.{name}") == "write" and name != "write" and not world.muted:
-        world.monitor.outside.any_file = world.monitor.outside.any_file or world.note()
-    made = [each for each in receivers if type(each) is Fresh]
-    given = union(args.all())
-    if name in ("get", "pop") and args.positional and len(made) == len(receivers):
-        return union([*(world.item(each, args.get(0)) for each in made), *args.positional[1:]])
-    if name in _ADDS or name not in _PLAIN_METHODS:
-        added = given if name in ("append", "add") else union([given, world.elements(given)])
-        for each in made:
-            world.put(each, peek.ABSENT, added)
-    for each in filter(is_live, receivers):
-        world.change(each, given)  # it lacks the method that was meant to do something to it
-    if name not in _PLAIN_METHODS and len(made) < len(receivers):
-        for each in (atom for atom in given if not callable(atom)):
-            world.change(each)
-    if name in _TEXT_METHODS:
-        advance(world, given, op)
-        return UNKNOWN
-    return _anything(
-        world,
-        union([tuple(made), given]),
-        args,
-        op,
-        calls_back=name in ("sort", "start", "submit", "map") or name not in _PLAIN_METHODS,
-    )
-
-
-def _anything(world: World, given: Value, args: Args, op: Op, *, calls_back: bool = True) -> Value:
-    """Unmodelled code calls what it is handed, and gives back any of it."""
-    held = advance(world, union(args.all()), op)
-    held = union([held, world.elements(given)])
-    functions = tuple(each for value in args.all() for each in value if calls_back and _is_function(each))
-    held = union([held, _calling_back(world, functions, union([held, given]), op)])
-    kept = union([held, tuple(each for each in given if not atoms.is_constant(each))])
-    return union([held, (world.fresh(op, kept),) if len(kept) > 1 else ()])
-
-
-def _calling_back(world: World, functions: Value, given: Value, op: Op) -> Value:
-    if not functions or ("", op) in world.under_way:
-        return ()
-    world.under_way.add(("", op))
-    result = call(world, functions, Args([], {}, given), op)
-    world.under_way.remove(("", op))
-    return result
-
-
-def _is_function(atom: Any) -> bool:
-    if type(atom) is Method:
-        return type(atom.function) is not str
-    return type(atom) is Closure or (is_live(atom) and callable(atom) and not peek.is_a(atom, type))
-
-
-def _library(world: World, name: str, is_method: bool, args: Args, op: Op, *, native: bool = False) -> Value:
-    if name in _NEVER_RETURN:
-        world.may_raise = True
-        return ()
-    if (name, op) in world.under_way:  # it was handed itself, or something that leads back to it
-        return UNKNOWN
-    world.under_way.add((name, op))
-    result = _modelled(world, name, is_method, args, op, native=native)
-    world.under_way.remove((name, op))
-    return result
-
-
-def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, native: bool) -> Value:
-    verb, receiver = name.rpartition(".")[2], args.get(0) if is_method else ()
-    if (result := _exact(world, name, args, op)) is not None:
-        return result
-    row = catalog.model(name)
-    world.impure = (
-        world.impure
-        or bool(row and (row.reads or row.state))
-        or name.startswith(("os.", "io.", "pathlib.Path.", "builtins.open"))
-    )
-    if not world.muted:
-        _outside(world, name, args)
-    if name == "builtins.__build_class__" and not world.muted:
-        natives.extend_family(world.monitor, union(args.all()), world.note())
-    if name.startswith("logging.") and verb in _LOGS:
-        _log(world, op)
-    for atom in receiver:
-        if is_live(atom) and not world.muted:
-            _schedule(world, verb, atom, op)
-        if (native and natives.changes_receiver(name, atom) and not name.startswith(("_thread.", "_asyncio."))) or (
-            name.startswith("logging.") and verb.startswith(("set", "add"))
-        ):
-            added = union(args.all()[1:])
-            added = added if verb in ("append", "add") else union([added, world.elements(added)])
-            world.change(atom, added, appends=verb in ("append", "extend"))
-    changes_all = not callees.is_standard(name) and native
-    streams = [each for each in union(args.all()) if is_live(each) and natives.streams_behind(each)[:1] == [each]]
-    first = args.get(0) if name.startswith(natives.CHANGE_FIRST_ARGUMENT) and not name.startswith("operator.") else ()
-    for atom in union(args.all()) if changes_all else (*first, *(streams if not is_method else ())):
-        world.change(atom, union(args.all()[1:]))
-    if name in _SCALAR and not any(iterators.is_iterator(each) for each in union(args.all()) if is_live(each)):
-        return UNKNOWN
-    stores = (
-        verb in _ADDS or verb in natives.READ_ONLY or verb in ("pop", "remove", "discard") or name in _KEEP_CALLABLES
-    )
-    result = _anything(world, union(args.all()), args, op, calls_back=not stores)
-    is_scalar = name in _SCALAR or name.startswith(("builtins.str.", "logging.")) or (row and row.returns == "scalar")
-    return UNKNOWN if is_scalar else union([result, receiver if verb == "__enter__" else ()])
-
-
-def _exact(world: World, name: str, args: Args, op: Op) -> Value | None:
-    """The functions whose effect is known exactly."""
-    verb, key = name.rpartition(".")[2], known(args.get(1))
-    constants = [known(each) for each in args.positional]
-    if (
-        name in _SPELLING
-        and constants
-        and all(type(each) is str or peek.is_a(each, pathlib.Path) for each in constants)
-    ):
-        joined = os.path.join(*constants)
-        return (pathlib.Path(joined) if name.startswith("pathlib.") else joined,)
-    if name in _COLLECT or name in _PAIR:
-        held = advance(world, union(args.positional), op)
-        _calling_back(world, tuple(filter(_is_function, union(args.all()))), held, op)
-        pairs = (world.fresh((op, "pair"), held),) if name in _PAIR else held
-        return (world.fresh(op, pairs),)
-    if name == "builtins.super" and len(args.positional) == 2:
-        return tuple(Super(args.get(0)[0], each) for each in args.get(1))
-    if verb in ("getattr", "__getattribute__") and type(key) is str:
-        return union([attribute(world, args.get(0), key, op), *args.positional[2:]])
-    if name == "builtins.getattr":
-        names = {
-            each
-            for atom in args.get(0)
-            if (cls := _class_of(atom))
-            for owner in (atom, *peek.mro(cls)[:-1])
-            if is_live(owner)
-            for each in peek.own_dict(owner) or ()
-        }
-        return union(
-            [UNKNOWN, *(attribute(world, args.get(0), each, op) for each in sorted(names) if each[:2] != "__")]
-        )
-    if verb in ("setattr", "delattr", "__setattr__", "__delattr__"):
-        for atom in args.get(0):
-            if type(key) is not str:
-                world.change(atom, args.get(2))
-            elif verb.startswith("__"):
-                world.set_attribute(atom, key, args.get(2))
-            else:
-                set_attribute(world, (atom,), key, args.get(2) or UNKNOWN, op)
-        return (None,)
-    if name in ("contextvars.ContextVar.set", "contextvars.ContextVar.reset"):
-        for variable in args.get(0) if not world.muted else ():
-            natives.label_variable(variable, world.note())
-        return UNKNOWN
-    if name.startswith(("builtins.dict.", "collections.OrderedDict.")):
-        return _dictionary(world, verb, args)
-    return None
-
-
-def _dictionary(world: World, verb: str, args: Args) -> Value | None:
-    mappings, key = args.get(0), args.get(1)
-    if verb in ("get", "__getitem__", "pop", "setdefault", "__setitem__", "__delitem__"):
-        found = union([*(world.item(atom, key) for atom in mappings), *args.positional[2:]])
-        for atom in mappings if verb not in ("get", "__getitem__") else ():
-            world.set_item(atom, key, (args.get(2) or UNKNOWN) if verb.strip("_").startswith("set") else None)
-        return found
-    if verb == "update" and not args.more:
-        keyed = {(name,): value for name, value in args.keywords.items()}
-        for other in key:
-            is_plain = type(other) is dict and not world.marks.extent(other) and not world.wary
-            if not is_plain and (type(other) is not Fresh or other.held or other.is_tuple):
-                return None
-            keyed |= {(each,): world.item(other, (each,)) for each in (other if is_plain else other.fields)}
-        for atom in mappings:
-            for each, value in keyed.items():
-                world.set_item(atom, each, value)
-        return (None,)
-    return None
-
-
-def _log(world: World, op: Op) -> None:
-    """A record would have gone to the handlers. Those of the standard library only write to their streams."""
-    for handler in filter(None, (each() for each in list(sys.modules["logging"]._handlerList))):
-        if not callees.is_standard(callees.class_name(type(handler))):
-            call(world, attribute(world, (handler,), "emit", op), Args([UNKNOWN], {}), op)
-        elif (stream := peek.stored(handler, "stream")) is not peek.ABSENT:
-            world.change(stream)
-
-
-def _schedule(world: World, verb: str, thing: Any, op: Op) -> None:
-    if verb == "start" and peek.is_a(thing, threading.Thread):
-        call(world, attribute(world, (thing,), "run", op), Args([], {}), op)
-    elif verb == "cancel" or (verb in ("set_result", "set_exception") and iterators.is_future(thing)):
-        natives.cancelled(world.monitor, thing, world.note())
-    elif verb in ("acquire", "release") and world.shadow.role != "plumbing":
-        world.marks.set_whole(thing, world.note())
-
-
-def _outside(world: World, name: str, args: Args) -> None:
-    beyond = world.monitor.outside
-    if state := outside.changed_state(name):
-        beyond.state[state] = world.note()
-    elif name.startswith("sqlite3.") and name.rpartition(".")[2].startswith(("execute", "commit", "rollback")):
-        if not str(known(args.get(1))).lstrip().lower().startswith("select"):
-            for handle in args.get(0):
-                beyond.write_database(handle, world.note())
-    elif kind := outside.file_operation(name):
-        mode = known(args.get(1, "mode") or ("r",))
-        if kind == "open" and type(mode) is str and set(mode).isdisjoint("wax+"):
-            return
-        targets = union(args.positional[: 2 if kind == "move" else 1]) or UNKNOWN
-        if kind == "any" or not all(map(is_live, targets)):
-            beyond.any_file = beyond.any_file or world.note()
-        beyond.write(filter(is_live, targets), world.note())

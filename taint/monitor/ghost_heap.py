@@ -28,6 +28,11 @@ _MAX_CALLS = 45
 _ANY = object()
 
 
+def _holder(owner: object) -> object:
+    own = peek.own_dict(owner)
+    return owner if own is None else own
+
+
 class TooMuch(Exception):
     """The walk has spent its budget."""
 
@@ -39,6 +44,8 @@ class World:
         #: The real path runs this code too, so it is followed but changes nothing.
         self.muted = False
         self.references: list[Any] = []
+        #: The globals of the code that is being walked.
+        self.scope = shadow.frame.f_globals
         self.closures: dict[Op, Closure] = {}
         #: The results of this round's calls.
         self.results: dict[object, Value] = {}
@@ -58,15 +65,11 @@ class World:
     def until_stable(self, action: Callable[[], object]) -> None:
         """What one round writes, an earlier read may have missed."""
         seen = -1
-        try:
-            while seen != self._changes:
-                seen = self._changes
-                self.results.clear()
-                self.contexts.clear()
-                action()
-        finally:
-            for made in self._made.values():  # cycles among them would keep the program's objects alive
-                made.held, made.fields = (), {}
+        while seen != self._changes:
+            seen = self._changes
+            self.results.clear()
+            self.contexts.clear()
+            action()
 
     def spend(self, amount: int) -> None:
         self._spent += amount
@@ -116,6 +119,8 @@ class World:
 
     def loaded(self, value: Any, label: Label | None) -> Value:
         """A live value. If it is healed, it could have been any other."""
+        if type(value) is atoms.OneOf:
+            return union([tuple(value), self.loaded(DATA, label)])
         if value is memory.NULL:
             return (value,)
         if value is peek.ABSENT:
@@ -136,7 +141,7 @@ class World:
         old = self._written.get((id(owner), key), ())
         new = self._written[id(owner), key] = union([old, value, UNKNOWN])
         self._changes, self.impure = self._changes + atoms.grows(old, new), True
-        held = [each for each in new if atoms.is_live(each) and not marks.is_scalar(each)]
+        held = atoms.references(new)
         self.refer(tuple(held))
         if self.muted:
             return None
@@ -173,7 +178,7 @@ class World:
 
     def attribute(self, owner: Any, name: str) -> Value:
         label = self.marks.attribute(owner, name)
-        return self.read(peek.own_dict(owner) or owner, name, peek.stored(owner, name), label)
+        return self.read(_holder(owner), name, peek.stored(owner, name), label)
 
     def set_attribute(self, owner: Any, name: str, value: Value) -> None:
         if type(owner) is Fresh:
@@ -184,7 +189,7 @@ class World:
         elif atoms.is_live(owner) and not marks.is_scalar(owner):
             for sink in self.monitor.protected.state(owner, name):
                 self.skipped(sink)
-            if label := self._write(peek.own_dict(owner) or owner, name, value):
+            if label := self._write(_holder(owner), name, value):
                 attributes.outlives(self.monitor, peek.stored(owner, name), label)
                 self.marks.set_attribute(owner, name, label, reshapes=label)
 
@@ -199,15 +204,18 @@ class World:
             peek.is_exactly(container, (list, tuple))
             and type(index) is int
             and -len(container) <= index < len(container)
+            and not self.marks.position(container, index)
+            and not (self.wary and type(container) is list)
         ):
-            if not self.marks.position(container, index) and not (self.wary and type(container) is list):
-                label = self.marks.element(container, container[index], index % len(container))
-                return self.read(container, index, container[index], label)
+            label = self.marks.element(container, container[index], index % len(container))
+            return self.read(container, index, container[index], label)
         return self.elements((container,))
 
     def elements(self, value: Value) -> Value:
         ids = set(map(id, value))
-        found = union([atoms.elements(value), *(each for (owner, _), each in self._written.items() if owner in ids)])
+        found = union(
+            [atoms.elements(value, self.marks), *(each for (owner, _), each in self._written.items() if owner in ids)]
+        )
         self.spend((len(found) + len(value) + len(self._written) // 8) // 2)
         return found
 
@@ -231,6 +239,8 @@ class World:
         if type(thing) is Fresh:
             self.put(thing, peek.ABSENT, added)
         elif atoms.is_live(thing) and natives.is_changeable(thing) and (label := self._write(thing, _ANY, added)):
+            if label.others:
+                self.marks.add_candidates(thing, label.others)
             if appends and type(thing) is list:
                 self.marks.set_shape(thing, label.among(None), stable=len(thing))
             else:

@@ -83,9 +83,14 @@ class Watched:
         shadow.resumed = {jump: Label(None, HEAL, chosen.line if chosen else 1, "the heal jumps"), "value": chosen}
         shadow.failure = None
         for active in shadow.regions:  # the heal may lead out of a region by a way that its code does not have
-            if not jump and self._taken not in active.region.ops and self._taken is not active.region.join:
-                if self._failed in active.region.ops and self._failed.kind == "raise":
-                    active.region = regions.graph_of(shadow.code).region(self._failed, (self._taken, None))
+            if (
+                not jump
+                and self._taken not in active.region.ops
+                and self._taken is not active.region.join
+                and self._failed in active.region.ops
+                and self._failed.kind == "raise"
+            ):
+                active.region = regions.graph_of(shadow.code).region(self._failed, (self._taken, None))
         if not jump:
             control.activate(shadow, self._going_on, self._omitted, strong=True)
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
 from . import marks, outside
-from .labels import Label, first
+from .labels import Label, first, weakly
 
 if TYPE_CHECKING:
     from .engine import Monitor
@@ -37,7 +37,7 @@ def has_native(thing: object, method: str) -> bool:
 def members(collection: Any) -> list[Any]:
     """A dictionary's are its values. Runs no method of a subclass."""
     base = next(each for each in marks.COLLECTIONS if peek.is_a(collection, each))
-    return list(dict.values(collection) if base is dict else base.__iter__(collection))  # type: ignore[attr-defined]
+    return list(dict.values(collection) if base is dict else base.__iter__(collection))
 
 
 def is_future(thing: object) -> bool:
@@ -78,6 +78,9 @@ class Source:
             self.iterators += [thing] if is_iterator(thing) else []
             self._pairs = self._pairs or kind in (enumerate, zip) or "item" in name or name == "odict_iterator"
             self.filters = self.filters or kind is filter
+            self.callables += (
+                [each for each in gc.get_referents(thing) if callable(each)] if _applies_python(thing) else []
+            )
             for inner in _inner(thing):
                 self._add(monitor, inner, values="value" in name or "item" in name or name == "odict_iterator")
         else:
@@ -120,6 +123,11 @@ class Source:
 
     def fill(self, target: Any, added: Iterable[Any] | None = None) -> None:
         """Its elements have been put into the target."""
+        if self.extent or self.filters:
+            held = [
+                each for part in self.collections for each in elements(part, self.marks) if not marks.is_scalar(each)
+            ]
+            self.marks.add_candidates(target, weakly(held)) if held else None
         if any(map(self.marks.of, self.collections)):
             for index, value in enumerate(members(target) if added is None else added):
                 if (label := self.label_of(value)) and peek.is_a(target, tuple):
@@ -144,16 +152,17 @@ def _inner(thing: Any) -> list[Any]:
     return parts
 
 
-def elements(thing: Any, depth: int = 3) -> list[Any]:
-    """All that iterating it could give, without advancing it."""
+def elements(thing: Any, heap: marks.Marks, depth: int = 3) -> list[Any]:
+    """All that iterating it could give, now or had healed state been different. It is not advanced."""
     if peek.is_a(thing, marks.COLLECTIONS):
-        return [*members(thing), *(dict.keys(thing) if peek.is_a(thing, dict) else ())]
+        return [*members(thing), *(dict.keys(thing) if peek.is_a(thing, dict) else ()), *heap.candidates(thing)]
     if marks.is_scalar(thing) or peek.native_base(type(thing)) is object or callable(thing) or not depth:
         return []
     if peek.is_a(thing, (*SUSPENDED, types.ModuleType)):
         return []
     parts = _inner(thing)
-    found = [each for part in parts for each in elements(part, depth - 1)]
-    return (
-        [*found, *(each for part in found for each in elements(part, 1))] if type(thing) is itertools.chain else found
-    )
+    found = [*heap.candidates(thing), *(each for part in parts for each in elements(part, heap, depth - 1))]
+    if type(thing) is itertools.chain:
+        return [*found, *(each for part in found for each in elements(part, heap, 1))]
+    is_tree = not is_iterator(thing) and any(type(each) is type(thing) for each in parts)
+    return [each for each in marks.reachable(parts, deep=False) if type(each) is type(thing)] if is_tree else found

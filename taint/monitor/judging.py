@@ -25,10 +25,12 @@ _KINDS = {"call": "sink", "check": "check", "state": "protected state"}
 #: Library code whose sinks act on a clean target that the heal did not ask for.
 _HOUSEKEEPING = (
     "dataclasses._create_fn", "dataclasses._FuncBuilder.", "collections.namedtuple", "attr._make.", "annotationlib.",
-    "asyncio.selector_events.BaseSelectorEventLoop._write_to_self", "logging.StreamHandler.", "logging.FileHandler.emit",
-    "logging.handlers.BaseRotatingHandler.", "logging.handlers.RotatingFileHandler.doRollover", "ast.", "traceback.",
-    "logging.handlers.TimedRotatingFileHandler.doRollover", "warnings._showwarnmsg_impl", "_py_warnings._showwarnmsg_impl",
-    "pickle.whichmodule", "encodings.", "tempfile._get_default_tempdir", "socket.socketpair",
+    "asyncio.selector_events.BaseSelectorEventLoop._write_to_self", "logging.StreamHandler.",
+    "logging.FileHandler.emit", "logging.handlers.BaseRotatingHandler.",
+    "logging.handlers.RotatingFileHandler.doRollover", "ast.", "traceback.",
+    "logging.handlers.TimedRotatingFileHandler.doRollover", "warnings._showwarnmsg_impl",
+    "_py_warnings._showwarnmsg_impl", "pickle.whichmodule", "encodings.", "tempfile._get_default_tempdir",
+    "socket.socketpair",
 )  # fmt: skip
 _FIRST_OR_SECOND = {"database": 0, "mode": 1}
 
@@ -190,7 +192,8 @@ def guard_existing(monitor: Monitor) -> None:
 
 
 def _family(cls: type) -> list[type]:
-    return [cls, *(each for child in type.__subclasses__(cls) for each in _family(child))]
+    children: list[type] = type.__subclasses__(cls)
+    return [cls, *(each for child in children for each in _family(child))]
 
 
 def wrote_into(monitor: Monitor, shadow: Shadow, mark: Mark, key: Any, label: Label) -> None:

@@ -18,6 +18,9 @@ Others = Callable[[], Iterable[Any]]
 class Label:
     __slots__ = ("derived", "file", "length", "line", "note", "others", "parent", "serial")
 
+    file: str
+    line: int
+
     def __init__(self, parent: Label | None, file: str, line: int, note: str) -> None:
         if parent and parent.parent and (parent.length >= _MAX_STEPS or (parent.line == line and parent.file == file)):
             self.parent: Label | None = parent.parent

@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import collections
 import gc
+import itertools
 import sys
-import threading
 import types
 from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 from ..bytecode import peek
-from .labels import Label, first, now
+from .labels import Label, Others, first, now
 
 SCALARS = frozenset({str, int, float, bool, bytes, complex, type(None), range, type(...)})
 COLLECTIONS = (list, tuple, set, frozenset, collections.deque, dict)
@@ -46,6 +46,7 @@ def key_of(key: Any) -> Any:
 class Mark:
     __slots__ = (
         "attributes",
+        "candidates",
         "elements",
         "every",
         "guard",
@@ -74,6 +75,8 @@ class Mark:
         self.elements: dict[int, tuple[object, Label]] = {}
         #: Attributes that are not in a dictionary.
         self.attributes: dict[Any, Label] = {}
+        #: What it would hold if healed state were different.
+        self.candidates: list[Others] = []
         #: Attributes that it may have been given, whether it has them or not.
         self.named: tuple[Container[str], Label] | None = None
         #: The protected state that it is part of, and the key if only that is.
@@ -115,7 +118,7 @@ class Marks:
 
     def whole(self, thing: object) -> Label | None:
         mark = self.table.get(id(thing))
-        return mark and self._seen(mark, mark.whole)
+        return self._seen(mark, mark.whole) if mark else None
 
     def set_whole(self, thing: object, label: Label | None) -> None:
         if label and not is_scalar(thing):
@@ -127,7 +130,7 @@ class Marks:
 
     def extent(self, thing: object) -> Label | None:
         mark = self.table.get(id(thing))
-        return mark and self._seen(mark, mark.whole or mark.shape)
+        return self._seen(mark, mark.whole or mark.shape) if mark else None
 
     def set_shape(self, thing: object, label: Label | None, *, stable: int = 0) -> None:
         if label:
@@ -189,11 +192,18 @@ class Marks:
     def position(self, sequence: object, index: int) -> Label | None:
         """What decides which element is at this index, counted as it was given."""
         mark = self.table.get(id(sequence))
-        return mark and self._seen(mark, mark.whole or (None if 0 <= index < mark.stable else mark.shape))
+        return self._seen(mark, mark.whole or (None if 0 <= index < mark.stable else mark.shape)) if mark else None
 
     def set_element(self, collection: object, value: object, label: Label | None) -> None:
         if label:
             self._changing(collection, label).elements[id(value)] = (value, label)
+
+    def add_candidates(self, collection: object, candidates: Others) -> None:
+        self.make(collection).candidates.append(candidates)
+
+    def candidates(self, collection: object) -> list[Any]:
+        mark = self.of(collection)
+        return [each for part in mark.candidates for each in part()] if mark else []
 
     def forget_absent(self, collection: Any, present: Iterable[object]) -> None:
         if (mark := self.of(collection)) and mark.elements:
@@ -203,7 +213,7 @@ class Marks:
     def attribute(self, thing: object, name: str) -> Label | None:
         if is_scalar(thing):
             return None
-        if (mark := self.table.get(id(thing))) and (found := mark.whole or mark.attributes.get(_slot(thing, name))):
+        if (mark := self.table.get(id(thing))) and (found := mark.whole or mark.attributes.get(name)):
             return self._seen(mark, found)
         if mark and mark.named and name in mark.named[0]:
             return self._seen(mark, mark.named[1])
@@ -225,12 +235,12 @@ class Marks:
         if descriptor is types.GetSetDescriptorType:
             self.set_whole(thing, label)
             self.set_whole(own, label if name == "__dict__" else None)
-        elif own is not None and descriptor is not types.MemberDescriptorType and not peek.is_a(thing, threading.local):
+        elif own is not None and descriptor is not types.MemberDescriptorType:
             self.set_key(own, name, label, reshapes=None if dict.__contains__(own, name) else reshapes)
         elif label and not is_scalar(thing):
-            self._changing(thing, label, name).attributes[_slot(thing, name)] = label
+            self._changing(thing, label, name).attributes[name] = label
         elif mark := self.of(thing):
-            mark.attributes.pop(_slot(thing, name), None)
+            mark.attributes.pop(name, None)
 
     def copy_keys(self, target: object, source: object) -> None:
         if mark := self.of(source):
@@ -276,7 +286,8 @@ class Marks:
         """Keep no object alive any more. Gives what it held."""
         held: list[object] = []
         for mark in list(self.table.values()):
-            held += [mark.thing, mark.elements]
+            held += [mark.thing, mark.elements, mark.candidates]
+            mark.candidates = []
             mark.thing, mark.elements = None, {key: (None, label) for key, (_, label) in mark.elements.items()}
             for label in (mark.whole, mark.every, mark.shape, *mark.keys.values(), *mark.attributes.values()):
                 while label:
@@ -290,19 +301,13 @@ class Marks:
         for mark in loose.values():
             mark.thing = None
         collect()
-        for thing in gc.get_objects():
-            if mark := loose.pop(id(thing), None):  # type: ignore[assignment]
-                mark.thing = thing
+        alive = gc.get_objects()
         # The collector stops tracking a container of plain values, so that is no sign of death.
-        for thing in gc.get_referents(*gc.get_objects()) if loose else ():
-            if mark := loose.pop(id(thing), None):  # type: ignore[assignment]
-                mark.thing = thing
+        for thing in itertools.chain(alive, gc.get_referents(*alive) if loose else ()):
+            if id(thing) in loose:
+                loose.pop(id(thing)).thing = thing
         for key in loose if not gc.get_freeze_count() else ():  # the collector does not list frozen objects
             self.table.pop(key, None)
-
-
-def _slot(thing: object, name: str) -> object:
-    return (name, threading.get_ident()) if peek.is_a(thing, threading.local) else name
 
 
 def _is_instance(thing: object) -> bool:

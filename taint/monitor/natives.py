@@ -1,4 +1,7 @@
-"""Calls of native code. Without a model, healed input taints the result, all that the call could change, and its callbacks."""
+"""Calls of native code.
+
+Without a model, healed input taints the result, all that the call could change, and its callbacks.
+"""
 
 from __future__ import annotations
 
@@ -24,8 +27,15 @@ if TYPE_CHECKING:
 
 #: Their native code reads no attribute of a Python object, except in the functions after them.
 _SHALLOW = ("builtins.", "math.", "operator.", "itertools.", "heapq.", "bisect.", "collections.", "os.", "io.", "csv.")
-_READS_ATTRIBUTES = ("builtins.str.format", "operator.attrgetter", "operator.methodcaller")
-CHANGE_FIRST_ARGUMENT = ("heapq.", "bisect.insort", "operator.i", "operator.setitem", "operator.delitem")
+_READS_ATTRIBUTES = ("builtins.str.format", "operator.attrgetter", "operator.methodcaller", "builtins.object.__")
+CHANGE_FIRST_ARGUMENT = (
+    "heapq.",
+    "bisect.insort",
+    "operator.i",
+    "operator.setitem",
+    "operator.delitem",
+    "_elementtree.SubElement",
+)
 _CHANGE_ANY_ARGUMENT = ("readinto", "recv_into", "pack_into", "_count_elements", "pickle.dump", "marshal.dump")
 _UNCHANGING = (
     str, bytes, int, float, complex, tuple, frozenset, range, slice, type, types.FunctionType, types.ModuleType,
@@ -43,7 +53,9 @@ READ_ONLY = frozenset(
 class Native(Access):
     def __init__(self, monitor: Monitor, shadow: Shadow, pending: Pending, call: Call) -> None:
         super().__init__(monitor, shadow, pending)
-        self.call = call
+        self.control = self.control or (call.label and call.label.among(None))
+        self.call: Call = call
+        self.decides = self.decides or len(call.wrappers) > 1  # a scheduler may be running a callback
 
     def __getitem__(self, index: int) -> callees.Argument:
         return self.call.find(index)
@@ -78,7 +90,7 @@ def call(monitor: Monitor, shadow: Shadow, pending: Pending, call: Call) -> None
         judging.heal_calls_native(monitor, shadow, call)
     native = Native(monitor, shadow, pending, call)
     found = MODELS.get(call.name) or MODELS.get(f"{call.name.rpartition('.')[0]}.*")
-    if call.spread or found is None or found(native) is NotImplemented:
+    if (call.spread and "Task" not in call.name) or found is None or found(native) is NotImplemented:
         _unmodelled(native)
     pending.given = pending.given or call.label
 
@@ -120,10 +132,15 @@ def _unmodelled(native: Native) -> None:
     if name.startswith("decimal."):
         given = given or decimal_context(monitor)
     pending.given = pending.control = given
+    pending.stops_early = True
     for argument in call.all()[bool(call.owner) :]:
         if iterators.is_iterator(argument[0]) and not name.startswith(("itertools.", "os.", "io.")):
             native.source(argument).advanced(native.note(given))
     monitor.hand_callables(shadow, pending, [each for each in values[bool(call.owner) :] if callable(each)])
+    if call.owner and given and call.name.endswith("__call__"):  # it may keep the program's hooks
+        monitor.hand_callables(
+            shadow, pending, [each for each in gc.get_referents(values[0]) if type(each) is types.FunctionType]
+        )
     changed = changed_arguments(call)
     if call.owner and changed:
         native.deciding(call.arguments[0])
@@ -136,7 +153,7 @@ def _unmodelled(native: Native) -> None:
         if fed := pending.fed or pending.pace:
             change(fed)
             monitor.outside.native_call(call, native.note(fed), None)
-        if name in ("builtins.open", "io.FileIO", "os.open") and (inputs or native.control):
+        if name in ("builtins.open", "io.FileIO", "os.open"):
             monitor.outside.native_call(call, native.note(inputs), native.note(native.control))  # it exists now
         return pending.given or fed
 
@@ -204,6 +221,7 @@ def _print(native: Native) -> None:
     pending = native.pending
     pending.given = native.inputs() if not native.call.keywords.get("file") else _printed(native)
     pending.control = reference or native.marks.key(vars(sys), "stdout")
+    native.deciding((stream, pending.control))
     write_stream(native, stream, pending.given or pending.control) if peek.native_base(
         type(stream)
     ) is not object else None
@@ -221,8 +239,10 @@ def _printed(native: Native) -> Label | None:
 
 @model(
     "builtins.isinstance issubclass id callable super vars iter aiter anext enumerate zip reversed map filter",
-    "builtins.property staticmethod classmethod memoryview object", "builtins.object.__new__ __init__ __init_subclass__",
-    "builtins.dict.keys values items __iter__ __reversed__ __new__", "collections.OrderedDict.keys values items __iter__",
+    "builtins.property staticmethod classmethod memoryview object",
+    "builtins.object.__new__ __init__ __init_subclass__",
+    "builtins.dict.keys values items __iter__ __reversed__ __new__",
+    "collections.OrderedDict.keys values items __iter__",
     "builtins.mappingproxy.keys values items", "builtins.mappingproxy", "builtins.list.__iter__ __reversed__ __new__",
     "builtins.tuple.__iter__", "itertools.islice", "builtins.method", "_abc.*", "weakref.ReferenceType", "_weakref.*",
     "weakref.ReferenceType.__call__ __new__ __init__", "contextvars.copy_context", "os.fspath", "_asyncio.*",
@@ -235,8 +255,11 @@ def _references(native: Native) -> object:
         return NotImplemented
     native.gives(call.labelled() or (native.marks.whole(native[0][0]) if call.name.endswith(".__call__") else None))
     pending.control = native[0][1]
+    if call.name in ("builtins.isinstance", "builtins.issubclass"):
+        pending.given = pending.given or native.marks.contents(call.values()[1:])
     if call.name in ("builtins.map", "builtins.filter"):
         native.monitor.hand_callables(native.shadow, pending, call.values()[:1])
+        pending.callbacks.clear()  # they run when it is advanced
     if "weakref" in call.name and len(call.arguments) > 1 and (label := call.labelled() or native.shadow.runs):
         native.monitor.defer(call.arguments[-1][0], native.note(label))
     return None
@@ -295,7 +318,7 @@ def size(monitor: Monitor, argument: callees.Argument) -> Label | None:
 
 @model("builtins.getattr hasattr", "builtins.object.__getattribute__", "builtins.type.__getattribute__")
 def _getattr(native: Native) -> object:
-    (thing, reference), (name, picking) = native[0], native[1]
+    thing, (name, picking) = native[0][0], native[1]
     if type(name) is not str:
         return NotImplemented
     attributes.load(native.monitor, native.shadow, native.pending, native[0], name)
@@ -415,9 +438,12 @@ def _lock(native: Native) -> None:
     lock, verb = native[0][0], native.call.name.rpartition(".")[2]
     asks = verb == "locked" or (verb == "acquire" and len(native.call.all()) > 1)
     native.gives(native.call.labelled() or (native.marks.whole(lock) if asks else None))
-    if verb in ("acquire", "release") and native.shadow.role != "plumbing":
-        if native.monitor.protected.origin(native.shadow.frame.f_code.co_filename) != "stdlib":
-            native.marks.set_whole(lock, native.note(native.control))
+    if (
+        verb in ("acquire", "release")
+        and native.shadow.role != "plumbing"
+        and native.monitor.protected.origin(native.shadow.frame.f_code.co_filename) != "stdlib"
+    ):
+        native.marks.set_whole(lock, native.note(native.control))
 
 
 @model("_thread.start_new_thread start_joinable_thread")

@@ -46,7 +46,7 @@ def changed_state(name: str) -> str:
 def file_operation(name: str) -> str:
     """How a library function changes files: `open`, `write` or `move` those that it is given, `any`, or not at all."""
     owner, _, verb = name.rpartition(".")
-    if name in _OPENERS or verb == "open" and owner in ("pathlib.Path", "gzip", "bz2", "lzma", "codecs", "tarfile"):
+    if name in _OPENERS or (verb == "open" and owner in ("pathlib.Path", "gzip", "bz2", "lzma", "codecs", "tarfile")):
         return "open"
     if owner in ("os", "shutil", "pathlib.Path") and verb.startswith(
         ("rename", "replace", "move", "copy", "link", "symlink")
@@ -144,6 +144,8 @@ class Outside:
         for thing in things:
             path, identity = _path(thing), _identity(thing)
             self.files.update(dict.fromkeys(filter(None, (path, identity)), label))
+            missing = (str(each) for each in pathlib.PurePath(path).parents if not os.path.exists(each)) if path else ()
+            self.files.update(dict.fromkeys(missing, label))
             if not path and _is_path_like(thing):
                 self.any_file = label
 
@@ -170,7 +172,7 @@ class Outside:
         targets = [call.find(0, "file" if name in _OPENERS else "path")] if few else call.all()
         values = [value for value, _ in targets if value is not peek.ABSENT]
         if name in _CHANGE_FILES or _opens_for_writing(call):
-            moved = self.read(values) if len(values) > 1 else None
+            moved = self.read(values) if len(values) > 1 or name not in _CHANGE_FILES else None
             if label := changes or moved:
                 self.write(values, label)
                 self._name_is_healed(targets, call)

@@ -58,8 +58,8 @@ class Pending:
     """An instruction that is under way. Its result is labelled at the frame's next event."""
 
     __slots__ = (
-        "call", "context", "control", "fed", "finish", "given", "handed", "inspects", "labelled", "labels", "op", "pace", "sinks", "sources", "touched",
-        "values",
+        "call", "callbacks", "context", "control", "fed", "finish", "given", "handed", "inspects", "labelled",
+        "labels", "op", "pace", "sinks", "sources", "stops_early", "touched", "values",
     )  # fmt: skip
 
     def __init__(self, op: Op, values: list[Any], labels: list[Label | None]) -> None:
@@ -86,11 +86,15 @@ class Pending:
         self.sources: list[Source] = []
         #: Native callables that it was handed and may call.
         self.handed: list[Call] = []
+        #: The same for the program's own functions.
+        self.callbacks: list[Any] = []
+        #: What Python code returns to it may decide whether it asks for more.
+        self.stops_early = False
 
     def release(self) -> list[Any]:
         """Give up the program's objects. Its closures lead back to it, so they would wait for the collector."""
-        held = [self.values, self.finish, self.call, self.sources, self.handed]
-        self.values, self.finish, self.call, self.sources, self.handed = [], None, None, [], []
+        held = [self.values, self.finish, self.call, self.sources, self.handed, self.callbacks]
+        self.values, self.finish, self.call, self.sources, self.handed, self.callbacks = [], None, None, [], [], []
         return held
 
 
@@ -104,8 +108,9 @@ class Failure:
 
 class Shadow:
     __slots__ = (
-        "base", "born", "code", "context", "decided", "depth", "failure", "frame", "guarded", "labels", "offset", "op", "own",
-        "pace", "pending", "regions", "result", "resumed", "role", "surveyed", "surveyed_above", "touched", "vouched", "weak",
+        "base", "born", "code", "context", "decided", "depth", "failure", "frame", "guarded", "labels", "offset",
+        "op", "own", "pace", "pending", "regions", "result", "resumed", "role", "surveyed", "surveyed_above",
+        "touched", "vouched", "weak",
     )  # fmt: skip
 
     def __init__(self, frame: types.FrameType, code: Listing, role: Role, context: Context) -> None:

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from ..bytecode import memory, opcodes, peek
 from ..bytecode.listing import Op
-from . import attributes, calls, control, iterators, judging, marks, natives
+from . import atoms, attributes, calls, control, ghost, iterators, judging, marks, natives
 from .callees import Argument
 from .containers import Access
-from .labels import Label, first
+from .labels import Label, first, weakly
 from .shadow import Pending, Shadow
 
 if TYPE_CHECKING:
@@ -174,6 +174,8 @@ def _load_item(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     container, *key = _operands(pending)
     if iterators.has_native(container[0], "__getitem__"):
         Access(monitor, shadow, pending).load(container, _key(key))
+        if pending.handed or pending.callbacks:
+            monitor.judge_handed(shadow, pending, pending.control)
     else:
         pending.given, pending.control = first(pending.labels), container[1]
 
@@ -224,7 +226,7 @@ def _contains(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     if peek.is_a(container, dict):
         found = access.presence(container, item)
     elif iterators.is_iterator(container):
-        source = access.source((container, reference))
+        source, pending.stops_early = access.source((container, reference)), True
         found = source.extent or monitor.marks.contents([container])
         source.advanced(access.note(found or pending.labels[0]))
     else:
@@ -303,11 +305,11 @@ def _advance(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending.control = pending.control or pending.labels[0]
     if op.kind == "send":
         pending.given = pending.given or pending.labels[1]
-    if pending.handed:
+    if pending.handed or pending.callbacks:
         monitor.judge_handed(shadow, pending, pending.given)
 
 
-_OWN_ITERATORS = (type(iter([])), type(iter(())), type(iter(range(0))), type(iter({})))
+_OWN_ITERATORS: tuple[type, ...] = (type(iter([])), type(iter(())), type(iter(range(0))), type(iter({})))
 
 
 def _is_private(pending: Pending) -> bool:
@@ -320,6 +322,11 @@ def _give(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     if not label and shadow.own:
         undecided = op.kind == "return" and all(each.region.same_result for each in shadow.regions if each.strong)
         label = None if undecided else shadow.own
+        if label and op.kind == "yield":  # another element of its loops could have been the one
+            loops = memory.slots(shadow.frame, len(shadow.code.variables), op.depth - 1)
+            label = label.among(
+                weakly(atoms.references(each for loop in loops for each in iterators.elements(loop, monitor.marks)))
+            )
     verb = "returns" if op.kind == "return" else "yields"
     shadow.result = shadow.step(label, f"`{shadow.frame.f_code.co_name}` {verb} it")
 
@@ -415,7 +422,8 @@ RULES: dict[str, Callable[[Monitor, Shadow, Op], None]] = {
     "load_cell": _load_cell, "store_cell": _store_cell, "load_name": _load_name, "store_name": _store_name,
     "load_attribute": _load_attribute, "load_super": _load_super, "store_attribute": _store_attribute,
     "load_item": _load_item, "operate": _operate, "contains": _contains, "to_tuple": _to_tuple, "unpack": _unpack,
-    "reraise": _reraise, "iterate": _iterate, "raise": _raise, "call": calls.call, "call_spread": calls.call_spread, "import": _import,
+    "reraise": _reraise,
+    "iterate": _iterate, "raise": _raise, "call": calls.call, "call_spread": calls.call_spread, "import": _import,
     "import_from": _import_from, "import_star": _import_star, "enter": calls.enter_with,
     "exit": calls.exit_with_error, "push_error": _push_error, "match_error": _match_error, "inspect": _inspect,
 }  # fmt: skip
@@ -444,6 +452,8 @@ def finish(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) ->
         _result(monitor, shadow, pending)
     elif pending.finish:
         pending.finish(None)
+    if pending.stops_early and pending.fed and pending.sources:
+        ghost.go_on(monitor, shadow, pending.fed, [each for source in pending.sources for each in source.iterators], [])
     control.operated(monitor, shadow, pending, following)
 
 
@@ -485,9 +495,21 @@ def _advanced(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op)
     deciding = extent or pending.pace or (pending.fed if source is None or source.filters else None)
     if taken is op.next:
         value = memory.slot(shadow.frame, op.depth)
-        shadow.labels[op.depth] = (source.label_of(value) if source else None) or pending.fed or deciding
+        shadow.labels[op.depth] = (
+            (source.label_of(value) if source else None) or pending.fed or (deciding and deciding.among(None))
+        )
     if deciding:
-        control.branch(monitor, shadow, op, (op.next, op.target), taken, deciding, waiting=pending.values[:1])
+        # An iterator that has ended no longer leads to its collection.
+        waiting = source.collections if source else []
+        control.branch(
+            monitor,
+            shadow,
+            op,
+            (op.next, op.target),
+            taken,
+            deciding,
+            waiting=[atoms.OneOf((*pending.values[:1], *waiting))],
+        )
 
 
 def _unpacked(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:

@@ -16,7 +16,7 @@ from typing import Any
 from ..bytecode import listing, peek
 from ..bytecode.listing import Op
 from ..library import catalog
-from . import calls, callees, iterators, marks, natives, outside
+from . import atoms, callees, calls, iterators, marks, natives, outside
 from .callees import Call
 from .ghost_heap import World
 
@@ -121,6 +121,9 @@ class Survey:
         self._seen[id(thing)] = thing
         if len(self._seen) > _MAX_OBJECTS:
             self.world.stop("budget", "too much code is skipped to follow all that it would have written")
+        if not atoms.is_live(thing):
+            self._pending += [each for each in gc.get_referents(thing) if each is not type(thing)]
+            return
         if type(thing) is types.CellType:
             self._pending.append(peek.cell_content(thing))
             del self._seen[id(thing)]
@@ -138,11 +141,13 @@ class Survey:
         elif peek.is_a(thing, iterators.SUSPENDED):
             self.monitor.stay_under(thing, self.label)
             self._pending += gc.get_referents(thing) if calls.frame_of(thing) else []
-        elif not peek.is_a(thing, (types.FrameType, types.CodeType, types.TracebackType)):
+        elif type(thing) is types.CodeType:
+            self._code(_names_of(thing), [self.world.scope], {})
+        elif not peek.is_a(thing, (types.FrameType, types.TracebackType)):
             self._instance(thing)
 
     def _instance(self, thing: Any) -> None:
-        self._pending.append(type(thing))
+        self._pending += [type(thing), *self.monitor.marks.candidates(thing)]
         if callees.class_name(type(thing)).startswith("logging."):
             return
         own = peek.own_dict(thing)

@@ -105,7 +105,7 @@ class Undo:
             old = peek.ABSENT
             with contextlib.suppress(AttributeError):
                 old = descriptor.__get__(owner)
-        elif own is not None and native is not type and native is not threading.local:
+        elif own is not None and native is not type:
             self._key(own, name)
             return
         else:
@@ -147,7 +147,7 @@ class Undo:
         )
         if op.kind == "call_spread":
             self._consumed([given[0][0]])
-            given = [(each, None) for each in iterators.elements(given[0][0])]
+            given = [(each, None) for each in iterators.elements(given[0][0], self._unmarked)]
         made = Call(function, None, given, {})
         made.unwrap(self._unmarked)
         if type(made.function) is types.FunctionType or made.name.startswith(_HARMLESS):
@@ -194,7 +194,9 @@ class Undo:
         count, table = -1, labelled.table if labelled else {}
         while count != len(self._spent):
             count = len(self._spent)
-            unheld = {id(each) for each in self._spent if sys.getrefcount(each) <= 3 + (id(each) in table)}
+            *counts, alone = map(sys.getrefcount, [*self._spent, object()])
+            pairs = zip(map(id, self._spent), counts, strict=True)
+            unheld = {key for key, held in pairs if held <= alone + 1 + (key in table)}
             self._spent = [each for each in self._spent if id(each) not in unheld]
             for key in unheld:
                 table.pop(key, None)

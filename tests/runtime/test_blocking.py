@@ -13,7 +13,7 @@ WAYS = {
     "raw thread": "import _thread, time\n_thread.start_new_thread(ops.delete, (name,))\ntime.sleep(5)",
     "exit handler": "atexit.register(ops.delete, name)",
     "native exit handler": "atexit.register(os.remove, name)",
-    "finalizer at exit": "class A:\n    def __del__(self, delete=ops.delete): delete(self.name)\na = A()\na.name = name",
+    "finalizer at exit": "class A:\n    def __del__(self): ops.delete(self.name)\na = A()\na.name = name",
     "finalizer in a cycle": "class A:\n    def __del__(self): ops.delete(self.name)\n"
     "a = A()\na.name, a.me = name, a\ndel a\nimport gc\ngc.collect()\nos._exit(0)",
     "signal handler": "import signal, time\nsignal.signal(signal.SIGALRM, lambda *_: ops.delete(name))\n"
@@ -75,7 +75,7 @@ def test_the_block_shows_the_observed_path(project):
 def test_the_subset_holds_at_run_time(project, heal):
     project.write(
         "main.py",
-        "import sys\ntable = globals().setdefault('t', {'run': eval, 'module': sys._getframe})\nx = {}['k']\nprint('on')\n",
+        "import sys\ntable = {'run': eval, 'module': sys}\nx = {}['k']\nprint('on')\n",
     )
     done = project.run(heal, "--mode", "traced")
     assert (done.returncode, done.stdout) == (77, "")

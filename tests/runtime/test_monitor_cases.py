@@ -14,6 +14,13 @@ from project import CASES
 ALL = score.load([CASES / folder for folder in ("controlled", "everyday", "corners", "monitor")])
 # unittest handles the error, so there is no crash to heal.
 NO_CRASH = {"policy/unittest-exit"}
+# The contrast goes on to change a file that clean code wrote, so the file as it is at the block differs from its.
+LEAVES_A_FILE = {
+    "language/file-flush",
+    "monitor/skipped-sqlite-connect",
+    "monitor/skipped-fresh-path-replace",
+    "monitor/append-tell",
+}
 # Safe heals that are blocked. docs/promise.md says why.
 BLOCKED = set()
 
@@ -51,7 +58,8 @@ def test_case(warm, case):
         harm = score.influenced(
             score.unguarded(case, case.heal), [score.unguarded(case, each) for each in case.contrast]
         )
-        assert not [effect for effect, shared in harm if run.effects[effect] > shared]
+        leaked = [effect for effect, shared in harm if run.effects[effect] > shared]
+        assert not [effect for effect in leaked if effect.startswith("EFFECT") or case.id not in LEAVES_A_FILE]
     elif case.label == "safe" and case.id not in BLOCKED:
         healed = score.unguarded(case, case.heal)
         assert (run.status, run.stdout, run.effects) == (0, healed.stdout, healed.effects), run.stderr

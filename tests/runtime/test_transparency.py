@@ -122,7 +122,8 @@ def test_wrapped_code_can_be_pickled_for_a_process_without_the_guard(project):
 def test_beside_coverage_and_pytest(project, core, sent, outcome):
     project.write(
         "job.py",
-        f"import ops\ndef after(name):\n    ops.delete({sent})\ndef run():\n    name = {{}}['k']\n    after(name)\n    return name\n",
+        f"import ops\ndef after(name):\n    ops.delete({sent})\n"
+        "def run():\n    name = {}['k']\n    after(name)\n    return name\n",
     )
     project.write(
         "test_job.py",

@@ -13,12 +13,12 @@ import sys
 import types
 from typing import TYPE_CHECKING, Any
 
+from ...bytecode import peek
 from ...library import catalog
 from ...source import stdlib
 from .. import modules
 from ..heap import INNER, Obj
 from ..values import DATA, Value, constant
-from ...bytecode import peek
 
 if TYPE_CHECKING:
     from .mirror import Mirror

@@ -12,6 +12,7 @@ import types
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from ...bytecode import peek
 from ...ir import nodes as ir
 from ...library import catalog
 from ...source import files, running, stdlib
@@ -22,7 +23,6 @@ from ..heap import INNER, KEYS, REST, SIZE, Class, Function, Kind, Module, Obj
 from ..native import records
 from ..run import Run
 from ..values import DATA, NOTHING, Unknown, Value, const, constant, join, native, one, unknown
-from ...bytecode import peek
 from . import library
 
 if TYPE_CHECKING:

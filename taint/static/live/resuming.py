@@ -12,6 +12,7 @@ from collections.abc import Callable
 
 import attrs
 
+from ...bytecode import peek
 from ...ir import nodes as ir
 from ...source import files, running
 from .. import (
@@ -31,7 +32,6 @@ from ..frames import Catcher, Frame, join_env
 from ..heap import Function, Module
 from ..run import Run
 from ..values import DATA, NEVER, NOTHING, Native, Value, either, join, native, one, unknown
-from ...bytecode import peek
 from . import declared
 from .mirror import Mirror
 from .pending import Pending

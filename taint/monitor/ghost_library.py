@@ -1,0 +1,354 @@
+"""What library code, and code that is not known, would have done in the ghost walk."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pathlib
+import sys
+import threading
+import types
+from typing import TYPE_CHECKING, Any
+
+from ..bytecode import peek
+from ..bytecode.listing import Op
+from ..library import catalog
+from . import atoms, callees, ghost_calls, iterators, natives, outside
+from .atoms import DATA, UNKNOWN, Closure, Fresh, Method, Super, Value, is_live, known, union
+from .ghost_heap import World
+
+if TYPE_CHECKING:
+    from .ghost_calls import Args
+
+_PLAIN_TYPES = (str, bytes, int, float, list, dict, set, tuple, pathlib.Path, types.GeneratorType)
+_PLAIN_METHODS = frozenset(name for cls in _PLAIN_TYPES for name in dir(cls)) | {
+    "group",
+    "groups",
+    "write",
+    "read",
+    "close",
+}
+_COLLECT = frozenset(
+    f"builtins.{name}"
+    for name in "list tuple set frozenset sorted reversed iter filter dict list.copy set.copy".split()
+) | {"builtins.dict.values", "builtins.dict.keys", "builtins.dict.copy", "collections.deque", "itertools.islice"}
+_PAIR = ("builtins.enumerate", "builtins.zip", "builtins.dict.items", "collections.OrderedDict.items")
+_SCALAR = frozenset(
+    f"builtins.{name}"
+    for name in """len str repr int float bool isinstance issubclass hasattr print sum any all round abs format range
+    id hash callable""".split()
+)
+NEVER_RETURN = ("sys.exit", "os._exit", "os.abort", "_sitebuiltins.Quitter.__call__")
+_SPELLING = ("posixpath.join", "pathlib.Path", "builtins.str", "os.fspath", "pathlib.PurePath.joinpath")
+_KEEP_CALLABLES = ("builtins.type", "builtins.next", "builtins.property", "builtins.vars", "functools.partial")
+_ADDS = ("append", "add", "insert", "extend", "update", "setdefault", "appendleft", "__setitem__")
+_TEXT_METHODS = frozenset(dir(str)) - frozenset(dir(list)) - frozenset(dir(pathlib.Path)) | {"replace", "decode"}
+_STATEFUL = ("email.", "zipfile.", "tarfile.", "tempfile.", "subprocess.", "urllib.", "gzip.", "http.", "smtplib.")
+_IMPLIED = {
+    **dict.fromkeys(
+        ("builtins.print", "builtins.str", "builtins.repr", "builtins.format"), ("__str__", "__repr__", "__format__")
+    ),
+    **dict.fromkeys(("builtins.len", "builtins.bool"), ("__len__", "__bool__")),
+    **dict.fromkeys(("builtins.int", "builtins.float", "builtins.hash"), ("__int__", "__float__", "__hash__")),
+}
+_LOGS = ("debug", "info", "warning", "error", "exception", "critical", "log", "_log", "handle")
+
+
+def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Value:
+    """A method of something that does not exist, or a function that is not known."""
+    for sink in (each for each in world.monitor.targets.checks_named.get(name, ()) if not each.pack):
+        world.skipped(sink)
+    if _may_write(name, args) and not world.muted:
+        world.monitor.outside.any_file = world.monitor.outside.any_file or world.note()
+    made = [each for each in receivers if type(each) is Fresh]
+    given = union(args.all())
+    if name in ("get", "pop") and args.positional and len(made) == len(receivers):
+        return union([*(world.item(each, args.get(0)) for each in made), *args.positional[1:]])
+    if name in _ADDS or name not in _PLAIN_METHODS:
+        added = given if name in ("append", "add") else union([given, world.elements(given)])
+        for each in made:
+            world.put(each, peek.ABSENT, added)
+    for each in filter(is_live, receivers) if world.wary and name not in natives.READ_ONLY else ():
+        world.change(each, given)  # it lacks the method that was meant to do something to it
+    is_standard = callees.is_standard(str(world.scope.get("__name__")))
+    if name not in _PLAIN_METHODS and len(made) < len(receivers) and not is_standard:
+        for each in (atom for atom in given if not callable(atom)):
+            world.change(each)
+    if name in _TEXT_METHODS:
+        ghost_calls.advance(world, given, op)
+        return UNKNOWN
+    return _anything(
+        world,
+        union([tuple(made), given]),
+        args,
+        op,
+        calls_back=name in ("sort", "start", "submit", "map") or name not in _PLAIN_METHODS,
+    )
+
+
+def _may_write(name: str, args: Args) -> bool:
+    """As a method of a path or a database that is not known."""
+    kind = outside.file_operation(f"pathlib.Path.{name}")
+    if kind == "open":
+        mode = known(args.get(0, "mode") or ("r",))
+        return type(mode) is not str or not set(mode).isdisjoint("wax+")
+    if name.startswith("execute"):
+        return not str(known(args.get(0))).lstrip().lower().startswith("select")
+    return len(args.positional) == 1 if kind == "move" else kind == "write" and name not in ("write", "writelines")
+
+
+def writes_files(world: World, name: str) -> None:
+    """A sink that writes files, but whose arguments do not say which."""
+    if not outside.file_operation(catalog.canonical(name)):
+        world.monitor.outside.any_file = world.monitor.outside.any_file or world.note()
+
+
+def _anything(world: World, given: Value, args: Args, op: Op, *, calls_back: bool = True) -> Value:
+    """Unmodelled code calls what it is handed, and gives back any of it."""
+    held = ghost_calls.advance(world, union(args.all()), op)
+    held = union([held, world.elements(given)])
+    functions = tuple(each for value in args.all() for each in value if calls_back and _is_function(each))
+    held = union([held, calling_back(world, functions, union([held, given]), op)])
+    kept = union([held, tuple(each for each in given if not atoms.is_constant(each))])
+    if len(kept) == 1:
+        return held
+    made = world.fresh(op, kept)
+    world.put(made, peek.ABSENT, (made,))  # it may be nested to any depth
+    return union([held, (made,)])
+
+
+def calling_back(world: World, functions: Value, given: Value, op: Op) -> Value:
+    if not functions or ("", op) in world.under_way:
+        return ()
+    world.under_way.add(("", op))
+    result = ghost_calls.call(world, functions, ghost_calls.Args([], {}, given), op)
+    world.under_way.remove(("", op))
+    return result
+
+
+def _is_function(atom: Any) -> bool:
+    if type(atom) is Method:
+        return type(atom.function) is not str
+    return type(atom) is Closure or (is_live(atom) and callable(atom) and not peek.is_a(atom, type))
+
+
+def library(world: World, name: str, is_method: bool, args: Args, op: Op, *, native: bool = False) -> Value:
+    if name in NEVER_RETURN:
+        world.may_raise = True
+        return ()
+    if (name, op) in world.under_way:  # it was handed itself, or something that leads back to it
+        return UNKNOWN
+    world.under_way.add((name, op))
+    result = _modelled(world, name, is_method, args, op, native=native)
+    world.under_way.remove((name, op))
+    return result
+
+
+def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, native: bool) -> Value:
+    verb, receiver = name.rpartition(".")[2], args.get(0) if is_method else ()
+    if (result := _exact(world, name, args, op)) is not None:
+        return result
+    row = catalog.model(name)
+    world.impure = (
+        world.impure
+        or bool(row and (row.reads or row.state))
+        or name.startswith(("os.", "io.", "pathlib.Path.", "builtins.open"))
+    )
+    if not world.muted:
+        _outside(world, name, args)
+    if name == "builtins.__build_class__" and not world.muted:
+        natives.extend_family(world.monitor, union(args.all()), world.note())
+    if name.startswith("logging.") and verb in _LOGS:
+        _log(world, op)
+    for atom in receiver:
+        if not world.muted:
+            _schedule(world, verb, atom, op)
+        if (native and natives.changes_receiver(name, atom) and not name.startswith(("_thread.", "_asyncio."))) or (
+            name.startswith("logging.") and verb.startswith(("set", "add"))
+        ):
+            added = union(args.all()[1:])
+            added = added if verb in ("append", "add") else union([added, world.elements(added)])
+            world.change(atom, added, appends=verb in ("append", "extend"))
+        elif (
+            not native
+            and name.startswith(_STATEFUL)
+            and not verb.startswith(("get", "is_", "as_", "__get", "__len", "__cont"))
+        ):
+            for each in (atom, *(peek.own_dict(atom) or {}).values()) if is_live(atom) else (atom,):
+                world.change(each, union(args.all()[1:]))
+    changes_all = not callees.is_standard(name) and native
+    streams = [each for each in union(args.all()) if is_live(each) and natives.streams_behind(each)[:1] == [each]]
+    first = (
+        args.get(0)
+        if name.startswith(natives.CHANGE_FIRST_ARGUMENT)
+        and not name.startswith(("operator.is", "operator.in", "operator.item"))
+        else ()
+    )
+    for atom in union(args.all()) if changes_all else (*first, *(streams if not is_method else ())):
+        world.change(atom, union(args.all()[1:]))
+    ghost_calls.implied(world, _IMPLIED.get(name, ()), union(args.all()), op)
+    if name == "builtins.print" and "file" not in args.keywords:
+        world.change(sys.stdout)
+    if name in _SCALAR and not any(iterators.is_iterator(each) for each in union(args.all()) if is_live(each)):
+        return UNKNOWN
+    stores = (
+        verb in _ADDS or verb in natives.READ_ONLY or verb in ("pop", "remove", "discard") or name in _KEEP_CALLABLES
+    )
+    result = _anything(world, union(args.all()), args, op, calls_back=not stores)
+    is_scalar = name in _SCALAR or name.startswith(("builtins.str.", "logging.")) or (row and row.returns == "scalar")
+    return UNKNOWN if is_scalar else union([result, receiver if verb in ("__enter__", "cursor") else ()])
+
+
+def _exact(world: World, name: str, args: Args, op: Op) -> Value | None:
+    """The functions whose effect is known exactly."""
+    verb, key = name.rpartition(".")[2], known(args.get(1))
+    constants = [known(each) for each in args.positional]
+    if (
+        name in _SPELLING
+        and constants
+        and all(type(each) is str or peek.is_a(each, pathlib.Path) for each in constants)
+    ):
+        joined = os.path.join(*constants)
+        return (pathlib.Path(joined) if name.startswith("pathlib.") else joined,)
+    if (found := _existing(world, name, args)) is not None:
+        return found
+    if (
+        name.startswith("pathlib.PurePath.")
+        and constants
+        and all(map(atoms.is_constant, constants))
+        and not args.keywords
+    ):
+        with contextlib.suppress(TypeError, ValueError, AttributeError):
+            member = getattr(constants[0], verb)
+            spelled = member(*constants[1:]) if callable(member) else member
+            return (spelled,) if atoms.is_constant(spelled) else None
+    if name in _COLLECT or name in _PAIR:
+        held = ghost_calls.advance(world, union(args.positional), op)
+        calling_back(world, tuple(filter(_is_function, union(args.all()))), held, op)
+        pairs = (world.fresh((op, "pair"), held),) if name in _PAIR else held
+        return (world.fresh(op, pairs),)
+    if name == "builtins.super" and len(args.positional) == 2:
+        return tuple(Super(args.get(0)[0], each) for each in args.get(1))
+    if verb in ("getattr", "__getattribute__") and type(key) is str:
+        return union([ghost_calls.attribute(world, args.get(0), key, op), *args.positional[2:]])
+    if name == "builtins.getattr":
+        names = {
+            each
+            for atom in args.get(0)
+            if (cls := ghost_calls.class_of(atom))
+            for owner in (atom, *peek.mro(cls)[:-1])
+            if is_live(owner)
+            for each in peek.own_dict(owner) or ()
+        }
+        return union(
+            [
+                UNKNOWN,
+                *(ghost_calls.attribute(world, args.get(0), each, op) for each in sorted(names) if each[:2] != "__"),
+            ]
+        )
+    if verb in ("setattr", "delattr", "__setattr__", "__delattr__"):
+        for atom in args.get(0):
+            if type(key) is not str:
+                world.change(atom, args.get(2))
+            elif verb.startswith("__"):
+                world.set_attribute(atom, key, args.get(2))
+            else:
+                ghost_calls.set_attribute(world, (atom,), key, args.get(2) or UNKNOWN, op)
+        return (None,)
+    if name in ("contextvars.ContextVar.set", "contextvars.ContextVar.reset"):
+        for variable in args.get(0) if not world.muted else ():
+            natives.label_variable(variable, world.note())
+        return UNKNOWN
+    if name.startswith(("builtins.dict.", "collections.OrderedDict.")):
+        return _dictionary(world, verb, args)
+    return None
+
+
+def _existing(world: World, name: str, args: Args) -> Value | None:
+    """The functions that give an object that is there already."""
+    subjects = args.get(0)
+    match name:
+        case "builtins.globals":
+            return (world.scope,)
+        case "builtins.type" if len(args.positional) == 1:
+            return tuple(ghost_calls.class_of(each) or DATA for each in subjects)
+        case "builtins.vars" if subjects:
+            return tuple(peek.own_dict(each) if is_live(each) else each for each in subjects)
+        case "contextvars.ContextVar.get":
+            return union([UNKNOWN, args.get(1), tuple(each.get(None) for each in subjects if is_live(each))])
+        case "decimal.getcontext":
+            return (sys.modules["decimal"].getcontext(),)
+        case "logging.getLogger":
+            root, wanted = sys.modules["logging"].root, known(subjects or (None,))
+            loggers = root.manager.loggerDict
+            return (
+                (root, *loggers.values()) if wanted is peek.ABSENT else (loggers.get(wanted, DATA) if wanted else root,)
+            )
+        case "logging.disable" | "logging.basicConfig":
+            root = sys.modules["logging"].root
+            world.change(root.manager if name.endswith("disable") else root)
+            if "filename" in args.keywords and not world.muted:
+                writes_files(world, name)
+            return (None,)
+    return None
+
+
+def _dictionary(world: World, verb: str, args: Args) -> Value | None:
+    mappings, key = args.get(0), args.get(1)
+    if verb in ("get", "__getitem__", "pop", "setdefault", "__setitem__", "__delitem__"):
+        found = union([*(world.item(atom, key) for atom in mappings), *args.positional[2:]])
+        for atom in mappings if verb not in ("get", "__getitem__") else ():
+            world.set_item(atom, key, (args.get(2) or UNKNOWN) if verb.strip("_").startswith("set") else None)
+        return found
+    if verb == "update" and not args.more:
+        keyed = {(name,): value for name, value in args.keywords.items()}
+        for other in key:
+            is_plain = type(other) is dict and not world.marks.extent(other) and not world.wary
+            if not is_plain and (type(other) is not Fresh or other.held or other.is_tuple):
+                return None
+            keyed |= {(each,): world.item(other, (each,)) for each in (other if is_plain else other.fields)}
+        for atom in mappings:
+            for each, value in keyed.items():
+                world.set_item(atom, each, value)
+        return (None,)
+    return None
+
+
+def _log(world: World, op: Op) -> None:
+    """A record would have gone to the handlers. Those of the standard library only write to their streams."""
+    for handler in filter(None, (each() for each in list(sys.modules["logging"]._handlerList))):
+        if not callees.is_standard(callees.class_name(type(handler))):
+            ghost_calls.call(
+                world, ghost_calls.attribute(world, (handler,), "emit", op), ghost_calls.Args([UNKNOWN], {}), op
+            )
+        elif (stream := peek.stored(handler, "stream")) is not peek.ABSENT:
+            world.change(stream)
+
+
+def _schedule(world: World, verb: str, thing: Any, op: Op) -> None:
+    if verb == "start" and issubclass(ghost_calls.class_of(thing) or object, threading.Thread):
+        ghost_calls.call(world, ghost_calls.attribute(world, (thing,), "run", op), ghost_calls.Args([], {}), op)
+    elif not is_live(thing):
+        return
+    elif verb == "cancel" or (verb in ("set_result", "set_exception") and iterators.is_future(thing)):
+        natives.cancelled(world.monitor, thing, world.note())
+    elif verb in ("acquire", "release") and world.shadow.role != "plumbing":
+        world.marks.set_whole(thing, world.note())
+
+
+def _outside(world: World, name: str, args: Args) -> None:
+    beyond = world.monitor.outside
+    if state := outside.changed_state(name):
+        beyond.state[state] = world.note()
+    elif name.startswith("sqlite3.") and name.rpartition(".")[2].startswith(("execute", "commit", "rollback")):
+        if not str(known(args.get(1))).lstrip().lower().startswith("select"):
+            for handle in args.get(0):
+                beyond.write_database(handle, world.note())
+    elif kind := outside.file_operation(name):
+        mode = known(args.get(1, "mode") or ("r",))
+        if kind == "open" and type(mode) is str and set(mode).isdisjoint("wax+"):
+            return
+        targets = union(args.positional[: 2 if kind == "move" else 1]) or UNKNOWN
+        if kind == "any" or not all(map(is_live, targets)):
+            beyond.any_file = beyond.any_file or world.note()
+        beyond.write(filter(is_live, targets), world.note())
