@@ -51,7 +51,9 @@ def run(folder: Path, command: list[object], path: str = "") -> tuple[float, str
     environment = os.environ | {"PYTHONPATH": path}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
     start = time.perf_counter()
-    done = subprocess.run(list(map(str, command)), cwd=folder, env=environment, capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        list(map(str, command)), cwd=folder, env=environment, capture_output=True, text=True, check=True
+    )
     return time.perf_counter() - start, done.stdout
 
 
@@ -86,7 +88,9 @@ def main() -> None:
             return lambda: run(folder, [*command, "site_start.py"], packages)[0]
 
         compare("warm start that imports Django", start(python), start(guard))
-        compare("the same, with Django under the roots", start(python), start([*guard, "--root", ".", "--root", packages]))
+        compare(
+            "the same, with Django under the roots", start(python), start([*guard, "--root", ".", "--root", packages])
+        )
 
 
 if __name__ == "__main__":

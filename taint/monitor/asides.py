@@ -93,7 +93,7 @@ class Asides:
         self._monitor, self._marks = monitor, monitor.marks
         self._signals: list[Callable[[], object]] = []
         self._main = threading.main_thread().ident
-        self._wrapped = self._collect = False
+        self._wrapped = False
         self._countdown = self._until_sweep = self._collections = 0
         self._keeping = True
 
@@ -128,9 +128,6 @@ class Asides:
             error = RecursionError("maximum recursion depth exceeded")
             vars(error)["guardcore_passes"] = True
             raise error
-
-    def collect_soon(self) -> None:
-        self._collect, self._countdown = True, 0
 
     @staticmethod
     def drop(held: list[Any]) -> None:
@@ -171,16 +168,17 @@ class Asides:
         if gc.get_threshold()[0]:  # the program has set its own
             self._threshold = gc.get_threshold()
             gc.set_threshold(0)
-        due = gc.isenabled() and 0 < self._threshold[0] * 10 < gc.get_count()[0]
-        if self._collect or due:
+        if gc.isenabled() and 0 < self._threshold[0] * 10 < gc.get_count()[0]:
             self._collections += 1
-            full, self._collect = self._collect or not self._collections % _FULL_EVERY, False
-            self._forget_generators()
-            if full:
-                self._sweep()
-                self._marks.collect_cycles(lambda: sys.call_tracing(on_its_own, (gc.collect,)))
-            else:
-                sys.call_tracing(on_its_own, (lambda: gc.collect(0),))
+            self.collect(full=not self._collections % _FULL_EVERY)
+
+    def collect(self, *, full: bool) -> None:
+        self._forget_generators()
+        if full:
+            self._sweep()
+            self._marks.collect_cycles(lambda: sys.call_tracing(on_its_own, (gc.collect,)))
+        else:
+            sys.call_tracing(on_its_own, (lambda: gc.collect(0),))
 
     def let_go(self) -> None:
         """An id may be used again after this, which can raise a false alarm but hides nothing."""

@@ -456,8 +456,10 @@ class Monitor:
     def is_named_by(self, tool: object) -> bool:
         return type(tool) is int and self._source.is_named_by(tool)
 
-    def collect_soon(self) -> None:
-        self._asides.collect_soon()
+    def collect(self) -> None:
+        shadow = self._thread.shadow
+        self._asides.collect(full=True)
+        self._thread.shadow = shadow
 
 
 def _has_awaited(shadow: Shadow) -> bool:

@@ -70,7 +70,7 @@ def implied(world: World, names: Iterable[str], operands: Value, op: Op) -> None
 
 
 def attribute(world: World, owner: Value, name: str, op: Op) -> Value:
-    world.spend(len(owner) // 4)
+    world.spend(len(owner) // 2)
     return union(_attribute(world, atom, name, op) for atom in owner)
 
 
@@ -82,6 +82,7 @@ def _attribute(world: World, atom: Any, name: str, op: Op) -> Value:
     cls = class_of(atom)
     if cls is None:
         held = union([atom.fields.get(name, ()), atom.held]) if type(atom) is Fresh else ()
+        world.spend(len(held) // 2)
         return (*(each for each in held if each is not DATA), Method(name, atom))
     member = peek.class_attribute(cls, name)
     if name == "__class__":
@@ -201,6 +202,7 @@ def iterate(world: World, iterable: Value, op: Op) -> Value:
 def advance(world: World, iterator: Value, op: Op) -> Value:
     """All that it may give."""
     found = [world.elements(iterator)]
+    world.spend(len(iterator))
     for atom in iterator:
         world.consume(atom)
         if (computed := _special(world, atom, "__next__", op)) is None and (
@@ -210,6 +212,7 @@ def advance(world: World, iterator: Value, op: Op) -> Value:
         found.append(computed or ())
         if is_live(atom) and peek.native_base(type(atom)) is not object and not peek.is_a(atom, marks.COLLECTIONS):
             parts = list(marks.reachable([atom], deep=False))
+            world.spend(len(parts) // 2)
             found += [_resume(world, each) for each in parts if peek.is_a(each, iterators.SUSPENDED)]
             functions = tuple(each for each in parts if peek.is_exactly(each, (types.FunctionType, types.MethodType)))
             found.append(ghost_library.calling_back(world, functions, found[0], op))
@@ -313,6 +316,7 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
     if not is_live(atom) or not callable(atom):
         return ghost_library.by_name(world, "", UNKNOWN, args, op)
     receivers = [each for each in args.get(0) if is_live(each)][:1] if args.positional else []
+    world.spend(3 + sum(map(len, args.all())) // 2)
     made = Call(atom, None, [], {})
     made.unwrap(world.marks)
     args = args.after(*(world.loaded(*each) for each in made.arguments))

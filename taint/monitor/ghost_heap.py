@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from .engine import Monitor
 
 #: Instructions walked, and objects looked at, for one branch.
-BUDGET = 25_000
+BUDGET = 50_000
 _MAX_CALLS = 45
 _ANY = object()
 

@@ -232,6 +232,7 @@ def _exact(world: World, name: str, args: Args, op: Op) -> Value | None:
     if verb in ("getattr", "__getattribute__") and type(key) is str:
         return union([ghost_calls.attribute(world, args.get(0), key, op), *args.positional[2:]])
     if name == "builtins.getattr":
+        world.spend(50 * len(args.get(0)))
         names = {
             each
             for atom in args.get(0)

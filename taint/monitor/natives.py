@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextvars
 import gc
 import io
+import pathlib
 import sys
 import threading
 import types
@@ -103,9 +104,9 @@ def changes_receiver(name: str, receiver: object) -> bool:
 
 
 def is_changeable(thing: object) -> bool:
-    if thing is None or peek.is_a(thing, _UNCHANGING) or protected.is_console(thing):
+    if thing is None or peek.is_a(thing, (*_UNCHANGING, pathlib.PurePath)) or protected.is_console(thing):
         return False
-    row = catalog.model(callees.class_name(peek.native_base(type(thing))), exact=False)
+    row = catalog.model(callees.class_name(peek.native_base(type(thing))))
     return not (row and row.returns == "scalar")
 
 
@@ -505,7 +506,8 @@ def _monitoring(native: Native) -> None:
 
 @model("gc.collect")
 def _collect(native: Native) -> None:
-    native.monitor.collect_soon()
+    """Garbage that only labels keep alive has to go too, and that cannot be done during the program's collection."""
+    native.monitor.collect()
 
 
 @model("builtins.exec eval")

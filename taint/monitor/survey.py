@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..bytecode import listing, peek
-from ..bytecode.listing import Op
+from ..bytecode.listing import Listing, Op
 from ..library import catalog
 from . import atoms, callees, calls, iterators, marks, natives, outside
 from .callees import Call
@@ -62,10 +62,18 @@ class Names:
             self.loaded.update(each for each in texts if type(each) is str and each.isidentifier())
 
 
+def _initialises(code: Listing, op: Op) -> bool:
+    """It sets an attribute of the new object in `__init__`, so of none that exists."""
+    if op.kind != "store_attribute" or code.code.co_name != "__init__":
+        return False
+    owner = code.ops[op.index - 1]
+    return owner.kind == "load_local" and owner.slots[-1] == 0
+
+
 def _names_of(code: types.CodeType) -> Names:
     compiled = listing.of(code)
     if Names not in compiled.derived:
-        compiled.derived[Names] = Names(compiled.ops)
+        compiled.derived[Names] = Names(op for op in compiled.ops if not _initialises(compiled, op))
     found: Names = compiled.derived[Names]
     return found
 
