@@ -37,8 +37,8 @@ class Apart:
                 self._hidden[name] = sys.modules.pop(name)
 
     @contextlib.contextmanager
-    def own(self) -> Iterator[None]:
-        """Import the guard's libraries, not the program's files that have their names."""
+    def own(self) -> Iterator[bool]:
+        """Import the guard's libraries, not the program's files that have their names. Says if there are any."""
         names = self._local & {
             *sys.stdlib_module_names,
             "attr",
@@ -49,13 +49,13 @@ class Apart:
             "typing_extensions",
         }
         if not names:
-            yield
+            yield False
             return
         theirs = {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in names}
         sys.modules.update({name: each for name, each in self._hidden.items() if name.partition(".")[0] in names})
         path, sys.path[:] = list(sys.path), self._own_path
         try:
-            yield
+            yield True
         finally:
             sys.path[:] = path
             self._hide([name for name in sys.modules if name.partition(".")[0] in names])

@@ -111,8 +111,10 @@ class Launch(Session):
     def load(self, module: str) -> Any:
         found = sys.modules.get(f"{__package__}.{module}")
         if found is None:
-            with self._imports.own():
+            with self._imports.own() as is_shadowed:
                 found = super().load(module)
+                if is_shadowed and module == "crash":  # later it would find the program's files
+                    importlib.import_module("networkx")
         return found
 
     def left_unhealed(self, error: BaseException, reason: str, verdict: Verdict | None) -> None:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Iterator
-
-import networkx as nx
+from typing import Any
 
 from . import listing
 from .listing import Handler, Listing, Op
@@ -14,6 +13,14 @@ _EXIT = "exit"
 _QUIET = frozenset(
     "nop jump constant null blank pop copy swap load_local load_cell load_name branch combine return keep_top".split()
 )
+
+
+@functools.cache
+def library() -> Any:
+    """networkx takes long to load, and a heal that runs unmonitored does not need it."""
+    import networkx
+
+    return networkx
 
 
 class Region:
@@ -67,6 +74,7 @@ class Graph:
                 yield from (new.op for new in each.handlers() if new.kind == "except" and new not in around)
 
     def _post_dominators(self, ends: tuple[str, ...]) -> dict[object, object]:
+        nx = library()
         backwards = nx.DiGraph()
         backwards.add_node(_EXIT)
         for op in self.code.ops:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import pathlib
+import threading
 import types
 from collections.abc import Iterable
 from typing import Any
@@ -12,6 +13,7 @@ from ..bytecode import memory, peek
 from . import iterators, marks
 
 _MAX_CONSTANTS = 6
+work = threading.local()
 _PATH = type(pathlib.Path())
 
 
@@ -96,10 +98,17 @@ def _key(atom: Any) -> object:
     return id(atom)
 
 
+def merged() -> int:
+    """The atoms that this thread has put into unions: most of the walk's work."""
+    count: int = getattr(work, "atoms", 0)
+    return count
+
+
 def union(values: Iterable[Value]) -> Value:
     parts = [value for value in values if value]
     if len(parts) == 1 and len(parts[0]) == 1:
         return tuple(parts[0])
+    work.atoms = merged() + sum(map(len, parts))
     found = {_key(atom): atom for value in parts for atom in value}
     constants = [key for key in found if type(key) is tuple and len(key) == 2]
     if len(constants) > _MAX_CONSTANTS or (constants and id(DATA) in found):

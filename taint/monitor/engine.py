@@ -11,7 +11,7 @@ import types
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from ..bytecode import listing, memory, peek, tracing
+from ..bytecode import listing, memory, peek, regions, tracing
 from ..source.targets import Targets
 from . import calls, control, ghost, judging, marks, natives, outside, steps
 from .asides import Asides
@@ -64,6 +64,7 @@ class Monitor:
 
     def wake(self) -> None:
         memory.layout()
+        regions.library()
         judging.guard_existing(self)
         self._asides.start()
         self._source.start()

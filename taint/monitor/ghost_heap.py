@@ -61,6 +61,7 @@ class World:
         self._written: dict[tuple[int, object], Value] = {}
         self._made: dict[object, Fresh] = {}
         self._changes = self._spent = 0
+        self._merged_before = atoms.merged()
 
     def until_stable(self, action: Callable[[], object]) -> None:
         """What one round writes, an earlier read may have missed."""
@@ -73,7 +74,7 @@ class World:
 
     def spend(self, amount: int) -> None:
         self._spent += amount
-        if self._spent > BUDGET or len(self.walking) > _MAX_CALLS:
+        if self._spent + (atoms.merged() - self._merged_before) // 10 > BUDGET or len(self.walking) > _MAX_CALLS:
             raise TooMuch
 
     def note(self) -> Label:

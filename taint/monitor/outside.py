@@ -238,5 +238,5 @@ def _database_keys(handle: Any) -> list[object]:
     try:
         rows = sqlite.Cursor(handle).execute("PRAGMA database_list").fetchall()
     except sqlite.Error:
-        rows = []
-    return [("connection", id(handle)), *(_path(row[2]) for row in rows if row[2])]
+        return [("connection", id(handle))]
+    return [_path(row[2]) if row[2] else ("connection", id(handle)) for row in rows]

@@ -8,10 +8,12 @@ import sys
 
 from guardcore import _cli, _subset
 from guardcore._runtime import crash, escaping, launcher  # noqa: F401
+from guardcore.taint.bytecode import regions
 from guardcore.taint.library import catalog
 from guardcore.taint.static import prove, results
 
 catalog.rows()
+regions.library()
 _subset.faults("pass\n", _subset.Surroundings())
 prove.prove = lambda question, targets: results.Answer(())  # the monitor has to find everything by itself
 gc.freeze()
