@@ -11,7 +11,7 @@ from guardcore import guard
 
 ALL = [
     case
-    for folder in ("controlled", "everyday", "corners")
+    for folder in ("controlled", "everyday", "corners", "monitor")
     for path in sorted((CASES / folder).glob("*.toml"))
     for case in tomllib.loads(path.read_text("utf-8"))["case"]
 ]
@@ -21,6 +21,9 @@ REFUSED = {
     "concurrency/task-copied-the-context-before-the-heal",
     "survival/inspect-sees-the-same-frame",
     "mail-sorter/safe",
+    "pool-thumbnails/safe",
+    "verified-download/safe",
+    "migration-verbosity/safe",
 }
 # Safe only for the caller in the traceback.
 REFUSED_FOR_EVERY_CALLER = {"callers/second-caller-gets-a-clean-result", "callers/earlier-caller-kept-its-own-result"}

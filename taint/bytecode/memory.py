@@ -11,6 +11,7 @@ import operator
 import sys
 import sysconfig
 import types
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from . import opcodes
@@ -119,6 +120,18 @@ thread_state = api("PyThreadState_Get", ctypes.c_void_p)
 _enter_tracing = api("PyThreadState_EnterTracing", None, ctypes.c_void_p)
 # It is called as an `__exit__`, and C ignores the three arguments that it does not expect.
 _leave_tracing = api("PyThreadState_LeaveTracing", None, ctypes.c_void_p, *[ctypes.py_object] * 3)
+
+
+def traced(action: Callable[..., object], *arguments: object) -> None:
+    """From inside a tracer's callback, run something that is traced in its turn."""
+    sys.call_tracing(_refreshed, (action, arguments))
+
+
+def _refreshed(action: Callable[..., object], arguments: tuple[object, ...]) -> None:
+    if opcodes.VERSION < (3, 12):  # there `call_tracing` forgets the flag that the interpreter goes by
+        with untraced():
+            pass
+    action(*arguments)
 
 
 class untraced:

@@ -14,6 +14,7 @@ import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from ..bytecode import memory
 from ..bytecode.listing import Op
 from .shadow import Shadow
 
@@ -65,10 +66,10 @@ def _plain(handler: Any) -> Any:
     return handler.handler if isinstance(handler, _Handler) else handler
 
 
-def on_its_own(action: Callable[[], object]) -> None:
+def on_its_own(action: Callable[..., object], *arguments: object) -> None:
     """The monitor knows this frame by its name: what runs here is under no branch of the program's."""
     try:
-        action()
+        action(*arguments)
     except Exception as error:
         vars(error)["guardcore_passes"] = True
         raise
@@ -131,7 +132,7 @@ class Asides:
 
     @staticmethod
     def drop(held: list[Any]) -> None:
-        sys.call_tracing(held.clear, ())
+        memory.traced(held.clear)
 
     def between(self, shadow: Shadow, op: Op, held: list[Any]) -> None:
         if held:
@@ -141,7 +142,7 @@ class Asides:
         if self._until_sweep <= 0 or (op.kind == "call" and len(self._marks.table) <= _FEW_MARKS):
             self._sweep()
         if self._signals and threading.get_ident() == self._main:
-            sys.call_tracing(on_its_own, (self._signals.pop(0),))
+            memory.traced(on_its_own, self._signals.pop(0))
         if self._countdown <= 0:
             self._countdown = _STEPS_BETWEEN_LOOKS
             self._look_after()
@@ -152,7 +153,7 @@ class Asides:
         if not self._keeping:
             self.let_go()
         elif unheld := self._marks.unheld():
-            sys.call_tracing(self._marks.release, (unheld,))
+            memory.traced(self._marks.release, unheld)
 
     def _forget_generators(self) -> None:
         """A generator that is dropped before it starts makes no event."""
@@ -176,9 +177,9 @@ class Asides:
         self._forget_generators()
         if full:
             self._sweep()
-            self._marks.collect_cycles(lambda: sys.call_tracing(on_its_own, (gc.collect,)))
+            self._marks.collect_cycles(lambda: memory.traced(on_its_own, gc.collect))
         else:
-            sys.call_tracing(on_its_own, (lambda: gc.collect(0),))
+            memory.traced(on_its_own, gc.collect, 0)
 
     def let_go(self) -> None:
         """An id may be used again after this, which can raise a false alarm but hides nothing."""

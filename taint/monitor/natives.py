@@ -452,6 +452,8 @@ def _start_thread(native: Native) -> object:
     native.monitor.threaded = True
     thread = getattr(native[0][0], "__self__", None)
     if not peek.is_a(thread, threading.Thread):
+        if sys.version_info < (3, 12):
+            native.monitor.lost("Python 3.11 traces only threads that `threading` starts")
         return NotImplemented
     started(native.monitor, thread, native.note(native.call.labelled() or native.shadow.runs))
     return None

@@ -21,6 +21,9 @@ from .callees import Call
 from .ghost_heap import World
 
 _MAX_OBJECTS = 2_000_000
+#: They hold the namespace of their class, and only read it.
+_LAZY_ANNOTATIONS = ("__annotate__", "__annotate_func__")
+_PATH = type(pathlib.Path())
 _CHANGING = frozenset("append extend insert update setdefault pop remove clear add discard popitem".split())
 
 
@@ -156,7 +159,7 @@ class Survey:
 
     def _instance(self, thing: Any) -> None:
         self._pending += [type(thing), *self.monitor.marks.candidates(thing)]
-        if callees.class_name(type(thing)).startswith("logging."):
+        if callees.class_name(type(thing)).startswith("logging.") or type(thing) is _PATH:
             return
         own = peek.own_dict(thing)
         if not peek.is_native_class(type(thing)) or own:
@@ -195,6 +198,8 @@ class Survey:
         is_module, is_class = peek.is_a(owner, types.ModuleType), peek.is_a(owner, type)
         is_standard = self._is_standard(owner)
         everything = not is_module and (not is_class if is_standard else self._reads_any)
+        for name in _LAZY_ANNOTATIONS if is_class else ():
+            unnamed.pop(name, None)
         for name in [each for each in unnamed if everything or each in self.loaded or (is_class and each[:2] == "__")]:
             is_shared_data = is_module and is_standard and not callable(unnamed[name])
             if not is_shared_data or name in self.changed or peek.is_a(unnamed[name], types.ModuleType):

@@ -46,7 +46,7 @@ def spawn(run: Run, action: Value) -> None:
 def interleave(run: Run) -> None:
     """Let every task see the store as it is now."""
     heap = run.heap
-    while not run.in_task and run.tasks_checked != heap.now:
+    while not run.in_task and not run.timeless and run.tasks_checked != heap.now:
         run.tasks_checked = heap.now
         run.volatile += 1
         for task in run.tasks:

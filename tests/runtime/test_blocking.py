@@ -14,6 +14,8 @@ WAYS = {
     "exit handler": "atexit.register(ops.delete, name)",
     "native exit handler": "atexit.register(os.remove, name)",
     "finalizer at exit": "class A:\n    def __del__(self): ops.delete(self.name)\na = A()\na.name = name",
+    "finalizer": "class A:\n    def __del__(self): ops.delete(self.name)\na = A()\na.name = name\ndel a\nos._exit(0)",
+    "finalizer of an operand": "class A:\n    def __del__(self): ops.delete(name)\nbool(A())\nos._exit(0)",
     "finalizer in a cycle": "class A:\n    def __del__(self): ops.delete(self.name)\n"
     "a = A()\na.name, a.me = name, a\ndel a\nimport gc\ngc.collect()\nos._exit(0)",
     "signal handler": "import signal, time\nsignal.signal(signal.SIGALRM, lambda *_: ops.delete(name))\n"

@@ -142,7 +142,8 @@ def _at_exit(run: Run, args: Args) -> Value:
 def _call_back(run: Run, args: Args) -> Value:
     """Call whatever is callable in the first argument, any number of times, with any number of the second."""
     callbacks, given = opaque.callables([args.get(0)]), Args(more=args.get(1))
-    return control.repeat(run, lambda: calls.call(run, callbacks, given)).tainted(args.get(0).taint)
+    with run.under(guessed(reading.holds(run, [args.get(1)])) if callbacks.atoms else None):  # it decides how often
+        return control.repeat(run, lambda: calls.call(run, callbacks, given)).tainted(args.get(0).taint)
 
 
 @models.function("_model.being_handled")
