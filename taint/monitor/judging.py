@@ -169,7 +169,8 @@ def replacing(monitor: Monitor, shadow: Shadow, old: object, label: Label) -> No
 
 def _guard(monitor: Monitor, sink: Sink, owner: object, name: str, value: object) -> None:
     """Changing the value in place, or the owner's dictionary, changes the state too."""
-    parts = [] if (sink, name) in monitor.targets.holders else marks.reachable([value], deep=True)
+    is_apart = value is peek.ABSENT or (sink, name) in monitor.targets.holders
+    parts = [] if is_apart else marks.reachable([value], deep=True)
     places = [(peek.own_dict(owner), name), *((each, None) for each in parts if not callable(each))]
     for thing, key in places:
         if thing is not None and (sink, key) not in monitor.marks.make(thing).guard:

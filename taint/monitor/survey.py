@@ -162,6 +162,9 @@ class Survey:
         if callees.class_name(type(thing)).startswith("logging.") or type(thing) is _PATH:
             return
         own = peek.own_dict(thing)
+        if type(thing) is callees.CACHED and own and callees.is_standard(str(own.get("__module__"))):
+            self._pending.append(own.get("__wrapped__"))  # what others have asked of it, it gives to no one else
+            return
         if not peek.is_native_class(type(thing)) or own:
             self._owners.append((thing, peek.attributes_of(thing)))
         if peek.native_base(type(thing)) is not object:

@@ -82,9 +82,9 @@ class Obj:
         return f"<{self.kind} {getattr(self, 'name', '')}#{self.born}>"
 
 
-@attrs.define(eq=False, repr=False, kw_only=True)
+@attrs.define(eq=False, repr=False)
 class Module(Obj):
-    name: str
+    name: str = attrs.field(kw_only=True)
     location: Location | None = None
     #: It comes from models, and a name is looked up only when it is used.
     modelled: bool = False
@@ -97,19 +97,19 @@ class Module(Obj):
 Closure = tuple[tuple[frozenset[str], Obj], ...]
 
 
-@attrs.define(eq=False, repr=False, kw_only=True)
+@attrs.define(eq=False, repr=False)
 class Function(Obj):
-    name: str
-    code: ir.Code
-    module: Module
+    name: str = attrs.field(kw_only=True)
+    code: ir.Code = attrs.field(kw_only=True)
+    module: Module = attrs.field(kw_only=True)
     closure: Closure = ()
     #: It is a library's stand-in, and not the program's own code.
     standin: bool = False
 
 
-@attrs.define(eq=False, repr=False, kw_only=True)
+@attrs.define(eq=False, repr=False)
 class Class(Obj):
-    name: str
+    name: str = attrs.field(kw_only=True)
     bases: tuple[Atom, ...] = ()
     mro: tuple[Atom, ...] = ()
     annotations: tuple[tuple[str, str], ...] = ()
@@ -123,17 +123,17 @@ class Class(Obj):
     uncertain: bool = False
 
 
-@attrs.define(eq=False, repr=False, kw_only=True)
+@attrs.define(eq=False, repr=False)
 class Generator(Obj):
     """A generator or a coroutine."""
 
-    function: Function
-    context: Context
+    function: Function = attrs.field(kw_only=True)
+    context: Context = attrs.field(kw_only=True)
     #: What its frame held at each `yield` so far.
     suspended: dict[ir.Operation, Path] = attrs.Factory(dict)
 
 
-@attrs.define(eq=False, repr=False, kw_only=True)
+@attrs.define(eq=False, repr=False)
 class Pipe(Obj):
     """An iterator that works out each element from others: `enumerate`, `zip`, `map` or `filter`."""
 
