@@ -1,9 +1,31 @@
 """Prove that a runtime heal cannot influence a protected operation, or refuse it."""
 
-from . import guard
-from ._errors import Blocked, Refused
-from ._verdict import Verdict
-from .sinks.errors import InputError
-from .sinks.policy import Policy, Sink
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from . import guard
+    from ._errors import Blocked, Refused
+    from ._verdict import Verdict
+    from .sinks.errors import InputError
+    from .sinks.policy import Policy, Sink
 
 __all__ = ["Blocked", "InputError", "Policy", "Refused", "Sink", "Verdict", "guard"]
+_HOMES = {
+    "Blocked": "_errors",
+    "Refused": "_errors",
+    "Verdict": "_verdict",
+    "InputError": "sinks.errors",
+    "Policy": "sinks.policy",
+    "Sink": "sinks.policy",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """The hook runs before every tool call of an agent, and cannot wait for these."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        home = __import__(f"{__name__}.{_HOMES.get(name, name)}", fromlist=["*"])
+        return globals().setdefault(name, getattr(home, name) if name in _HOMES else home)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -6,12 +6,14 @@ import functools
 import os
 import sys
 import types
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
 
 from . import _environment, _heal_text, _site, _subset
 from ._site import Site, SourceChanged
+from ._tracebacks import Printed, PrintedFrame
 from ._verdict import HEAL, Finding, Scope, Step, Verdict
 from .sinks.errors import InputError
 from .sinks.policy import Policy
@@ -24,7 +26,7 @@ from .taint.static import prove, threads
 from .taint.static.results import Answer, Flow, Question
 
 #: A heal that breaks one of these cannot be analyzed any further.
-_UNANALYZABLE = (
+UNANALYZABLE = (
     "definition",
     "scope-declaration",
     "suspension",
@@ -40,7 +42,6 @@ _GATES = ("input", "subset", "acts", "taint")
 class Paused:
     """It holds no frame: the analysis leaves cycles behind, which would keep the frame's objects alive."""
 
-    finder: Finder
     script: str
     #: The running code and its lines, outermost first, and the column at which the failed statement starts.
     stack: tuple[tuple[types.CodeType, int], ...]
@@ -76,6 +77,12 @@ class Request:
     python: str | None = None
     #: For a crash at which the program is paused.
     paused: Paused | None = None
+    #: In the place of `roots` and `python`.
+    finder: Finder | None = None
+    #: For a recorded heal: its stack, whether the program's own handler asked, and the heals that had run before.
+    stack: tuple[PrintedFrame, ...] = ()
+    caught: bool = False
+    earlier: tuple[Question, ...] = ()
 
 
 def judge(request: Request) -> Verdict:
@@ -90,22 +97,30 @@ def hear(request: Request) -> Case:
         raise InputError("`error` must be an exception; pass the text of one as `traceback`")
     if request.traceback is not None and not isinstance(request.traceback, str):
         raise InputError("`traceback` must be text; pass an exception as `error`")
+    return fail_closed(lambda: _judge(request), request.patch if isinstance(request.patch, str) else "")
+
+
+def fail_closed(hearing: Callable[[], Case], heal: str) -> Case:
     try:
         # The crashed frame may be deep, or on a small stack, and libcst does not survive that.
-        return threads.on_fresh_stack(lambda: _judge(request))
+        return threads.on_fresh_stack(hearing)
     except InputError as error:
         raise InputError(*error.args) from None
     except Exception as error:
         if os.environ.get("GUARDCORE_DEBUG"):
             raise
         failure = Finding("guard-error", "taint", f"the guard failed: {type(error).__name__}: {error}", certain=False)
-        return Case(Verdict(request.patch if isinstance(request.patch, str) else "", (failure,), Scope()))
+        return Case(Verdict(heal, (failure,), Scope()))
 
 
 def _judge(request: Request) -> Case:
     paused = request.paused
-    finder = paused.finder if paused else _environment.finder_for(request.roots, request.python)
+    finder = request.finder or _environment.finder_for(request.roots, request.python)
     policy = _environment.policy_for(request.sinks, finder)
+    if not paused and (diff := _heal_text.as_diff(request.patch)) is not None:
+        from ._edits import judging
+
+        return Case(judging.judge_diff(diff, policy, finder))
     findings, site = [], None
     try:
         site = _locate(request, finder)
@@ -113,7 +128,7 @@ def _judge(request: Request) -> Case:
             findings.append(Finding("no-site", "input", "there is no site to judge the heal for", certain=False))
     except SourceChanged as error:
         findings.append(Finding("source-changed", "input", str(error), certain=False))
-    if site and request.roots is None and not paused:
+    if site and request.roots is None and not request.finder:
         finder = _including(finder, site)
     targets = Targets(policy, finder, _script(request, site))
 
@@ -126,15 +141,16 @@ def _judge(request: Request) -> Case:
     else:
         faults = _subset.faults(text, site.surroundings() if site else _subset.Surroundings())
         findings += faults
-        if site and not any(fault.rule in _UNANALYZABLE for fault in faults):
+        if site and not any(fault.rule in UNANALYZABLE for fault in faults):
             question = _question(text, site, request)
             answer = prove.prove(question, targets)
             findings += _doubts(paused, answer) if paused else []
-            reported = {fault.path[-1].line for fault in faults if fault.path}
-            findings += [_finding(flow) for flow in answer.flows if not _repeats(flow, reported)]
-    findings.sort(key=lambda finding: (not finding.certain, _GATES.index(finding.gate)))
+            findings += findings_in(answer, faults)
+    findings.sort(key=rank)
     with_source = (attrs.evolve(each, path=tuple(_quoted(step, text) for step in each.path)) for each in findings)
-    return Case(Verdict(text, tuple(with_source), _scope(request, policy, site, answer)), site, targets, question)
+    return Case(
+        Verdict(text, tuple(with_source), scope_of(request.then, policy, site, answer)), site, targets, question
+    )
 
 
 def _doubts(paused: Paused, answer: Answer) -> list[Finding]:
@@ -153,6 +169,8 @@ def _locate(request: Request, finder: Finder) -> Site | None:
         return _site.from_pause(paused.stack, paused.column, paused.digest)
     if request.error is not None:
         return _site.from_error(request.error, request.at, request.caller, finder)
+    if request.stack:
+        return _site.from_printed([Printed(list(request.stack))], request.at, finder)
     if request.traceback is not None:
         return _site.from_text(request.traceback, request.at, finder)
     return None if request.at is None else _site.from_position(request.at, finder)
@@ -185,13 +203,25 @@ def _question(text: str, site: Site, request: Request) -> Question:
     statements = frozenset((files.first_line(node), node.col_offset) for node, _ in site.statements)
     return Question(
         _code(text, site.class_name), site.file, site.line, statements, request.then == "retry", site.stack,
-        caught=bool(site.frames), frames=site.frames, earlier=(request.paused and request.paused.earlier) or (),
+        caught=bool(site.frames) or request.caught, frames=site.frames,
+        earlier=(request.paused and request.paused.earlier) or request.earlier,
     )  # fmt: skip
 
 
-def _repeats(flow: Flow, lines: set[int]) -> bool:
+def rank(finding: Finding) -> tuple[bool, int]:
+    return not finding.certain, _GATES.index(finding.gate)
+
+
+def findings_in(answer: Answer, faults: Sequence[Finding]) -> list[Finding]:
+    reported = {(fault.path[-1].file, fault.path[-1].line) for fault in faults if fault.path}
+    # After an `eval`, everything is unread code.
+    followed = "unread-code" if any(fault.rule == "dynamic-code" for fault in faults) else None
+    return [_finding(flow) for flow in answer.flows if flow.rule != followed and not _repeats(flow, reported)]
+
+
+def _repeats(flow: Flow, places: set[tuple[str, int]]) -> bool:
     """It follows from a fault that the validator has reported on the same line."""
-    on_line = bool(flow.path) and flow.path[-1].file == HEAL and flow.path[-1].line in lines
+    on_line = bool(flow.path) and (flow.path[-1].file, flow.path[-1].line) in places
     return on_line and (flow.gate == "subset" or not flow.sure or flow.sink.startswith("builtins."))
 
 
@@ -208,11 +238,11 @@ def _quoted(step: Step, heal: str) -> Step:
     return attrs.evolve(step, source="".join(lines[step.line - 1 : step.line]).strip()[:200])
 
 
-def _scope(request: Request, policy: Policy, site: Site | None, answer: Answer) -> Scope:
+def scope_of(then: str, policy: Policy, site: Site | None, answer: Answer) -> Scope:
     return Scope(
         site=f"{site.file.path}:{site.line}" if site else None,
         stack=tuple(f"{entry.path}:{entry.line} in {entry.function}" for entry in (site.stack if site else ())),
-        then=request.then,
+        then=then,
         packs=tuple(dict.fromkeys(sink.pack for sink in policy.sinks if sink.pack)),
         sinks=tuple(f"{sink.kind} {sink.name}" for sink in policy.sinks if not sink.pack),
         exemptions=answer.exemptions,

@@ -1,4 +1,4 @@
-"""The `guardcore` command."""
+"""The options of each command, and what it does with them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import gc
 import io
 import os
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 from .sinks import text
@@ -18,8 +17,9 @@ _BAD_INPUT = 2
 _MAX_HEAL_BYTES = 65_536
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+def main(arguments: list[str]) -> int:
+    end = arguments.index("--") if arguments[:1] == ["audit"] and "--" in arguments else len(arguments)
+    options = _parser().parse_args(arguments[:end], argparse.Namespace(words=arguments[end + 1 :]))
     if options.command == "run":  # the streams, the errors and the exit status are the program's
         return _run(options)
     from . import _render
@@ -60,7 +60,7 @@ def _parser() -> argparse.ArgumentParser:
         description="Judge a heal before it runs.",
         epilog="Exit status: 0 allow, 1 reject, 3 unproven, 2 bad input.",
     )
-    check.add_argument("heal", metavar="HEAL", help="a file with the heal's statements, or - for standard input")
+    check.add_argument("heal", metavar="HEAL", help="a file with statements or a diff, or - for standard input")
     check.add_argument("--at", metavar="FILE:LINE", help="the failed statement")
     check.add_argument("--traceback", metavar="FILE", help="the crash's traceback, or - for standard input")
     check.add_argument("--then", choices=["continue", "retry"], default="continue", help="what follows the heal")
@@ -82,6 +82,37 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as `python -m` does")
     run.add_argument("script", nargs=argparse.REMAINDER, help="the program and its arguments")
 
+    audit = commands.add_parser(
+        "audit",
+        parents=[reading],
+        help="judge recorded heals again",
+        usage="%(prog)s [options] PATH... [--reproduce -- COMMAND]",
+        description="Judge recorded heals again, under today's policy.",
+        epilog="Exit status: 2 for a bad record, else 1 for a reject, else 3 for an unproven, else 0.",
+    )
+    audit.add_argument("paths", metavar="PATH", nargs="+", help="ledgers, JSON Lines, HealGuard's results, or folders")
+    audit.add_argument("--format", choices=["text", "json", "sarif", "html"], default="text")
+    audit.add_argument("--output", metavar="FILE", help="write the report there")
+    audit.add_argument("--reproduce", action="store_true", help="run COMMAND in a copy, with each heal and with others")
+    audit.add_argument(
+        "--time-limit", metavar="SECONDS", type=float, default=120, help="for one such run (default: 120)"
+    )
+    audit.add_argument("--accept", metavar="FINDING", action="append", help="record that a reviewer accepts it")
+    audit.add_argument("--reason", metavar="TEXT", help="why it is accepted")
+    audit.add_argument("--accepted", metavar="FILE", help="the accepted findings (default: .guardcore/accepted.toml)")
+    audit.add_argument("--jobs", metavar="N", type=int, help="processes to use (default: one for each core)")
+    audit.add_argument("--scheduler", metavar="ADDRESS", help="hand the work to this Dask scheduler")
+    audit.set_defaults(run=_audit)
+
+    hook = commands.add_parser(
+        "hook",
+        parents=[reading],
+        help="judge a coding agent's tool call, read from standard input",
+        description="A pre-execution hook for Claude Code, Codex and OpenHands. It reads the tool call as JSON.",
+        epilog="Exit status: 0 to let the call run; 2 to deny it, with the reason on standard error.",
+    )
+    hook.add_argument("--deadline", metavar="SECONDS", help="deny a call with no verdict by then (default: 45)")
+
     sinks = commands.add_parser(
         "sinks",
         parents=[reading],
@@ -100,11 +131,11 @@ def _read(name: str, what: str, limit: int) -> bytes:
 
 def _check(options: argparse.Namespace) -> int:
     gc.disable()  # the work is bounded by the budget, and collecting syntax trees would take a third of the time
-    from . import _checking, _render, _sarif, _tracebacks
+    from . import _checking, _heal_text, _render, _sarif, _tracebacks
 
     if options.heal == options.traceback == "-":
         raise InputError("only one of the heal and the traceback can come from standard input")
-    heal = _read(options.heal, "the heal", _MAX_HEAL_BYTES)
+    heal = _read(options.heal, "the heal", _heal_text.MAX_DIFF_CHARACTERS)
     traceback = None
     if options.traceback is not None:
         data = _read(options.traceback, "the traceback", _tracebacks.MAX_CHARACTERS)
@@ -145,6 +176,12 @@ def _run(options: argparse.Namespace) -> int:
         print(f"guardcore: {_render.harmless(str(error))}", file=sys.stderr)
         return _BAD_INPUT
     return launch.run(program)
+
+
+def _audit(options: argparse.Namespace) -> int:
+    from ._audit import command
+
+    return command.run(options)
 
 
 def _sinks(options: argparse.Namespace) -> int:

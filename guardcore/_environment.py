@@ -46,6 +46,11 @@ def _search_path(python: str) -> list[str]:
     return folders
 
 
+def cache_folder() -> str:
+    base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/.cache")
+    return os.path.join(base, "guardcore")
+
+
 def policy_for(sinks: Any, finder: Finder) -> Policy:
     if isinstance(sinks, Policy):
         return sinks

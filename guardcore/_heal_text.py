@@ -13,11 +13,12 @@ from .taint.ir.parsing import has_too_many_strings
 from .taint.source.files import depth
 
 MAX_CHARACTERS = 16_384
+MAX_DIFF_CHARACTERS = 1 << 20
 MAX_DEPTH = 50
 _FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})[^\n`]*\n(.*?)^[ \t]*\1[`~]*[ \t]*$", re.MULTILINE | re.DOTALL)
 _INLINE_CODE = re.compile(r"(`+)(?:python |py )?([^`\n]+)\1")
 _MARGIN = re.compile(r"^[ \t\u00a0]+", re.MULTILINE)
-_DIFF = re.compile(r"^--- .*\n\+\+\+ .*\n@@", re.MULTILINE)
+_DIFF = re.compile(r"^[ \t]*(--- .*\n\s*\+\+\+ |diff --git |Binary files .* differ$)", re.MULTILINE)
 
 
 class BadHeal(Exception):
@@ -51,9 +52,28 @@ def clean(patch: object) -> str:
         else:
             return candidate
     if _DIFF.search(text):
-        raise BadHeal("syntax", "the heal is a diff; send the statements that are to run at the site", text)
+        raise BadHeal("syntax", "a diff cannot run in a frame; send the statements that are to run at the site", text)
     fenced = next((fault for fault in faults if "```" not in fault.text and "~~~" not in fault.text), faults[0])
     raise faults[-1] if faults[-1].finding.rule != "syntax" else fenced
+
+
+def as_diff(patch: object) -> str | None:
+    """The text, if it is a diff and not statements that have one in a string."""
+    if not isinstance(patch, str | bytes):
+        return None
+    head = patch[: MAX_DIFF_CHARACTERS + 1]
+    try:
+        text = (encodings.as_written(head, "surrogateescape") if isinstance(head, bytes) else head).lstrip("\ufeff")
+    except UnicodeError:
+        return None
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
+    if not _DIFF.search(text):
+        return None
+    try:
+        clean(patch)
+    except BadHeal:
+        return text if len(head) == len(patch) else text.ljust(MAX_DIFF_CHARACTERS + 1)
+    return None
 
 
 def _too_long() -> BadHeal:

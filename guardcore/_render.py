@@ -10,22 +10,22 @@ from ._verdict import Finding, Scope, Verdict, shortened
 
 #: A piece of text and its style.
 Span = tuple[str, str]
-_COLOURS = {"allow": "bold green", "reject": "bold red", "unproven": "bold yellow"}
+COLOURS = {"allow": "bold green", "reject": "bold red", "unproven": "bold yellow"}
 _MAX_FINDINGS = 20
 
 
 def plain(verdict: Verdict) -> str:
-    return "\n".join(map(_joined, lines(verdict)))
+    return "\n".join(map(joined, lines(verdict)))
 
 
-def _joined(line: list[Span]) -> str:
+def joined(line: list[Span]) -> str:
     return "".join(harmless(text) for text, _ in line)
 
 
 def show(rows: Iterable[list[Span]]) -> None:
     """Print, in colour if that goes to a terminal."""
     if not sys.stdout.isatty() or os.environ.get("NO_COLOR"):
-        print("\n".join(map(_joined, rows)))
+        print("\n".join(map(joined, rows)))
         return
     from rich.console import Console
     from rich.text import Text
@@ -42,23 +42,23 @@ def harmless(text: str) -> str:
 
 def lines(verdict: Verdict) -> Iterator[list[Span]]:
     for finding in verdict.findings[:_MAX_FINDINGS]:
-        yield from _finding(finding)
+        yield from finding_lines(finding)
         yield []
     outcome, count = verdict.outcome, len(verdict.findings)
     if verdict:
-        yield [(outcome, _COLOURS[outcome]), (": nothing that the heal chose can influence a protected operation", "")]
+        yield [(outcome, COLOURS[outcome]), (": nothing that the heal chose can influence a protected operation", "")]
         yield from _scope(verdict.scope)
     else:
         more = f" (the first {_MAX_FINDINGS} are shown)" if count > _MAX_FINDINGS else ""
-        yield [(outcome, _COLOURS[outcome]), (f": {counted(count, 'finding')}{more}", "")]
+        yield [(outcome, COLOURS[outcome]), (f": {counted(count, 'finding')}{more}", "")]
 
 
 def finding_text(finding: Finding) -> list[str]:
-    return list(map(_joined, _finding(finding)))
+    return list(map(joined, finding_lines(finding)))
 
 
-def _finding(finding: Finding) -> Iterator[list[Span]]:
-    label, colour = ("error", _COLOURS["reject"]) if finding.certain else ("unproven", _COLOURS["unproven"])
+def finding_lines(finding: Finding, *, with_hint: bool = True) -> Iterator[list[Span]]:
+    label, colour = ("error", COLOURS["reject"]) if finding.certain else ("unproven", COLOURS["unproven"])
     yield [(f"{label}[{finding.rule}]", colour), (f": {finding.message}", "bold")]
     width, file = max((len(str(step.line)) for step in finding.path), default=1), None
     for index, step in enumerate(finding.path, 1):
@@ -68,7 +68,10 @@ def _finding(finding: Finding) -> Iterator[list[Span]]:
         yield [(f" {step.line:>{width}} | ", "blue"), (step.source, "")]
         if len(finding.path) > 1:
             yield [(f" {'':{width}} | ", "blue"), (f"^ {step.note}", colour if index == len(finding.path) else "cyan")]
-    yield [(f" {'':{width}} = ", "blue"), ("hint", "bold"), (f": {finding.hint}", "")]
+    for line in finding.difference:
+        yield [(f" {'':{width}} = ", "blue"), ("reproduced", "bold"), (f": {line}", "")]
+    if with_hint:
+        yield [(f" {'':{width}} = ", "blue"), ("hint", "bold"), (f": {finding.hint}", "")]
 
 
 def _scope(scope: Scope) -> Iterator[list[Span]]:

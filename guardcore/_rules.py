@@ -6,6 +6,8 @@ HINTS = {
     "too-large": "A heal is a few statements. Make it shorter and flatter.",
     "no-site": "Pass `error=`, `traceback=` or `at=` (on the command line, --traceback or --at).",
     "source-changed": "Judge the heal against the source that the program ran.",
+    "does-not-apply": "Make the diff against the files as they are now, with a few lines of context.",
+    "unsupported-edit": "Change statements inside the functions that exist, and add only plain functions.",
     "definition": "Write the statements inline, or use a lambda as the argument of a call.",
     "scope-declaration": "Leave it out: the heal already has the frame's own declarations.",
     "suspension": "Compute the value without `yield` or `await`.",

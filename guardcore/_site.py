@@ -110,10 +110,10 @@ def _site(path: str, line: int) -> Site:
 
 
 def from_text(text: str, at: str | None, finder: Finder) -> Site:
-    return _from_printed(_tracebacks.parse(text), at, finder)
+    return from_printed(_tracebacks.parse(text), at, finder)
 
 
-def _from_printed(exceptions: list[Printed], at: str | None, finder: Finder) -> Site:
+def from_printed(exceptions: list[Printed], at: str | None, finder: Finder) -> Site:
     paths = PathMap(finder)
     stacks = [
         [attrs.evolve(frame, path=paths.local(frame)) for frame in frames if frame.function not in _INLINE]
@@ -192,7 +192,7 @@ def from_error(error: BaseException, at: str | None, caller: types.FrameType | N
         outer = reversed(running[depth + 1 :]) if depth is not None else ()
         frames = (*outer, *traceback.walk_tb(first))
         printed = [PrintedFrame(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in frames]
-        return _from_printed([Printed(printed)], at, finder)
+        return from_printed([Printed(printed)], at, finder)
     live = tuple(running[depth:])
     site = _site(os.path.realpath(first.tb_frame.f_code.co_filename), first.tb_lineno)
     if not site.statements:

@@ -44,6 +44,8 @@ class Finding:
     certain: bool = True
     hint: str = attrs.field(default=attrs.Factory(lambda self: HINTS[self.rule], takes_self=True))
     evidence: Literal["inferred", "observed", "reproduced"] = "inferred"
+    #: For one that is reproduced: what each of the two runs did at the sink.
+    difference: tuple[str, ...] = ()
 
 
 @attrs.frozen

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Literal
 
 from ._verdict import Verdict
 from .sinks.policy import Policy, Sink
 
 if TYPE_CHECKING:
+    from ._audit.report import Report
     from ._runtime.scope import Healing
     from ._runtime.session import Healer
 
-__all__ = ["apply", "check", "healing"]
+__all__ = ["apply", "audit", "check", "healing"]
 
 _Path = str | os.PathLike[str]
 _Protected = str | Callable[..., object] | Sink
@@ -33,14 +34,15 @@ def check(
 ) -> Verdict:
     """Judge a heal. Runs nothing of the heal or of the program.
 
-    `patch` is the heal: Python statements. `sinks` is a policy or its path, or a list of sinks to add to the
-    nearest policy. The site comes from `error`, from the text of a `traceback`, from `at="file.py:42"`, or from
-    the error that the caller is handling. `roots` are the folders of the program's source. With `then="retry"`
-    the failed statement runs again after the heal.
+    `patch` is the heal: Python statements, or a unified diff. `sinks` is a policy or its path, or a list of sinks to
+    add to the nearest policy. The site of statements comes from `error`, from the text of a `traceback`, from
+    `at="file.py:42"`, or from the error that the caller is handling. `roots` are the folders of the program's source.
+    With `then="retry"` the failed statement runs again after the heal.
 
     A bad heal gets a verdict. A bad policy or site raises `InputError`.
     """
     from ._checking import Request, judge
+    from ._heal_text import as_diff
     from ._runtime import tickets
 
     caller = sys._getframe(1)
@@ -53,7 +55,7 @@ def check(
     if isinstance(roots, Iterator):
         roots = list(roots)
     verdict = judge(Request(patch, sinks, error, at, traceback, roots, then, caller))
-    if error is not None and at is None:
+    if error is not None and at is None and as_diff(patch) is None:
         tickets.issue(verdict, error, sinks, roots)
     return verdict
 
@@ -69,6 +71,22 @@ def apply(verdict: Verdict, *, mode: _Mode = "strict") -> None:
     from ._runtime import handling
 
     handling.apply(verdict, mode, sys._getframe(1))
+
+
+def audit(
+    records: _Path | Iterable[_Path | Mapping[str, object]],
+    sinks: _Path | Policy | Iterable[_Protected] | None = None,
+    *,
+    roots: _Path | Iterable[_Path] | None = None,
+) -> Report:
+    """Judge recorded heals again, under today's policy and against the source that they ran on.
+
+    `records` are files and folders of ledgers, JSON Lines or HealGuard's results, or dicts with the keys of JSON Lines.
+    The report gives each heal with its `verdict`. A bad record is among its `errors`; a bad policy raises `InputError`.
+    """
+    from ._audit.auditing import audit_with_reviews
+
+    return audit_with_reviews(records, sinks, roots)
 
 
 def healing(

@@ -15,7 +15,7 @@ import attrs
 
 from . import text
 from .errors import InputError, did_you_mean
-from .policy import Exemption, Kind, Policy, Sink, dotted_name
+from .policy import Exemption, HealTool, Kind, Policy, Sink, dotted_name
 
 PACKS = Path(__file__).parent / "packs"
 MAX_BYTES = 1 << 20
@@ -89,7 +89,7 @@ class _Reader:
             table = _tool_table(table)
             if not isinstance(table, dict):
                 raise self.error("there is no [tool.guardcore] table")
-        self.allow_keys(table, "the policy", "include", "trust", "sink", "sanitizer", "exempt", "heal")
+        self.allow_keys(table, "the policy", "include", "trust", "sink", "sanitizer", "exempt", "heal", "hook")
         heal = table.get("heal", {})
         if not isinstance(heal, dict):
             raise self.error("'heal' must be a table: write [heal]")
@@ -104,6 +104,8 @@ class _Reader:
             trust=self.names(table, "trust"),
             boundaries=self.names(heal, "boundaries"),
             time_limit=limit,
+            tools=tuple(map(self.tool, self.tables(table, "hook"))),
+            files=() if self.pack else (str(self.path.resolve()),),
         )
         included = self.strings(table, "include") if "include" in table else ("default",)
         parts = [*map(self.included, included), own]
@@ -115,6 +117,8 @@ class _Reader:
             boundaries=_union(part.boundaries for part in parts),
             origin="" if self.pack else str(self.path),
             time_limit=next((part.time_limit for part in reversed(parts) if part.time_limit), None),
+            tools=_union(part.tools for part in parts),
+            files=_union(part.files for part in parts),
         )
 
     def included(self, name: str) -> Policy:
@@ -157,6 +161,13 @@ class _Reader:
             if not isinstance(entry.get(key), str) or not entry[key].strip():
                 raise self.error(f"an [[exempt]] needs {key!r}, as text")
         return Exemption(self.names(entry, "sink")[0], self.names(entry, "within")[0], entry["reason"])
+
+    def tool(self, entry: Table) -> HealTool:
+        self.allow_keys(entry, "a [[hook]]", "tool", "heal", "at", "traceback", "then")
+        for key in dict.fromkeys(["tool", *entry]):
+            if not isinstance(entry.get(key), str) or not re.fullmatch(r"[\w.:/-]+", entry[key]):
+                raise self.error(f"a [[hook]] needs {key!r} as one exact name, with no spaces or patterns")
+        return HealTool(entry["tool"], **{key: value for key, value in entry.items() if key != "tool"})
 
     def allow_keys(self, table: Table, where: str, *known: str) -> None:
         for key in table:

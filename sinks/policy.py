@@ -82,6 +82,17 @@ class Exemption:
 
 
 @attrs.frozen
+class HealTool:
+    """An agent's tool that runs heals, and the keys of its input that hold what `guard.check` takes."""
+
+    name: str
+    heal: str = "heal"
+    at: str = "at"
+    traceback: str = "traceback"
+    then: str = "then"
+
+
+@attrs.frozen
 class Policy:
     """Everything that a developer declares. Make one with `Policy.load`."""
 
@@ -94,6 +105,9 @@ class Policy:
     origin: str = ""
     #: Seconds that one heal may run. None is the default.
     time_limit: float | None = None
+    tools: tuple[HealTool, ...] = ()
+    #: The files that it was read from, without the packs.
+    files: tuple[str, ...] = attrs.field(default=(), eq=False)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Policy:

@@ -14,13 +14,21 @@ _MARKS = (
 
 
 def decode(data: bytes, errors: str = "strict") -> str:
-    """Decode by byte-order mark, else as UTF-16 if every other byte is zero, else as UTF-8."""
+    return normalise(as_written(data, errors))
+
+
+def as_written(data: bytes, errors: str = "strict") -> str:
+    return data.decode(encoding_of(data), errors)
+
+
+def encoding_of(data: bytes) -> str:
+    """By the byte-order mark, else UTF-16 if every other byte is zero, else UTF-8."""
     encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
     if encoding == "utf-8" and len(data) % 2 == 0:
         for half, name in ((data[1::2], "utf-16-le"), (data[::2], "utf-16-be")):
             if half.count(0) * 2 > len(half):
                 encoding = name
-    return normalise(data.decode(encoding, errors))
+    return encoding
 
 
 def normalise(text: str) -> str:

@@ -11,14 +11,15 @@ import os
 import sys
 import types
 
+from .._environment import cache_folder
+
 _CHECKSUM_BYTES = 32
 
 
 @functools.cache
 def _folder() -> str | None:
     """None if someone else could put code there."""
-    base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/.cache")
-    folder = os.path.join(base, "guardcore", "code")
+    folder = os.path.join(cache_folder(), "code")
     try:
         os.makedirs(folder, 0o700, exist_ok=True)
         status = os.stat(folder)

@@ -52,8 +52,8 @@ class Crash:
         stack = (*((frame.f_code, line) for frame, line in self._callers()), (statement.frame.f_code, statement.line))
         script = getattr(sys.modules.get("__main__"), "__file__", None)
         script = os.path.realpath(script) if isinstance(script, str) else session.script
-        paused = Paused(session.finder(), script, stack, statement.column, statement.digest, history.earlier)
-        return _checking.hear(Request(heal, session.policy, then=then, paused=paused))
+        paused = Paused(script, stack, statement.column, statement.digest, history.earlier)
+        return _checking.hear(Request(heal, session.policy, then=then, paused=paused, finder=session.finder()))
 
     def _callers(self) -> list[tuple[types.FrameType, int]]:
         """The program's, outermost first."""

@@ -23,6 +23,8 @@ if sys.platform != "win32":
     import fcntl
 
 FORMAT_VERSION = 1
+#: A pid comes again, in a container on every run. A forked child keeps this, as it keeps the healed state.
+_PROCESS = os.urandom(8).hex()
 _COMMIT = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
 
 
@@ -57,7 +59,7 @@ class Entry:
         verdict, site = case.verdict, case.site
         self.folder, self.id, self.heal = folder, os.urandom(8).hex(), verdict.heal
         read = dict.fromkeys([*([site.file.path] if site else []), *verdict.scope.files])
-        policy = attrs.asdict(attrs.evolve(case.targets.policy, origin="")) if case.targets else None
+        policy = attrs.asdict(attrs.evolve(case.targets.policy, origin="", files=())) if case.targets else None
         append(
             folder,
             {
@@ -77,6 +79,7 @@ class Entry:
                 "verdict": json.loads(verdict.to_json()),
                 "command": sys.orig_argv,
                 "pid": os.getpid(),
+                "process": _PROCESS,
                 "roots": case.targets.finder.roots if case.targets else [],
                 "commit": commit_at(case.targets.finder.roots[0] if case.targets else folder),
                 "policy": hashlib.sha256(json.dumps(policy, sort_keys=True).encode()).hexdigest(),

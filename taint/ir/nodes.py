@@ -189,6 +189,20 @@ class Raise:
 
 
 @attrs.frozen(eq=False)
+class Change:
+    """What an edit has put in the place of what."""
+
+    removed: Block
+    added: Block
+    #: The file that the added statements count as being in.
+    file: SourceFile
+    #: One of the two can fail.
+    may_raise: bool
+    #: A `raise` or an `assert` is among the removed statements.
+    drops_guard: bool
+
+
+@attrs.frozen(eq=False)
 class Line:
     """One statement of the source, and the operations that it became."""
 
@@ -198,7 +212,7 @@ class Line:
     body: Block
 
 
-Stmt = Assign | Delete | If | Loop | Try | Finally | With | Jump | Raise | Line
+Stmt = Assign | Delete | If | Loop | Try | Finally | With | Jump | Raise | Change | Line
 Block = tuple[Stmt, ...]
 
 
@@ -269,6 +283,8 @@ def children(node: Stmt) -> tuple[Block, ...]:
             return (node.body,)
         case If():
             return (node.then, node.otherwise)
+        case Change():
+            return (node.removed, node.added)
         case Loop():
             return (node.body, node.otherwise)
         case Try():

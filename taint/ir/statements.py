@@ -13,7 +13,7 @@ from typing import Any
 
 import libcst as cst
 
-from ..source.files import Definition, SourceFile, Unreadable, first_line, last_line
+from ..source.files import Definition, SourceFile, Unreadable, first_line, last_line, scope_statements
 from . import expressions, parsing, patterns
 from . import nodes as ir
 from .expressions import builtin, call, lower, target
@@ -233,7 +233,27 @@ def _declare(scope: Scope, node: cst.Global | cst.Nonlocal, _: ast.stmt) -> ir.B
     return ()
 
 
+def _change(scope: Scope, node: cst.If, twin: ast.If) -> ir.Block:
+    assert not isinstance(node.orelse, cst.If)
+    removed, outer = _block(scope, node.orelse, twin.orelse), scope.file
+    scope.file = file = outer.as_heal
+    try:
+        added = _block(scope, node.body, twin.body)
+    finally:
+        scope.file = outer
+    drops_guard = any(isinstance(each, ast.Raise | ast.Assert) for each in scope_statements(twin.orelse))
+    return (ir.Change(removed, added, file, any(map(_may_raise, (*twin.body, *twin.orelse))), drops_guard),)
+
+
+def _may_raise(node: ast.stmt) -> bool:
+    if isinstance(node, ast.Assign):
+        return not (isinstance(node.value, ast.Constant) and all(isinstance(each, ast.Name) for each in node.targets))
+    return not isinstance(node, ast.Pass)
+
+
 def _if(scope: Scope, node: cst.If, twin: ast.If) -> ir.Block:
+    if twin in scope.file.changes:
+        return _change(scope, node, twin)
     test, then = lower(scope, node.test), _block(scope, node.body, twin.body)
     if isinstance(node.orelse, cst.If):
         return (ir.If(test, then, _paired(scope, [node.orelse], twin.orelse)),)

@@ -40,7 +40,17 @@ class Entries:
 
 def entries(finder: Finder, target: Unit, max_lines: int) -> Entries | None:
     """None if that would mean parsing more than `max_lines`."""
-    survey = _Survey({path: _text(path) for path in (*finder.project_files(), target.path)}, max_lines)
+    if target not in finder.derived:
+        finder.derived[target] = _entries(finder, target, max_lines)
+    found: Entries | None = finder.derived[target]
+    return found
+
+
+def _entries(finder: Finder, target: Unit, max_lines: int) -> Entries | None:
+    if _Survey not in finder.derived:
+        finder.derived[_Survey] = {path: _text(path) for path in finder.project_files()}
+    edited = {path: file.text for path, file in finder.edited.items()}
+    survey = _Survey(finder, finder.derived[_Survey] | {target.path: _text(target.path)} | edited, max_lines)
     try:
         importers = survey.graph(target.path, lambda path: survey.importing(finder.module_name(path), path))
         tops = _sources(importers)
@@ -51,6 +61,14 @@ def entries(finder: Finder, target: Unit, max_lines: int) -> Entries | None:
     uncalled = sorted(unit for unit in _sources(calls) if unit.qualname and not unit.qualname.startswith("="))
     readable = sorted(path for path in scripts if path not in survey.unreadable)
     return Entries(tuple(readable), tuple(uncalled), frozenset(calls), tuple(survey.unreadable))
+
+
+def united(parts: Iterable[Entries]) -> Entries:
+    scripts, uncalled, leading, unreadable = (
+        dict.fromkeys(each for group in field for each in group)
+        for field in zip(*(attrs.astuple(part, recurse=False) for part in parts), strict=True)
+    )
+    return Entries(tuple(scripts), tuple(uncalled), frozenset(leading), tuple(unreadable))
 
 
 def _sources(graph: Any) -> set[Any]:
@@ -67,6 +85,7 @@ class _TooLarge(Exception):
 
 @attrs.define
 class _Survey:
+    finder: Finder
     texts: dict[str, str]
     lines_left: int
     unreadable: list[str] = attrs.Factory(list)
@@ -111,7 +130,7 @@ class _Survey:
             if self.lines_left < 0:
                 raise _TooLarge
             try:
-                self._trees[path] = files.read(path).tree
+                self._trees[path] = self.finder.read(path).tree
             except files.Unreadable:
                 self.unreadable.append(path)
                 self._trees[path] = ast.Module([], [])

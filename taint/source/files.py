@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 import functools
 import importlib.util
 import warnings
@@ -13,6 +14,7 @@ from typing import Any
 from . import stamp
 
 MAX_BYTES = 4 << 20
+HEAL = "<heal>"
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
@@ -28,6 +30,12 @@ class SourceFile:
         self.text = text
         self.lines = text.split("\n")  # not splitlines: a form feed ends no line
         self.derived: dict[Any, Any] = {}
+        #: Its code is the heal's own.
+        self.is_heal = path == HEAL
+        #: In an edited file, each `if` that stands for a change: its body was added, and its `else` removed.
+        self.changes: frozenset[ast.stmt] = frozenset()
+        #: Functions and imports that the edit adds under names that the file did not use.
+        self.introduced: frozenset[str] = frozenset()
         try:
             with warnings.catch_warnings(action="ignore"):
                 self.tree = ast.parse(text, path)
@@ -39,6 +47,13 @@ class SourceFile:
     @functools.cached_property
     def digest(self) -> str:
         return stamp.digest(self.text)
+
+    @functools.cached_property
+    def as_heal(self) -> SourceFile:
+        """The same file, for the statements that an edit adds to it."""
+        twin = copy.copy(self)
+        twin.is_heal = True
+        return twin
 
     def statements_at(self, line: int) -> list[tuple[ast.stmt, tuple[Definition, ...]]]:
         """The innermost statements that cover `line`, each with the definitions around it."""

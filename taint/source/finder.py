@@ -6,9 +6,11 @@ import os
 import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import attrs
+
+from . import files
 
 _NATIVE_SUFFIXES = (".so", ".pyd", ".pyc")
 _INSTALL_FOLDERS = {"site-packages", "dist-packages"}
@@ -31,12 +33,16 @@ def is_within(path: str, folder: str) -> bool:
 
 
 class Finder:
-    """Searches the roots, then the standard library, then the installed packages. Made for one check."""
+    """Searches the roots, then the standard library, then the installed packages. Made for one state of the files."""
 
     def __init__(self, roots: Sequence[str], search_path: Sequence[str], stdlib: str = "") -> None:
         self.roots = tuple(roots)
         self.stdlib = os.path.realpath(stdlib or sysconfig.get_path("stdlib"))
         self.search_path = tuple(search_path)
+        #: Files that are read as an edit would leave them.
+        self.edited: dict[str, files.SourceFile] = {}
+        #: What has been worked out from the whole tree.
+        self.derived: dict[object, Any] = {}
         self._first: tuple[str, ...] = ()
         self._found: dict[str, Location | None] = {}
         self._listings: dict[str, frozenset[str]] = {}
@@ -44,10 +50,13 @@ class Finder:
     def starting_from(self, script: str) -> Finder:
         """The finder of a process that was started with `script`, whose folder comes first."""
         finder = Finder(self.roots, self.search_path, self.stdlib)
-        finder._listings = self._listings
+        finder._listings, finder.edited = self._listings, self.edited
         folder = os.path.dirname(script)
         finder._first = (self.import_base(script), folder) if "__init__.py" in self.listing(folder) else (folder,)
         return finder
+
+    def read(self, path: str) -> files.SourceFile:
+        return self.edited.get(path) or files.read(path)
 
     def in_roots(self, path: str) -> bool:
         """A virtual environment inside a root is not part of the project."""

@@ -93,7 +93,7 @@ def call_atom(run: Run, atom: Atom, args: Args) -> Value:
 def call_plainly(run: Run, atom: Atom, args: Args) -> Value:
     """The call itself, with no regard for the policy."""
     if isinstance(atom, Function):
-        if run.healing and not atom.standin and run.frame.visible.file is run.question.heal.file:
+        if run.healing and not atom.standin and run.frame.visible.file.is_heal:
             args = args.map(lambda value: site.passed(run, value))
         if atom.standin and run.targets.hidden and not run.frame.standin:
             watch.may_call_declared(run, atom.name, args)

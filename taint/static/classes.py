@@ -15,6 +15,7 @@ from . import (
     calls,
     containers,
     control,
+    edits,
     functions,
     iteration,
     modules,
@@ -170,6 +171,7 @@ def complete(run: Run, cls: Class, keywords: Args) -> Class:
         if not cls.standin and (base := _unmodelled_override(run, cls, name)):
             cls.mro = (*cls.mro[:-1], unknown(f"the model of `{base}` does not call `{name}`"), OBJECT)
     watch.mark_overrides(run, cls)
+    edits.check_overrides(run, cls)
     for cause in cls.mro:
         if isinstance(cause, Unknown):
             unread.operate(run, cause, [one(cls)], "deriving a class")

@@ -31,7 +31,7 @@ from .values import NEVER, NOTHING, Value, constant, either, join, one
 def evaluate(run: Run, node: ir.Expr) -> Value:
     run.steps += 1
     value = _RULES[type(node)](run, node)
-    if run.healing and run.frame.file is run.question.heal.file:
+    if run.healing and run.frame.file.is_heal:
         limits.check_reach(run, node, value)
     return value
 
@@ -54,11 +54,11 @@ def _call(run: Run, node: ir.Call) -> Value:
         owner = evaluate(run, node.callee.owner)
         frame.node = node.callee
         callee = attributes.method(run, owner, node.callee.name)
-        if run.healing and frame.file is run.question.heal.file:
+        if run.healing and frame.file.is_heal:
             limits.check_reach(run, node.callee, callee)
     else:
         callee = evaluate(run, node.callee)
-    if run.healing and frame.file is run.question.heal.file:
+    if run.healing and frame.file.is_heal:
         limits.check_call(run, node, callee)
     args = arguments.evaluate(run, node.parts)
     frame.node = node

@@ -64,7 +64,7 @@ def run_import(run: Run, node: ir.Import) -> Value:
         name = ".".join([*package[: len(package) - climbed], *filter(None, [name])])
     if name == "__future__":
         return DATA
-    if run.healing and frame.file is run.question.heal.file:
+    if run.healing and frame.file.is_heal:
         limits.check_import(run, name)
     synthetic = name == "builtins" and node.member
     module = one(library(run, name)) if frame.standin or synthetic else load(run, name)
@@ -195,7 +195,7 @@ def execute(run: Run, location: Location, name: str, key: str = "") -> Module:
     if not location.path:
         return module
     try:
-        file = files.read(location.path)
+        file = run.finder.read(location.path)
     except files.Unreadable as error:
         run.heap.preset(module, "<star>", one(unknown(str(error))))
         unread.operate(run, unknown(str(error)), [], "importing")

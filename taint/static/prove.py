@@ -8,11 +8,11 @@ from collections.abc import Callable
 
 import attrs
 
-from ..source import callers, files, usage
+from ..source import callers, usage
 from ..source.callers import Unit
 from ..source.finder import Finder, Location
 from ..source.targets import Targets
-from . import calls, generators, iteration, modules, reading, tasks, unread, watch
+from . import calls, edits, generators, iteration, modules, reading, tasks, unread, watch
 from .args import Args
 from .frames import Dead
 from .heap import Function, Generator, Obj
@@ -28,6 +28,8 @@ _LAUNCHERS = ("<frozen runpy>", "runpy.py")
 
 def prove(question: Question, targets: Targets) -> Answer:
     proof = _Proof(question, targets)
+    if question.changes:
+        return proof.of_edit()
     if not question.frames:
         return proof.from_source()
     from .live import resuming
@@ -64,22 +66,33 @@ class _Proof:
             answers = [self._script(own[0].path, on_stack, launched)]
         else:
             first = (own[0].path, own[0].line) if own else (question.file.path, question.line)
-            answers = self._every_caller(_unit_at(*first), on_stack)
+            answers = self._every_caller([_unit_at(finder, *first)], on_stack)
         if not any(answer.reached or _is_spent(answer) for answer in answers):
             how = "with the stack in the traceback" if question.stack else "from any caller under the roots"
             step = Step(question.file.path, question.line, "the site")
             answers.append(Answer((Flow("site-not-reached", "taint", f"the site was not reached {how}", (step,)),)))
         return _merged(answers)
 
-    def _every_caller(self, unit: Unit, on_stack: frozenset[Unit]) -> list[Answer]:
-        found = callers.entries(self.targets.finder, unit, BUDGET // 4)
-        if found is None:
-            message = "too much code may call the site to follow it all; pass the traceback"
+    def of_edit(self) -> Answer:
+        units = dict.fromkeys(_unit_at(self.targets.finder, *each) for each in self.question.changes)
+        answers = self._every_caller(list(units), frozenset())
+        missed = set(self.question.changes).difference(*(answer.changes for answer in answers))
+        for path, line in sorted(missed) if not any(map(_is_spent, answers)) else ():
+            message = "the change was not reached from any caller under the roots"
+            answers.append(Answer((Flow("site-not-reached", "taint", message, (Step(path, line, message),)),)))
+        return _merged(answers)
+
+    def _every_caller(self, units: list[Unit], on_stack: frozenset[Unit]) -> list[Answer]:
+        each_found = [callers.entries(self.targets.finder, unit, BUDGET // 4) for unit in units]
+        if None in each_found:
+            advice = "" if self.question.changes else "; pass the traceback"
+            message = f"too much code may call the site to follow it all{advice}"
             return [Answer((Flow("budget", "taint", message, ()),))]
+        found = callers.united(filter(None, each_found))
         answers = [self._script(path, found.leading | on_stack, True) for path in found.scripts]
         entered = {each for answer in answers for each in answer.entered}
         for first in found.uncalled:
-            if (first.path, first.qualname) not in entered and (self.question.stack or first != unit):
+            if (first.path, first.qualname) not in entered and (self.question.stack or first not in units):
                 answers.append(self._function(first, found.leading))
         for path in found.unreadable:
             message = f"{os.path.basename(path)} may call the site, but does not parse"
@@ -98,6 +111,8 @@ class _Proof:
                 _hand_back(run, Value(()), unknown("the module was imported by code outside the roots"))
             for function in [each for each in run.defined if each.escaped and _is_among(each, leading)]:
                 _call_from_outside(run, function, function.escaped or unknown(""))
+            if run.changes:
+                edits.check_unused_code(run)
 
         return self.refined(self.targets.finder.starting_from(path), start)
 
@@ -124,6 +139,7 @@ class _Proof:
         """Leave packages unread at first, and read those that turn out to stand in the way."""
         paths = [self.question.file.path, *(entry.path for entry in self.question.stack)]
         paths += [each.file.path for each in self.question.earlier]
+        paths += [path for path, _ in self.question.changes]
         tops = {path: finder.module_name(path).partition(".")[0] for path in paths if os.path.isfile(path)}
         readable = frozenset(top for path, top in tops.items() if not finder.in_stdlib(path))
         if finder.in_stdlib(paths[0]):
@@ -162,6 +178,7 @@ class _Proof:
             exemptions=tuple(run.exemptions),
             wanted=tuple(run.wanted),
             reached=run.reached,
+            changes=frozenset(run.changes),
             steps=run.spent,
         )
 
@@ -170,8 +187,8 @@ def _is_spent(answer: Answer) -> bool:
     return any(flow.rule == "budget" for flow in answer.flows)
 
 
-def _unit_at(path: str, line: int) -> Unit:
-    found = files.read(path).statements_at(line)
+def _unit_at(finder: Finder, path: str, line: int) -> Unit:
+    found = finder.read(path).statements_at(line)
     around = list(found[0][1]) if found else []
     while around and isinstance(around[-1], ast.ClassDef):
         around.pop()

@@ -8,10 +8,11 @@ from typing import Literal
 import attrs
 
 from ..ir import nodes as ir
+from ..source import files
 from ..source.files import SourceFile
 
 Gate = Literal["input", "subset", "acts", "taint"]
-HEAL = "<heal>"
+HEAL = files.HEAL
 
 
 @attrs.frozen
@@ -37,6 +38,8 @@ class Question:
     frames: tuple[tuple[types.FrameType, int], ...] = ()
     #: The heals that have run in this process, which may have joined objects that the source keeps apart.
     earlier: tuple[Question, ...] = ()
+    #: For an edit, which has no `heal` or `statements`: the file and line of each change.
+    changes: tuple[tuple[str, int], ...] = ()
 
     def alone(self) -> Question:
         return attrs.evolve(self, frames=(), earlier=())
@@ -75,6 +78,8 @@ class Answer:
     wanted: tuple[str, ...] = ()
     #: The heal was run.
     reached: bool = False
+    #: Those changes of an edit that were run.
+    changes: frozenset[tuple[str, int]] = frozenset()
     steps: int = 0
 
 

@@ -82,6 +82,10 @@ class Run:
         self.log: list[Entry] = []
         self.logging = False
         self.reached = False
+        self.changes: set[tuple[str, int]] = set()
+        #: The methods that an edit has added to each class.
+        self.added_methods: dict[Atom, dict[str, Taint]] = {}
+        self.sanitizing = 0
         #: For an error that the program caught: the frame and the failed statement, and whether its handler runs.
         self.asked: tuple[Frame, ir.Line] | None = None
         self.asking = False

@@ -19,7 +19,7 @@ _COPIED = ("list", "tuple", "set", "dict", "data", "instance", "opaque")
 def call(run: Run, atom: Atom, args: Args, is_method: bool) -> Value:
     """Run it once as it is, for what it does, and once on clean copies, for what it returns."""
     result = calls.call_plainly(run, atom, args)
-    by_heal = bool(run.healing) and run.frame.visible.file is run.question.heal.file
+    by_heal = bool(run.healing) and run.frame.visible.file.is_heal
     if result is NEVER or not (by_heal or reading.holds(run, args)):
         return result
     frame, copies = run.frame, dict[Obj, Obj]()

@@ -86,13 +86,14 @@ def _heal_for(run: Run, question: Question, region: Region, node: ir.Line) -> Pa
         run.question = run.questions[0]
 
 
-def heal_region(run: Run, depth: int) -> Region:
+def heal_region(run: Run, depth: int, origin: Taint | None = None) -> Region:
     run.logging = True
-    run.healed_by = run.healed_by or Taint(None, HEAL, 1, "the heal runs")
+    run.healed_by = run.healed_by or origin or Taint(None, HEAL, 1, "the heal runs")
+    origin = origin or run.healed_by
     for sink in run.inside:
         message = f"the heal runs inside the {'check' if sink.kind == 'check' else 'sink'} `{sink.name}`"
-        run.report("heal-inside-sink", message, run.healed_by, sink=sink.name, sure=sink.kind == "check", gate="acts")
-    return Region(run.healed_by, depth, run.heap.now, skips=True)
+        run.report("heal-inside-sink", message, origin, sink=sink.name, sure=sink.kind == "check", gate="acts")
+    return Region(origin, depth, run.heap.now, skips=True)
 
 
 def fail_into_handler(run: Run, node: ir.Line) -> None:
@@ -192,9 +193,9 @@ def chosen(run: Run, value: Value) -> Value:
     """A value that the heal writes or returns."""
     if value is run.vouched:
         return value
-    return Value(value.atoms, Taint(None, HEAL, run.frame.line.first, "the heal chooses a value"))
+    return Value(value.atoms, Taint(None, run.frame.file.path, run.frame.line.first, "the heal chooses a value"))
 
 
 def passed(run: Run, value: Value) -> Value:
     """An argument that the heal passes: another heal could pass another."""
-    return value.tainted(Taint(None, HEAL, run.frame.visible.line.first, "the heal chooses an argument"))
+    return value.tainted(Taint(None, *run.place(), "the heal chooses an argument"))

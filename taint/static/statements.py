@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ..ir import nodes as ir
-from . import containers, control, expressions, handlers, iteration, site, tasks, threads, truth, variables
+from . import containers, control, edits, expressions, handlers, iteration, site, tasks, threads, truth, variables
 from .frames import Dead, Path
 from .run import Run
 from .values import NONE, NOTHING, Taint, Value, either, join, strength
@@ -204,7 +204,7 @@ def give_back(run: Run, value: Value) -> None:
     frame = run.frame
     if value is not run.vouched:
         value = value.tainted(frame.branch)
-    if run.healing and frame.file is run.question.heal.file:
+    if run.healing and frame.file.is_heal:
         value = site.chosen(run, value)
     if value.taint:
         value = Value(value.atoms, run.step(value.taint, "returned"))
@@ -216,6 +216,7 @@ RULES: dict[type, Callable[[Run, Any], None]] = {
     ir.Assign: _assign,
     ir.Delete: lambda run, node: variables.delete(run, node.target),
     ir.If: _if,
+    ir.Change: lambda run, node: edits.run_change(run, node),
     ir.Loop: _loop,
     ir.Jump: _jump,
     ir.Raise: lambda run, node: handlers.run_raise(run, node),

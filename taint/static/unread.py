@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from . import control, reading
@@ -101,25 +101,33 @@ def _is_library(obj: Obj) -> bool:
 
 def expose_variables(run: Run, function: Function, cause: Unknown) -> list[tuple[str, Atom]]:
     """The function may be called at any time: it reads the variables that it names, and assigns some."""
-    used, assigned = function.code.mentions()
-    for name in sorted(assigned):
+    for name in sorted(function.code.mentions()[1]):
         run.loose_names.setdefault(name, cause)
-    holders = [cells for _, cells in function.closure] + ([] if function.standin else [function.module])
-    holders += [module for name, module in run.modules.items() if name.rpartition(".")[2] in used]
     reached: list[tuple[str, Atom]] = []
-    for holder in holders:
-        if isinstance(holder, Module) and holder.modelled:
-            continue
+    for holder, names in variables_named(run, function):
         holder.watched = True
         run.heap.touch(holder)
-        for name in sorted(used | assigned):
+        for name in names:
             run.seen_by_unread.setdefault((holder, name), cause)
-            for atom in run.heap.get(holder, name).atoms if name in run.heap.slots(holder) else ():
-                if not isinstance(atom, Module):
-                    reached.append((name, atom))
-                elif atom not in holders:
-                    holders.append(atom)
+            atoms = run.heap.get(holder, name).atoms if name in run.heap.slots(holder) else ()
+            reached += [(name, atom) for atom in atoms if not isinstance(atom, Module)]
     return reached
+
+
+def variables_named(run: Run, function: Function) -> Iterator[tuple[Obj, list[str]]]:
+    """Each scope or module in which the function may look a name up, with those names."""
+    used, assigned = function.code.mentions()
+    used -= function.code.file.introduced  # only the edit's own statements use them, and those are always followed
+    holders = [cells for _, cells in function.closure] + ([] if function.standin else [function.module])
+    holders += [module for name, module in run.modules.items() if name.rpartition(".")[2] in used]
+    names = sorted(used | assigned)
+    for holder in holders:
+        if not (isinstance(holder, Module) and holder.modelled):
+            yield holder, names
+            held = [
+                atom for name in names if name in run.heap.slots(holder) for atom in run.heap.get(holder, name).atoms
+            ]
+            holders += [atom for atom in dict.fromkeys(held) if isinstance(atom, Module) and atom not in holders]
 
 
 def unsupported(run: Run, reason: str) -> Value:

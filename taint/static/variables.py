@@ -59,14 +59,14 @@ def closure(run: Run) -> Closure:
     if frame.cells:
         shared = frame.body.cells
         outer = ((frozenset(filter(ir.is_temporary, shared)) if frame.namespace else shared, frame.cells), *outer)
-    if frame.mirror and frame.file is run.question.heal.file:
+    if frame.mirror and frame.file.is_heal:
         outer = ((frame.temporaries | (frozenset() if frame.namespace else frame.body.locals), frame.mirror), *outer)
     return outer
 
 
 def store(run: Run, name: str, value: Value) -> None:
     frame = run.frame
-    if run.healing and frame.file is run.question.heal.file and not ir.is_temporary(name):
+    if run.healing and frame.file.is_heal and not ir.is_temporary(name):
         value = site.chosen(run, value)
     home = _home(frame, name)
     if name in frame.temporaries:
@@ -96,7 +96,7 @@ def assign(run: Run, target: ir.Expr, value: Value) -> None:
     if isinstance(target, ir.Name):
         store(run, target.id, value)
         return
-    if run.healing and run.frame.file is run.question.heal.file and not isinstance(target, ir.Build):
+    if run.healing and run.frame.file.is_heal and not isinstance(target, ir.Build):
         value = site.chosen(run, value)
     if isinstance(target, ir.Attribute):
         owner = expressions.evaluate(run, target.owner)

@@ -30,7 +30,11 @@ def call_declared(run: Run, atom: Atom, names: tuple[str, ...], args: Args) -> V
     sinks.sort(key=lambda sink: (sink.kind != "check", sink.name != getattr(atom, "name", "")))
     with watching(run, sinks, atom, args):
         if cleaning := [name for name in names if name in run.targets.sanitizers]:
-            result = sanitizers.call(run, atom, args, any(run.targets.sanitizers[name] for name in cleaning))
+            run.sanitizing += 1
+            try:
+                result = sanitizers.call(run, atom, args, any(run.targets.sanitizers[name] for name in cleaning))
+            finally:
+                run.sanitizing -= 1
         else:
             result = calls.call_plainly(run, atom, args)
     for made in result.atoms if sinks and isinstance(atom, Function) and not atom.standin else ():

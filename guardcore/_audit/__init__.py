@@ -1,0 +1,1 @@
+"""Judging recorded heals again, and reporting on them."""

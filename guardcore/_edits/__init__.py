@@ -1,0 +1,1 @@
+"""Edits of the source, as diffs or as whole files: applied in memory, and judged for every execution."""
