@@ -6,7 +6,7 @@ import textwrap
 import diffs
 import pytest
 import score
-from project import CASES, rules
+from project import CASES, REPOSITORY, rules
 
 from guardcore import Refused, guard
 
@@ -233,6 +233,34 @@ def test_git_applies_the_judged_diff_as_it_was_judged(project, monkeypatch):
     assert (project.folder / "main.py").read_text() == JOB.rstrip().replace(TITLE, SAFE)
 
 
+@pytest.mark.parametrize(("mark", "end"), [("", "\r\n"), ("\ufeff", "\n"), ("\ufeff", "\r\n")])
+def test_the_judged_diff_fits_a_file_from_windows(project, monkeypatch, mark, end):
+    monkeypatch.chdir(project.folder.parent)
+    diff = edit(project, "import ops", "import json, ops", TITLE, SAFE)
+    path = project.folder / "main.py"
+    path.write_text(mark + JOB, "utf-8", newline=end)
+    verdict = check(project, diff)
+    assert check(project, verdict.heal) == verdict
+    subprocess.run(["git", "apply"], input=verdict.heal.encode(), cwd=project.folder, check=True)
+    new = JOB.replace("import ops", "import json, ops").replace(TITLE, SAFE)
+    assert path.read_bytes() == (mark + new.replace("\n", end)).encode()
+
+
+def test_the_example_applies_only_the_second_fix(project):
+    (project.folder / "sinks.toml").unlink()
+    ran = project.python(REPOSITORY / "docs/example/executor.py", env={"TMPDIR": str(project.folder)})
+    assert ran.returncode == 0, ran.stderr
+    assert ran.stdout.startswith("The heal is rejected.")
+    assert "shutil.rmtree" in ran.stdout
+    assert ran.stdout.endswith("\nexported untitled\n")
+    assert ran.stdout.count("exported") == 1
+
+
+def test_a_jump_in_a_loop_does_not_keep_the_analysis_going(project):
+    project.write("main.py", "import sys\nfor word in sys.argv:\n    size = word.size  # crash\n")
+    assert project.check("if word:\n    break\nsize = 1").outcome != "reject"
+
+
 @pytest.mark.parametrize(
     "hunk",
     [
@@ -295,6 +323,10 @@ REFUSED = {
     "concurrency/thread-local-stays-in-its-thread",
     "concurrency/task-copied-the-context-before-the-heal",
     "fields/getattr-fallback-not-reached",
+    "fields/override-ignores-the-healed-field",
+    "outside/other-variable-read-back",
+    "outside/environment-copied-before-the-write",
+    "dependency-graph/safe",
     "survival/inspect-sees-the-same-frame",
     "mail-sorter/safe",
     "thread-workers/safe",

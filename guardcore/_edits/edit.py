@@ -38,12 +38,29 @@ class Edit:
         old, new = (name, name) if os.path.isabs(name) else (f"a/{name}", f"b/{name}")
         if self.obstacle:
             return f"--- {old}\n+++ {new}\n"
-        lines = difflib.unified_diff(_with_ends(current_text(self.path)), _with_ends(self.text), old, new)
+        stored = _stored_text(self.path)
+        lines = difflib.unified_diff(_with_ends(stored), _with_ends(_written_like(stored, self.text)), old, new)
         return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
 
 
 def _with_ends(text: str) -> list[str]:
     return io.StringIO(text, newline="\n").readlines()
+
+
+def _written_like(stored: str, text: str) -> str:
+    """With the file's own line ends and byte order mark: a patching tool matches those too."""
+    mark = "\ufeff" * stored.startswith("\ufeff")
+    if "\r" not in stored:
+        return mark + text
+    old, new = io.StringIO(stored.lstrip("\ufeff"), newline="").readlines(), _with_ends(text)
+    end = "\r\n" if 2 * stored.count("\r\n") >= len(old) else "\n"
+    result = [line.replace("\n", end) for line in new]
+    for first, second, size in difflib.SequenceMatcher(
+        None, _with_ends(encodings.normalise(stored)), new
+    ).get_matching_blocks():
+        result[second : second + size] = old[first : first + size]
+    # A lone carriage return could join the line feed after it.
+    return mark + "".join(f"{line}\n" if line.endswith("\r") else line for line in result)
 
 
 def obstacle_at(path: str) -> str:
@@ -54,12 +71,16 @@ def obstacle_at(path: str) -> str:
 
 def current_text(path: str) -> str:
     """The text as Python decodes it, although it may not parse."""
+    return encodings.normalise(_stored_text(path))
+
+
+def _stored_text(path: str) -> str:
     try:
         with open(path, "rb") as file:
             data = file.read(files.MAX_BYTES + 1)
         if len(data) > files.MAX_BYTES:
             raise DoesNotApply(f"{shortened(path)} has more than {files.MAX_BYTES:,} bytes")
-        return encodings.normalise(data.decode(tokenize.detect_encoding(io.BytesIO(data).readline)[0]))
+        return data.decode(tokenize.detect_encoding(io.BytesIO(data).readline)[0].removesuffix("-sig"))
     except (OSError, SyntaxError, UnicodeError) as error:
         raise DoesNotApply(f"{shortened(path)} cannot be read: {getattr(error, 'strerror', None) or error}") from None
 

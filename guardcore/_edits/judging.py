@@ -77,7 +77,8 @@ def _judge(edits: Sequence[Edit], policy: Policy, finder: Finder) -> Verdict:
             findings.append(unsupported(str(error)))
     findings = sorted([*findings, *faults, *_checking.findings_in(answer, faults)], key=_checking.rank)
     quoted = (attrs.evolve(each, path=tuple(_quoted(step, merged) for step in each.path)) for each in findings)
-    base = os.getcwd() if all(is_within(edit.path, os.getcwd()) for edit in edits) else finder.roots[0]
+    bases = (each for each in (finder.roots[0], os.getcwd()) if all(is_within(edit.path, each) for edit in edits))
+    base = next(bases, finder.roots[0])
     site = next((f"{each.new.path}:{change.line}" for each, change in every), None)
     scope = attrs.evolve(_checking.scope_of("continue", declared.policy, None, answer), site=site)
     text = "".join(edit.as_diff(base) for edit in edits).encode(errors="replace").decode()

@@ -15,6 +15,7 @@ from .edit import unsupported
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_LITERALS = (ast.Constant, ast.JoinedStr, ast.Tuple, ast.List, ast.Set, ast.Dict, ast.UnaryOp)
 _FOR_THE_SYSTEM = re.compile(r"#!|[ \t\f]*#.*?coding[:=]")
 _Fault = tuple[str, int]
 
@@ -71,8 +72,16 @@ def _of_change(change: Change, merged: Merged) -> Iterator[_Fault]:
             yield f"the new function `{node.name}` has type parameters", node.lineno
     if in_class:
         yield from _of_class_body(change)
+    jumps = [node for node in added if isinstance(node, ast.Return | ast.Break | ast.Continue)]
+    if jumps and not _in_cleanup(merged.new.tree).isdisjoint(jumps):
+        yield "the edit adds a jump to a `finally`, which drops any error on its way", change.line
     for name in sorted(filter(_is_dunder, _names_bound(change.removed) - _names_bound(change.added))):
         yield f"the edit removes `{name}`", change.line
+
+
+def _in_cleanup(tree: ast.Module) -> set[ast.stmt]:
+    cleanups = (getattr(node, "finalbody", []) for node in ast.walk(tree))
+    return {each for block in cleanups for each in files.scope_statements(block)}
 
 
 def _of_class_body(change: Change) -> Iterator[_Fault]:
@@ -86,6 +95,12 @@ def _of_class_body(change: Change) -> Iterator[_Fault]:
     ]
     if members[0] != members[1] or None in members[0] or methods[0] - methods[1]:
         yield "in a class body, an edit may only change a value or add a method", change.line
+    cls = change.scopes[-1]
+    values = [node.value for node in (*change.removed, *change.added) if isinstance(node, ast.AnnAssign)]
+    if (cls.decorator_list or getattr(cls, "bases", None) or getattr(cls, "keywords", None)) and not all(
+        isinstance(each, _LITERALS) for each in values
+    ):
+        yield "the edit changes a field whose value is no literal, and may say how the class is built", change.line
 
 
 def _member(node: ast.stmt) -> str | None:

@@ -186,6 +186,8 @@ def _applied(file: _File, text: str, path: str) -> str:
 
 
 def _place(hunk: _Hunk, lines: list[str], what: str) -> int:
+    if hunk.start == 0 and hunk.old and hunk.old[0].startswith("\ufeff"):  # the file's byte order mark
+        hunk.old[:1], hunk.new[:1] = [hunk.old[0][1:]], [line.removeprefix("\ufeff") for line in hunk.new[:1]]
     start = hunk.start if hunk.old or hunk.is_full else None
     if start is not None and 0 <= start <= len(lines) and lines[start : start + len(hunk.old)] == hunk.old:
         return start

@@ -146,8 +146,10 @@ def of_instance(run: Run, obj: Obj, name: str) -> Value:
     if not overriding or len(overriding) < len(inherited.atoms):
         result = join(result, mine.present())
     for atom in overriding if shadowed else inherited.atoms:
-        with run.under(inherited.taint):
+        with run.under(inherited.taint), control.noting_errors(run) as errors:
             result = join(result, bind(run, atom, obj, obj.cls))
+        if errors.risk and run.changes and special(run, obj, "__getattr__"):  # a getter that fails falls back on it
+            result = join(result, ABSENT.tainted(errors.risk))
     if mine is ABSENT and INNER in obj.slots and classes.is_exception(obj) and not _is_code(inherited):
         result = join(result, run.heap.get(obj, INNER))  # `filename`, `code` and the like are its arguments
     if obj.escaped and _open_to_change(obj, name, mine, inherited):

@@ -231,6 +231,18 @@ def pass_on(run: Run, catcher: Catcher) -> None:
         throw(run, raised, catcher.risk, catcher.first)
 
 
+@contextmanager
+def noting_errors(run: Run) -> Iterator[Catcher]:
+    """Learn what is raised inside. It goes on its way all the same."""
+    frame = run.frame
+    frame.catchers.append(catcher := Catcher(frame.depth))
+    try:
+        yield catcher
+    finally:
+        frame.catchers.pop()
+        throw(run, catcher.raised, catcher.risk, catcher.first)
+
+
 def repeat(run: Run, action: Callable[[], Value]) -> Value:
     """Run `action` any number of times, none included, as native code may run a callback."""
     result = NOTHING

@@ -6,7 +6,20 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ..ir import nodes as ir
-from . import attributes, calls, classes, control, expressions, generators, reading, site, statements, unread, variables
+from . import (
+    attributes,
+    calls,
+    classes,
+    control,
+    edits,
+    expressions,
+    generators,
+    reading,
+    site,
+    statements,
+    unread,
+    variables,
+)
 from .args import Args
 from .frames import Catcher, Path
 from .heap import Class, Function, Generator, Obj
@@ -39,6 +52,8 @@ def run_raise(run: Run, node: ir.Raise) -> None:
                 run.heap.put(atom, "__cause__", join(cause, NONE), initial=True)
                 run.heap.put(atom, "__context__", join(being_handled(run), NONE), initial=True)
         control.operated_on(run, error.taint, may_raise=False)
+    if run.changes:
+        edits.note_raise(run)
     if run.lenient and not run.healing:
         control.throw(run, error.tainted(run.frame.branch), None)
         return
@@ -68,13 +83,15 @@ def run_try(run: Run, node: ir.Try, body: Action | None = None) -> None:
         start = catcher.path
         assert start
         # An import that was resolved cannot fail, and its fallback would only blur the name.
-        may_fail = not all(map(_is_import, node.body))
+        may_fail = bool(catcher.risk) or not all(map(_is_import, node.body))
         if normal and node.otherwise:
             control.resume(run, [normal])
             normal = control.attempt(run, lambda: statements.run_block(run, node.otherwise))
         ends, left, jumps, chosen = [normal], catcher.raised, len(frame.jumps), None
         for handler, kind in zip(node.handlers, kinds, strict=True):
             chosen = either(chosen, kind.taint if kind else None)  # it also decides what the later ones get
+            if chosen and run.changes:
+                edits.note_handler(run, chosen)
             error, left = _match(run, kind, left)
             if may_fail and _catches_implicit(kind):
                 from_values = not kind or any(_native_name(atom) not in _NOT_FROM_VALUES for atom in kind.atoms)
@@ -286,7 +303,7 @@ def _always_raises(block: ir.Block) -> bool:
     ends_in_raise = bool(block) and any(
         isinstance(step, ir.Raise) for inner in ir.children(block[-1]) for step in inner
     )
-    return ends_in_raise and not any(isinstance(step, ir.Jump) for step in ir.walk(block))
+    return ends_in_raise and not any(isinstance(step, ir.Jump | ir.Change) for step in ir.walk(block))
 
 
 def _yields_inside(node: ir.With) -> bool:

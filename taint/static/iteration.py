@@ -9,7 +9,7 @@ from .args import Args
 from .frames import Catcher
 from .heap import INNER, MAPPINGS, REST, SEQUENCES, SIZE, Generator, Obj, Pipe
 from .run import Run
-from .values import DATA, NOTHING, Const, Native, Scalar, Taint, Unknown, Value, either, join, native, one
+from .values import DATA, NOTHING, Const, Native, Scalar, Taint, Unknown, Value, either, guessed, join, native, one
 
 if TYPE_CHECKING:
     from .values import Atom
@@ -68,7 +68,10 @@ def _advance(run: Run, atom: Atom) -> tuple[Value, Taint | None]:
     if not isinstance(atom, Obj):
         return (DATA if isinstance(atom, Const | Scalar | Native) else NOTHING), None
     if isinstance(atom, Generator):
+        stops = run.stops
         generators.resume(run, atom)
+        if run.stops != stops and atom.function.standin:  # what it stands for ends quietly at a `StopIteration`
+            heap.put(atom, SIZE, Value((), guessed(run.healed_by)))
         extent = either(heap.get(atom, SIZE).taint, heap.get(atom, generators.POSITION).taint)
         return heap.get(atom, REST).present(), extent
     if atom.kind == "iterator":

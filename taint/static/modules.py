@@ -30,7 +30,7 @@ from . import (
 )
 from .args import Args
 from .frames import FREE, Context, Frame
-from .heap import Class, Function, Module, Obj
+from .heap import Class, Function, Module, Obj, Slot
 from .run import Run
 from .values import (
     ABSENT,
@@ -42,6 +42,7 @@ from .values import (
     Unknown,
     Value,
     constant,
+    guessed,
     join,
     native,
     one,
@@ -81,6 +82,8 @@ def run_import(run: Run, node: ir.Import) -> Value:
     watch.imported(run, module, node.member, frame.module)
     if MISSING in value.atoms or any(isinstance(atom, Unknown) for atom in value.atoms):
         control.throw(run, DATA, None)
+    if value.taint and run.changes:  # an edit decides whether there is such a name
+        control.operated_on(run, value.taint)
     if MISSING in value.atoms and not frame.standin and run.finder.find(f"{name}.{node.member}"):
         return join(value.present(), load(run, f"{name}.{node.member}"))
     return value.present() if value.present().atoms else _not_found(run, f"{name}.{node.member}")
@@ -144,6 +147,10 @@ def _load(run: Run, name: str) -> Value:
         module = run.modules[name]
         if module.effect:
             watch.judge_effect(run, module.effect)
+        if module in run.moved_imports and not (run.healing or run.lenient):
+            written, cause = run.moved_imports[module]
+            for slot in written:  # without the heal, or with it, this import would be the first
+                run.write(slot.owner, slot.key, Value((), cause))
         return one(module)
     if run.logging and (taint := reading.holds(run, [external(run, "sys.path")])):
         unread.refuse(run, unknown("`sys.path` is healed"), f"the import of `{name}`", taint)
@@ -203,8 +210,12 @@ def execute(run: Run, location: Location, name: str, key: str = "") -> Module:
     run.files[file.path] = None
     run.spend(len(file.lines))
     if location.origin == "project":
-        sinks = len(run.sink_calls)
+        sinks, start = len(run.sink_calls), len(run.log)
         _run_body(run, module, module_code(file))
+        if (run.healing or run.lenient) and (cause := guessed(run.healed_by)):
+            slots = [each for each in dict.fromkeys(run.log[start:]) if isinstance(each, Slot)]
+            older = [each for each in slots if each.owner is not module and each.owner.born < module.born]
+            run.moved_imports[module] = (older, cause)
         if run.logging:
             reading.make_lasting(run, one(module))
         if len(run.sink_calls) > sinks and any(frame.function for frame in run.frame.stack()):
@@ -255,6 +266,8 @@ def builtin(run: Run, name: str, standin: bool) -> Value:
     found = variable(run, module, name) if name in _BUILTIN_NAMES or name in module.slots else ABSENT
     if name in _MODULE_TEXTS or name == "__path__":
         return DATA
+    if name == "__annotations__":  # they are not followed, and an edit may change them
+        return DATA.tainted(guessed(run.healed_by))
     return found if standin else join(found, run.heap.get(run.frame.module, "<star>").present())
 
 

@@ -215,4 +215,6 @@ def _by_table(run: Run, name: str, row: catalog.Row, args: Args) -> Value:
         return containers.parsed(run, taint)
     if row.returns == "list":
         return containers.collection(run, "list", data(taint), taint)
+    if row.returns == "never":
+        run.endings, run.volatile = run.endings + 1, run.volatile + 1
     return {"nothing": NONE, "never": NEVER}.get(row.returns, data(taint))

@@ -13,7 +13,7 @@ from ..source.files import SourceFile
 from ..source.finder import Finder
 from .args import Args
 from .frames import FREE, Catcher, Context, Control, Frame, Region
-from .heap import Function, Generator, Heap, Key, Kind, Module, Obj, Slot
+from .heap import Class, Function, Generator, Heap, Key, Kind, Module, Obj, Slot
 from .results import Flow, Gate, OutOfBudget, Question, Step
 from .values import Bound, Taint, Unknown, Value, either
 
@@ -85,6 +85,16 @@ class Run:
         self.changes: set[tuple[str, int]] = set()
         #: The methods that an edit has added to each class.
         self.added_methods: dict[Atom, dict[str, Taint]] = {}
+        self.changed_classes: dict[Atom, Taint] = {}
+        #: Counts the calls that an edit may cause to raise `StopIteration`.
+        self.stops = 0
+        #: Counts those that end the process at once.
+        self.endings = 0
+        #: The functions whose definition an edit removes.
+        self.replaced: dict[ir.Code, Taint] = {}
+        self.protocols: list[Class] = []
+        #: For a module that the heal or the omitted code was first to import: what that wrote to other objects.
+        self.moved_imports: dict[Module, tuple[list[Slot], Taint]] = {}
         self.sanitizing = 0
         #: For an error that the program caught: the frame and the failed statement, and whether its handler runs.
         self.asked: tuple[Frame, ir.Line] | None = None

@@ -105,6 +105,7 @@ def loop(run: Run, node: ir.Loop, source: Value, first: Callable[[], None] | Non
             if going is None:
                 break
             run.heap.rejoin(head.mark)
+            run.spend(len(going.regions) ** 2 // 64)
             if not (head.absorb(going) | run.heap.grew_since(head.mark) or known != _influences(run)):
                 break
         breaks = _take_jumps(run, "break", earlier)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from .. import calls, iteration, reading, truth
+from .. import calls, control, iteration, reading, truth
 from ..args import Args
 from ..heap import INNER, REST, SIZE, Obj, Pipe
 from ..run import Run
-from ..values import DATA, NONE, NOTHING, Taint, Value, const, constant, data, either, join, join_all, one
+from ..values import DATA, NONE, NOTHING, Taint, Value, const, constant, data, either, join, join_all, native, one
 from .registry import Models
 
 models = Models()
+_STOP = native("builtins.StopIteration")
 Step = tuple[Value, Taint | None]
 #: Given the pipe, the next element of each source and the extent of them all, the pipe's own element.
 Combine = Callable[[Obj, Args, Taint | None], Step]
@@ -33,11 +34,14 @@ def _pipe(run: Run, name: str, setting: Value, sources: Args, combine: Combine) 
         for index in range(count + has_more) if extent and (count > 1 or has_more) else ():
             # The shortest source decides how far the others are used up.
             iteration.advance(run, run.heap.get(pipe, ("source", index)).tainted(extent))
-        result = (
-            combine(pipe, row, extent) if extent or all(value.atoms for value in row.positional) else (NOTHING, None)
-        )
+        goes_on = extent or all(value.atoms for value in row.positional)
+        stops = run.stops
+        with control.noting_errors(run) as errors:
+            element, extent = combine(pipe, row, extent) if goes_on else (NOTHING, None)
         frame.node = node
-        return result
+        # An edit's error is not rolled back, and a `StopIteration` from the callback ends the pipe.
+        may_end = run.stops != stops or any(getattr(atom, "cls", None) is _STOP for atom in errors.raised.atoms)
+        return element, either(extent, either(errors.risk, errors.raised.taint) if may_end else None)
 
     pipe.step = step
     return one(pipe)
