@@ -2,16 +2,18 @@
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from . import guard
+    from . import guard, healers
     from ._errors import Blocked, Refused
+    from ._runtime.crash import Crash
     from ._verdict import Verdict
     from .sinks.errors import InputError
     from .sinks.policy import Policy, Sink
 
-__all__ = ["Blocked", "InputError", "Policy", "Refused", "Sink", "Verdict", "guard"]
+__all__ = ["Blocked", "Crash", "InputError", "Policy", "Refused", "Sink", "Verdict", "guard", "healers"]
 _HOMES = {
     "Blocked": "_errors",
     "Refused": "_errors",
+    "Crash": "_runtime.crash",
     "Verdict": "_verdict",
     "InputError": "sinks.errors",
     "Policy": "sinks.policy",

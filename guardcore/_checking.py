@@ -60,6 +60,8 @@ class Case:
     site: Site | None = None
     targets: Targets | None = None
     question: Question | None = None
+    #: The work that it took.
+    steps: int = 0
 
 
 @attrs.frozen
@@ -142,15 +144,14 @@ def _judge(request: Request) -> Case:
         faults = _subset.faults(text, site.surroundings() if site else _subset.Surroundings())
         findings += faults
         if site and not any(fault.rule in UNANALYZABLE for fault in faults):
-            question = _question(text, site, request)
+            question = question_for(text, site, request)
             answer = prove.prove(question, targets)
             findings += _doubts(paused, answer) if paused else []
             findings += findings_in(answer, faults)
     findings.sort(key=rank)
     with_source = (attrs.evolve(each, path=tuple(_quoted(step, text) for step in each.path)) for each in findings)
-    return Case(
-        Verdict(text, tuple(with_source), scope_of(request.then, policy, site, answer)), site, targets, question
-    )
+    verdict = Verdict(text, tuple(with_source), scope_of(request.then, policy, site, answer))
+    return Case(verdict, site, targets, question, answer.steps)
 
 
 def _doubts(paused: Paused, answer: Answer) -> list[Finding]:
@@ -199,7 +200,7 @@ def _code(text: str, class_name: str) -> ir.Code:
     return heal_code(files.SourceFile(HEAL, text), class_name)
 
 
-def _question(text: str, site: Site, request: Request) -> Question:
+def question_for(text: str, site: Site, request: Request) -> Question:
     statements = frozenset((files.first_line(node), node.col_offset) for node, _ in site.statements)
     return Question(
         _code(text, site.class_name), site.file, site.line, statements, request.then == "retry", site.stack,

@@ -9,12 +9,12 @@ import os
 import sys
 from pathlib import Path
 
+from ._healers import options as _healer_options
 from .sinks import text
 from .sinks.errors import InputError
 
 _STATUS = {"allow": 0, "reject": 1, "unproven": 3}
 _BAD_INPUT = 2
-_MAX_HEAL_BYTES = 65_536
 
 
 def main(arguments: list[str]) -> int:
@@ -71,14 +71,12 @@ def _parser() -> argparse.ArgumentParser:
         "run",
         parents=[shared],
         help="run a program, and heal it where it crashes",
-        usage="%(prog)s [options] --heal FILE (SCRIPT | -m MODULE) [ARGS ...]",
+        usage="%(prog)s [options] (--heal FILE | --healer-command CMD | ...) (SCRIPT | -m MODULE) [ARGS ...]",
         description="Run a program, and heal it where it crashes.",
         epilog="Exit status: the program's; 77 if a heal was refused or an operation blocked; 2 for bad input.",
     )
-    run.add_argument("--mode", choices=["strict", "guarded", "traced"], default="guarded", help="(default: guarded)")
-    run.add_argument("--heal", metavar="FILE", required=True, help="a file with the heal's statements")
+    _healer_options.declare(run.add_argument, "--")
     run.add_argument("--at", metavar="FILE:LINE", help="heal only this statement (default: any under the roots)")
-    run.add_argument("--then", choices=["continue", "retry"], default="continue", help="what follows the heal")
     run.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as `python -m` does")
     run.add_argument("script", nargs=argparse.REMAINDER, help="the program and its arguments")
 
@@ -112,6 +110,14 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Exit status: 0 to let the call run; 2 to deny it, with the reason on standard error.",
     )
     hook.add_argument("--deadline", metavar="SECONDS", help="deny a call with no verdict by then (default: 45)")
+
+    mcp = commands.add_parser(
+        "mcp",
+        help="serve paused crashes to an agent, as an MCP server on standard input and output",
+        description="An MCP server on standard input and output, for programs run with --healer-mcp or --healer-agent.",
+    )
+    mcp.add_argument("--folder", metavar="DIR", default=os.curdir, help="where the program was started (default: here)")
+    mcp.set_defaults(run=_mcp)
 
     sinks = commands.add_parser(
         "sinks",
@@ -167,8 +173,8 @@ def _run(options: argparse.Namespace) -> int:
     try:
         if not words:
             raise InputError("name the program to run: a script, or -m MODULE")
-        heal = text.read_bytes(Path(options.heal), "the heal", _MAX_HEAL_BYTES)
-        launch = launcher.Launch(heal, options.then, options.at, options.sinks, options.mode, options.root)
+        healer = _healer_options.chosen(vars(options), "--")
+        launch = launcher.Launch(healer, options.at, options.sinks, options.mode, options.root, dry_run=options.dry_run)
         program = launch.prepare(words, is_module=is_module)
     except InputError as error:
         from . import _render
@@ -182,6 +188,12 @@ def _audit(options: argparse.Namespace) -> int:
     from ._audit import command
 
     return command.run(options)
+
+
+def _mcp(options: argparse.Namespace) -> int:
+    from ._healers import mcp_server
+
+    return mcp_server.serve(options.folder)
 
 
 def _sinks(options: argparse.Namespace) -> int:

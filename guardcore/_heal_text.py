@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import ast
 import re
-import warnings
 from collections.abc import Iterator
 
 from ._verdict import HEAL, Finding, Step
 from .sinks import text as encodings
 from .taint.ir.parsing import has_too_many_strings
+from .taint.quiet import quietly
 from .taint.source.files import depth
 
 MAX_CHARACTERS = 16_384
@@ -103,7 +103,7 @@ def _dedented(text: str) -> str:
 def _compile(text: str) -> None:
     too_deep = BadHeal("too-large", f"the heal is nested more than {MAX_DEPTH} deep", text)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with quietly():
             tree = ast.parse(text, HEAL)
             if not tree.body:
                 raise BadHeal("empty-heal", "the heal has no statement", text)

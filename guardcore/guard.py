@@ -95,12 +95,14 @@ def healing(
     *,
     mode: _Mode = "guarded",
     roots: _Path | Iterable[_Path] | None = None,
+    dry_run: bool = False,
 ) -> Healing:
     """A decorator and a context manager that heals crashes in the functions called inside it.
 
     At an error that would leave the scope, `healer(crash)` returns a heal, or None to give up. If no heal passes,
-    the error goes on. `Blocked` leaves the scope if the monitor stops a protected operation.
+    the error goes on. `Blocked` leaves the scope if the monitor stops a protected operation. With `dry_run`, heals
+    are judged and recorded, and none runs.
     """
-    from ._runtime.scope import Healing
+    from ._runtime import scope
 
-    return Healing(healer, sinks, mode, roots)
+    return scope.healing(healer, sinks, mode, roots, dry_run=dry_run)

@@ -15,7 +15,7 @@ import attrs
 
 from . import text
 from .errors import InputError, did_you_mean
-from .policy import Exemption, HealTool, Kind, Policy, Sink, dotted_name
+from .policy import Authority, Exemption, HealTool, Kind, Policy, Sink, dotted_name
 
 PACKS = Path(__file__).parent / "packs"
 MAX_BYTES = 1 << 20
@@ -93,19 +93,17 @@ class _Reader:
         heal = table.get("heal", {})
         if not isinstance(heal, dict):
             raise self.error("'heal' must be a table: write [heal]")
-        self.allow_keys(heal, "[heal]", "boundaries", "time_limit")
-        limit = heal.get("time_limit")
-        if limit is not None and (type(limit) not in (int, float) or not 0 < limit <= 86_400):
-            raise self.error("'time_limit' must be a number of seconds, above 0 and at most 86400")
+        self.allow_keys(heal, "[heal]", "boundaries", "time_limit", *attrs.fields_dict(Authority))
         own = Policy(
             sinks=tuple(sink for entry in self.tables(table, "sink") for sink in self.sinks(entry)),
             sanitizers=tuple(name for entry in self.tables(table, "sanitizer") for name in self.sanitizers(entry)),
             exemptions=tuple(map(self.exemption, self.tables(table, "exempt"))),
             trust=self.names(table, "trust"),
             boundaries=self.names(heal, "boundaries"),
-            time_limit=limit,
+            time_limit=self.seconds(heal, "time_limit"),
             tools=tuple(map(self.tool, self.tables(table, "hook"))),
             files=() if self.pack else (str(self.path.resolve()),),
+            limits=tuple(self.limits(heal)),
         )
         included = self.strings(table, "include") if "include" in table else ("default",)
         parts = [*map(self.included, included), own]
@@ -119,7 +117,28 @@ class _Reader:
             time_limit=next((part.time_limit for part in reversed(parts) if part.time_limit), None),
             tools=_union(part.tools for part in parts),
             files=_union(part.files for part in parts),
+            limits=tuple(dict(limit for part in parts for limit in part.limits).items()),
         )
+
+    def limits(self, heal: Table) -> Iterator[tuple[str, object]]:
+        yield from ((key, self.names(heal, key)) for key in ("modules", "errors") if key in heal)
+        for key, least in (("attempts", 1), ("heals", 0)):
+            if key in heal:
+                if type(heal[key]) is not int or heal[key] < least:
+                    raise self.error(f"{key!r} must be a whole number, at least {least}")
+                yield key, heal[key]
+        if "deadline" in heal:
+            yield "deadline", self.seconds(heal, "deadline")
+        if "reuse" in heal:
+            if heal["reuse"] not in ("never", "run", "ledger"):
+                raise self.error("'reuse' must be 'never', 'run' or 'ledger'")
+            yield "reuse", heal["reuse"]
+
+    def seconds(self, table: Table, key: str) -> float | None:
+        value: float | None = table.get(key)
+        if value is not None and (type(value) not in (int, float) or not 0 < value <= 86_400):
+            raise self.error(f"{key!r} must be a number of seconds, above 0 and at most 86400")
+        return value
 
     def included(self, name: str) -> Policy:
         if name.isidentifier() and (PACKS / f"{name}.toml").is_file():

@@ -7,7 +7,7 @@ import os
 import types
 import unicodedata
 from collections.abc import Callable, Iterable
-from typing import Literal
+from typing import Any, Literal
 
 import attrs
 
@@ -93,6 +93,21 @@ class HealTool:
 
 
 @attrs.frozen
+class Authority:
+    """Where crashes may be healed, and how much. None sets no limit."""
+
+    modules: tuple[str, ...] | None = None
+    errors: tuple[str, ...] | None = None
+    #: Heals that a healer may submit for one crash, and the seconds that it has for them.
+    attempts: int = 3
+    deadline: float = 300
+    #: Heals that may run in one process.
+    heals: int | None = None
+    #: Where a heal that has passed is looked for, before the healer is asked.
+    reuse: Literal["never", "run", "ledger"] = "run"
+
+
+@attrs.frozen
 class Policy:
     """Everything that a developer declares. Make one with `Policy.load`."""
 
@@ -108,6 +123,12 @@ class Policy:
     tools: tuple[HealTool, ...] = ()
     #: The files that it was read from, without the packs.
     files: tuple[str, ...] = attrs.field(default=(), eq=False)
+    #: The fields of `Authority` that it sets.
+    limits: tuple[tuple[str, Any], ...] = ()
+
+    @property
+    def authority(self) -> Authority:
+        return Authority(**dict(self.limits))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Policy:

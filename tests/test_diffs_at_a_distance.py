@@ -9,6 +9,22 @@ from guardcore import guard
 
 # Each is `main.py`, and more files after `### NAME`. A `-` marks an old line, and a `+` a new one.
 UNSAFE = {
+    "removed filter": """\
+import warnings
+-warnings.simplefilter("error")
+warnings.warn("unsafe")
+ops.delete("/")
+""",
+    "entry point with a computed name": """\
+import conf
+def entry(kind):
+    ops.delete(getattr(conf, kind + "er")())
+### conf.py
+def folder():
+-    return "tmp"
++    return "/"
+print(folder())
+""",
     "removed exit": """\
 def f(p):
     if len(sys.argv) < 5:

@@ -83,6 +83,9 @@ class Auditor:
     def _hear_with_earlier(self, heal: Heal, earlier: tuple[Heal, ...] | None, tree: Tree) -> Case:
         """Two heals that are safe apart may not be safe together: the first can join what the second writes to."""
         case = self._hear(heal, tree)
+        if case.verdict and heal.is_redacted:
+            doubt = Finding("source-changed", "input", "a secret was taken out of the heal's text", certain=False)
+            return attrs.evolve(case, verdict=attrs.evolve(case.verdict, findings=(doubt,)))
         if not case.verdict or earlier == ():
             return case
         if earlier is None:

@@ -63,5 +63,5 @@ def _heal(data: dict[str, Any], file: str, line: int) -> Heal:
     frames = tuple(PrintedFrame(frame["path"], frame["line"], frame["function"]) for frame in stack)
     return Heal(
         basic.text, basic.at, None, basic.then, basic.commit, frames, data.get("caught") is True, tuple(roots),
-        tuple(sources.items()), is_foreign=not basic.at,
+        tuple(sources.items()), is_foreign=not basic.at, is_redacted=data.get("redacted") is True,
     )  # fmt: skip

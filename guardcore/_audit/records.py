@@ -41,6 +41,8 @@ class Heal:
     sources: tuple[tuple[str, str | None], ...] = ()
     #: Its paths are another machine's, and its traceback may be of rewritten source.
     is_foreign: bool = False
+    #: A secret was taken out of its text.
+    is_redacted: bool = False
 
 
 @attrs.frozen

@@ -12,6 +12,7 @@ from typing import Any
 
 from .._checking import Case
 from .._errors import Blocked, Refused
+from .._paused.stack import describe
 from .._verdict import Verdict
 from ..sinks.errors import InputError
 from ..taint.bytecode import memory, tracing
@@ -23,7 +24,7 @@ from ..taint.static.results import Question
 from . import pause
 from .deadline import Deadline, TimedOut
 from .heal_code import CannotRun, HealCode
-from .ledger import Entry
+from .ledger import Entry, Occasion
 from .pause import Resumption
 from .watching import watch
 
@@ -50,12 +51,14 @@ class _History:
         self.lock = threading.RLock()
         self._questions: dict[Question, None] = {}
         self._complete = True
+        self.count = 0
         os.register_at_fork(after_in_child=self._unlock) if hasattr(os, "register_at_fork") else None
 
     def _unlock(self) -> None:
         self.lock = threading.RLock()
 
     def add(self, question: Question) -> None:
+        self.count += 1
         if question.caught or len(self._questions) >= _MAX_EARLIER:
             self._complete = self._complete and question.alone() in self._questions
         else:
@@ -85,12 +88,12 @@ def is_monitored(case: Case, mode: str) -> bool:
 class Application:
     """Make and run it untraced, holding the history's lock."""
 
-    def __init__(self, case: Case, mode: str, frame: types.FrameType, error: BaseException, ways_on: list[str]) -> None:
-        self.monitored = is_monitored(case, mode)
+    def __init__(self, case: Case, occasion: Occasion, frame: types.FrameType, ways_on: list[str]) -> None:
+        self.monitored, self._secrets = is_monitored(case, occasion.mode), occasion.secrets
         assert case.site
         assert case.targets
         assert case.question
-        self.frame, self.error, self.targets, self.question = frame, error, case.targets, case.question
+        self.frame, self.error, self.targets, self.question = frame, occasion.error, case.targets, case.question
         self.verdict: Verdict = case.verdict
         try:
             memory.layout()
@@ -177,7 +180,7 @@ class Application:
         except (Blocked, KeyboardInterrupt) as error:
             reason = error
         except BaseException as error:
-            reason = f"raised {describe(error)}"
+            reason = f"raised {describe(error, self._secrets)}"
         untraced.begin()
         deadline.stop()
         source.stop() if source else None
@@ -226,18 +229,11 @@ class Application:
             yield self.code.retry
         except Exception as error:
             with memory.untraced():
-                failure = Failed(f"was followed by a retry that raised {describe(error)}", ["all that it wrote"])
+                raised = describe(error, self._secrets)
+                failure = Failed(f"was followed by a retry that raised {raised}", ["all that it wrote"])
                 self.entry.end("failed", detail=str(failure))
                 self.error.add_note(f"guardcore: {failure}")
             raise self.error from self.error.__cause__
-
-
-def describe(error: BaseException) -> str:
-    try:
-        text = str(error)
-    except Exception:
-        text = ""
-    return f"{type(error).__name__}: {text[:500]}" if text else type(error).__name__
 
 
 @contextlib.contextmanager

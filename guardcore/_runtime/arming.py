@@ -8,10 +8,10 @@ import importlib.machinery
 import importlib.util
 import os
 import types
-import warnings
 from collections.abc import Callable, Iterator
 
 from ..taint import unobserved
+from ..taint.quiet import quietly
 from ..taint.source import stamp
 from . import cache, pause, wrapping
 
@@ -49,7 +49,7 @@ def code_for(data: bytes, path: str, line: int | None) -> types.CodeType:
 def script_code(data: bytes, path: str) -> types.CodeType:
     wanted = _wished(path)
     plain = compile(data, path, "exec", dont_inherit=True)  # for its errors and warnings, which come on every run
-    with warnings.catch_warnings(action="ignore"):
+    with quietly():
         return code_for(data, path, None if wanted is True else wanted) if wanted else plain
 
 
@@ -80,7 +80,7 @@ def _twins_in(path: str) -> dict[types.CodeType, types.CodeType]:
     """The wrapped code for each plain code object of the file as it is now."""
     if path not in _twins:
         try:
-            with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):
+            with open(path, "rb") as file, quietly():
                 data = file.read()
                 plain, wrapped = compile(data, path, "exec", dont_inherit=True), code_for(data, path, None)
         except (SyntaxError, ValueError, OSError, LookupError):

@@ -1,113 +1,137 @@
-"""A paused crash, as the healer sees it, and the turns that the healer gets."""
+"""A paused crash, as a healer sees it."""
 
 from __future__ import annotations
 
-import os
-import sys
-import traceback
-import types
-from typing import TYPE_CHECKING, Literal
+import ast
+import copy
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from .. import _checking
-from .._checking import Case, Paused, Request
+from .. import _heal_text
 from .._errors import Refused
+from .._paused import brief, browsing
 from .._verdict import Verdict
 from ..sinks.errors import InputError
-from ..taint.bytecode import memory
-from . import applying, handling
-from .applying import Failed, history
-from .pause import Resumption, Statement
+from ..taint.static import threads
 
 if TYPE_CHECKING:
-    from .session import Session
+    from .desk import Desk
+    from .treatment import Treatment
+
+T = TypeVar("T")
+Then = Literal["continue", "retry", "return"]
 
 
 class Crash:
-    """What a healer is given. It is valid while the healer runs."""
+    """What a healer is given. Any thread may use it. Once it is no longer open, its methods raise `Refused`."""
 
-    def __init__(self, session: Session, statement: Statement, error: Exception) -> None:
-        self._session, self._statement = session, statement
+    __module__ = "guardcore"
+
+    def __init__(self, treatment: Treatment, desk: Desk) -> None:
+        self._treatment: Treatment | None = treatment
+        self._desk, self._story = desk, treatment.story
+        self._folder, self._secrets = treatment.session.folder, treatment.secrets
         self._verdicts: list[Verdict] = []
-        #: The error that would escape.
-        self.error = error
+        #: The error that would escape. It is the live object: unlike all else here, it is not redacted.
+        self.error = treatment.error
         #: The failed statement, as `FILE:LINE`.
-        self.site = f"{os.path.realpath(statement.frame.f_code.co_filename)}:{statement.line}"
-        #: Why the last heal for this crash did not run. Empty on the first turn.
-        self.feedback = ""
+        self.site = treatment.story.site
+        #: As Python would print it, if the error went on.
+        self.traceback = treatment.traceback
 
     @property
-    def traceback(self) -> str:
-        """As Python would print it, if the error went on."""
-        shown = [*self._callers(), *traceback.walk_tb(self.error.__traceback__)]
-        lines = traceback.StackSummary.extract(iter(shown)).format()
-        return "".join(["Traceback (most recent call last):\n", *lines, *traceback.format_exception_only(self.error)])
+    def feedback(self) -> str:
+        """Why the last heal for this crash did not run. Empty before the first."""
+        return self._story.feedback
 
-    def check(self, heal: str | bytes, *, then: Literal["continue", "retry"] = "continue") -> Verdict:
-        """Judge a heal without running it. To run it, with its `then`, return the verdict."""
-        self._verdicts.append(self._hear(heal, then).verdict)
-        return self._verdicts[-1]
+    @property
+    def is_open(self) -> bool:
+        """The program still waits for a heal."""
+        return self._desk.is_open and not self._story.outcome
 
-    def _hear(self, heal: object, then: str) -> Case:
-        session, statement = self._session, self._statement
-        stack = (*((frame.f_code, line) for frame, line in self._callers()), (statement.frame.f_code, statement.line))
-        script = getattr(sys.modules.get("__main__"), "__file__", None)
-        script = os.path.realpath(script) if isinstance(script, str) else session.script
-        paused = Paused(script, stack, statement.column, statement.digest, history.earlier)
-        return _checking.hear(Request(heal, session.policy, then=then, paused=paused, finder=session.finder()))
+    @property
+    def seconds_left(self) -> float:
+        return max(self._story.deadline - time.monotonic(), 0)
 
-    def _callers(self) -> list[tuple[types.FrameType, int]]:
-        """The program's, outermost first."""
-        found = []
-        for frame, line in list(traceback.walk_stack(self._statement.frame))[1:]:
-            module = frame.f_globals.get("__name__") or ""
-            if module == f"{__package__}.launcher":
-                break
-            found += [] if module.startswith("guardcore.") else [(frame, line)]
-        return found[::-1]
+    @property
+    def brief(self) -> str:
+        """For a prompt: the error, the stack with source and variables, what a heal may write, and the rules."""
+        return brief.as_text(self.to_dict())
 
-    def _submit(self, answer: object) -> Resumption:
-        then = self._session.then
-        if isinstance(answer, Verdict):
-            if not any(answer is each for each in self._verdicts):
-                raise Refused("the verdict was not made for this crash; use `crash.check`", answer)
-            then, answer = answer.scope.then, answer.heal
-        with history.lock:
-            try:
-                case = self._hear(answer, then)
-            except InputError as error:
-                raise Refused(str(error)) from None
-            statement = self._statement
-            return handling.carry_out(
-                case, self._session.mode, statement.frame, self.error, statement.ways_on, self._session.folder
-            )
+    def to_dict(self) -> dict[str, Any]:
+        """The same as data for JSON, with the turns so far."""
+        facts, story = self._at_the_frame(lambda treatment: treatment.facts), self._story
+        changing = {"attempts_left": story.attempts_left, "seconds_left": round(self.seconds_left, 1)}
+        return copy.deepcopy({**facts, **changing, "turns": story.turns, "feedback": story.feedback})
+
+    def read(self, path: str, line: int = 1) -> str:
+        """Numbered lines of a file under the roots from `line` on, or the names in a folder."""
+        finder = self._at_the_frame(lambda treatment: treatment.begin_turn("read", path).session.finder())
+        return self._story.add("read", {"path": path, "line": line}, browsing.read(path, line, finder, self._secrets))
+
+    def search(self, text: str) -> str:
+        """The lines under the roots that have this text, in any case."""
+        finder = self._at_the_frame(lambda treatment: treatment.begin_turn("search", text).session.finder())
+        found = browsing.search(text, finder, self._secrets, lambda: self.is_open)
+        return self._story.add("search", {"text": text}, found)
+
+    def probe(self, code: str) -> str:
+        """Run statements in a copy of the process. Gives what they print, and the value of the last."""
+        result = self._at_the_frame(lambda treatment: treatment.begin_turn("probe", code).probe(code))
+        return self._story.add("probe", {"code": code}, result)
+
+    def check(self, heal: str | bytes, *, then: Then = "continue") -> Verdict:
+        """Judge a heal without running it."""
+        text, way = _as_judged(heal, then)
+        verdict = self._at_the_frame(lambda treatment: treatment.begin_turn("check", text).check(text, way))
+        self._verdicts.append(verdict)
+        self._story.add("check", {"heal": verdict.heal, "then": way}, verdict.feedback)
+        return verdict
+
+    def submit(self, heal: str | bytes | Verdict, *, then: Then = "continue") -> bool:
+        """Judge a heal, or one that `check` has seen, and run it. If it does not run, `feedback` says why."""
+        if not isinstance(heal, Verdict):
+            text, way = _as_judged(heal, then)
+        elif any(heal is each for each in self._verdicts):
+            text, way = heal.heal, heal.scope.then
+        else:
+            self._waste("the verdict was not made for this crash; use `crash.check`")
+            return False
+        return self._at_the_frame(lambda treatment: treatment.submit(text, way))
+
+    def give_up(self, reason: str = "") -> None:
+        """Let the original error go on."""
+        self._at_the_frame(lambda treatment: treatment.story.give_up(str(reason)))
+
+    def _waste(self, reason: str) -> None:
+        """An answer that is no heal costs an attempt."""
+        self._at_the_frame(lambda treatment: treatment.story.refused(Refused(reason), "", "continue"))
+
+    def _at_the_frame(self, work: Callable[[Treatment], T]) -> T:
+        """Thread-local state, and the locks that the frame holds, belong to the thread that crashed."""
+        treatment = self._treatment
+        if treatment is None or not self.is_open:
+            raise Refused("the program is no longer paused at this crash")
+        return self._desk.ask(lambda: work(treatment))
 
 
-def treat(session: Session, statement: Statement, error: Exception) -> Resumption | None:
-    """None if the error goes on."""
-    with memory.untraced(), applying.busy():
-        crash, setback = Crash(session, statement, error), None
-        for _ in range(session.attempts):
-            try:
-                answer = session.healer(crash)
-            except Exception as fault:
-                session.heal_failed(error, f"the healer raised {applying.describe(fault)}")
-                return None
-            if answer is None:
-                break
-            try:
-                return crash._submit(answer)
-            except Refused as refusal:
-                setback, verdict = (str(refusal), refusal.verdict, True), refusal.verdict
-                said = verdict is not None and any(each.message == str(refusal) for each in verdict.findings)
-                crash.feedback = (
-                    verdict.feedback if verdict is not None and said else f"The heal is refused: {refusal}."
-                )
-            except Failed as failure:
-                setback, crash.feedback = (str(failure), None, False), f"{str(failure)[0].upper()}{str(failure)[1:]}."
-                if failure.lasting:
-                    break
-        if setback and setback[2]:
-            session.left_unhealed(error, setback[0], setback[1])
-        elif setback:
-            session.heal_failed(error, setback[0])
-        return None
+def _as_judged(heal: object, then: str) -> tuple[object, str]:
+    """`then="return"` is short for a heal that returns the value of its last statement."""
+    if then not in ("continue", "retry", "return"):
+        raise InputError(f"`then` must be 'continue', 'retry' or 'return', not {then!r}")
+    if then != "return":
+        return heal, then
+    try:
+        return threads.on_fresh_stack(lambda: _returning(_heal_text.clean(heal))), "continue"
+    except _heal_text.BadHeal:
+        return heal, "continue"
+
+
+def _returning(text: str) -> str:
+    tree = ast.parse(text)
+    last = tree.body[-1]
+    if isinstance(last, ast.Expr):
+        tree.body[-1] = ast.Return(last.value)
+        return ast.unparse(tree)
+    return text if isinstance(last, ast.Return) else f"{text}return\n"

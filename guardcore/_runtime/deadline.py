@@ -20,6 +20,11 @@ class TimedOut(BaseException):
     pass
 
 
+def interrupt(thread: int) -> None:
+    """Raise `TimedOut` there, at its next instruction."""
+    _interrupt(thread, id(TimedOut))
+
+
 class Deadline:
     """Native code is interrupted only on the main thread; elsewhere the heal fails when the call returns."""
 
@@ -54,7 +59,7 @@ class Deadline:
                 if self._wakes:
                     _signal.pthread_kill(self._thread, _WAKE)
                 elif self.running:
-                    _interrupt(self._thread, id(TimedOut))
+                    interrupt(self._thread)
         self._gone.release()
 
     def stop(self) -> None:

@@ -11,36 +11,41 @@ import types
 from .. import _checking
 from .._checking import Case, Request
 from .._errors import Refused
+from .._paused import stack
 from .._verdict import Verdict
 from ..sinks.errors import InputError
 from ..taint.bytecode import memory
 from . import applying, tickets
 from .applying import Application, Failed, history
-from .ledger import Entry
+from .ledger import Entry, Occasion
 from .pause import Resumption
 from .session import checked_mode
 from .watching import watch
 
 
-def carry_out(
-    case: Case, mode: str, frame: types.FrameType, error: BaseException, ways_on: list[str], folder: str
-) -> Resumption:
-    """Record the heal, and run it if the mode lets it. Raises `Refused`, `Failed` or `Blocked`."""
-    summary = applying.describe(error)
+class Withheld(Exception):
+    """In a dry run: the heal would have run."""
+
+
+def carry_out(case: Case, occasion: Occasion, frame: types.FrameType, ways_on: list[str]) -> Resumption:
+    """Record the heal, and run it if the mode lets it. Raises `Refused`, `Withheld`, `Failed` or `Blocked`."""
     try:
         if watch.latched():
             raise Refused("the program has been blocked", case.verdict)
-        application = Application(case, mode, frame, error, ways_on)
+        application = Application(case, occasion, frame, ways_on)
     except Refused as refusal:
         with contextlib.suppress(OSError):
-            Entry(folder, case, error, summary, mode, "refused").end("refused", detail=str(refusal))
+            Entry(case, occasion, "refused").end("refused", detail=str(refusal))
         raise
+    action = ("would run" if occasion.dry_run else "runs") + " monitored" * bool(application.monitored or watch.monitor)
     try:
-        entry = Entry(
-            folder, case, error, summary, mode, "runs monitored" if application.monitored or watch.monitor else "runs"
-        )
+        entry = Entry(case, occasion, action)
     except OSError as fault:
-        raise Refused(f"the ledger under {folder} cannot be written: {fault.strerror or fault}", case.verdict) from None
+        reason = f"the ledger under {occasion.folder} cannot be written: {fault.strerror or fault}"
+        raise Refused(reason, case.verdict) from None
+    if occasion.dry_run:
+        entry.end("withheld")
+        raise Withheld
     return application.run(entry)
 
 
@@ -63,7 +68,8 @@ def apply(verdict: Verdict, mode: str, caller: types.FrameType) -> None:
         if not verdict and case.verdict:
             case = Case(verdict, case.site, case.targets, case.question)
         try:
-            carry_out(case, mode, first.tb_frame, error, [], os.getcwd())
+            occasion = Occasion(os.getcwd(), mode, error, stack.secrets_at(first.tb_frame, error))
+            carry_out(case, occasion, first.tb_frame, [])
         except Failed as failure:
             error.add_note(f"guardcore: {failure}")
         else:

@@ -7,13 +7,13 @@ import ast
 import copy
 import inspect
 import types
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from .._site import Site
 from .._verdict import HEAL
 from ..taint.bytecode import listing, memory, peek
+from ..taint.quiet import quietly
 from ..taint.source import files
 from . import wrapping
 
@@ -222,7 +222,7 @@ class HealCode:
         ast.copy_location(ended, body[-1])
         flags = running.co_flags & __future__.annotations.compiler_flag
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with quietly():
                 code = compile(ast.fix_missing_locations(module), path, "exec", flags, dont_inherit=True)
         except (SyntaxError, ValueError) as error:
             raise CannotRun(f"it cannot be compiled for this frame: {error}") from None

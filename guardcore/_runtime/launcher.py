@@ -19,16 +19,15 @@ from ..sinks.errors import InputError
 from ..taint.source.finder import Finder
 from . import arming, imports, pause, wrapping
 from .pause import Statement
-from .session import Session
+from .session import Fixed, Healer, Session
 from .stopping import STOPPED, Stopping
 
 
 class Launch(Session):
-    attempts = 1
-
-    def __init__(self, heal: bytes, then: str, at: str | None, sinks: Any, mode: str, roots: Any) -> None:
-        super().__init__(lambda crash: heal, sinks, mode, roots)
-        self.then = then
+    def __init__(
+        self, healer: Healer | Fixed, at: str | None, sinks: Any, mode: str, roots: Any, *, dry_run: bool
+    ) -> None:
+        super().__init__(healer, sinks, mode, roots, dry_run=dry_run)
         self._at = _position(at, self.roots) if at is not None else None
         self._stopping = Stopping()
 
@@ -108,14 +107,11 @@ class Launch(Session):
         wish = self._wish(os.path.realpath(statement.frame.f_code.co_filename))
         return wish is True or (bool(wish) and self._at is not None and statement.line in self._at[2])
 
-    def load(self, module: str) -> Any:
-        found = sys.modules.get(f"{__package__}.{module}")
-        if found is None:
-            with self._imports.own() as is_shadowed:
-                found = super().load(module)
-                if is_shadowed and module == "crash":  # later it would find the program's files
-                    importlib.import_module("networkx")
-        return found
+    def _import(self, module: str) -> Any:
+        with self._imports.own() as is_shadowed:
+            if is_shadowed and module == "treatment":  # later it would find the program's files
+                importlib.import_module("networkx")
+            return super()._import(module)
 
     def left_unhealed(self, error: BaseException, reason: str, verdict: Verdict | None) -> None:
         self._stopping.refuse(

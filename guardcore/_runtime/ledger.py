@@ -9,27 +9,38 @@ import json
 import os
 import re
 import sys
+import time
 import traceback
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from .._checking import Case
+from .._paused import stack
+from .._secrets import Secrets
 from .._verdict import Finding
 from ..taint.source import files
 
 if sys.platform != "win32":
     import fcntl
+if TYPE_CHECKING:
+    from .story import Story
 
 FORMAT_VERSION = 1
 #: A pid comes again, in a container on every run. A forked child keeps this, as it keeps the healed state.
 _PROCESS = os.urandom(8).hex()
+#: The keys whose values can have a secret. Paths and hashes have to stay as they are, for the audit.
+_CODE = ("heal", "source", "feedback", "code", "result")
+_WORDS = (*_CODE, "error", "detail", "message", "note", "healer", "text")
+_MAX_RESULT = 2000
+_REREAD_BYTES = 16 << 20
 _COMMIT = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
 
 
-def append(folder: str, record: dict[str, Any]) -> None:
+def append(folder: str, record: dict[str, Any], secrets: Secrets | None = None) -> None:
     """One write to a file opened for appending, so that records of several processes do not mix."""
+    record = _redacted(record, secrets or Secrets())
     directory = os.path.join(folder, ".guardcore")
     os.makedirs(directory, 0o700, exist_ok=True)
     flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_BINARY", 0)
@@ -51,13 +62,36 @@ def append(folder: str, record: dict[str, Any]) -> None:
         os.close(ledger)
 
 
+def _redacted(value: Any, secrets: Secrets, key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {name: _redacted(each, secrets, name) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return secrets.command(value) if key == "command" else [_redacted(each, secrets, key) for each in value]
+    return secrets.redact(value, is_code=key in _CODE) if isinstance(value, str) and key in _WORDS else value
+
+
+@attrs.frozen
+class Occasion:
+    """The circumstances in which a heal is to run."""
+
+    folder: str
+    mode: str
+    error: BaseException
+    secrets: Secrets
+    dry_run: bool = False
+    #: More keys for its record.
+    notes: dict[str, object] = attrs.Factory(dict)
+    #: Its entry is added here.
+    entries: list[Entry] = attrs.Factory(list)
+
+
 class Entry:
     """Raises `OSError` if the heal cannot be recorded."""
 
-    def __init__(self, folder: str, case: Case, error: BaseException, summary: str, mode: str, action: str) -> None:
-        """`action` is `refused`, `runs` or `runs monitored`."""
-        verdict, site = case.verdict, case.site
-        self.folder, self.id, self.heal = folder, os.urandom(8).hex(), verdict.heal
+    def __init__(self, case: Case, occasion: Occasion, action: str) -> None:
+        verdict, site, folder, error = case.verdict, case.site, occasion.folder, occasion.error
+        self.folder, self.id, self._secrets = folder, os.urandom(8).hex(), occasion.secrets
+        self.heal, self.then, self.outcome, self.ended = verdict.heal, verdict.scope.then, verdict.outcome, ""
         read = dict.fromkeys([*([site.file.path] if site else []), *verdict.scope.files])
         policy = attrs.asdict(attrs.evolve(case.targets.policy, origin="", files=())) if case.targets else None
         append(
@@ -68,13 +102,14 @@ class Entry:
                 "heal": verdict.heal,
                 "at": verdict.scope.site,
                 "then": verdict.scope.then,
+                "redacted": bool(self._secrets.spans(verdict.heal, is_code=True)),
                 "caught": bool(site and site.frames),
                 "stack": [attrs.asdict(each) for each in site.stack] if site else [],
-                "error": summary,
+                "error": stack.describe(error, self._secrets),
                 "raised": [
                     f"{frame.f_code.co_filename}:{line}" for frame, line in traceback.walk_tb(error.__traceback__)
                 ],
-                "mode": mode,
+                "mode": occasion.mode,
                 "action": action,
                 "verdict": json.loads(verdict.to_json()),
                 "command": sys.orig_argv,
@@ -84,14 +119,51 @@ class Entry:
                 "commit": commit_at(case.targets.finder.roots[0] if case.targets else folder),
                 "policy": hashlib.sha256(json.dumps(policy, sort_keys=True).encode()).hexdigest(),
                 "sources": {path: _digest(path) for path in read},
+                **occasion.notes,
             },
+            self._secrets,
         )
+        occasion.entries.append(self)
 
     def end(self, how: str, finding: Finding | None = None, detail: str = "") -> None:
         """What has happened cannot be taken back for want of a record."""
         more = {"finding": attrs.asdict(finding)} if finding else {"detail": detail} if detail else {}
+        self.ended = how
         with contextlib.suppress(Exception):
-            append(self.folder, {"event": "end", "id": self.id, "ended": how, **more})
+            append(self.folder, {"event": "end", "id": self.id, "ended": how, **more}, self._secrets)
+
+
+def tell(folder: str, story: Story, error: str, healer: str, secrets: Secrets) -> None:
+    """Record how a healer has fared with a crash."""
+    turns = [{**turn, "result": secrets.excerpt(turn["result"], _MAX_RESULT, is_code=True)} for turn in story.turns]
+    record = {
+        "event": "crash", "id": story.id, "at": story.site, "error": error, "healer": healer, "turns": turns,
+        "outcome": story.outcome, "detail": story.why, "seconds": round(time.monotonic() - story.started, 3),
+        "tokens": story.tokens, "process": _PROCESS,
+    }  # fmt: skip
+    with contextlib.suppress(OSError):
+        append(folder, record, secrets)
+
+
+def applied(folder: str, failure: str) -> list[tuple[str, str]]:
+    """The heals for this failure that the end of the ledger shows to have passed, latest first."""
+    try:
+        with open(os.path.join(folder, ".guardcore", "ledger.jsonl"), "rb") as file:
+            file.seek(max(os.fstat(file.fileno()).st_size - _REREAD_BYTES, 0))
+            lines = file.read(_REREAD_BYTES).split(b"\n")
+    except OSError:
+        return []
+    heals, passed, blocked = {}, [], set()
+    for line in (each for each in lines if failure.encode() in each or b'"event": "end"' in each):
+        with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
+            record = json.loads(line)
+            if record["event"] == "heal" and record["failure"] == failure and not record["redacted"]:
+                heals[record["id"]] = (str(record["heal"]), "retry" if record["then"] == "retry" else "continue")
+            elif record["ended"] == "applied":
+                passed.append(heals[record["id"]])
+            elif record["ended"] == "blocked":
+                blocked.add(heals[record["id"]])
+    return [heal for heal in dict.fromkeys(reversed(passed)) if heal not in blocked]
 
 
 def _digest(path: str) -> str | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import functools
+import os
 import sys
 import threading
 import types
@@ -45,6 +46,16 @@ endings: list[Callable[[Any], None]] = []
 _resumptions: dict[int, Resumption] = {}
 #: `busy` while the guard itself runs the program's code: a healer, or a heal.
 thread = threading.local()
+
+
+def _after_fork() -> None:
+    """Registered before the program's own handlers, so that a probe's copy is sealed when they run."""
+    if action := getattr(thread, "in_the_child", None):
+        action()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def current_scope() -> Any:

@@ -43,15 +43,9 @@ class Scope:
 
 
 class Healing:
-    def __init__(self, healer: Healer, sinks: Any, mode: str, roots: Any) -> None:
-        if not callable(healer):
-            raise InputError(f"the healer must be callable, not a {type(healer).__name__}")
+    def __init__(self, session: Session) -> None:
+        self._session = session
         with unobserved.work():
-            script = getattr(sys.modules.get("__main__"), "__file__", None)
-            script = os.path.realpath(script) if isinstance(script, str) else ""
-            self._session = session = Session(
-                healer, sinks, mode, roots if roots is not None else _default_roots(script), script
-            )
             session.validate()
             arming.arm(session.roots, session.in_roots)
         if threading.Thread.start is _start:
@@ -88,6 +82,16 @@ class Healing:
 
             if not isinstance(error, watch.blocked):
                 raise watch.error_for(scope.violation) from None
+
+
+def healing(healer: Healer, sinks: Any, mode: str, roots: Any, *, dry_run: bool) -> Healing:
+    if not callable(healer):
+        raise InputError(f"the healer must be callable, not a {type(healer).__name__}")
+    with unobserved.work():
+        script = getattr(sys.modules.get("__main__"), "__file__", None)
+        script = os.path.realpath(script) if isinstance(script, str) else ""
+        roots = roots if roots is not None else _default_roots(script)
+        return Healing(Session(healer, sinks, mode, roots, dry_run=dry_run, script=script))
 
 
 def _default_roots(script: str) -> list[str]:

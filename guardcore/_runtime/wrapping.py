@@ -13,9 +13,10 @@ from __future__ import annotations
 
 import ast
 import types
-import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
+
+from ..taint.quiet import quietly
 
 #: Stands for the module's `Pause` in code that can be stored.
 PLACEHOLDER = "\0guardcore pause"
@@ -159,7 +160,7 @@ def compile_wrapped(source: str, path: str, line: int | None = None) -> types.Co
 def sites(source: bytes, line: int) -> set[int]:
     """The first lines of the statements that are wrapped for this line."""
     wrapper = _Wrapper(line, _MAX_BLOCKS)
-    with warnings.catch_warnings(action="ignore"):
+    with quietly():
         wrapper.block(ast.parse(source).body, _Around())
     text = b"".join(source.splitlines()[line - 1 : line]).strip()
     return set(wrapper.lines) if text and not text.startswith(b"#") else set()

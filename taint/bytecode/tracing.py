@@ -236,26 +236,27 @@ class _SetTrace(_Source):
 
 
 _ENDINGS = {83: "return", 86: "yield"}  # RETURN_VALUE and YIELD_VALUE of Python 3.11
+if opcodes.VERSION < (3, 12):  # looked up now, since a probe's copy may not
+    _set_trace = memory.api("_PyEval_SetTrace", ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.py_object)
+    _interpreter = memory.api("PyInterpreterState_Get", ctypes.c_void_p)
+    _first_thread = memory.api("PyInterpreterState_ThreadHead", ctypes.c_void_p, ctypes.c_void_p)
+    _next_thread = memory.api("PyThreadState_Next", ctypes.c_void_p, ctypes.c_void_p)
 
 
 def _trace_other_threads(tracer: object) -> None:
     """`threading.settrace` misses the threads that are running already."""
-    pointer = ctypes.c_void_p
     own = memory.thread_state()
     # The C function that calls a Python tracer is not exported, but this thread's state has it.
     words = (ctypes.c_size_t * 24).from_address(own)
     trampoline = words[list(words).index(id(sys.gettrace())) - 2]
-    set_trace = memory.api("_PyEval_SetTrace", ctypes.c_int, pointer, pointer, ctypes.py_object)
-    following = memory.api("PyThreadState_Next", pointer, pointer)
-    interpreter = memory.api("PyInterpreterState_Get", pointer)()
     interval = sys.getswitchinterval()
     sys.setswitchinterval(60)  # no thread may end, and free its state, during the walk
     try:
-        state = memory.api("PyInterpreterState_ThreadHead", pointer, pointer)(interpreter)
+        state = _first_thread(_interpreter())
         while state:
             if state != own:
-                set_trace(state, trampoline, tracer)
-            state = following(state)
+                _set_trace(state, trampoline, tracer)
+            state = _next_thread(state)
     finally:
         sys.setswitchinterval(interval)
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 import functools
 import unicodedata
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
 import libcst as cst
 
+from ..quiet import quietly
 from . import nodes as ir
 from .scope import Scope
 
@@ -83,7 +83,7 @@ def _literal(text: str) -> ir.Constant:
     if "\\" not in text and text[0] in "'\"":
         quotes = 3 if text[:3] in ('"""', "'''") else 1
         return ir.Constant(text[quotes:-quotes])
-    with warnings.catch_warnings(action="ignore"):
+    with quietly():
         return ir.Constant(ast.literal_eval(text))
 
 

@@ -38,7 +38,8 @@ class _Handler:
         while inner.f_back and not inner.f_globals.get("__name__", "").startswith("guardcore.taint."):
             inner = inner.f_back
         if inner.f_back is None or inner.f_code.co_name == "on_its_own":
-            return self.handler(number, frame)
+            memory.traced(self.handler, number, frame)  # a paused crash waits untraced
+            return None
         while frame and frame.f_globals.get("__name__", "").startswith("guardcore."):
             frame = frame.f_back
         self.waiting.append(lambda: self.handler(number, frame))

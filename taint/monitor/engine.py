@@ -158,7 +158,7 @@ class Monitor:
             return
         caller, pending = self._caller(frame)
         known = self.shadows.get(frame)
-        if caller and caller.role == "summary" and self.protected.origin(code.co_filename) == "stdlib" and not known:
+        if caller and caller.role == "summary" and not known and self.protected.is_library(code, frame.f_globals):
             role = "summary"
         shadow = self.shadows[frame] = known or Shadow(frame, listing.of(code), role, _CLEAN)
         self._thread.shadow = caller or shadow

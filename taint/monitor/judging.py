@@ -32,6 +32,7 @@ _HOUSEKEEPING = (
     "_py_warnings._showwarnmsg_impl", "pickle.whichmodule", "encodings.", "tempfile._get_default_tempdir",
     "socket.socketpair",
 )  # fmt: skip
+_IMPORT_SYSTEM = ("modules", "path", "meta_path", "path_hooks", "path_importer_cache")
 _FIRST_OR_SECOND = {"database": 0, "mode": 1}
 
 
@@ -215,6 +216,8 @@ def heal_reaches(monitor: Monitor, shadow: Shadow, value: object) -> None:
         name = "" if catalog.is_partly_allowed(name) else name
     elif peek.is_a(value, (types.FrameType, types.CodeType)):
         name = "sys._getframe"
+    elif peek.is_exactly(value, (dict, list)):
+        name = next((f"sys.{each}" for each in _IMPORT_SYSTEM if vars(sys).get(each) is value), "")
     else:
         name = callees.describe(value)[1] if callable(value) and value is not types.SimpleNamespace else ""
     if rule := catalog.forbidden(name):

@@ -10,6 +10,7 @@ from typing import Any
 
 from guardcore.sinks.policy import Sink
 
+from .. import unobserved
 from ..bytecode import peek
 from ..library import catalog
 from ..source.targets import Targets
@@ -29,6 +30,7 @@ _PLUMBING = (
     "concurrent.futures.thread._python_exit", "contextlib._GeneratorContextManager.__exit__",
     "contextlib._AsyncGeneratorContextManager.__aexit__",
 )  # fmt: skip
+_PYTEST = ("_pytest.", "pluggy.")
 #: Pure, apart from caches that change no later result.
 _SUMMARIES = (
     "pathlib.PurePath.", "pathlib.Path.__new__", "pathlib.Path.__init__", "pathlib._abc.PurePathBase.", "re.", "abc.",
@@ -116,6 +118,11 @@ class Protected:
     def role(self, code: types.CodeType, scope: dict[str, Any]) -> Role:
         return self._known(code, scope)[2]
 
+    def is_library(self, code: types.CodeType, scope: dict[str, Any]) -> bool:
+        """A summary that calls it stands for it too."""
+        origin = self.origin(code.co_filename)
+        return origin == "stdlib" or (origin == "installed" and self.code_names(code, scope)[0].startswith(_PYTEST))
+
     def code_names(self, code: types.CodeType, scope: dict[str, Any]) -> tuple[str, ...]:
         return self._known(code, scope)[1]
 
@@ -190,6 +197,8 @@ def _role(origin: str, names: list[str], code: types.CodeType) -> Role:
         return "traced"
     if names[0].startswith("_pytest.assertion.rewrite._"):  # they only word the message of a failed `assert`
         return "summary"
+    if origin != "project" and names[0].startswith(unobserved.runners):
+        return "plumbing"
     if origin != "stdlib":
         return "heal" if origin == "heal" else "guard" if origin == "guard" else "traced"
     if names[0].startswith(_PLUMBING):

@@ -6,11 +6,11 @@ import ast
 import copy
 import functools
 import importlib.util
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ..quiet import quietly
 from . import stamp
 
 MAX_BYTES = 4 << 20
@@ -37,7 +37,7 @@ class SourceFile:
         #: Functions and imports that the edit adds under names that the file did not use.
         self.introduced: frozenset[str] = frozenset()
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with quietly():
                 self.tree = ast.parse(text, path)
         except SyntaxError as error:
             raise Unreadable(f"{path}:{error.lineno or 1} does not parse: {error.msg}") from None

@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 import os
 import types
-import warnings
 
 from ..ir import nodes as ir
 from ..ir.statements import function_code, module_code
+from ..quiet import quietly
 from . import files, stamp
 
 _PYTEST_HELPERS = ("@py", "_call_reprcompare", "_saferepr", "_should_repr", "_format_", "_check_if_", "AssertionError")
@@ -52,7 +52,7 @@ def _lambdas(file: files.SourceFile, line: int) -> list[ir.Code]:
 def _compiled(file: files.SourceFile) -> dict[tuple[str, int], list[types.CodeType]]:
     if "compiled" not in file.derived:
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with quietly():
                 codes = [compile(file.text, file.path, "exec", dont_inherit=True)]
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise files.Unreadable(f"{file.path} does not compile") from None
@@ -68,17 +68,21 @@ def _compiled(file: files.SourceFile) -> dict[tuple[str, int], list[types.CodeTy
 def _is_same(running: types.CodeType, compiled: types.CodeType) -> bool:
     if running == compiled:
         return True
-    if not any(name.startswith("@py") for name in running.co_names):
-        return False
+    if not any(name.startswith("@py") for name in running.co_names):  # a function inside it may be rewritten
+        pairs = list(zip(running.co_consts, compiled.co_consts, strict=False))
+        inner = [(own, other) for own, other in pairs if type(own) is type(other) is types.CodeType]
+        constants = tuple(other if (own, other) in inner else own for own, other in pairs)
+        is_alike = len(running.co_consts) == len(pairs) and running.replace(co_consts=constants) == compiled
+        return is_alike and all(_is_same(own, other) for own, other in inner)
     # pytest rewrites `assert`, which adds to the code and takes nothing away.
     added = set(running.co_names) - set(compiled.co_names)
-    constants = {repr(each) for each in running.co_consts}
+    written = {repr(each) for each in running.co_consts}
     return (
         all(
             name.startswith(_PYTEST_HELPERS) or name in ("append", "locals", "builtins") or "_pytest" in name
             for name in added
         )
         and set(compiled.co_names) <= set(running.co_names)
-        and all(repr(each) in constants for each in compiled.co_consts if isinstance(each, str | int | float))
+        and all(repr(each) in written for each in compiled.co_consts if isinstance(each, str | int | float))
         and {line for _, _, line in compiled.co_lines()} - {None} <= {line for _, _, line in running.co_lines()}
     )

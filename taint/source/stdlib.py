@@ -12,7 +12,8 @@ import os
 import sys
 import sysconfig
 import types
-import warnings
+
+from ..quiet import quietly
 
 ABSENT = object()
 # Importing these prints, opens a window or starts a program.
@@ -30,7 +31,7 @@ def lookup(name: str) -> object:
     owner = lookup(parent)
     if owner is ABSENT:
         return ABSENT
-    with warnings.catch_warnings(action="ignore"):
+    with quietly():
         found = getattr(owner, last, ABSENT)
     if found is ABSENT and isinstance(owner, types.ModuleType) and hasattr(owner, "__path__"):
         return _import(name)
@@ -54,7 +55,7 @@ def _is_genuine(name: str) -> bool:
 
 def _import(name: str) -> object:
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with quietly():
             return importlib.import_module(name)
     except ImportError:
         return ABSENT

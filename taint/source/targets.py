@@ -71,6 +71,11 @@ class Targets:
         self.boundaries = {
             each for name in policy.boundaries for each in self._names(self._resolve_callable("boundary", name))
         }
+        for name in policy.authority.modules or ():
+            if not any(isinstance(each.node, ast.Module | None) for each in self._resolve("module", name)):
+                raise self._error("module", name, "is not a module or a package")
+        #: The classes of the errors that may be healed, under the names that they have when they run.
+        self.errors = {each for name in policy.authority.errors or () for each in self._error_names(name)}
         self.last_names = {name.rpartition(".")[2] for name in self.by_name}
 
     def members(self, owner: str) -> list[tuple[str, str]]:
@@ -78,6 +83,14 @@ class Targets:
         prefix = f"{owner}."
         inside = [name for name in self.by_name if name.startswith(prefix) and "." not in name[len(prefix) :]]
         return [(name[len(prefix) :], each) for name in inside for each in self.by_name[name] if each in self.sinks]
+
+    def _error_names(self, name: str) -> Iterable[str]:
+        for found in self._resolve_callable("error", name):
+            real = found.real
+            is_error = isinstance(real, type) and issubclass(real, Exception)
+            if isinstance(found.node, ast.FunctionDef) or (real is not stdlib.ABSENT and not is_error):
+                raise self._error("error", name, "is not a class of `Exception`")
+            yield from [f"{real.__module__}.{real.__qualname__}"] if isinstance(real, type) else names_for(found)
 
     def _has_receiver(self, found: Found) -> bool:
         owner = found.name.rpartition(".")[0]

@@ -23,6 +23,9 @@ from .values import Taint, Value, either, guessed, native, unknown
 _EXIT = native("builtins.SystemExit")
 
 
+_BY_COMPUTED_NAME = ("getattr", "globals", "vars", "eval", "exec", "__dict__", "attrgetter", "methodcaller")
+
+
 def run_change(run: Run, node: ir.Change) -> None:
     """Follow the removed statements, to learn what is no longer done, and then the added ones."""
     frame, place = run.frame, run.place()
@@ -58,6 +61,8 @@ def run_change(run: Run, node: ir.Change) -> None:
         if skip.depth >= depth:
             frame.skips.remove(skip)
         going_on = [*filter(None, [after]), *(path for _, path in frame.jumps[jumps:])]
+        filters = run.singletons.get(("state", "warnings"))  # with other filters, a warning may no longer raise
+        could_end |= any(isinstance(each, Slot) and each.owner is filters for each in run.log[skip.start :])
         if going_on and (could_end or _stopped(node, _kinds(old.raised) - _kinds(new.raised))):
             dropped = guessed(Taint(None, *place, "the edit removes code that could stop the program here"))
             _guard([*going_on, *frame.stack()], dropped)
@@ -180,12 +185,27 @@ def check_unused_code(run: Run) -> None:
     seen.append(Value((), outside.state(run, ("environment", "folder")) if unused else None))
     fields = [each for each in dict.fromkeys(run.log) if isinstance(each, Slot) and has_unused(each.owner.cls)]
     cause = unknown("nothing under the roots calls it")
+    for function in (each for each in unused if _may_find_a_change(run, each)):
+        message = f"nothing under the roots calls `{function.code.qualname}`, which may find the change by its name"
+        run.report("unread-code", message, None, sure=False, place=(function.code.file.path, function.code.line))
     for function in unused:
         mine = [slot.value for slot in fields if _may_read(function, slot)]
         if taint := reading.holds(run, [*_variables(run, function), *seen, *mine]):
             place = (function.code.file.path, function.code.line)
             unread.refuse(run, cause, f"healed state into `{function.code.qualname}`", taint, place)
             return
+
+
+def _may_find_a_change(run: Run, function: Function) -> bool:
+    """The search for callers goes by names, and does not see one that is computed."""
+    nodes = _expressions(function.code.body.block)
+    literal = [
+        each.callee
+        for each in nodes
+        if isinstance(each, ir.Call) and len(each.parts) > 1 and isinstance(each.parts[1].value, ir.Constant)
+    ]
+    words = {getattr(each, "id", None) or getattr(each, "name", None) for each in nodes if each not in literal}
+    return bool(run.changes) and not words.isdisjoint(_BY_COMPUTED_NAME)
 
 
 def _may_read(method: Function, field: Slot) -> bool:

@@ -137,7 +137,10 @@ class _Proof:
 
     def refined(self, finder: Finder, start: Callable[[Run], None]) -> Answer:
         """Leave packages unread at first, and read those that turn out to stand in the way."""
-        paths = [self.question.file.path, *(entry.path for entry in self.question.stack)]
+        stack = [entry.path for entry in self.question.stack]
+        # From source, the program starts at its own first frame: a test runner around that is never entered.
+        first = 0 if self.question.frames else next((at for at, path in enumerate(stack) if finder.in_roots(path)), 0)
+        paths = [self.question.file.path, *stack[first:]]
         paths += [each.file.path for each in self.question.earlier]
         paths += [path for path, _ in self.question.changes]
         tops = {path: finder.module_name(path).partition(".")[0] for path in paths if os.path.isfile(path)}

@@ -40,6 +40,8 @@ class Question:
     earlier: tuple[Question, ...] = ()
     #: For an edit, which has no `heal` or `statements`: the file and line of each change.
     changes: tuple[tuple[str, int], ...] = ()
+    #: For advice, never for a verdict: follow what the heal writes, as if the statement had not failed.
+    supposed: bool = False
 
     def alone(self) -> Question:
         return attrs.evolve(self, frames=(), earlier=())

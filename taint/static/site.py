@@ -50,11 +50,15 @@ def fail_and_heal(run: Run, node: ir.Line, questions: list[Question]) -> None:
     if run.question.caught:
         fail_into_handler(run, node)
         return
+    if run.question.supposed:
+        _heal_after(run, node)
+        return
     frame = run.frame
     frame.depth = depth = frame.depth + 1
     try:
         start = control.save(run)
-        region = heal_region(run, depth)
+        # A jump keeps the region open, so a new one in each round would keep a loop from settling.
+        region = frame.branches.setdefault(node, heal_region(run, depth))
         skip = control.begin_skip(run, region, depth, omitted(run, node))
         normal = omit(run, lambda: statements.run_block(run, node.body))
         run.heap.rejoin(start.mark, every=True)
@@ -72,6 +76,18 @@ def fail_and_heal(run: Run, node: ir.Line, questions: list[Question]) -> None:
         else:
             skip.taint = attrs.evolve(skip.taint, note="the heal decides whether the code from here on is skipped")
         control.resume(run, [normal, *healed])
+        control.leave(run, depth)
+    finally:
+        frame.depth = depth - 1
+
+
+def _heal_after(run: Run, node: ir.Line) -> None:
+    frame = run.frame
+    frame.depth = depth = frame.depth + 1
+    try:
+        start = control.save(run)
+        control.resume(run, [omit(run, lambda: statements.run_block(run, node.body)) or start])
+        control.resume(run, [_heal_for(run, run.question, heal_region(run, depth), node)])
         control.leave(run, depth)
     finally:
         frame.depth = depth - 1
@@ -170,7 +186,11 @@ def heal(run: Run, region: Region, retry: Callable[[], None] | None) -> None:
     saved = (frame.file, frame.catchers, run.lenient, run.lifted)
     raising = [(each, each.raises) for each in (region, *frame.regions, *(skip.region for skip in frame.skips))]
     frame.file, frame.catchers, run.lenient, run.lifted = run.question.heal.file, [Catcher(0)], False, False
-    region.since, frame.regions, run.healing = run.heap.now, (*frame.regions, region), region.taint
+    region.since, frame.regions, run.healing = (
+        run.heap.now,
+        tuple(dict.fromkeys((*frame.regions, region))),
+        region.taint,
+    )
     start, jumps = len(run.log), len(frame.jumps)
     try:
         end = control.attempt(run, lambda: statements.run_block(run, body.block))

@@ -1,0 +1,1 @@
+"""The healers that come with the guard. All work through `Crash`."""

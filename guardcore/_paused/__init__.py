@@ -1,0 +1,1 @@
+"""What a healer may see of a paused crash, and try on it."""

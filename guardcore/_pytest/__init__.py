@@ -1,0 +1,1 @@
+"""Healing under pytest."""
