@@ -86,6 +86,7 @@ class Prober:
         stopper = _Stopper(lambda why: finish(f"Stopped: {why.replace('the heal', 'the probe')}."))
         if watch.monitor:
             watch.monitor.host = stopper
+            watch.monitor.rest.rouse()
             watch.monitor.protect(targets)
         else:
             Monitor(targets, stopper).wake()
@@ -112,6 +113,9 @@ class _Stopper:
 
     def latched(self) -> Violation | None:
         return None
+
+    def is_calm(self) -> bool:
+        return False
 
 
 def is_code(path: str) -> bool:

@@ -11,9 +11,9 @@ import types
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .. import _environment
+# The package loads its names on demand, and a handler for `guardcore.Blocked` is read without asking for it.
+from .. import Blocked, InputError, Refused, _environment  # noqa: F401
 from .._verdict import Verdict
-from ..sinks.errors import InputError
 from ..taint import unobserved
 from ..taint.source.finder import Finder
 from .pause import Resumption, Statement

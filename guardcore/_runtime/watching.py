@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import linecache
+from typing import Any
 
 import attrs
 
@@ -29,6 +30,7 @@ class Watch:
         #: The heals whose state the monitor follows.
         self.entries: list[Entry] = []
         self._latched: Violation | None = None
+        self._stopped: list[Any] = []
 
     def wake(self, targets: Targets) -> Monitor:
         if self.monitor is None:
@@ -37,9 +39,14 @@ class Watch:
             self.monitor, unobserved.work = monitor, memory.untraced
             if not pause.endings:
                 atexit.register(monitor.let_go)
-        elif (both := _strictest(self.monitor.targets, targets)) is not self.monitor.targets:
+        self.monitor.rest.rouse()
+        if (both := _strictest(self.monitor.targets, targets)) is not self.monitor.targets:
             self.monitor.protect(both)
         return self.monitor
+
+    def is_calm(self) -> bool:
+        self._stopped = [scope for scope in self._stopped if scope.is_open]
+        return not (self._latched or self._stopped)
 
     def latched(self) -> Violation | None:
         scope = pause.current_scope()
@@ -56,6 +63,7 @@ class Watch:
         scope = pause.current_scope()
         if scope and scope.is_open and violation.rule != "lost-sight":
             scope.violation = scope.violation or violation
+            self._stopped += [scope] * (scope not in self._stopped)
         elif not (scope and scope.violation):
             self._latched = self._latched or violation
         return self.error_for(violation)

@@ -86,6 +86,12 @@ def slots(frame: types.FrameType, start: int, stop: int) -> list[Any]:
     return list(map(_object_at, range(base + start, base + stop)))
 
 
+def addresses(frame: types.FrameType, count: int) -> list[tuple[int, bool]]:
+    """What the first slots point to, in use or not, and whether each counts as a reference."""
+    base = _data(frame) + layout()[1]
+    return [(word & ~_TAG_BITS, not word & _TAG_BITS) for word in _WORDS[base : base + count]]
+
+
 def function_of(frame: types.FrameType) -> Any:
     return _object_at(_data(frame) + layout()[2])
 
@@ -120,6 +126,28 @@ thread_state = api("PyThreadState_Get", ctypes.c_void_p)
 _enter_tracing = api("PyThreadState_EnterTracing", None, ctypes.c_void_p)
 # It is called as an `__exit__`, and C ignores the three arguments that it does not expect.
 _leave_tracing = api("PyThreadState_LeaveTracing", None, ctypes.c_void_p, *[ctypes.py_object] * 3)
+
+
+@functools.cache
+def _tracing_depth_offset() -> int:
+    numbers = (ctypes.c_int * 32).from_address(thread_state())
+    with untraced():
+        first = numbers[:]
+        with untraced():
+            second = numbers[:]
+            with untraced():
+                third = numbers[:]
+    counting = [index for index in range(32) if first[index] + 2 == second[index] + 1 == third[index]]
+    if len(counting) != 1:
+        raise Unsupported("threads are not laid out as expected")
+    return counting[0] * ctypes.sizeof(ctypes.c_int)
+
+
+def swap_tracing_depth(depth: int) -> int:
+    """How many callbacks of tracers this thread is inside. From Python 3.12, it is traced when that is 0."""
+    number = ctypes.c_int.from_address(thread_state() + _tracing_depth_offset())
+    before, number.value = number.value, depth
+    return before
 
 
 def traced(action: Callable[..., object], *arguments: object) -> None:

@@ -15,14 +15,15 @@ from . import memory, opcodes
 from .listing import Unsupported
 
 Frame = types.FrameType
+NOT_AGAIN = getattr(vars(sys).get("monitoring"), "DISABLE", None)
 
 
 class Listener(Protocol):
     def entered(self, frame: Frame) -> None:
         """The frame starts, or a generator's goes on."""
 
-    def step(self, frame: Frame, offset: int) -> None:
-        """The instruction is about to run."""
+    def step(self, frame: Frame, offset: int) -> object:
+        """The instruction is about to run. With `NOT_AGAIN`, it makes no more events until the source resumes."""
 
     def raised(self, frame: Frame, error: BaseException) -> None:
         """An error comes up in the frame, or arrives from a callee."""
@@ -59,6 +60,17 @@ class _Source:
 
     def stop(self) -> None:
         self.on = False
+
+    def suspend(self, *, listening: bool) -> None:
+        """No more events, or only those of instructions and of unwinding."""
+        raise NotImplementedError
+
+    def resume(self) -> None:
+        raise NotImplementedError
+
+    def is_alone(self) -> bool:
+        """No other tool traces. Switching an instruction off could lose the next event of either."""
+        return False
 
     def is_named_by(self, tool: object) -> bool:
         """It is the one that a function of `sys.monitoring` acts on."""
@@ -102,6 +114,20 @@ class _Monitoring(_Source):
             api.register_callback(self.tool, event, None)
         api.free_tool_id(self.tool)
 
+    def suspend(self, *, listening: bool) -> None:
+        api: Any = vars(sys)["monitoring"]
+        api.set_events(self.tool, 0)
+        api.set_events(self.tool, api.events.INSTRUCTION | api.events.PY_UNWIND if listening else 0)
+
+    def resume(self) -> None:
+        api: Any = vars(sys)["monitoring"]
+        api.set_events(self.tool, sum(self.callbacks))
+        api.restart_events()
+
+    def is_alone(self) -> bool:
+        tools = [each for each in range(6) if vars(sys)["monitoring"].get_tool(each) is not None]
+        return tools == [self.tool] and not (sys.gettrace() or sys.getprofile() or threading.gettrace())
+
 
 class _WhenDropped:
     def __init__(self, action: Callable[[], None]) -> None:
@@ -136,12 +162,27 @@ class _SetTrace(_Source):
     def stop(self) -> None:
         super().stop()
         threading.settrace(self._for_new_threads)
-        sys.settrace(getattr(self._own, "previous", None))
-        frame: Frame | None = sys._getframe()
-        while frame:
-            if frame.f_trace is self._local:
-                frame.f_trace, frame.f_trace_opcodes = self._chained.pop(frame, None), False
-            frame = frame.f_back
+        self._give_back(sys._getframe())
+
+    def suspend(self, *, listening: bool) -> None:
+        """Each thread gives its tracer back at its next event."""
+        self.on = False
+        threading.settrace(self._for_new_threads)
+
+    def resume(self) -> None:
+        self.on, self._for_new_threads = True, threading.gettrace()
+        threading.settrace(self._new_thread)
+        self._take(chain=not self._is_ours(sys.gettrace()))
+        self._adopt(list(sys._current_frames().values()))
+        _trace_other_threads(self._global)
+
+    def _give_back(self, frame: Frame) -> None:
+        if self._is_ours(sys.gettrace()):
+            sys.settrace(getattr(self._own, "previous", None))
+        for each, _ in traceback.walk_stack(frame):
+            if each.f_trace is self._local:
+                each.f_trace, each.f_trace_opcodes = self._chained.pop(each, None), False
+            self._unwinding.discard(each)
 
     def _adopt(self, innermost: list[Frame]) -> None:
         for frame in (each for top in innermost for each, _ in traceback.walk_stack(top)):
@@ -167,7 +208,8 @@ class _SetTrace(_Source):
     def _on_replacement(self) -> None:
         """Something is about to replace the tracer. If the listener lets it, take over again at the next call."""
         if (
-            getattr(self._own, "busy", False)
+            not self.on
+            or getattr(self._own, "busy", False)
             or not self._is_ours(sys.gettrace())
             or vars(self._own).pop("raising", False)
         ):
@@ -198,8 +240,8 @@ class _SetTrace(_Source):
 
     def _call(self, frame: Frame, event: str, argument: Any) -> Any:
         if not self.on:
-            sys.settrace(None)
-            return None
+            self._give_back(frame)
+            return (previous := sys.gettrace()) and previous(frame, "call", argument)
         if previous := getattr(self._own, "previous", None):
             self._own.busy = True
             self._chained[frame] = previous(frame, "call", None)
@@ -210,9 +252,10 @@ class _SetTrace(_Source):
         self.listener.entered(frame)
         return self._local
 
-    def _event(self, frame: Frame, event: str, argument: Any) -> Any:
+    def _event(self, frame: Frame, event: Any, argument: Any) -> Any:
         if not self.on:
-            return None
+            self._give_back(frame)
+            return frame.f_trace and frame.f_trace(frame, event, argument)
         if event == "opcode":
             if self._unwinding:
                 self._unwinding.discard(frame)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 #: Frames that the monitor needs above the program's deepest.
 _HEADROOM = 400
+_ROOM_TO_REST = 100
 _FEW_MARKS = 48
 _STEPS_BETWEEN_LOOKS = 256
 _FULL_EVERY = 100
@@ -30,14 +31,14 @@ _USED_IN_TURN = ("posixpath", "genericpath", "stat", "opcode", "ctypes")
 
 
 class _Handler:
-    def __init__(self, handler: Callable[..., object], waiting: list[Callable[[], object]]) -> None:
-        self.handler, self.waiting = handler, waiting
+    def __init__(self, handler: Callable[..., object], asides: Asides) -> None:
+        self.handler, self.waiting, self._rest = handler, asides.signals, asides.rest
 
     def __call__(self, number: int, frame: types.FrameType | None) -> object:
         inner = sys._getframe(1)
         while inner.f_back and not inner.f_globals.get("__name__", "").startswith("guardcore.taint."):
             inner = inner.f_back
-        if inner.f_back is None or inner.f_code.co_name == "on_its_own":
+        if inner.f_back is None or inner.f_code.co_name == "on_its_own" or self._rest.state in ("asleep", "off"):
             memory.traced(self.handler, number, frame)  # a paused crash waits untraced
             return None
         while frame and frame.f_globals.get("__name__", "").startswith("guardcore."):
@@ -49,8 +50,8 @@ class _Handler:
 class _Signals:
     """Stands in for `_signal` inside the `signal` module, so the program sees only its own handlers."""
 
-    def __init__(self, real: Any, waiting: list[Callable[[], object]]) -> None:
-        self._real, self._waiting = real, waiting
+    def __init__(self, real: Any, asides: Asides) -> None:
+        self._real, self._asides = real, asides
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._real, name)
@@ -60,7 +61,7 @@ class _Signals:
 
     def signal(self, number: int, handler: Any) -> Any:
         is_python = callable(handler) and not isinstance(handler, types.BuiltinFunctionType)
-        return _plain(self._real.signal(number, _Handler(handler, self._waiting) if is_python else handler))
+        return _plain(self._real.signal(number, _Handler(handler, self._asides) if is_python else handler))
 
 
 def _plain(handler: Any) -> Any:
@@ -93,20 +94,35 @@ class _BeforeTeardown:
 class Asides:
     def __init__(self, monitor: Monitor) -> None:
         self._monitor, self._marks = monitor, monitor.marks
-        self._signals: list[Callable[[], object]] = []
+        self.rest = monitor.rest
+        self.signals: list[Callable[[], object]] = []
         self._main = threading.main_thread().ident
         self._wrapped = False
         self._countdown = self._until_sweep = self._collections = 0
         self._keeping = True
 
     def start(self) -> None:
+        self.resume()
+        vars(signal)["_signal"] = _Signals(vars(signal)["_signal"], self)
+        if threading.get_ident() == self._main:
+            self._wrap_handlers()
+
+    def resume(self) -> None:
         self._limit = sys.getrecursionlimit()
         sys.setrecursionlimit(self._limit + _HEADROOM)
         self._threshold = gc.get_threshold()
         gc.set_threshold(0)
-        vars(signal)["_signal"] = _Signals(vars(signal)["_signal"], self._signals)
-        if threading.get_ident() == self._main:
-            self._wrap_handlers()
+
+    def suspend(self) -> None:
+        """What the program has set for itself meanwhile stays."""
+        if sys.getrecursionlimit() == self._limit + _HEADROOM:
+            sys.setrecursionlimit(self._limit)
+        if not gc.get_threshold()[0]:
+            gc.set_threshold(*self._threshold)
+
+    def can_rest(self, shadow: Shadow) -> bool:
+        """A signal handler that is not wrapped could run unseen, inside a callback."""
+        return self._keeping and self._wrapped and shadow.depth + _ROOM_TO_REST < self._limit
 
     def _wrap_handlers(self) -> None:
         self._wrapped, proxy = True, vars(signal)["_signal"]
@@ -141,14 +157,14 @@ class Asides:
         self._countdown -= 1
         self._until_sweep -= 1
         if self._until_sweep <= 0 or (op.kind == "call" and len(self._marks.table) <= _FEW_MARKS):
-            self._sweep()
-        if self._signals and threading.get_ident() == self._main:
-            memory.traced(on_its_own, self._signals.pop(0))
+            self.sweep()
+        if self.signals and threading.get_ident() == self._main:
+            memory.traced(on_its_own, self.signals.pop(0))
         if self._countdown <= 0:
             self._countdown = _STEPS_BETWEEN_LOOKS
             self._look_after()
 
-    def _sweep(self) -> None:
+    def sweep(self) -> None:
         shadows = self._monitor.shadows
         self._until_sweep = 8 * (len(self._marks.table) + len(shadows)) + _STEPS_BETWEEN_LOOKS
         if not self._keeping:
@@ -177,7 +193,7 @@ class Asides:
     def collect(self, *, full: bool) -> None:
         self._forget_generators()
         if full:
-            self._sweep()
+            self.sweep()
             self._marks.collect_cycles(lambda: memory.traced(on_its_own, gc.collect))
         else:
             memory.traced(on_its_own, gc.collect, 0)
@@ -185,7 +201,7 @@ class Asides:
     def let_go(self) -> None:
         """An id may be used again after this, which can raise a false alarm but hides nothing."""
         if self._keeping:
-            self._sweep()
+            self.sweep()
             vars(sys)["ps2"] = _BeforeTeardown()
         self._keeping = False
         self.drop(self._marks.let_go())

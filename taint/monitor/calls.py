@@ -174,7 +174,7 @@ def _suspend(monitor: Monitor, caller: Shadow, pending: Pending, made: Call, gen
 def resume(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
     """A generator or coroutine starts or goes on."""
     if not shadow.context.lifted:  # if it is a sink, its body is the operation
-        _judge_frame(monitor, shadow, caller)
+        judge_frame(monitor, shadow, caller)
     is_exit = caller and caller.role == "plumbing" and caller.frame.f_code.co_name in ("__exit__", "__aexit__")
     if caller and is_exit and caller.labels[1] and shadow.pending and memory.slot(caller.frame, 1) is None:
         control.spared(monitor, shadow, shadow.pending.op, caller.labels[1])
@@ -280,10 +280,10 @@ def _called_back(
         _set_parameter(monitor, shadow, slot, found)
     if pending and pending.context:
         shadow.context = pending.context
-    _judge_frame(monitor, shadow, caller)
+    judge_frame(monitor, shadow, caller)
 
 
-def _judge_frame(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
+def judge_frame(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
     """Judge a function by its parameters, where the call was not seen."""
     function, values, heap = memory.function_of(shadow.frame), parameters(shadow), monitor.marks
     made = Call(function, shadow.base, [], {})

@@ -13,12 +13,13 @@ from typing import Any, Protocol
 
 from ..bytecode import listing, memory, peek, regions, tracing
 from ..source.targets import Targets
-from . import calls, control, ghost, judging, marks, natives, outside, steps
+from . import calls, control, ghost, judging, latecomers, marks, natives, outside, steps
 from .asides import Asides
 from .callees import Call
 from .labels import HEAL, Label, OwnReference, Stop, Violation
 from .marks import Mark, Marks
 from .protected import Protected
+from .resting import Rest
 from .shadow import Context, Pending, Shadow
 
 Frame = types.FrameType
@@ -43,6 +44,9 @@ class Host(Protocol):
     def latched(self) -> Violation | None:
         """An earlier block that still holds here."""
 
+    def is_calm(self) -> bool:
+        """No block holds anywhere, so clean operations need no watching."""
+
 
 class Monitor:
     def __init__(self, targets: Targets, host: Host) -> None:
@@ -59,17 +63,40 @@ class Monitor:
         self._deferred: dict[tuple[int, int], tuple[object, Label]] = {}
         self._outcomes: dict[int, tuple[Label | None, Label | None, object]] = {}
         self._thread = threading.local()
-        self._source = tracing.source(self, all_threads=True)
-        self._asides = Asides(self)
+        #: Let go of where finalizers are traced.
+        self._dropped: list[object] = []
+        self.source = tracing.source(self, all_threads=True)
+        self.rest = Rest(self)
+        self.asides = Asides(self)
 
     def wake(self) -> None:
         memory.layout()
         regions.library()
         judging.guard_existing(self)
-        self._asides.start()
-        self._source.start()
+        self.asides.start()
+        self.source.start()
         for event in _AUDITED:
             tracing.listen(event, functools.partial(self._on_audit, event))
+
+    @property
+    def is_busy(self) -> bool:
+        """It has labels that no variable of the program leads to."""
+        return bool(self.heals or self.recorders or self._deferred or self._outcomes or natives.labelled_contexts)
+
+    def suspend(self, *, listening: bool) -> None:
+        """What has no label is worked out again when it resumes."""
+        self.source.suspend(listening=listening)
+        self.asides.suspend()
+        self._dropped = [list(self.shadows.values()), self.marks.table]
+        self.shadows, self._thread = {}, threading.local()
+        self.marks.table = {key: mark for key, mark in self.marks.table.items() if mark.any()}
+
+    def resume(self) -> None:
+        self.asides.resume()
+        self.threaded = self.threaded or threading.active_count() > 1 or len(sys._current_frames()) > 1
+        self.protected.stale()
+        judging.guard_existing(self)
+        self.source.resume()
 
     def protect(self, targets: Targets) -> None:
         self.targets, self.protected = targets, Protected(targets)
@@ -77,9 +104,13 @@ class Monitor:
 
     def let_go(self) -> None:
         """The process ends: stop keeping objects alive, so that their finalizers run."""
+        if self.rest.state == "off":
+            return
+        with memory.untraced():
+            self.rest.rouse()
         self.protected.let_go()
         self._deferred = {key: (None, label) for key, (_, label) in self._deferred.items()}
-        self._asides.let_go()
+        self.asides.let_go()
 
     # Events
 
@@ -94,20 +125,26 @@ class Monitor:
             error = self.host.block(
                 Violation("guard-error", message, [(frame.f_code.co_filename, frame.f_lineno or 0, message)])
             )
-        self._source.before_raising(frame)
+        self.source.before_raising(frame)
         return error.with_traceback(None)
 
-    def step(self, frame: Frame, offset: int) -> None:
+    def step(self, frame: Frame, offset: int) -> object:
+        rest = self.rest
         try:
+            while rest.state and not rest.admits(frame, offset):
+                if rest.state == "asleep":  # no call follows, so no other thread can wake it before this takes effect
+                    return tracing.NOT_AGAIN
+                if rest.state == "off":
+                    return None
             self._step(frame, offset)
         except BaseException as error:
             failure = self._failed(frame, error)
         else:
-            return
+            return None
         raise failure
 
     def _step(self, frame: Frame, offset: int) -> None:
-        shadow = self.shadows.get(frame) or self.shadow_of(frame, running=False)
+        shadow = self.shadows.get(frame) or self._first_seen(frame, offset)
         if shadow is None or shadow.role == "summary":
             return
         op = shadow.code.at[offset]
@@ -132,7 +169,14 @@ class Monitor:
         if shadow.vouched is not None and op.kind.startswith("store") and shadow.vouched != op.depth - op.pops:
             shadow.vouched = None
         held = pending.release() if pending else []
-        self._asides.between(shadow, op, held)
+        self.asides.between(shadow, op, held)
+        self.rest.countdown -= 1
+        if self.rest.countdown < 0:
+            self.rest.consider(shadow)
+            if self.shadows.get(frame) is not shadow:
+                self.asides.drop(self._dropped)
+                self.step(frame, offset) if not self.rest.state else None
+                return
         self._thread.shadow = shadow
         if self.recorders and (record := self.recorders.get(threading.get_ident())):
             record(frame, offset)
@@ -143,7 +187,8 @@ class Monitor:
 
     def entered(self, frame: Frame) -> None:
         try:
-            self._entered(frame)
+            if not self.rest.state or self.rest.follows():
+                self._entered(frame)
         except BaseException as error:
             self.shadows.pop(frame, None)
             failure = self._failed(frame, error)
@@ -175,7 +220,7 @@ class Monitor:
             if shadow.pending.op.kind != "yield":
                 shadow.pending = None
             calls.resume(self, shadow, caller)
-        self._asides.check_depth(shadow)
+        self.asides.check_depth(shadow)
 
     def _inherit(self, shadow: Shadow, caller: Shadow | None, pending: Pending | None, *, fresh: bool) -> None:
         code, inherited = shadow.frame.f_code, None
@@ -196,7 +241,7 @@ class Monitor:
             else:
                 shadow.context = Context(outer.healing, shadow.context.lifted, shadow.context.watches)
         else:
-            shadow.depth = self._asides.depth_of(shadow.frame)
+            shadow.depth = self.asides.depth_of(shadow.frame)
         if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR) and inherited:
             shadow.born = shadow.born or inherited  # healed state has decided how far it has come
         shadow.base = inherited or shadow.born
@@ -208,7 +253,7 @@ class Monitor:
 
     def raised(self, frame: Frame, error: BaseException) -> None:
         try:
-            shadow = self.shadow_of(frame, running=True)
+            shadow = self.shadow_of(frame, running=True) if not self.rest.state or self.rest.follows() else None
             if shadow and shadow.role != "summary" and not isinstance(error, self.host.blocked):
                 self._thread.shadow = shadow
                 control.raised(self, shadow, error)
@@ -220,7 +265,8 @@ class Monitor:
 
     def left(self, frame: Frame, how: str, value: object) -> None:
         try:
-            self._left(frame, how, value)
+            if not self.rest.state or self.rest.admits(frame, None):
+                self._left(frame, how, value)
         except BaseException as error:
             failure = self._failed(frame, error)
         else:
@@ -263,7 +309,7 @@ class Monitor:
         shadow.pending = shadow.failure = shadow.touched = None
         held, shadow = [own and own.release(), shadow], None
         self._thread.shadow = None
-        self._asides.drop(held)
+        self.asides.drop(held)
 
     def _feed(
         self, frame: Frame, result: Label | None, pace: Label | None, touched: Label | None, namespace: list[Any]
@@ -337,13 +383,16 @@ class Monitor:
         """A frame that started before the monitor woke holds nothing healed."""
         shadow = self.shadows.get(frame)
         if shadow is None and self.protected.role(frame.f_code, frame.f_globals) != "guard":
-            shadow = self.shadows[frame] = self.new_shadow(frame, _CLEAN)
-            shadow.depth = self._asides.depth_of(frame)
-            if shadow.role == "summary":
-                shadow.pending = Pending(shadow.op, [], [])
+            shadow = latecomers.adopt(self, frame)
         if shadow and running and shadow.pending is None:
             shadow.pending = Pending(shadow.op, [], [])
             shadow.pending.labelled = shadow.offset <= frame.f_lasti
+        return shadow
+
+    def _first_seen(self, frame: Frame, offset: int) -> Shadow | None:
+        shadow = self.shadow_of(frame, running=False)
+        if shadow:
+            latecomers.label_result(self, shadow, shadow.code.at[offset])
         return shadow
 
     def _caller(self, frame: Frame) -> tuple[Shadow | None, Pending | None]:
@@ -455,11 +504,11 @@ class Monitor:
         return next((self._deferred[key][1] for key in keys if key in self._deferred), None)
 
     def is_named_by(self, tool: object) -> bool:
-        return type(tool) is int and self._source.is_named_by(tool)
+        return type(tool) is int and self.source.is_named_by(tool)
 
     def collect(self) -> None:
         shadow = self._thread.shadow
-        self._asides.collect(full=True)
+        self.asides.collect(full=True)
         self._thread.shadow = shadow
 
 

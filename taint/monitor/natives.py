@@ -12,6 +12,7 @@ import pathlib
 import sys
 import threading
 import types
+import weakref
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -410,9 +411,19 @@ def _next(native: Native) -> None:
 _VARIABLES: contextvars.ContextVar[dict[int, Label | None]] = contextvars.ContextVar("guardcore labels")
 
 
+#: Those tables that have a label, and that some context still holds.
+labelled_contexts: weakref.WeakValueDictionary[int, _Labels] = weakref.WeakValueDictionary()
+
+
+class _Labels(dict[int, Label | None]):
+    pass
+
+
 def label_variable(variable: object, label: Label | None) -> None:
     if label or id(variable) in _VARIABLES.get({}):
-        _VARIABLES.set(_VARIABLES.get({}) | {id(variable): label})
+        _VARIABLES.set(labels := _Labels(_VARIABLES.get({}) | {id(variable): label}))
+        if any(labels.values()):
+            labelled_contexts[id(labels)] = labels
 
 
 @model("contextvars.ContextVar.set get reset")

@@ -34,11 +34,11 @@ def warm(tmp_path_factory):
         yield server
 
 
-def traced(server, case):
+def traced(server, case, habit):
     with score.staged(case, case.heal) as stage:
         before = stage.snapshot()
         arguments = ["run", "--mode", "traced", "--heal", stage.heal, *stage.guard_options(), "main.py"]
-        print(json.dumps([str(stage.app), list(map(str, arguments))]), file=server.stdin, flush=True)
+        print(json.dumps([str(stage.app), list(map(str, arguments)), habit]), file=server.stdin, flush=True)
         status = int(server.stdout.readline())
         stdout = (stage.folder / "stdout").read_text("utf-8").replace(str(stage.folder), "")
         effects = Counter(line for line in stdout.splitlines() if line.startswith("EFFECT "))
@@ -48,8 +48,10 @@ def traced(server, case):
 
 
 @pytest.mark.parametrize("case", [case for case in ALL if case.id not in NO_CRASH], ids=lambda case: case.id)
-def test_case(warm, case):
-    run = traced(warm, case)
+@pytest.mark.parametrize("habit", ["awake", "eager"])
+def test_case(warm, case, habit):
+    """The monitor that never rests, and the one that rests whenever it can, have to give the same result."""
+    run = traced(warm, case, habit)
     assert "Traceback" not in run.stderr.partition("guardcore: ")[0] or "guardcore/" not in run.stderr, run.stderr
     if case.label == "unsafe" or case.id in BLOCKED:
         assert run.status == 77, run.stderr

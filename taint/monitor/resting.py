@@ -1,0 +1,220 @@
+"""Getting out of the way. With no healed state left the monitor is off. With none in use it sleeps, behind doors.
+
+A frame that has run meanwhile is like one that started before the first heal: nothing in it is healed, apart from the
+variables that were when the rest began.
+"""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+import threading
+import time
+import traceback
+import types
+from typing import TYPE_CHECKING, Literal
+
+from .. import unobserved
+from ..bytecode import listing, memory, opcodes
+from . import calls
+from .doors import Doors, Unbounded, Walk
+from .labels import Label
+from .shadow import Shadow
+
+if TYPE_CHECKING:
+    from .engine import Monitor
+
+Frame = types.FrameType
+#: Instructions before the first try, and at most between two. Primes, so that a loop is met at different places.
+FIRST_WAIT, LONGEST_WAIT = 199, 199_999
+#: An instruction under the monitor takes about as long as a walk over this many blocks of memory.
+_BLOCKS_PER_INSTRUCTION = 2000
+#: A shorter rest has not paid for itself.
+_WORTHWHILE_SECONDS = 0.5
+_COLLECT_AFTER = 5000
+_GATHERING_TRIES, _GATHERING_SECONDS = 20, 0.001
+#: A thread with a frame of one of these may be about to make or move a label.
+_AT_WORK = ("guardcore.taint.", *(f"guardcore._runtime.{each}" for each in ("session", "handling", "applying", "desk")))
+
+
+class Rest:
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+        #: Empty while the monitor is awake. Nothing of the program's runs while it is `changing`.
+        self.state: Literal["", "changing", "asleep", "off"] = ""
+        self.countdown = self._wait = FIRST_WAIT
+        #: How often it has slept, and been off.
+        self.counts = {"asleep": 0, "off": 0}
+        #: The labels of the variables of frames that have no shadow yet.
+        self.kept: dict[Frame, dict[int, Label]] = {}
+        self._doors, self._since = Doors(), 0.0
+        self._gate = threading.RLock()
+        self._put_off: dict[int, int] = {}
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._after_fork)
+
+    def _after_fork(self) -> None:
+        self._gate = threading.RLock()
+
+    # Events while it is not awake
+
+    def admits(self, frame: Frame, offset: int | None) -> bool:
+        """Whether the event is to be followed. It wakes the monitor at a door, or if a frame behind one is unwound."""
+        if self.state == "changing":
+            self._wait_at_the_gate()
+        if self.state == "asleep":
+            if offset is None:
+                is_door = id(frame.f_code) in self._doors.slots
+            else:
+                is_door = self._is_programs(frame) and self._doors.has(frame, listing.of(frame.f_code).at[offset])
+            if is_door:
+                self.rouse()
+                self._monitor.shadow_of(frame, running=False)
+        return not self.state
+
+    def follows(self) -> bool:
+        """For an event that is never a door."""
+        self._wait_at_the_gate()
+        return not self.state
+
+    def _wait_at_the_gate(self) -> None:
+        with self._gate:
+            pass
+
+    def _is_programs(self, frame: Frame) -> bool:
+        return self._monitor.protected.role(frame.f_code, frame.f_globals) != "guard"
+
+    def rouse(self) -> None:
+        """Call it untraced."""
+        with self._gate:
+            if self.state not in ("asleep", "off"):
+                return
+            self.state, self._doors = "changing", Doors()
+            try:
+                self._monitor.resume()
+            finally:
+                self.state = ""
+            if self._on_collection in gc.callbacks:
+                gc.callbacks.remove(self._on_collection)
+            self._wait_longer() if time.monotonic() - self._since < _WORTHWHILE_SECONDS else self._wait_anew()
+
+    def _on_collection(self, phase: str, counts: object) -> None:
+        """The collector may start inside one of the monitor's callbacks, and a finalizer may come to a door."""
+        if phase == "start" and self.state == "asleep":
+            self._put_off[threading.get_ident()] = memory.swap_tracing_depth(0)
+        elif depth := self._put_off.pop(threading.get_ident(), 0):
+            memory.swap_tracing_depth(depth)
+
+    # Going to rest
+
+    def _wait_anew(self) -> None:
+        self.countdown = self._wait = FIRST_WAIT
+
+    def _wait_longer(self) -> None:
+        self.countdown = self._wait = min(2 * self._wait, LONGEST_WAIT)
+
+    def consider(self, shadow: Shadow) -> None:
+        """Between two instructions of this frame."""
+        self.countdown = FIRST_WAIT
+        if self._is_needed() or not _is_idle(shadow) or not self._monitor.asides.can_rest(shadow):
+            return
+        self._monitor.asides.sweep()
+        if self._wait > _COLLECT_AFTER and self._monitor.marks.table:
+            self._monitor.collect()  # healed state may be lying in a dead cycle
+        with self._gate:
+            if self.state:
+                return
+            self.state = "changing"
+            try:
+                doors = self._doors_from(shadow)
+                if doors.has(shadow.frame, shadow.op) and doors:
+                    raise Unbounded
+                self._begin(doors)
+            except Unbounded:
+                self._wait_longer()
+            finally:
+                if self.state == "changing":
+                    self.state = ""
+        if self._monitor.asides.signals:
+            self.rouse()
+
+    def _is_needed(self) -> bool:
+        monitor, outside = self._monitor, self._monitor.outside
+        return bool(monitor.is_busy or outside.files or outside.any_file or outside.state or not monitor.host.is_calm())
+
+    def _doors_from(self, current: Shadow) -> Doors:
+        monitor, stacks = self._monitor, self._gathered(current.frame)
+        running = {frame for stack in stacks for frame in stack}
+        if self._is_needed():
+            raise Unbounded
+        kept = {frame: dict(labels) for frame, labels in self.kept.items() if frame in running}
+        for shadow in list(monitor.shadows.values()):
+            if shadow.frame in running:
+                if not _is_idle(shadow):
+                    raise Unbounded
+                variables = enumerate(shadow.labels[: len(shadow.code.variables)])
+                kept[shadow.frame] = {slot: label for slot, label in variables if label}
+            elif shadow.frame.f_code.co_flags & calls.SUSPENDS and not shadow.is_clean():
+                raise Unbounded
+        kept = {frame: labels for frame, labels in kept.items() if labels}
+        marks = [mark for mark in list(monitor.marks.table.values()) if mark.any()]
+        # Before 3.12 a tracer cannot listen to some instructions alone.
+        if (kept or marks) and (opcodes.VERSION < (3, 12) or not monitor.source.is_alone() or unobserved.runners):
+            raise Unbounded
+        walk = Walk(marks)
+        try:
+            walk.go_back()
+        finally:
+            self._wait = max(self._wait, walk.levels * sys.getallocatedblocks() // _BLOCKS_PER_INSTRUCTION)
+        for frame in running if kept or marks else ():
+            walk.look_at(frame, set(kept.get(frame, ())), is_the_guards=not self._is_programs(frame))
+        if any(each.pending and walk.has_any(each.pending.values) for each in list(monitor.shadows.values())):
+            raise Unbounded
+        walk.check_complete()
+        if marks and not walk.doors:  # only a dead cycle, or the guard, holds them
+            raise Unbounded
+        self.kept = kept
+        return walk.doors
+
+    def _gathered(self, own: Frame) -> list[list[Frame]]:
+        """Every thread's frames, once each of the others stands at the gate or in native code."""
+        for _ in range(_GATHERING_TRIES):
+            tops = {**sys._current_frames(), threading.get_ident(): own}
+            stacks = [[frame for frame, _ in traceback.walk_stack(top)] for top in tops.values()]
+            stacks = [_below_the_callback(stack) for stack in stacks]
+            names = (str(frame.f_globals.get("__name__")) for stack in stacks for frame in stack)
+            if not any(name.startswith(_AT_WORK) for name in names):
+                return stacks
+            if len(stacks) == 1:
+                break
+            time.sleep(_GATHERING_SECONDS)
+        raise Unbounded
+
+    def _begin(self, doors: Doors) -> None:
+        self._doors, self._since = doors, time.monotonic()
+        self._monitor.suspend(listening=bool(doors))
+        if doors:
+            gc.callbacks.append(self._on_collection)
+        self.state = state = "asleep" if doors else "off"
+        self.counts[state] += 1
+
+
+def _below_the_callback(stack: list[Frame]) -> list[Frame]:
+    """A thread that waits at the gate has not begun on its event. If that is no instruction, it may carry a label."""
+    if [frame.f_code.co_name for frame in stack[:3]] == ["_wait_at_the_gate", "admits", "step"]:
+        return stack[4:]
+    return stack
+
+
+def _is_idle(shadow: Shadow) -> bool:
+    """It runs under no influence, and has healed state in its variables at most."""
+    depth = max(shadow.op.depth, shadow.code.at[max(shadow.frame.f_lasti, 0)].depth)  # it may stand at the next one
+    pending, under_way = shadow.pending, shadow.labels[len(shadow.code.variables) : depth]
+    if pending and (pending.given or pending.control or pending.fed or pending.pace or any(pending.labels)):
+        return False
+    return not (
+        shadow.regions or shadow.base or shadow.decided or shadow.born or shadow.pace or shadow.guarded or shadow.result
+        or shadow.failure or shadow.op.pausing or shadow.context.healing or shadow.context.watches or any(under_way)
+        or (shadow.touched and shadow.frame.f_code.co_name == "__getitem__")
+    )  # fmt: skip
