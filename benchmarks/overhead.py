@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """What `guardcore run` costs, as ratios to the plain run. Installs Django into a temporary folder on first use."""
 
+import itertools
 import os
 import statistics
 import subprocess
@@ -33,10 +34,19 @@ def work(rounds):
             words[word] = words.get(word, 0) + 1
     return sorted(words.items())
 
-title = {"plain": "nightly"}[sys.argv[1]]
-start = time.process_time()
-work(int(sys.argv[2]))
-print(time.process_time() - start, title)
+def timed():
+    start = time.process_time()
+    work(int(sys.argv[2]))
+    return time.process_time() - start
+
+def main():
+    title = {"plain": "nightly"}[sys.argv[1]]
+    if sys.argv[3] == "dead":
+        title = ""
+    # An operand of a call that is under way keeps the monitor awake.
+    print(*(title, timed())[::-1] if sys.argv[3] == "awake" else (timed(), title))
+
+main()
 """
 DJANGO = """
 import django
@@ -57,12 +67,30 @@ def run(folder: Path, command: list[object], path: str = "") -> tuple[float, str
     return time.perf_counter() - start, done.stdout
 
 
-def compare(label: str, plain, guarded) -> None:
-    """Runs alternate, because the machine's speed drifts."""
+def compare(label: str, plain, guarded) -> float:
+    """Runs alternate, because the machine's speed drifts. Gives the guarded seconds."""
     plain(), guarded()
     pairs = [(plain(), guarded()) for _ in range(PAIRS)]
     ratio = statistics.median(second / first for first, second in pairs)
     print(f"{label:52} {ratio:8.2f}   (plain: {statistics.median(first for first, _ in pairs):.3f} s)")
+    return statistics.median(second for _, second in pairs)
+
+
+def instructions(rounds: int) -> int:
+    """How many the work runs."""
+    names, counter = {}, itertools.count()
+    exec(WORK.partition("def timed")[0], names)
+
+    def count(frame, event, argument):
+        frame.f_trace_opcodes = True
+        next(counter) if event == "opcode" else None
+        return count
+
+    sys._getframe().f_trace_opcodes = True
+    sys.settrace(count)
+    names["work"](rounds)
+    sys.settrace(None)
+    return next(counter)
 
 
 def main() -> None:
@@ -74,13 +102,18 @@ def main() -> None:
         python = [sys.executable]
         guard = [Path(sys.executable).with_name("guardcore"), "run", "--heal", "heal.txt"]
 
-        def work(command: list[object], key: str, rounds: int):
-            return lambda: float(run(folder, [*command, "work.py", key, rounds])[1].split()[0])
+        def work(command: list[object], key: str, rounds: int, state: str = "idle"):
+            return lambda: float(run(folder, [*command, "work.py", key, rounds, state])[1].split()[0])
 
-        many, few = 2_000_000, 5_000
+        many, few = 5_000_000, 2_000
         compare("armed, no crash", work(python, "plain", many), work(guard, "plain", many))
         compare("after a proved heal", work(python, "plain", many), work([*guard, "--mode", "strict"], "crash", many))
-        compare("monitored", work(python, "plain", few), work([*guard, "--mode", "traced"], "crash", few))
+        traced = [*guard, "--mode", "traced"]
+        if sys.version_info >= (3, 12):
+            compare("traced, asleep", work(python, "plain", many), work(traced, "crash", many))
+        compare("traced, off", work(python, "plain", many, "dead"), work(traced, "crash", many, "dead"))
+        awake = compare("traced, awake", work(python, "plain", few, "awake"), work(traced, "crash", few, "awake"))
+        print(f"  for each instruction: {1e6 * awake / instructions(few):.1f} microseconds")
 
         packages = str(install(["django==5.2"]))
 

@@ -19,7 +19,7 @@ from .sinks.errors import InputError
 from .sinks.policy import Policy
 from .taint.ir import nodes as ir
 from .taint.ir.statements import heal_code
-from .taint.source import files
+from .taint.source import disk, files
 from .taint.source.finder import Finder
 from .taint.source.targets import Targets
 from .taint.static import prove, threads
@@ -192,7 +192,7 @@ def _script(request: Request, site: Site | None) -> str:
     if request.paused and request.paused.script:
         return request.paused.script
     running = getattr(sys.modules.get("__main__"), "__file__", None) if request.caller else None
-    return os.path.realpath(running) if running else site.file.path if site else ""
+    return disk.real(running) if running else site.file.path if site else ""
 
 
 @functools.lru_cache(maxsize=256)

@@ -15,6 +15,8 @@ from .sinks.errors import InputError
 
 _STATUS = {"allow": 0, "reject": 1, "unproven": 3}
 _BAD_INPUT = 2
+#: As long as a diff may be.
+_MAX_HEAL_BYTES = 1 << 20
 
 
 def main(arguments: list[str]) -> int:
@@ -137,27 +139,19 @@ def _read(name: str, what: str, limit: int) -> bytes:
 
 def _check(options: argparse.Namespace) -> int:
     gc.disable()  # the work is bounded by the budget, and collecting syntax trees would take a third of the time
-    from . import _checking, _heal_text, _render, _sarif, _tracebacks
+    from . import _remembered, _render, _sarif, _tracebacks
 
     if options.heal == options.traceback == "-":
         raise InputError("only one of the heal and the traceback can come from standard input")
-    heal = _read(options.heal, "the heal", _heal_text.MAX_DIFF_CHARACTERS)
+    heal = _read(options.heal, "the heal", _MAX_HEAL_BYTES)
     traceback = None
     if options.traceback is not None:
         data = _read(options.traceback, "the traceback", _tracebacks.MAX_CHARACTERS)
         if len(data) > _tracebacks.MAX_CHARACTERS:
             raise InputError(f"a traceback may have at most {_tracebacks.MAX_CHARACTERS:,} bytes")
         traceback = text.decode(data, errors="replace")
-    request = _checking.Request(
-        heal,
-        options.sinks,
-        at=options.at,
-        traceback=traceback,
-        roots=options.root,
-        then=options.then,
-        python=options.python,
-    )
-    verdict = _checking.judge(request)
+    given = {"at": options.at, "traceback": traceback, "then": options.then, "python": options.python}
+    verdict = _remembered.verdict(heal, options.sinks, roots=options.root, **given)
     if options.format == "text":
         _render.show(_render.lines(verdict))
     else:

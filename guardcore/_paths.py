@@ -8,7 +8,7 @@ import re
 
 from ._tracebacks import PrintedFrame
 from .sinks.errors import InputError
-from .taint.source import files
+from .taint.source import disk, files
 from .taint.source.finder import Finder
 
 _INSTALLED = re.compile(r"(?:site|dist)-packages/(.*)")
@@ -31,13 +31,13 @@ class PathMap:
         finder, printed = self.finder, frame.path.replace("\\", "/")
         if printed.startswith("<"):
             return frame.path
-        for path in (os.path.realpath(os.path.join(root, printed)) for root in finder.roots):
-            if os.path.isfile(path) and (finder.in_roots(path) or finder.in_stdlib(path) or _INSTALLED.search(printed)):
+        for path in (disk.real(os.path.join(root, printed)) for root in finder.roots):
+            if disk.is_file(path) and (finder.in_roots(path) or finder.in_stdlib(path) or _INSTALLED.search(printed)):
                 return path
         if library := _INSTALLED.search(printed) or _STDLIB.search(printed):
             folders = finder.folders() if library.re is _INSTALLED else (finder.stdlib,)
-            paths = (os.path.realpath(os.path.join(folder, library[1])) for folder in folders)
-            return next(filter(os.path.isfile, paths), frame.path)
+            paths = (disk.real(os.path.join(folder, library[1])) for folder in folders)
+            return next(filter(disk.is_file, paths), frame.path)
         return self._by_suffix(frame, printed.split("/")) or frame.path
 
     def _by_suffix(self, frame: PrintedFrame, parts: list[str]) -> str | None:

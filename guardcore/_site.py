@@ -14,7 +14,7 @@ from ._paths import PathMap, shows_same_line
 from ._subset import Surroundings
 from ._tracebacks import Printed, PrintedFrame
 from .sinks.errors import InputError
-from .taint.source import files
+from .taint.source import disk, files
 from .taint.source.files import Definition, SourceFile
 from .taint.source.finder import Finder
 from .taint.static.results import StackEntry
@@ -84,10 +84,10 @@ def from_position(at: str, finder: Finder) -> Site:
     if not name or not number.isascii() or not number.isdigit() or len(number) > 9:
         raise InputError(f"the site must be FILE:LINE, not {at!r}")
     paths = (os.path.join(folder, name) for folder in ("", *finder.roots))
-    path = next(filter(os.path.isfile, paths), None)
+    path = next(filter(disk.is_file, paths), None)
     if path is None:
         raise InputError(f"the site's file does not exist: {name}")
-    site = _site(os.path.realpath(path), int(number))
+    site = _site(disk.real(path), int(number))
     text = site.file.lines[site.line - 1].strip() if site.statements else ""
     on_clause = all(_is_clause(node, site.line) for node, _ in site.statements)
     if not site.statements or not text or text.startswith("#") or on_clause:
@@ -162,7 +162,7 @@ def _innermost(stacks: list[list[PrintedFrame]], finder: Finder) -> list[Printed
     options = {}
     for stack in stacks:
         inside = [
-            index for index, frame in enumerate(stack) if finder.in_roots(frame.path) and os.path.isfile(frame.path)
+            index for index, frame in enumerate(stack) if finder.in_roots(frame.path) and disk.is_file(frame.path)
         ]
         if inside:
             options[tuple((frame.path, frame.line) for frame in stack[: inside[-1] + 1])] = stack[: inside[-1] + 1]
@@ -176,7 +176,7 @@ def _innermost(stacks: list[list[PrintedFrame]], finder: Finder) -> list[Printed
 
 def _entry(frame: PrintedFrame) -> StackEntry:
     function = frame.function
-    if not function and os.path.isfile(frame.path):  # pytest's long format leaves it out
+    if not function and disk.is_file(frame.path):  # pytest's long format leaves it out
         statements = _site(frame.path, frame.line).statements
         function = statements[0][1][-1].name if statements and statements[0][1] else "<module>"
     return StackEntry(frame.path, frame.line, function)
@@ -194,7 +194,7 @@ def from_error(error: BaseException, at: str | None, caller: types.FrameType | N
         printed = [PrintedFrame(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in frames]
         return from_printed([Printed(printed)], at, finder)
     live = tuple(running[depth:])
-    site = _site(os.path.realpath(first.tb_frame.f_code.co_filename), first.tb_lineno)
+    site = _site(disk.real(first.tb_frame.f_code.co_filename), first.tb_lineno)
     if not site.statements:
         raise SourceChanged(f"{site.file.path} has changed: there is no statement at line {site.line}")
     stack = [
@@ -208,7 +208,7 @@ def from_error(error: BaseException, at: str | None, caller: types.FrameType | N
 def from_pause(stack: tuple[tuple[types.CodeType, int], ...], column: int, digest: str) -> Site:
     """The stack is outermost first, and ends where the failed statement starts."""
     code, line = stack[-1]
-    site = _site(os.path.realpath(code.co_filename), line)
+    site = _site(disk.real(code.co_filename), line)
     statements = tuple(each for each in site.statements if each[0].col_offset == column)
     if site.file.digest != digest or not statements:
         raise SourceChanged(f"{site.file.path} has changed since the program loaded it")
@@ -217,4 +217,4 @@ def from_pause(stack: tuple[tuple[types.CodeType, int], ...], column: int, diges
 
 
 def _real(path: str) -> str:
-    return path if path.startswith("<") else os.path.realpath(path)
+    return path if path.startswith("<") else disk.real(path)

@@ -41,6 +41,7 @@ def check(
 
     A bad heal gets a verdict. A bad policy or site raises `InputError`.
     """
+    from . import _remembered
     from ._checking import Request, judge
     from ._heal_text import as_diff
     from ._runtime import tickets
@@ -54,8 +55,10 @@ def check(
         sinks = list(sinks)
     if isinstance(roots, Iterator):
         roots = list(roots)
+    if error is None:
+        return _remembered.verdict(patch, sinks, at=at, traceback=traceback, roots=roots, then=then, caller=caller)
     verdict = judge(Request(patch, sinks, error, at, traceback, roots, then, caller))
-    if error is not None and at is None and as_diff(patch) is None:
+    if at is None and as_diff(patch) is None:
         tickets.issue(verdict, error, sinks, roots)
     return verdict
 

@@ -6,12 +6,11 @@ import ast
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import Any, TypeVar
 
 import attrs
 
-from . import files
+from . import disk, files
 from .finder import Finder
 
 T = TypeVar("T")
@@ -139,7 +138,7 @@ class _Survey:
 
 def _text(path: str) -> str:
     try:
-        text = Path(path).read_bytes().decode("utf-8", "replace")
+        text = disk.content(path, whole=True).decode("utf-8", "replace")
     except OSError:
         return ""
     return text if text.isascii() else unicodedata.normalize("NFKC", text)

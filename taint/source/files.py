@@ -7,13 +7,12 @@ import copy
 import functools
 import importlib.util
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from ..quiet import quietly
-from . import stamp
+from . import disk, stamp
 
-MAX_BYTES = 4 << 20
+MAX_BYTES = disk.MAX_BYTES
 HEAL = "<heal>"
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
@@ -126,8 +125,7 @@ def depth(root: ast.AST) -> int:
 def read(path: str) -> SourceFile:
     """The file as it is now. Parsed once for each content."""
     try:
-        with Path(path).open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+        data = disk.content(path)
     except OSError as error:
         raise Unreadable(f"{path} cannot be read: {error.strerror}") from None
     if len(data) > MAX_BYTES:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import attrs
 
-from . import files
+from . import disk, files
 
 _NATIVE_SUFFIXES = (".so", ".pyd", ".pyc")
 _INSTALL_FOLDERS = {"site-packages", "dist-packages"}
@@ -37,7 +37,7 @@ class Finder:
 
     def __init__(self, roots: Sequence[str], search_path: Sequence[str], stdlib: str = "") -> None:
         self.roots = tuple(roots)
-        self.stdlib = os.path.realpath(stdlib or sysconfig.get_path("stdlib"))
+        self.stdlib = disk.real(stdlib or sysconfig.get_path("stdlib"))
         self.search_path = tuple(search_path)
         #: Files that are read as an edit would leave them.
         self.edited: dict[str, files.SourceFile] = {}
@@ -100,14 +100,14 @@ class Finder:
             for entry in entries:
                 if entry.endswith(_NATIVE_SUFFIXES) and entry.partition(".")[0] == last:
                     return attrs.evolve(self._located(name, base), path="", compiled=True)
-            if last in entries and os.path.isdir(base):
+            if last in entries and disk.is_folder(base):
                 portions.append(base)
         if not portions:
             return None
         return attrs.evolve(self._located(name, portions[0], tuple(portions)), path="")
 
     def _located(self, name: str, path: str, folders: tuple[str, ...] = ()) -> Location:
-        path = os.path.realpath(path)
+        path = disk.real(path)
         if self.in_stdlib(path):
             return Location(name, path, folders, origin="stdlib")
         own = self.in_roots(path) or any(is_within(path, folder) for folder in self._first)
@@ -118,7 +118,7 @@ class Finder:
     def listing(self, folder: str) -> frozenset[str]:
         if folder not in self._listings:
             try:
-                self._listings[folder] = frozenset(os.listdir(folder))
+                self._listings[folder] = disk.names(folder)
             except OSError:
                 self._listings[folder] = frozenset()
         return self._listings[folder]
@@ -140,17 +140,14 @@ class Finder:
     def project_files(self) -> Iterator[str]:
         """Every Python file under the roots, in a fixed order, without hidden folders and environments."""
         seen = set()
-        for root in self.roots:
-            for folder, subfolders, names in os.walk(root):
-                subfolders[:] = sorted(
-                    name
-                    for name in subfolders
-                    if not name.startswith(".")
-                    and name not in _NOT_SOURCE
-                    and not os.path.exists(os.path.join(folder, name, "pyvenv.cfg"))
-                )
-                for name in sorted(names):
-                    path = os.path.realpath(os.path.join(folder, name))
-                    if name.endswith(".py") and path not in seen and os.path.isfile(path):
-                        seen.add(path)
-                        yield path
+        pending = list(reversed(self.roots))
+        while pending:
+            folder, inner = pending.pop(), []
+            for name in sorted(self.listing(folder)):
+                entry = os.path.join(folder, name)
+                if name.endswith(".py") and disk.is_file(path := disk.real(entry)):
+                    yield from [path] * (path not in seen)
+                    seen.add(path)
+                elif name[0] != "." and name not in _NOT_SOURCE and disk.is_folder(entry) and not disk.is_link(entry):
+                    inner += [entry] * ("pyvenv.cfg" not in self.listing(entry))
+            pending += reversed(inner)

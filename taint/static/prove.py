@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import attrs
 
-from ..source import callers, usage
+from ..source import callers, disk, usage
 from ..source.callers import Unit
 from ..source.finder import Finder, Location
 from ..source.targets import Targets
@@ -143,7 +143,7 @@ class _Proof:
         paths = [self.question.file.path, *stack[first:]]
         paths += [each.file.path for each in self.question.earlier]
         paths += [path for path, _ in self.question.changes]
-        tops = {path: finder.module_name(path).partition(".")[0] for path in paths if os.path.isfile(path)}
+        tops = {path: finder.module_name(path).partition(".")[0] for path in paths if disk.is_file(path)}
         readable = frozenset(top for path, top in tops.items() if not finder.in_stdlib(path))
         if finder.in_stdlib(paths[0]):
             readable |= {f"={tops[paths[0]]}"}
