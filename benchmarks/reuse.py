@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """One site fails 10,000 times: the calls of the healer, the memory, and what each later heal costs."""
 
+import itertools
 import json
 import statistics
 import subprocess
@@ -47,7 +48,8 @@ def main() -> None:
             records = [json.loads(line) for line in file]
         assert sum(each.get("ended") == "applied" for each in records) == FAILURES
         crashed = subprocess.run([sys.executable, "job.py", "1"], cwd=folder, capture_output=True, text=True)
-        check = median_ms(lambda: guard.check(HEAL, traceback=crashed.stderr, roots=folder))
+        heals = (f"{HEAL}  # {number}" for number in itertools.count())  # no verdict is there to be used again
+        check = median_ms(lambda: guard.check(next(heals), traceback=crashed.stderr, roots=folder))
         record = median_ms(lambda: [ledger.append(name, each) for each in records[-2:]])
         calls = len((folder / "calls").read_text().split())
     each = 1000 * (end - start) / (FAILURES - 1000)

@@ -5,6 +5,7 @@ import __future__
 
 import ast
 import copy
+import functools
 import inspect
 import types
 from collections.abc import Iterable, Iterator
@@ -229,6 +230,8 @@ class HealCode:
         for _ in range(3):
             code = next(each for each in code.co_consts if inspect.iscode(each))
         code = code.replace(co_name=running.co_name, co_qualname=running.co_qualname if path != HEAL else HEAL)
+        # The monitor knows a running retry by its code, and several can be suspended at once.
+        code = code if suspends else _first_alike(code, path, code.co_qualname)
         return types.FunctionType(
             code, self.frame.f_globals, None, None, tuple(self.cells[name] for name in code.co_freevars)
         )
@@ -248,6 +251,12 @@ class HealCode:
         """Let go of the heal's temporaries. The frame's own cells are left as they are."""
         self.cells, self.loans, self.retry = {}, [], None
         del self.heal
+
+
+@functools.lru_cache(maxsize=256)
+def _first_alike(code: types.CodeType, path: str, name: str) -> types.CodeType:
+    """What is worked out from a code object is kept with it. A heal that runs again should not add to that."""
+    return code
 
 
 def _locals_of(function: ast.FunctionDef | ast.AsyncFunctionDef) -> Iterable[str]:
