@@ -75,7 +75,9 @@ def cold_check(case: Case, *, cached: bool = False, lines: int = 0) -> tuple[flo
     """`lines` is the size of the tree around the case: copies of this package's own source."""
     with crashed(case) as (stage, traceback):
         sources = itertools.cycle(sorted(Path(guard.__file__).parent.glob("**/*.py")))
-        for number in itertools.takewhile(lambda _: lines > 0, itertools.count()):
+        for number in itertools.count():
+            if lines <= 0:
+                break
             text = next(sources).read_text("utf-8")
             (stage.app / f"part{number // 50}").mkdir(exist_ok=True)
             (stage.app / f"part{number // 50}" / f"module{number}.py").write_text(text, "utf-8")
