@@ -83,10 +83,10 @@ def variables_at(frame: types.FrameType, site: Site) -> dict[str, Any]:
 def advice(frame: types.FrameType, ways_on: list[str], hear: Callable[[str, str], Case], secrets: Secrets) -> Any:
     """What each place may influence, and how the plainest heals fare."""
     plain = hear("pass", "continue")
-    if plain.site is None:
+    if plain.site is None or plain.targets is None:
         return {"statement": "", "writable": [], "ways_on": []}
     variables = variables_at(frame, plain.site)
-    places = reach.followed(reach.places_at(plain.site.statements[0][0], variables), plain)
+    places = reach.followed(reach.places_at(plain.site.statements[0][0], variables, plain.targets.finder), plain)
     ways, spent = [_way("go on after the statement", plain)], 2 * plain.steps
     tried = [("retry the statement", "pass", "retry")]
     tried += [(f"`{heal}`", heal, "continue") for way, heal in _JUMPS.items() if way in ways_on]

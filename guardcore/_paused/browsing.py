@@ -34,14 +34,17 @@ def name_of(path: str, finder: Finder) -> str:
 
 
 def read(name: str, line: int, finder: Finder, secrets: Secrets) -> str:
-    paths = [os.path.realpath(os.path.join(root, name)) for root in finder.roots] if "\0" not in name else []
+    try:
+        paths = [os.path.realpath(os.path.join(root, name)) for root in finder.roots]
+    except ValueError:  # no file can have this name
+        paths = []
     path = next((each for each in paths if is_shown(each, finder)), None)
     if path is None:
         return f"There is no file {name!r:.200} under the roots. Hidden files and keys are not shown."
     if os.path.isdir(path):
         entries = [each for each in _entries(path) if is_shown(os.path.realpath(each), finder)]
         lines = [os.path.basename(each) + os.sep * os.path.isdir(each) for each in entries]
-    elif (content := _content(path)) is None:
+    elif (content := content_of(path)) is None:
         return f"{name} cannot be read as text of at most {_MAX_BYTES:,} bytes."
     else:
         lines = numbered(content, path, secrets)
@@ -62,7 +65,7 @@ def search(wanted: str, finder: Finder, secrets: Secrets, is_wanted: Callable[[]
     for path in _files(finder) if wanted else ():
         if len(found) > _MATCHES or not is_wanted():
             return "\n".join([*found[:_MATCHES], "(there are more; search for a longer text)"])
-        if wanted in (content := _content(path) or "").casefold():
+        if wanted in (content := content_of(path) or "").casefold():
             lines = secrets.redact(content, is_code=path.endswith(".py")).split("\n")
             matches = [(number, line) for number, line in enumerate(lines, 1) if wanted in line.casefold()]
             found += [
@@ -90,7 +93,7 @@ def _entries(folder: str) -> list[str]:
         return []
 
 
-def _content(path: str) -> str | None:
+def content_of(path: str) -> str | None:
     try:
         with open(path, "rb") as file:
             data = file.read(_MAX_BYTES + 1)

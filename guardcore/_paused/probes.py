@@ -40,6 +40,7 @@ class Prober:
     site: Site
     targets: Targets
     secrets: Secrets
+    _opened: list[str] = attrs.field(factory=list, init=False)
 
     def run(self, snippet: object, seconds: float, is_wanted: Callable[[], bool]) -> str:
         try:
@@ -71,19 +72,33 @@ class Prober:
         return Targets(strict, self.targets.finder, self.targets.script)
 
     def _may_read(self, path: str) -> bool:
-        return browsing.is_shown(os.path.realpath(path), self.targets.finder) or is_code(path)
+        if is_code(path):
+            return True
+        is_shown = browsing.is_shown(real := os.path.realpath(path), self.targets.finder)
+        self._opened.extend([real] * is_shown)
+        return is_shown
+
+    def _secrets_by_now(self) -> Secrets:
+        """What `read` would hide in a file is as secret once a probe has parsed it."""
+        memory.untraced().begin()
+        for path in {*self._opened}:
+            self.secrets.learn(browsing.content_of(path) or "", is_sure=True)
+        return self.secrets
 
     def _run(self, code: HealCode, targets: Targets, copy: forking.Copy) -> str:
-        _blank_out([*stack.everything_named(self.frame, self.error), ("environment", os.environ)], self.secrets)
+        named = stack.everything_in_reach(self.frame, self.error, targets.finder)
+        _blank_out([*named, ("environment", os.environ)], self.secrets)
+        if logging := sys.modules.get("logging"):
+            logging.disable()  # no handler can write here, and each would report that at length
         sys.stdout = sys.stderr = printed = io.StringIO()
         code.borrow()
 
-        def finish(last: str) -> NoReturn:
-            memory.untraced().begin()
-            output = self.secrets.excerpt(printed.getvalue(), _OUTPUT).rstrip("\n")
-            copy.answer("\n".join(filter(None, [output, last])) or "(no output)")
+        def finish(last: Callable[[Secrets], str]) -> NoReturn:
+            secrets = self._secrets_by_now()
+            output = secrets.excerpt(printed.getvalue(), _OUTPUT).rstrip("\n")
+            copy.answer("\n".join(filter(None, [output, last(secrets)])) or "(no output)")
 
-        stopper = _Stopper(lambda why: finish(f"Stopped: {why.replace('the heal', 'the probe')}."))
+        stopper = _Stopper(lambda why: finish(lambda _: f"Stopped: {why.replace('the heal', 'the probe')}."))
         if watch.monitor:
             watch.monitor.host = stopper
             watch.monitor.protect(targets)
@@ -92,12 +107,13 @@ class Prober:
         try:
             memory.traced(code.heal)
         except MemoryError:
-            finish(f"The probe was ended: it needed more than {forking.MEMORY_LIMIT >> 20} MB.")
+            finish(lambda _: f"The probe was ended: it needed more than {forking.MEMORY_LIMIT >> 20} MB.")
         except BaseException as error:
-            finish(f"Raised {stack.describe(error, self.secrets)}")
+            raised = error
+            finish(lambda secrets: f"Raised {stack.describe(raised, secrets)}")
         value = code.result.cell_contents
         is_silent = value is None and (printed.tell() or code.jump != "returning")
-        finish("" if is_silent else values.shown(value, self.secrets, length=_OUTPUT))
+        finish(lambda secrets: "" if is_silent else values.shown(value, secrets, length=_OUTPUT))
 
 
 @attrs.frozen
@@ -130,7 +146,8 @@ def _giving_its_value(text: str) -> str:
 
 def _blank_out(named: list[tuple[str, Any]], secrets: Secrets) -> None:
     """Overwrite the secrets in the copy's memory. Redacting the output would miss one that was cut or reversed."""
-    found = [(value, secrets.spans(values.text_of(value, 1 << 16))) for value, _ in values.texts_in(named)]
+    texts = values.texts_in(named, values.FAR)
+    found = [(value, secrets.spans(values.text_of(value, 1 << 16))) for value, _ in texts]
     for value, spans in found:
         if type(value) is bytes or (type(value) is str and value.isascii()):
             first = id(value) + sys.getsizeof(value) - len(value) - 1

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import argparse
 import ast
 import keyword
+import sys
+import types
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,9 +16,10 @@ from .. import _checking
 from .._checking import Case, Request
 from .._verdict import HEAL
 from ..taint.bytecode import peek
+from ..taint.source.finder import Finder
 from ..taint.static import prove, threads
 from ..taint.static.results import Flow
-from . import values
+from . import stack, values
 
 _PARTS = 12
 _MAX_ROUNDS = 24
@@ -33,11 +37,11 @@ class Place:
     sinks: tuple[str, ...] | None = None
 
 
-def places_at(statement: ast.stmt, variables: dict[str, Any]) -> list[Place]:
+def places_at(statement: ast.stmt, variables: dict[str, Any], finder: Finder) -> list[Place]:
     """What the failed statement was to write comes first."""
     found = [*_targets(statement)]
     for name, value in variables.items():
-        found += [Place(name, name, f"{name} = {name}"), *_parts(name, value)]
+        found += [Place(name, name, f"{name} = {name}"), *_parts(name, value, finder)]
     return list({place.name: place for place in found}.values())
 
 
@@ -50,8 +54,17 @@ def _targets(statement: ast.stmt) -> Iterator[Place]:
                 yield Place(name, name, f"{name} = {name}")
 
 
-def _parts(name: str, value: Any) -> Iterator[Place]:
-    for key, _ in values.parts(value, _PARTS) if not peek.is_a(value, tuple) else ():
+def _has_parts(value: Any, finder: Finder) -> bool:
+    """The fields of a library's object are no place for a heal, and reading one would leave the others unproved."""
+    module = sys.modules.get(peek.type_slot(type(value), "__module__"))
+    is_own = type(module) is types.ModuleType and stack.is_own(vars(module), finder)
+    return peek.is_a(value, (dict, types.SimpleNamespace, argparse.Namespace)) or (
+        is_own and not peek.is_a(value, tuple)
+    )
+
+
+def _parts(name: str, value: Any, finder: Finder) -> Iterator[Place]:
+    for key, _ in values.parts(value, _PARTS) if _has_parts(value, finder) else ():
         if type(key) is str and len(key) <= 40 and (peek.is_a(value, dict) or _is_attribute(key)):
             part = f"{name}[{key!r}]" if peek.is_a(value, dict) else f"{name}.{key}"
             yield Place(part, name, f"{part} = {part}")

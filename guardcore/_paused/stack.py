@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 import traceback
 import types
 from typing import Any
@@ -9,11 +11,13 @@ from typing import Any
 from .._secrets import Secrets
 from ..taint.bytecode import listing, memory, peek
 from ..taint.bytecode.listing import Unsupported
+from ..taint.source.finder import Finder
 from . import values
 
 Place = tuple[types.FrameType, int]
 _SEARCHED_FRAMES = 20
 _MESSAGE = 500
+_CAUSES = 3
 
 
 def callers(frame: types.FrameType) -> list[Place]:
@@ -49,17 +53,56 @@ def everything_named(frame: types.FrameType, error: BaseException) -> list[tuple
         named = [pair for each in frames for pair in variables(each).items()]
     except Unsupported:
         named = [pair for each in frames for pair in each.f_locals.items()]
-    ended = [each for each, _ in traceback.walk_tb(error.__traceback__) if each is not frame]
-    named += [pair for each in ended[-_SEARCHED_FRAMES:] if each.f_code.co_flags & 1 for pair in each.f_locals.items()]
+    errors = with_causes(error)
+    for raised in errors:
+        ended = [each for each, _ in traceback.walk_tb(raised.__traceback__) if each not in frames][-_SEARCHED_FRAMES:]
+        named += [pair for each in ended if each.f_code.co_flags & 1 for pair in each.f_locals.items()]
     scopes = {id(each.f_globals): each.f_globals for each in frames}
     own = [pair for scope in scopes.values() for pair in list(scope.items()) if _is_named(pair[0])]
     modules = {id(value): value for _, value in own if type(value) is types.ModuleType}
     texts = (pair for module in modules.values() for pair in list(vars(module).items()) if type(pair[1]) is str)
-    return [*named, *own, *(pair for pair in texts if _is_named(pair[0])), ("error", error)]
+    return [*named, *own, *(pair for pair in texts if _is_named(pair[0])), ("errors", errors), ("argv", sys.argv)]
+
+
+def everything_in_reach(frame: types.FrameType, error: BaseException, finder: Finder) -> list[tuple[str, Any]]:
+    """Also the variables of the project's other modules, such as its settings."""
+    scopes = [vars(each) for each in list(sys.modules.values()) if type(each) is types.ModuleType]
+    others = [pair for scope in scopes if is_own(scope, finder) for pair in list(scope.items()) if _is_named(pair[0])]
+    return [*everything_named(frame, error), *others]
+
+
+def is_own(scope: dict[str, Any], finder: Finder) -> bool:
+    """Of a module's variables."""
+    return type(path := scope.get("__file__")) is str and finder.in_roots(os.path.realpath(path))
 
 
 def secrets_at(frame: types.FrameType, error: BaseException) -> Secrets:
-    return values.secrets_in(everything_named(frame, error))
+    return values.learn(Secrets(), everything_named(frame, error), values.NEAR)
+
+
+def with_causes(error: BaseException) -> list[BaseException]:
+    """The latest first."""
+
+    def stored(name: str) -> Any:
+        return peek.namespace(BaseException)[name].__get__(found[-1])
+
+    found = [error]
+    while len(found) <= _CAUSES:
+        if (cause := stored("__cause__" if stored("__suppress_context__") else "__context__")) is None:
+            break
+        found.append(cause)
+    return found
+
+
+def more_about(error: BaseException, secrets: Secrets) -> list[str]:
+    """Its notes, and the members of a group."""
+    notes = peek.stored(error, "__notes__")
+    lines = [secrets.excerpt(each, _MESSAGE) for _, each in values.parts(notes, 8) if type(each) is str]
+    for _, member in values.parts(peek.attributes_of(error).get("exceptions"), 8):
+        if peek.is_a(error, BaseExceptionGroup) and peek.is_a(member, BaseException):
+            places = [f" at {at.f_code.co_filename}:{line}" for at, line in traceback.walk_tb(member.__traceback__)]
+            lines.append(f"  - {describe(member, secrets)}{''.join(places[-1:])}")
+    return lines
 
 
 def has_plain_message(error: BaseException) -> bool:

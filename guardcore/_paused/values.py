@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import collections
 import enum
+import gc
 import itertools
 import types
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .._secrets import HIDDEN, Secrets, is_secret_name
+from .._secrets import HIDDEN, Secrets, is_secret_name, is_secret_option, spans
 from ..taint.bytecode import peek
 
 TEXTS = (str, bytes, bytearray)
@@ -25,7 +26,13 @@ _PLAIN = frozenset(
     """.split()
 )
 _SHOWN_PARTS, _SHOWN_DEPTH, _SHOWN_TEXT = 12, 3, 200
-_SEARCHED_PARTS, _SEARCHED_VALUES, _SEARCHED_TEXT = 200, 1500, 4096
+_SEARCHED_PARTS, _SEARCHED_TEXT = 200, 4096
+#: How many values are searched for secrets at every crash, and how many before a healer sees it.
+NEAR, FAR = 1500, 20_000
+_VIEWS = ("builtins.dict_keys", "builtins.dict_values", "builtins.dict_items")
+_MACHINERY = (types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType, types.CodeType, types.FrameType)
+_TABLES = ("pandas.DataFrame", "pandas.core.frame.DataFrame")
+_ARRAYS = ("pandas.Series", "pandas.core.series.Series", "numpy.ndarray")
 
 
 def _kind(value: object) -> str:
@@ -45,31 +52,49 @@ def text_of(value: Any, limit: int) -> str:
     return str.__str__(head) if base is str else head.decode("latin-1")
 
 
+def _unwrapped(value: Any) -> Any:
+    """A plain container for one that has no stored fields to show."""
+    if type(value) is types.MappingProxyType:
+        return gc.get_referents(value)[0]
+    if _kind(value) in _VIEWS:
+        return list(itertools.islice(value, FAR))
+    return dict(zip(value.keys(), value, strict=False)) if _kind(value) == "sqlite3.Row" else value
+
+
 def parts(value: Any, limit: int) -> list[tuple[Any, Any]]:
     """The first keys or attributes, each with its value. An element has the key `ABSENT`."""
+    value = _unwrapped(value)
     if peek.is_a(value, dict):
         return list(itertools.islice(dict.items(value), limit))
     base = next((each for each in _LISTS if peek.is_a(value, each)), None)
     if base and not peek.is_named_tuple(type(value)):
         return [(peek.ABSENT, each) for each in list(itertools.islice(base.__iter__(value), limit))]
-    if peek.is_a(value, (*CODE, *TEXTS)) or is_plain(value):
+    if peek.is_a(value, (*CODE, *TEXTS, *_MACHINERY)) or is_plain(value):
         return []
-    return list(itertools.islice(peek.attributes_of(value).items(), limit))
+    fields = (each for each in peek.attributes_of(value).items() if not peek.is_a(each[1], CODE))
+    return list(itertools.islice(fields, limit))
 
 
 def _with_secrecy(value: Any, limit: int) -> Iterator[tuple[Any, Any, bool]]:
-    """A header or a login is often a pair, of a name and a value."""
-    found = parts(value, limit)
-    is_pair = len(found) == 2 and found[0][0] is peek.ABSENT
-    for index, (key, part) in enumerate(found):
-        yield key, part, _names_a_secret(found[0][1] if is_pair and index else key)
+    """The name may stand beside the value: in a pair, in a command, or as in `{"name": ..., "value": ...}`."""
+    found, before = parts(value, limit), peek.ABSENT
+    for key, part in found:
+        if key is peek.ABSENT:
+            is_secret = _names_a_secret(before) if len(found) == 2 else type(before) is str and is_secret_option(before)
+        elif type(key) is str and key in ("value", "Value"):
+            labels = (label for name, label in found if type(name) is str and name.lower() in ("name", "key"))
+            is_secret = any(map(_names_a_secret, labels))
+        else:
+            is_secret = _names_a_secret(key)
+        yield key, part, is_secret
+        before = part
 
 
 def _names_a_secret(key: object) -> bool:
     return peek.is_a(key, TEXTS) and is_secret_name(text_of(key, 200))
 
 
-def texts_in(named: Iterable[tuple[str, Any]]) -> Iterator[tuple[Any, bool]]:
+def texts_in(named: Iterable[tuple[str, Any]], most: int) -> Iterator[tuple[Any, bool]]:
     """The strings and bytes nearest to these variables, and whether a name on the way marks them as secret."""
     pending = collections.deque((value, is_secret_name(name)) for name, value in named)
     seen: dict[tuple[int, bool], object] = {}
@@ -80,17 +105,23 @@ def texts_in(named: Iterable[tuple[str, Any]]) -> Iterator[tuple[Any, bool]]:
         seen[id(value), is_secret] = value
         if peek.is_a(value, TEXTS):
             yield value, is_secret
-        elif len(seen) + len(pending) < _SEARCHED_VALUES:
+        elif type(value) is int:
+            yield from [(str(value), True)] if is_secret and value.bit_length() < 1000 else ()
+        elif len(seen) + len(pending) < most:
             if peek.is_a(value, type):
                 members = list(peek.namespace(value).items())[:_SEARCHED_PARTS]
                 pending += [(part, True) for key, part in members if _names_a_secret(key) and peek.is_a(part, TEXTS)]
             limit = _SEARCHED_PARTS if not peek.is_a(value, tuple(_LISTS)) else 2 * _SHOWN_PARTS
-            pending += [(part, is_secret or marked) for _, part, marked in _with_secrecy(value, limit)]
+            found = list(_with_secrecy(value, limit))
+            pending += [(part, is_secret or marked) for _, part, marked in found]
+            words = [part for key, part, _ in found if key is peek.ABSENT and type(part) is str]
+            if any(word[:1] == "-" for word in words):  # `-p` means a password to some commands only
+                line = " ".join(word[:_SHOWN_TEXT] for word in words)
+                pending += [(line[start:end], True) for start, end in spans(line)]
 
 
-def secrets_in(named: Iterable[tuple[str, Any]]) -> Secrets:
-    found = Secrets()
-    for value, is_secret in texts_in(named):
+def learn(found: Secrets, named: Iterable[tuple[str, Any]], most: int) -> Secrets:
+    for value, is_secret in texts_in(named, most):
         text = text_of(value, _SEARCHED_TEXT)
         if is_secret:
             found.add(text)
@@ -129,6 +160,13 @@ class _Printer:
             name = peek.type_slot(value, "__name__") if peek.is_a(value, type) else peek.stored(value, "__name__")
             name = value.__name__ if type(value) is types.FunctionType else name
             text = f"<{_class(value)} {name}>" if type(name) is str else f"<{_class(value)}>"
+        elif _kind(value) in _TABLES:
+            columns = self.text(value.columns[:FAR].tolist(), 1, False)
+            text = f"{_class(value)}(shape={value.shape}, columns={columns})"
+        elif _kind(value) in _ARRAYS:
+            text = f"{_class(value)}(shape={value.shape}, dtype={value.dtype.name})"
+        elif (inner := _unwrapped(value)) is not value:
+            return f"{_class(value)}({self._whole(inner, depth, is_secret)})"
         else:
             return self._whole(value, depth, is_secret)
         self._room -= len(text)

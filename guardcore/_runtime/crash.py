@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
+import os
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -65,19 +66,23 @@ class Crash:
         changing = {"attempts_left": story.attempts_left, "seconds_left": round(self.seconds_left, 1)}
         return copy.deepcopy({**facts, **changing, "turns": story.turns, "feedback": story.feedback})
 
-    def read(self, path: str, line: int = 1) -> str:
+    def read(self, path: str | os.PathLike[str], line: int = 1) -> str:
         """Numbered lines of a file under the roots from `line` on, or the names in a folder."""
-        finder = self._at_the_frame(lambda treatment: treatment.begin_turn("read", path).session.finder())
-        return self._story.add("read", {"path": path, "line": line}, browsing.read(path, line, finder, self._secrets))
+        name = _of_type(str, os.fspath(path) if isinstance(path, os.PathLike) else path, "path")
+        line = _of_type(int, line, "line")
+        finder = self._at_the_frame(lambda treatment: treatment.begin_turn("read", name).session.finder())
+        return self._story.add("read", {"path": name, "line": line}, browsing.read(name, line, finder, self._secrets))
 
     def search(self, text: str) -> str:
         """The lines under the roots that have this text, in any case."""
+        text = _of_type(str, text, "text")
         finder = self._at_the_frame(lambda treatment: treatment.begin_turn("search", text).session.finder())
         found = browsing.search(text, finder, self._secrets, lambda: self.is_open)
         return self._story.add("search", {"text": text}, found)
 
     def probe(self, code: str) -> str:
         """Run statements in a copy of the process. Gives what they print, and the value of the last."""
+        code = _of_type(str, code, "code")
         result = self._at_the_frame(lambda treatment: treatment.begin_turn("probe", code).probe(code))
         return self._story.add("probe", {"code": code}, result)
 
@@ -114,6 +119,13 @@ class Crash:
         if treatment is None or not self.is_open:
             raise Refused("the program is no longer paused at this crash")
         return self._desk.ask(lambda: work(treatment))
+
+
+def _of_type(kind: type[T], given: object, name: str) -> T:
+    """A turn goes into the ledger as JSON."""
+    if not isinstance(given, kind):
+        raise InputError(f"`{name}` must be {kind.__name__}, not {type(given).__name__}")
+    return given
 
 
 def _as_judged(heal: object, then: str) -> tuple[object, str]:

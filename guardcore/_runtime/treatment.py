@@ -17,10 +17,10 @@ import attrs
 from .. import _checking
 from .._checking import Case, Paused, Request
 from .._errors import Blocked, Refused
-from .._paused import brief, forking, probes, stack
+from .._paused import brief, forking, probes, stack, values
 from .._verdict import Verdict, shortened
 from ..sinks.errors import InputError
-from ..taint.bytecode import memory, peek
+from ..taint.bytecode import memory
 from . import applying, handling, ledger, reuse
 from .applying import Failed, history
 from .crash import Crash
@@ -38,7 +38,6 @@ if TYPE_CHECKING:
 #: For a healer to clear up after itself, once it has healed the crash or is no longer waited for.
 _PATIENCE_SECONDS = {True: 5.0, False: 1.0}
 _MESSAGE_SECONDS = 1.0
-_CAUSES = 3
 _waiting: set[Story] = set()
 
 
@@ -170,6 +169,8 @@ class Treatment:
             self._reuse()
             if story.outcome:
                 return
+            in_reach = stack.everything_in_reach(self.statement.frame, self.error, self.session.finder())
+            values.learn(self.secrets, in_reach, values.FAR)
             _waiting.add(story)
             story.status.start(f"paused at {shortened(story.site)}: {self._summary}")
             try:
@@ -241,14 +242,14 @@ class Treatment:
     @functools.cached_property
     def traceback(self) -> str:
         places = [*self._stack[:-1], *traceback.walk_tb(self.error.__traceback__)]
-        texts = [self._formatted(places, self._summary)]
-        error: BaseException | None = self.error
-        while len(texts) <= _CAUSES and (error := _cause_of(error)) is not None:
-            text = self._formatted(list(traceback.walk_tb(error.__traceback__)), self._described(error))
+        texts = [self._formatted(places, self.error, self._summary)]
+        for error in stack.with_causes(self.error)[1:]:
+            text = self._formatted(list(traceback.walk_tb(error.__traceback__)), error, self._described(error))
             texts.insert(0, f"{text}\nDuring handling of the above exception, another exception occurred:\n\n")
         return "".join(texts)
 
-    def _formatted(self, places: list[stack.Place], summary: str) -> str:
+    def _formatted(self, places: list[stack.Place], error: BaseException, summary: str) -> str:
+        summary = "\n".join([summary, *stack.more_about(error, self.secrets)])
         frames = traceback.StackSummary.extract(iter(places[-100:])).format()
         return f"Traceback (most recent call last):\n{self.secrets.redact(''.join(frames), is_code=True)}{summary}\n"
 
@@ -300,11 +301,3 @@ def _text(fault: BaseException) -> str | None:
 
 def _as_text(given: object) -> str:
     return given.decode(errors="replace") if isinstance(given, bytes) else given if isinstance(given, str) else ""
-
-
-def _cause_of(error: BaseException | None) -> BaseException | None:
-    def stored(name: str) -> Any:
-        return peek.namespace(BaseException)[name].__get__(error)
-
-    found: BaseException | None = stored("__cause__" if stored("__suppress_context__") else "__context__")
-    return found

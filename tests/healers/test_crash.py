@@ -154,6 +154,55 @@ def test_an_error_that_words_its_own_message_and_its_cause(project):
     assert text.index("KeyError: 'unit'") < text.index("Missing: no unit here")
 
 
+def test_the_traceback_has_the_notes_and_the_members_of_a_group(project):
+    job = """
+        error = ExceptionGroup("two", [KeyError("unit"), ValueError("size")])
+        error.add_note("in row 17")
+        raise error
+        """
+    text = with_healer(project, "show(crash.traceback)", job=job).shown[0]
+    assert text.endswith("in row 17\n  - KeyError: 'unit'\n  - ValueError: size\n")
+
+
+def test_the_objects_of_libraries_are_shown_by_their_content_and_have_no_places(project):
+    pytest.importorskip("pandas")
+    job = """
+        import sqlite3, pandas
+        def work(row, keys, table, column, lines, file):
+            size = row["size"]
+        db = sqlite3.connect(":memory:")
+        db.row_factory = sqlite3.Row
+        table = pandas.DataFrame({"id": [1, 2]})
+        row = db.execute("select 1 as id").fetchone()
+        work(row, {"a": 1}.keys(), table, table["id"], (_ for _ in ""), open("ops.py"))
+        """
+    facts = with_healer(project, "show(crash.to_dict())", job=job).shown[0]
+    assert list(facts["frames"][-1]["variables"].values())[:5] == [
+        "Row({'id': 1})",
+        "dict_keys(['a'])",
+        "DataFrame(shape=(2, 1), columns=['id'])",
+        "Series(shape=(2,), dtype=int64)",
+        "<generator>",
+    ]
+    assert [each["name"] for each in facts["writable"] if each["name"] != each["variable"]] == []
+
+
+def test_arguments_of_the_wrong_type_do_not_harm_the_program(project):
+    body = """
+        import pathlib, guardcore
+        show([crash.read(pathlib.Path("ops.py")) == crash.read("ops.py"), crash.read("\\ud800")[:16]])
+        for action, *given in [(crash.read, None), (crash.read, "ops.py", "3"), (crash.search, 1), (crash.probe, b"1")]:
+            try:
+                action(*given)
+            except guardcore.InputError as error:
+                show(str(error))
+        return "amount = 2.5"
+        """
+    done = with_healer(project, body)
+    assert (done.stdout, done.stderr, done.shown[0]) == (DONE, "", [True, "There is no file"])
+    assert [each.split()[0] for each in done.shown[1:]] == ["`path`", "`line`", "`text`", "`code`"]
+
+
 def test_a_crash_cannot_be_used_after_the_program_has_gone_on(project):
     project.write(
         "main.py",

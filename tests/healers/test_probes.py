@@ -131,6 +131,20 @@ def test_other_threads_and_fork_handlers_leave_no_trace(project):
     assert not (project.folder / "forked").exists()
 
 
+def test_a_probe_may_call_a_function_that_logs(project):
+    job = """
+        import logging
+        logging.basicConfig(filename="job.log", level="INFO", format="%(message)s")
+        def double(number):
+            logging.info("doubling %s", number)
+            return 2 * number
+        value = {}["k"]
+        double(1)
+        """
+    assert probed(project, "double(2)", job=job) == ["4"]
+    assert (project.folder / "job.log").read_text() == "doubling 1\n"
+
+
 def test_a_probe_while_the_monitor_is_awake(project):
     job = "import ops\ndef work(n):\n    value = {}[n]\nwork(1)\nother = 2 // 0\nprint('done')\n"
     results = probed(project, "ops.delete('x')", "1 + 1", options=["--mode", "traced"], job=job)

@@ -27,6 +27,28 @@ from guardcore._secrets import Secrets, is_secret_name
         ("headers['X-Api-Key'] = '{}'", "abc"),
         ("SECRET_KEY: str = b'{}'", "abc"),
         ("-----BEGIN RSA PRIVATE " + "KEY-----\n{}\n", "cut off"),
+        ("invalid dsn 'host=db password={}'", "hunter"),
+        ("postgres://ann:{}@db/x", "a/b+c"),
+        ("smtp://ann@example.org:{}@mail/x", "hunter"),
+        ("https://{}@logs.example/1", "0123456789abcdef" * 2),
+        ("ann:{}@tcp(db:3306)/x", "hunter"),
+        ("scott/{}@//db:1521/x", "tiger"),
+        ("Server=db;Pwd={{{}}};", "a;b"),
+        ("Command '['mysqldump', '-uroot', '-p{}']' failed", "hunter"),
+        ("['job', '--token', '{}']", "hunter"),
+        ("job --password '{}'", "two words"),
+        ("sshpass -p {} ssh db", "hunter"),
+        ("curl -s -u ann:{} https://h", "hunter"),
+        ("Authorization: Token {}", "abc123"),
+        ("Cookie: lang=en; sid={}", "abc123"),
+        ("[db]\npassword   = two {}\nport = 1", "words"),
+        ("db:\n  token: |\n    {}\nport: 1", "hunter"),
+        ("api_keys:\n- one\n- {}\n", "hunter"),
+        ("- name: DB_PASSWORD\n  value: {}\n", "hunter"),
+        ("<password>{}</password>", "hunter"),
+        ('<add key="ApiKey" value="{}"/>', "hunter"),
+        ('{{"api_keys": ["one",\n"{}"]}}', "hunter"),
+        ('{{"pin": {}}}', "4711"),
         ("value {}", "q9Xv2LmZ7tRb4KpW8sNd1YhC6fGj3AeU"),
     ],
 )
@@ -40,6 +62,32 @@ def test_shapes(text, secret):
 @pytest.mark.parametrize(
     "code",
     [
+        'SECRET_KEY = os.getenv("KEY") or "hunter"',
+        'password = settings.get("db", "hunter")',
+        'API_TOKEN = (\n    "hunter"\n)',
+        'token: Optional[str] = Field(default="hunter")',
+        'password = SecretStr("hunter")',
+        'connect("host=db password=hunter")',
+        "connect()  # old password: hunter",
+        'get(url, auth=("ann", "hunter"))',
+        'get(url, auth=HTTPBasicAuth(user, "hunter"))',
+        'server.login("ann", "hunter")',
+        'parser.add_argument("--password", default="hunter")',
+    ],
+)
+def test_shapes_in_code(code):
+    assert "hunter" not in Secrets().redact(code, is_code=True)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'password = os.environ["DB"] if stage == "live" else getpass("Again? ")',
+        'token = " ".join(row["words"]); mode = "fast"',
+        'dsn = "user=" + user + " password=" + password + " host=db"',
+        'run(["mysql", "-p" + given, "shop"])',
+        'cursor.execute("select 1 where password = %s", given)',
+        'get("http://db:8080/users/ann@example.org")',
         "connect(user=user, password=password)",
         "token = next(tokens)",
         'fields = ["user", "password", "email"]',
@@ -52,6 +100,51 @@ def test_shapes(text, secret):
 )
 def test_ordinary_code_is_left_alone(code):
     assert Secrets().redact(code, is_code=True) == code
+
+
+def test_a_known_secret_is_hidden_in_its_escaped_forms_but_not_as_a_name_in_code():
+    secrets = Secrets()
+    secrets.add("p@ss w\u00f6rd")
+    secrets.add("postgres")
+    assert secrets.redact(r"p%40ss+w%C3%B6rd p@ss w\u00f6rd -ppostgres") == "<redacted> <redacted> -p<redacted>"
+    assert secrets.redact('postgres.open("postgres")', is_code=True) == 'postgres.open("<redacted>")'
+
+
+def test_the_name_of_an_error_names_no_secret():
+    assert Secrets().redact("InvalidTokenError: Signature has expired") == "InvalidTokenError: Signature has expired"
+
+
+def test_secrets_that_lie_further_off(project):
+    secrets = [f"hunter{number}" for number in range(7)]
+    project.write(".vault", " ".join(secrets))
+    project.write("settings.py", "DATABASES = {'default': {'PASSWORD': open('.vault').read().split()[0]}}\n")
+    project.write("db.json", json.dumps({"db": {"password": "hunter7"}}))
+    job = """
+        import json, types, settings
+        def secret(number):
+            return open(".vault").read().split()[number]
+        def log_in():
+            password = secret(1)
+            raise OSError(f"{password} is wrong")
+        def work(rows, frozen, command, variables, copies, pin):
+            try:
+                log_in()
+            except OSError as error:
+                if error.args:
+                    raise ValueError("no login") from error
+        rows = [{f"column {each}": f"cell {row} {each}" for each in range(150)} for row in range(20)]
+        work(rows, types.MappingProxyType({"token": secret(2)}), ["mysql", "-p" + secret(3), "--token", secret(4)],
+             [{"name": "DB_PASSWORD", "value": secret(5)}], [[[{"secret": secret(6)}]]], 4700 + 11)
+        """
+    body = """
+        probes = ["settings.DATABASES['default']['PASSWORD']", "frozen['token']", "print(command, variables)",
+                  "copies[0][0][0]['secret']", "json.load(open('db.json'))['db']['password']", "pin"]
+        show([crash.brief, *map(crash.probe, probes)])
+        return "pass"
+        """
+    done = lane.with_healer(project, body, job=job)
+    assert (done.returncode, done.shown[0][-2:]) == (0, ["'<redacted>'", "<redacted>"])
+    assert "hunter" not in json.dumps([done.shown, project.ledger()])
 
 
 def test_names():
@@ -101,3 +194,4 @@ def test_the_ledger_hides_them_in_the_command(project):
     project.write("main.py", "value = {}['k']\n")
     project.run("value = 1", program=["main.py", "--token", "abc", "--db-password=def", "--day", "1"])
     assert project.ledger()[0]["command"][-5:] == ["--token", "<redacted>", "--db-password=<redacted>", "--day", "1"]
+    assert Secrets().command(["job.py", "mysql", "-phunter"]) == ["job.py", "mysql", "-p<redacted>"]
