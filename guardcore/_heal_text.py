@@ -15,7 +15,10 @@ from .taint.source.files import depth
 MAX_CHARACTERS = 16_384
 MAX_DIFF_CHARACTERS = 1 << 20
 MAX_DEPTH = 50
-_FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})[^\n`]*\n(.*?)^[ \t]*\1[`~]*[ \t]*$", re.MULTILINE | re.DOTALL)
+#: Python does not print a number with more than 4,300 digits.
+_MAX_BITS = 14_000
+# An open fence matches to the end of the text, so that the search does not start again at each line.
+_FENCE = re.compile(r"^[ \t]*(`{3,}+|~{3,}+)[^\n`]*+\n(.*?)(?:(^[ \t]*\1[`~]*+[ \t]*+$)|\Z)", re.MULTILINE | re.DOTALL)
 _INLINE_CODE = re.compile(r"(`+)(?:python |py )?([^`\n]+)\1")
 _MARGIN = re.compile(r"^[ \t\u00a0]+", re.MULTILINE)
 _DIFF = re.compile(r"^[ \t]*(--- .*\n\s*\+\+\+ |diff --git |Binary files .* differ$)", re.MULTILINE)
@@ -82,7 +85,7 @@ def _too_long() -> BadHeal:
 
 def _readings(text: str) -> Iterator[str]:
     """The text as it stands comes first, so that a fence inside a string is left alone."""
-    blocks = [match[2] for match in _FENCE.finditer(text)]
+    blocks = [match[2] for match in _FENCE.finditer(text) if match[3]]
     inline = _INLINE_CODE.fullmatch(text.strip())
     for body in (text, *(blocks if len(blocks) == 1 else ()), *([inline[2]] if inline else ())):
         yield _dedented(body)
@@ -101,7 +104,8 @@ def _dedented(text: str) -> str:
 
 
 def _compile(text: str) -> None:
-    too_deep = BadHeal("too-large", f"the heal is nested more than {MAX_DEPTH} deep", text)
+    # A heal past a limit is not handed on: whatever walks its tree for a report would fail too.
+    too_deep = BadHeal("too-large", f"the heal is nested more than {MAX_DEPTH} deep")
     try:
         with quietly():
             tree = ast.parse(text, HEAL)
@@ -109,6 +113,9 @@ def _compile(text: str) -> None:
                 raise BadHeal("empty-heal", "the heal has no statement", text)
             if depth(tree) > MAX_DEPTH or has_too_many_strings(text):
                 raise too_deep
+            numbers = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
+            if any(type(each) is int and each.bit_length() > _MAX_BITS for each in numbers):
+                raise BadHeal("too-large", f"the heal has a number of more than {_MAX_BITS:,} bits")
             # Inside a loop in a coroutine every jump is legal; the subset says which are allowed.
             frame = ast.parse("async def frame():\n while frame: pass")
             skipped = ast.Global | ast.Nonlocal | ast.ImportFrom

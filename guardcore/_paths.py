@@ -5,9 +5,11 @@ from __future__ import annotations
 import functools
 import os
 import re
+from collections.abc import Iterable, Iterator
 
 from ._tracebacks import PrintedFrame
 from .sinks.errors import InputError
+from .sinks.text import can_be_path
 from .taint.source import files
 from .taint.source.finder import Finder
 
@@ -29,15 +31,14 @@ class PathMap:
     def local(self, frame: PrintedFrame) -> str:
         """The file here, or the path as printed if there is none."""
         finder, printed = self.finder, frame.path.replace("\\", "/")
-        if printed.startswith("<"):
+        if printed.startswith("<") or not can_be_path(printed):
             return frame.path
-        for path in (os.path.realpath(os.path.join(root, printed)) for root in finder.roots):
-            if os.path.isfile(path) and (finder.in_roots(path) or finder.in_stdlib(path) or _INSTALLED.search(printed)):
+        for path in _existing(finder.roots, printed):
+            if finder.in_roots(path) or finder.in_stdlib(path) or _INSTALLED.search(printed):
                 return path
         if library := _INSTALLED.search(printed) or _STDLIB.search(printed):
             folders = finder.folders() if library.re is _INSTALLED else (finder.stdlib,)
-            paths = (os.path.realpath(os.path.join(folder, library[1])) for folder in folders)
-            return next(filter(os.path.isfile, paths), frame.path)
+            return next(_existing(folders, library[1]), frame.path)
         return self._by_suffix(frame, printed.split("/")) or frame.path
 
     def _by_suffix(self, frame: PrintedFrame, parts: list[str]) -> str | None:
@@ -58,6 +59,11 @@ class PathMap:
                 f"the traceback's {frame.path} is ambiguous: it could be {options}; pass a narrower --root"
             )
         return best[0] if best else None
+
+
+def _existing(folders: Iterable[str], name: str) -> Iterator[str]:
+    """Links are resolved last, because that takes a system call for each part of the path."""
+    return map(os.path.realpath, filter(os.path.isfile, (os.path.join(folder, name) for folder in folders)))
 
 
 def shows_same_line(frame: PrintedFrame, path: str) -> bool:

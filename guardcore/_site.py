@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import os
 import traceback
 import types
@@ -21,6 +22,9 @@ from .taint.static.results import StackEntry
 
 # The statement that holds one of these is not the statement that was running it.
 _INLINE = ("<lambda>", "<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>")
+MAX_STACK = 10_000
+#: In all the chained stacks of a text, once each has its callers.
+_MAX_FRAMES = 200_000
 
 
 class SourceChanged(Exception):
@@ -115,18 +119,18 @@ def from_text(text: str, at: str | None, finder: Finder) -> Site:
 
 def from_printed(exceptions: list[Printed], at: str | None, finder: Finder) -> Site:
     paths = PathMap(finder)
-    stacks = [
-        [attrs.evolve(frame, path=paths.local(frame)) for frame in frames if frame.function not in _INLINE]
-        for frames in _whole_stacks(exceptions)
-    ]
+    local = functools.cache(lambda frame: attrs.evolve(frame, path=paths.local(frame)))
+    stacks = [[local(each) for each in frames if each.function not in _INLINE] for frames in _whole_stacks(exceptions)]
     if at is not None:
         site = from_position(at, finder)
         stack = _through(site, stacks)
     else:
         last = [stack for stack, after in zip(stacks, [*exceptions[1:], Printed()], strict=True) if not after.chained]
         stack = _innermost(last, finder)
-    for frame in stack:
-        if (frame is stack[-1] or finder.in_roots(frame.path)) and not shows_same_line(frame, frame.path):
+    if len(stack) > MAX_STACK:
+        raise InputError(f"a stack may have at most {MAX_STACK:,} frames")
+    for frame in dict.fromkeys(stack):
+        if (frame == stack[-1] or finder.in_roots(frame.path)) and not shows_same_line(frame, frame.path):
             raise SourceChanged(f"{frame.path} has changed: line {frame.line} is not the one in the traceback")
     site = _site(stack[-1].path, stack[-1].line)
     if not site.statements:
@@ -137,11 +141,14 @@ def from_printed(exceptions: list[Printed], at: str | None, finder: Finder) -> S
 def _whole_stacks(exceptions: list[Printed]) -> list[list[PrintedFrame]]:
     """The traceback of a handled error starts at its handler; the callers are in the one that follows it."""
     stacks = [each.frames for each in exceptions]
+    total = 0
     for index in reversed(range(len(stacks) - 1)):
         if exceptions[index + 1].chained:
             top, later = stacks[index][0], stacks[index + 1]
             same = [at for at, frame in enumerate(later) if (frame.path, frame.function) == (top.path, top.function)]
             stacks[index] = [*later[: same[0]], *stacks[index]] if len(same) == 1 else stacks[index]
+            if (total := total + len(later)) > _MAX_FRAMES:
+                raise InputError(f"the traceback's chained errors have more than {_MAX_FRAMES:,} frames")
     return stacks
 
 

@@ -16,6 +16,7 @@ from libcst.metadata import MetadataWrapper, PositionProvider
 from ._rules import HINTS
 from ._verdict import HEAL, Finding, Step
 from .taint.library import catalog
+from .taint.quiet import quietly
 
 _OPERATORS = """
     Add Subtract Multiply Divide FloorDivide Modulo Power MatrixMultiply LeftShift RightShift BitAnd BitOr BitXor
@@ -219,7 +220,8 @@ class _Validator(cst.CSTVisitor):
             self.refuse(node, "definition", "a heal may not make a class with `type`")
         if callee in _BY_LITERAL_NAME:
             given = node.args[1].value if len(node.args) > 1 and not (node.args[0].star or node.args[1].star) else None
-            name = given.evaluated_value if isinstance(given, cst.SimpleString) else None
+            with quietly():
+                name = given.evaluated_value if isinstance(given, cst.SimpleString) else None
             if not isinstance(name, str):
                 self.refuse(node, "reflection", f"`{callee}` needs a literal name")
             elif _is_dunder(name) and callee in ("setattr", "delattr"):

@@ -11,11 +11,12 @@ from .sinks.errors import InputError
 
 MAX_CHARACTERS = 4_000_000
 _MAX_LINE = 4000
+_MAX_PYTEST_PATH = 404
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _FRAME = re.compile(r'File "(?P<path>[^"\n]+)", line (?P<line>\d{1,9}), in (?P<function>[^\s",]+)')
+_PYTEST_END = re.compile(r":(?P<line>\d{1,9}):(?: in (?P<function>\S+)| [\w.]*)?\s*$")
 _PYTEST_FRAME = re.compile(
-    r"(?:^|\s)(?P<path>[^\s:][^:\n]{0,400}?\.py|[A-Za-z]:\\[^:\n]{1,400}\.py)"
-    r":(?P<line>\d{1,9}):(?: in (?P<function>\S+)| [\w.]*)?\s*$"
+    r"(?:^|\s)(?P<path>[^\s:][^:\n]{0,400}?\.py|[A-Za-z]:\\[^:\n]{1,400}\.py)" + _PYTEST_END.pattern
 )
 _CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
 _PYTEST_TITLE = re.compile(r"_{3,} \S.* _{3,}$")
@@ -60,6 +61,8 @@ def parse(text: str) -> list[Printed]:
 def _exceptions(lines: list[str], by_pytest: bool) -> list[Printed]:
     found, marked = [Printed()], ""
     for index, line in enumerate(lines):
+        if not line:
+            continue
         following = next((each for each in lines[index + 1 : index + 3] if each.strip()), "")
         if any(phrase in line for phrase in _CHAINED):
             found.append(Printed(chained=True))
@@ -74,13 +77,22 @@ def _exceptions(lines: list[str], by_pytest: bool) -> list[Printed]:
             found.append(Printed())
             if "short test summary" in line or "warnings summary" in line:
                 break
-        elif ".py:" in line and not line.startswith(("E ", "  ")) and (match := _PYTEST_FRAME.search(line)):
+        elif ".py:" in line and not line.startswith(("E ", "  ")) and (match := _pytest_frame(line)):
             found[-1].frames.append(_frame(match, following if match["function"] and following[:1] == " " else marked))
             marked = ""
     return [each for each in found if each.frames]
 
 
+def _pytest_frame(line: str) -> re.Match[str] | None:
+    """The pattern looks far ahead from every space, so it starts only where a path that ends well can."""
+    end = line.rfind(".py:")
+    drive = line.rfind(":", 0, end) - len(" C")
+    return _PYTEST_END.match(line, end + 3) and _PYTEST_FRAME.search(line, max(end - _MAX_PYTEST_PATH, drive, 0))
+
+
 def _frame(match: re.Match[str], source: str) -> PrintedFrame:
+    if not encodings.can_be_path(match["path"]):
+        raise InputError(f"the traceback has a path that no file can have: {match['path']!a:.200}")
     return PrintedFrame(match["path"], int(match["line"]), match["function"] or "", source.strip())
 
 

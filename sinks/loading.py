@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import os
 import re
 import tomllib
@@ -19,6 +20,9 @@ from .policy import Authority, Exemption, HealTool, Kind, Policy, Sink, dotted_n
 
 PACKS = Path(__file__).parent / "packs"
 MAX_BYTES = 1 << 20
+_MAX_INCLUDES = 100
+_MAX_PARTS = 32
+_MANY_PARTS = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{_MAX_PARTS}}}""")
 _FENCE = re.compile(r"\A\s*```\w*$|^```\s*\Z", re.MULTILINE)
 _KINDS: tuple[Kind, ...] = ("call", "check", "state")
 Table = dict[str, Any]
@@ -59,14 +63,21 @@ def _text(path: Path) -> str:
         return text.normalise(data.decode("cp1252", "replace"))
 
 
+def toml(written: str, path: object) -> Table:
+    """Raises `InputError`."""
+    if _MANY_PARTS.search(written):  # tomllib takes time and memory for the square of a key's parts
+        raise InputError(f"{path}: a dotted name may have at most {_MAX_PARTS} parts")
+    try:
+        return tomllib.loads(written)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from None
+
+
 def _parse(path: Path) -> Table:
     written = _text(path)
-    with contextlib.suppress(tomllib.TOMLDecodeError, RecursionError):
-        return tomllib.loads(written)
-    try:  # it may have been copied from a web page
-        return tomllib.loads(_FENCE.sub("", written.replace("\u00a0", " ")))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from None
+    with contextlib.suppress(InputError):
+        return toml(written, path)
+    return toml(_FENCE.sub("", written.replace("\u00a0", " ")), path)  # it may have been copied from a web page
 
 
 def _tool_table(document: Table) -> Any:
@@ -79,6 +90,8 @@ class _Reader:
     path: Path
     including: tuple[Path, ...]
     pack: str = ""
+    #: Shared with the files that it includes: a few that each include the next twice would never be read to the end.
+    includes: Iterator[int] = attrs.Factory(itertools.count)
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.path}: {message}")
@@ -141,7 +154,9 @@ class _Reader:
         return value
 
     def included(self, name: str) -> Policy:
-        if name.isidentifier() and (PACKS / f"{name}.toml").is_file():
+        if next(self.includes) >= _MAX_INCLUDES:
+            raise self.error(f"a policy may have at most {_MAX_INCLUDES} includes, with those of the included files")
+        if name.isidentifier() and os.path.isfile(PACKS / f"{name}.toml"):
             return pack(name)
         path = self.path.parent / name
         if not os.path.isfile(path):
@@ -149,7 +164,7 @@ class _Reader:
         chain = (*self.including, self.path.resolve())
         if path.resolve() in chain:
             raise self.error(f"the include {name!r} leads back to this file")
-        return _Reader(path, chain).policy()
+        return _Reader(path, chain, includes=self.includes).policy()
 
     def sinks(self, entry: Table) -> Iterator[Sink]:
         self.allow_keys(entry, "a [[sink]]", *_KINDS, "args", *(["unless"] if self.pack else []))

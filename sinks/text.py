@@ -1,10 +1,12 @@
 """Text as people save it: any Unicode encoding, any line ending."""
 
 import codecs
+import os
 from pathlib import Path
 
 from .errors import InputError
 
+_MAX_PATH = 4096
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark it starts with
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -33,6 +35,14 @@ def encoding_of(data: bytes) -> str:
 
 def normalise(text: str) -> str:
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def can_be_path(name: str) -> bool:
+    """`realpath` raises for any other name, or takes quadratic time."""
+    try:
+        return len(name) <= _MAX_PATH and b"\0" not in os.fsencode(name)
+    except UnicodeError:
+        return False
 
 
 def read_bytes(path: Path, what: str, limit: int) -> bytes:

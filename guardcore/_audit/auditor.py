@@ -110,7 +110,7 @@ class Auditor:
 
     def _hear(self, heal: Heal, tree: Tree, earlier: tuple[Question, ...] = ()) -> Case:
         name, colon, line = (heal.at or "").strip().rpartition(":")
-        at = f"{tree.recorded(name, heal)}:{line}" if name and colon and "\0" not in name else heal.at
+        at = f"{tree.recorded(name, heal)}:{line}" if name and colon else heal.at
         stack = tuple(attrs.evolve(frame, path=tree.recorded(frame.path, heal)) for frame in heal.stack)
         traceback = heal.traceback
         if tree.folder and traceback:

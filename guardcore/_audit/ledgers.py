@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._site import MAX_STACK
 from .._tracebacks import PrintedFrame
+from ..sinks.text import can_be_path
 from . import records
 from .records import BadRecord, Ending, Heal, Record
 
@@ -60,6 +62,10 @@ def _heal(data: dict[str, Any], file: str, line: int) -> Heal:
         raise BadRecord("'roots' must be a list of texts")
     if not isinstance(sources, dict) or not all(isinstance(each, str | None) for each in sources.values()):
         raise BadRecord("'sources' must give a hash for each file")
+    if max(len(stack), len(roots)) > MAX_STACK:
+        raise BadRecord(f"'stack' and 'roots' may each have at most {MAX_STACK:,} entries")
+    if not all(map(can_be_path, [*roots, *sources, *(frame["path"] for frame in stack)])):
+        raise BadRecord("a path is too long, or has a character that no path can have")
     frames = tuple(PrintedFrame(frame["path"], frame["line"], frame["function"]) for frame in stack)
     return Heal(
         basic.text, basic.at, None, basic.then, basic.commit, frames, data.get("caught") is True, tuple(roots),

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import attrs
 
+from ..taint.quiet import quietly
 from ..taint.source import files
 from ..taint.source.files import Definition
 
@@ -27,7 +28,8 @@ class Mark:
 
 
 def marks(heal: str, failed: ast.stmt, scope: ast.Module | Definition, *, retry: bool) -> tuple[Mark, ...]:
-    body = ast.parse(heal).body
+    with quietly():
+        body = ast.parse(heal).body
     statements = list(files.scope_statements(body))
     found = [*_swallowed(statements), *_hard_coded(statements, failed), *_extra_writes(body, failed, scope)]
     return (*([] if retry else found), *_return_type(statements, scope))

@@ -23,7 +23,7 @@ Item = Record | Ending | Fault
 _SUFFIXES = (".jsonl", ".ndjson")
 _TRACE = "trace.json"
 _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff\x1a]*")
-_NO_RECORD = re.compile(r"\s*(```\w*|\[|\]|\[\])?[\s\x1a]*")
+_NO_RECORD = re.compile(r"\s*+(```\w*|\[|\]|\[\])?[\s\x1a]*")
 _DECODER = json.JSONDecoder()
 
 
@@ -98,10 +98,9 @@ def _lines(file: BinaryIO, advance: Callable[[int], object]) -> Iterator[str | N
 def _values(lines: Iterator[str | None]) -> Iterator[tuple[int, Any]]:
     """Each JSON value with its first line. One that is spread over lines ends at a brace as far in as its first."""
     pending: list[str] = []
-    first = size = 0
+    first = size = margin = 0
     for number, line in itertools.chain(enumerate(lines, 1), [(0, "{")]):
         line = line and line.lstrip("\ufeff")
-        margin = len(pending[0]) - len(pending[0].lstrip()) if pending else 0
         is_inside = bool(line) and line is not None and not line[: margin + 1].strip()
         if pending and line and (is_inside or line.lstrip().startswith("}")) and size < MAX_RECORD_CHARACTERS:
             pending.append(line)
@@ -115,7 +114,7 @@ def _values(lines: Iterator[str | None]) -> Iterator[tuple[int, Any]]:
         if line is None:
             yield number, BadRecord(f"the line has more than {MAX_RECORD_CHARACTERS:,} characters")
         elif line.strip() == "{":
-            pending, first, size = [line], number, 0
+            pending, first, size, margin = [line], number, 0, line.index("{")
         elif not _NO_RECORD.fullmatch(line):
             yield from _parsed(line, number)
 

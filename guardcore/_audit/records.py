@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import itertools
 from typing import Any
 
 import attrs
@@ -19,6 +20,8 @@ _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "passed": ((bool,), "true or false"),
     "proceeded": ((bool,), "true or false"),
 }
+#: Looking for a typo in a key is slow, and a record may have a million.
+_KEYS_TO_CORRECT = 200
 
 
 class BadRecord(Exception):
@@ -77,7 +80,7 @@ class Fault:
 
 def plain(data: dict[str, Any], file: str, line: int) -> Record:
     """Raises `BadRecord`."""
-    for key in (each for each in data if each not in _TYPES):
+    for key in itertools.islice((each for each in data if each not in _TYPES), _KEYS_TO_CORRECT):
         absent = [each for each in _TYPES if each not in data]
         if meant := difflib.get_close_matches(key.strip().lower(), absent, 1, 0.8):
             raise BadRecord(f"unknown key {key!r}; did you mean {meant[0]!r}?")

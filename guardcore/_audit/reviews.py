@@ -10,7 +10,7 @@ import tomllib
 from pathlib import Path
 
 from .._verdict import Finding
-from ..sinks import text
+from ..sinks import loading, text
 from ..sinks.errors import InputError, did_you_mean
 
 DEFAULT = os.path.join(".guardcore", "accepted.toml")
@@ -26,10 +26,7 @@ def load(path: str, *, must_exist: bool) -> dict[str, str]:
     data = text.read_bytes(Path(path), "the accepted findings", _MAX_BYTES)
     if len(data) > _MAX_BYTES:
         raise InputError(f"{path} has more than {_MAX_BYTES:,} bytes")
-    try:
-        document = tomllib.loads(text.decode(data, "replace"))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from None
+    document = loading.toml(text.decode(data, "replace"), path)
     if document and document.get("version") != _VERSION:
         raise InputError(f"{path}: this guardcore reads only files that start with `version = {_VERSION}`")
     entries = document.get("accepted", [])

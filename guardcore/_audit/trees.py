@@ -14,6 +14,7 @@ from .._paths import PathMap
 from .._tracebacks import PrintedFrame
 from .._verdict import shortened
 from ..sinks.errors import InputError
+from ..sinks.text import can_be_path
 from ..taint.source import files
 from ..taint.source.finder import Finder, is_within
 from .records import Heal
@@ -47,6 +48,8 @@ class Tree:
 
     def recorded(self, path: str, heal: Heal) -> str:
         """The file here for a path in the record. The project may have moved since."""
+        if not can_be_path(path):
+            return path
         pairs = sorted(zip(heal.roots, self.home_roots, strict=False), key=lambda pair: -len(pair[0]))
         moved = [_moved(path, old, new) for old, new in pairs if is_within(path, old)]
         is_in_place = any(is_within(path, root) for root in self.home_roots)

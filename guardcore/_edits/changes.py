@@ -43,9 +43,13 @@ class Merged:
 
     def as_file(self) -> SourceFile:
         """Raises `Unreadable`."""
-        file = SourceFile(self.new.path, ast.unparse(self._tree) + "\n")
-        if ast.dump(file.tree) != ast.dump(self._tree):
-            raise files.Unreadable(f"{file.path} has syntax that cannot be written out again")
+        try:
+            file = SourceFile(self.new.path, ast.unparse(self._tree) + "\n")
+            is_faithful = ast.dump(file.tree) == ast.dump(self._tree)
+        except (RecursionError, ValueError):
+            is_faithful = False
+        if not is_faithful:
+            raise files.Unreadable(f"{self.new.path} has syntax that cannot be written out again")
         twins = dict(zip(statements(self._tree), statements(file.tree), strict=True))
         file.changes = frozenset(twins[marker] for marker in self._markers)
         self.lines = {files.first_line(twin): files.first_line(node) for node, twin in twins.items()}
@@ -65,7 +69,8 @@ class Merged:
         added: list[ast.stmt] = []
         for before, after, is_same in [*_aligned(old, new), (None, None, True)]:
             if not (before and after) and not is_same:
-                removed, added = [*removed, *filter(None, [before])], [*added, *filter(None, [after])]
+                removed += filter(None, [before])
+                added += filter(None, [after])
                 continue
             if removed or added:
                 line = files.first_line(added[0]) if added else files.first_line(after) if after else line

@@ -17,6 +17,7 @@ from .._site import Site
 from .._verdict import Finding, Scope, Step, Verdict, shortened
 from ..sinks.policy import Policy
 from ..taint.ir.statements import heal_code
+from ..taint.quiet import quietly
 from ..taint.source import files
 from ..taint.source.files import Definition, SourceFile
 from ..taint.source.finder import Finder, is_within
@@ -60,13 +61,14 @@ def _judge(edits: Sequence[Edit], policy: Policy, finder: Finder) -> Verdict:
         except _Refused as refusal:
             findings.append(refusal.finding)
     every = [(each, change) for each in merged.values() for change in each.changes]
-    size = sum(len(ast.unparse(node)) for _, change in every for node in change.added)
-    if size > _heal_text.MAX_CHARACTERS or len(every) > _MAX_CHANGES:
-        limits = f"{_heal_text.MAX_CHARACTERS:,} characters of statements, in {_MAX_CHANGES} places"
-        findings.append(Finding("too-large", "input", f"an edit may add at most {limits}"))
-    else:
-        findings += [fault for each in merged.values() for fault in structure.faults(each)]
-    faults = [] if findings else [fault for each, change in every for fault in _subset_faults(each.new, change)]
+    faults: list[Finding] = []
+    try:
+        findings += _faults_of_form(list(merged.values()))
+        faults = [] if findings else [fault for each, change in every for fault in _subset_faults(each.new, change)]
+    except RecursionError:
+        findings.append(unsupported("a changed statement is nested too deeply"))
+    except ValueError as error:  # before Python 3.12, some f-strings
+        findings.append(unsupported(f"a changed statement cannot be written out again: {error}"))
     answer = Answer(())
     if not every and not findings:
         findings.append(Finding("empty-heal", "input", "the edit changes no statement"))
@@ -83,6 +85,15 @@ def _judge(edits: Sequence[Edit], policy: Policy, finder: Finder) -> Verdict:
     scope = attrs.evolve(_checking.scope_of("continue", declared.policy, None, answer), site=site)
     text = "".join(edit.as_diff(base) for edit in edits).encode(errors="replace").decode()
     return Verdict(text, tuple(dict.fromkeys(quoted)), scope)
+
+
+def _faults_of_form(merged: list[Merged]) -> list[Finding]:
+    every = [change for each in merged for change in each.changes]
+    size = sum(len(ast.unparse(node)) for change in every for node in change.added)
+    if size > _heal_text.MAX_CHARACTERS or len(every) > _MAX_CHANGES:
+        limits = f"{_heal_text.MAX_CHARACTERS:,} characters of statements, in {_MAX_CHANGES} places"
+        return [Finding("too-large", "input", f"an edit may add at most {limits}")]
+    return [fault for each in merged for fault in structure.faults(each)]
 
 
 def _merge(edit: Edit, finder: Finder) -> Merged:
@@ -111,6 +122,8 @@ def _merge(edit: Edit, finder: Finder) -> Merged:
         raise _Refused(unsupported(f"the file cannot be compared with its old state: {error}")) from None
     except RecursionError:
         raise _Refused(unsupported(f"{name} is nested too deeply")) from None
+    except ValueError:
+        raise _Refused(unsupported(f"{name} has a number that is too long to write out")) from None
 
 
 def _encoding(file: SourceFile) -> str:
@@ -123,7 +136,8 @@ def _subset_faults(file: SourceFile, change: changes.Change) -> Iterator[Finding
         module = ast.Module(block, [])
         try:
             text = _heal_text.clean(ast.unparse(module))
-            twins = zip(changes.statements(module), changes.statements(ast.parse(text)), strict=True)
+            with quietly():
+                twins = zip(changes.statements(module), changes.statements(ast.parse(text)), strict=True)
             lines = {twin.lineno: node.lineno for node, twin in twins}
             around = Site(file, block[0].lineno, ((block[0], scopes),)).surroundings()
             # Python has compiled the file, so its jumps are in their places.

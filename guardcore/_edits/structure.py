@@ -30,7 +30,8 @@ def introduced(merged: Merged) -> frozenset[str]:
     added = (node for change in merged.changes if not change.scopes for node in change.added)
     kinds = (ast.Import, ast.ImportFrom, ast.FunctionDef)
     names = {name for node in added if isinstance(node, kinds) for name in files.bound_names(node)}
-    return frozenset(name for name in names if not re.search(rf"\b{re.escape(name)}\b", ast.unparse(merged.old.tree)))
+    old = ast.unparse(merged.old.tree) if names else ""
+    return frozenset(name for name in names if not re.search(rf"\b{re.escape(name)}\b", old))
 
 
 def _of_the_file(merged: Merged) -> Iterator[_Fault]:

@@ -11,15 +11,18 @@ from collections.abc import Iterator, Sequence
 import attrs
 
 from .._verdict import shortened
+from ..sinks.text import can_be_path
 from .edit import DoesNotApply, Edit, current_text, lines_of, obstacle_at, places_of
 
-_FENCE = re.compile(r"^([ \t]*)(`{3,}|~{3,})[^\n`]*\n(.*?)^\1\2[`~]*[ \t]*$", re.MULTILINE | re.DOTALL)
+# An open fence matches to the end of the text, so that the search does not start again at each line.
+_FENCE = re.compile(r"^([ \t]*)(`{3,}+|~{3,}+)[^\n`]*+\n(.*?)(?:(^\1\2[`~]*+[ \t]*+$)|\Z)", re.MULTILINE | re.DOTALL)
 _HEADER = re.compile(r"^([ \t]*)--- .*\n\1\+\+\+ ", re.MULTILINE)
 _HUNK = re.compile(r"@@(?: -(\d{1,9})(?:,(\d{1,9}))? \+\d{1,9}(?:,(\d{1,9}))? @@)?")
 _BEYOND_TEXT = re.compile(r"(old mode|new mode|rename from|copy from|new file mode|deleted file mode|GIT binary patch)")
 _OTHER_FORMAT = re.compile(r"\*\*\* |\d+(,\d+)?[acd](\d+(,\d+)?)?$|Only in .*: |Binary files .* differ$")
 _NOWHERE = "/dev/null"
-_MAX_HUNKS = 500
+_MAX_HUNKS = _MAX_FILES = 500
+_MAX_LINES = 50_000
 
 
 @attrs.define
@@ -50,9 +53,13 @@ def edits(text: str, roots: Sequence[str]) -> list[Edit]:
     """Raises `DoesNotApply`."""
     if "\r" in text:  # to a patching tool it is a character, and to Python the end of a line
         raise DoesNotApply("the diff has a carriage return in the middle of a line")
+    if text.count("\n") > _MAX_LINES:
+        raise DoesNotApply(f"the diff has more than {_MAX_LINES:,} lines")
     parsed = list(_files(_unwrapped(text).split("\n")))
     if sum(len(file.hunks) for file in parsed) > _MAX_HUNKS:
         raise DoesNotApply(f"the diff has more than {_MAX_HUNKS} hunks")
+    if len(parsed) > _MAX_FILES:
+        raise DoesNotApply(f"the diff names more than {_MAX_FILES} files")
     found: dict[str, Edit] = {}
     for file in parsed:
         path = _located(file, roots)
@@ -68,9 +75,9 @@ def edits(text: str, roots: Sequence[str]) -> list[Edit]:
 
 def _unwrapped(text: str) -> str:
     first = _HEADER.search(text)
-    fenced = [match for match in _FENCE.finditer(text) if _HEADER.search(match[3])]
+    fenced = [match for match in _FENCE.finditer(text) if match[4] and _HEADER.search(match[3])]
     if first and fenced and fenced[0].start() < first.start():
-        if _HEADER.search(_FENCE.sub("", text)):
+        if _HEADER.search(_FENCE.sub(lambda match: "" if match[4] else match[0], text)):
             raise DoesNotApply("a part of the diff is inside a fence, and a part outside")
         return "".join(textwrap.dedent(match[3]) if match[1] else match[3] for match in fenced)
     return "\n".join(line.removeprefix(first[1]) for line in text.split("\n")) if first else text
@@ -133,13 +140,13 @@ def _name(written: str) -> str:
             return os.fsdecode(codecs.escape_decode(os.fsencode(quoted[1]))[0])
         except ValueError:
             return written
-    return re.split(r"\t| +\d{4}-\d\d-\d\d \d\d:", written)[0].strip()
+    return re.split(r"\t| \d{4}-\d\d-\d\d \d\d:", written)[0].strip()
 
 
 def _located(file: _File, roots: Sequence[str]) -> str:
     """The file that is changed. Tools differ in which name they take, so only one may fit."""
-    if "\0" in file.old + file.new:
-        raise DoesNotApply("a file's name has a null character")
+    if not (can_be_path(file.old) and can_be_path(file.new)):
+        raise DoesNotApply("a file's name is too long, or has a null character or another that no name can have")
     bases = list(dict.fromkeys([*roots, os.getcwd()]))
 
     def existing(name: str) -> list[str]:
