@@ -66,6 +66,8 @@ def _too_deep(file: SourceFile, nodes: list[ast.stmt]) -> bool:
         if isinstance(node, ast.Try | ast.TryStar | ast.Match):
             end = last_line(node)
         text = "\n".join(file.lines[first_line(node) - 1 : end])
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):  # its body's first line must not spoil its scope
+            text = _slice(file, _start(file, node), _start(file, inner[0]))
         # Every level takes at least one character, so short statements need no walk.
         if len(text) > MAX_DEPTH and (_expressions_too_deep(node) or has_too_many_strings(text)):
             return True
