@@ -25,27 +25,39 @@ _RUNNERS = {
 def escapes(
     frame: types.FrameType, error: Exception, scope: object, is_boundary: Callable[[types.FrameType], bool]
 ) -> bool:
-    errors: set[Raised] | None = {type(error)}
-    while errors:
-        errors = catching.passing(frame, errors, until=scope)
-        caller = frame.f_back
-        if not errors:
-            break
-        if _native_code_catches(frame, caller, errors):
-            return False
-        if (
-            caller is None
-            or is_boundary(frame)
-            or (caller.f_globals.get("__name__"), caller.f_code.co_qualname) in _RUNNERS
+    errors: set[Raised] = {type(error)}
+    # Every frame on an error's way asks again, so in deep recursion a place that has no say must cost next to nothing.
+    idle: set[tuple[int, int]] = set()
+    while True:
+        caller, place = frame.f_back, (id(frame.f_code), frame.f_lasti)
+        if place not in idle:
+            passed = catching.passing(frame, errors, until=scope)
+            if not passed:
+                return passed is not None
+            is_signal = _may_be_signal(frame.f_code.co_name, passed)
+            if is_signal and _native_code_catches(frame, caller, passed):
+                return False
+            if is_boundary(frame):
+                return True
+            if passed != errors:
+                errors, idle = passed, set()
+            elif not is_signal and not catching.has_handlers(frame):
+                idle.add(place)
+        if caller is None or (
+            caller.f_code is not frame.f_code
+            and (caller.f_globals.get("__name__"), caller.f_code.co_qualname) in _RUNNERS
         ):
             return True
         frame = caller
-    return errors is not None
+
+
+def _may_be_signal(function: str, errors: set[Raised]) -> bool:
+    """The interpreter's protocols use some errors as signals, in handlers that no frame shows."""
+    signals = (StopIteration, StopAsyncIteration, AttributeError)
+    return function.startswith("__") or any(each is not None and issubclass(each, signals) for each in errors)
 
 
 def _native_code_catches(frame: types.FrameType, caller: types.FrameType | None, errors: set[Raised]) -> bool:
-    """The interpreter's protocols use some errors as signals, in handlers that no frame shows."""
-
     def may_be(*classes: type[BaseException]) -> bool:
         return any(each is not None and issubclass(each, classes) for each in errors)
 

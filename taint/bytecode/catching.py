@@ -53,6 +53,12 @@ def passing(
     return errors
 
 
+def has_handlers(frame: types.FrameType) -> bool:
+    """Of the program's own, around its current instruction."""
+    op = listing.of(frame.f_code).at[max(frame.f_lasti, 0)]
+    return any(handler.kind not in ("pause", "cleanup") for handler in op.handlers())
+
+
 def _through_clauses(frame: types.FrameType, code: Listing, handler: Handler, error: Raised) -> set[Raised] | None:
     found: set[Raised] = set()
     op = handler.op.next
@@ -92,7 +98,10 @@ def _onward(op: Op) -> Iterator[Op]:
 
 
 def _always_raises(code: Listing, handler: Handler, start: Op | None) -> bool:
-    return start is not None and set(listing.reach([start], _onward)) <= set(code.body(handler))
+    key = ("always raises", handler, start)
+    if key not in code.derived:
+        code.derived[key] = start is not None and set(listing.reach([start], _onward)) <= set(code.body(handler))
+    return bool(code.derived[key])
 
 
 def _raised_by(frame: types.FrameType, code: Listing, handler: Handler, start: Op | None, error: Raised) -> set[Raised]:
@@ -139,9 +148,7 @@ def _evaluate(frame: types.FrameType, op: Op, *, one: bool = False) -> tuple[Any
 
 
 def hands_on(code: Listing, handler: Handler) -> bool:
-    if handler not in code.derived:
-        code.derived[handler] = _always_raises(code, handler, handler.op.next)
-    return bool(code.derived[handler])
+    return _always_raises(code, handler, handler.op.next)
 
 
 def exit_among(slots: list[Any], handler: Handler) -> tuple[Any, Any]:
@@ -169,7 +176,7 @@ def can_swallow(exit: tuple[Any, Any], errors: set[Raised], nesting: int = 0) ->
         generator = peek.stored(manager, "gen")
         waiting = getattr(generator, "gi_frame", None) or getattr(generator, "ag_frame", None)
         return waiting is None or passing(waiting, errors, nesting + 1) is None
-    if function.__qualname__.partition(".")[0] in ("ExitStack", "AsyncExitStack"):
+    if function is contextlib.ExitStack.__exit__ or function is contextlib.AsyncExitStack.__aexit__:
         callbacks = [_unbound(each) for _, each in peek.stored(manager, "_exit_callbacks")]
         return any(can_swallow(each, errors, nesting + 1) for each in callbacks)
     if function.__qualname__ == "TaskGroup.__aexit__" and "asyncio" in sys.modules:

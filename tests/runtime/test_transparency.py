@@ -144,3 +144,45 @@ def test_beside_coverage_and_pytest(project, core, sent, outcome):
         assert done.returncode == 0, done.stderr
         report = json.loads(project.python("-m", "coverage", "json", "-q", "-o", "-").stdout)
         assert report["files"]["job.py"]["missing_lines"] == []
+
+
+@pytest.mark.parametrize("callback", ["stack.callback(print, 'closed')", "stack.push_async_callback(close)"])
+def test_a_crash_inside_an_exit_stack_with_callbacks_is_healed(project, callback):
+    project.write(
+        "main.py",
+        f"""
+        import asyncio, contextlib
+        async def close():
+            print("closed")
+        async def main():
+            async with contextlib.AsyncExitStack() as stack:
+                {callback}
+                x = {{}}["k"]
+                print(x)
+        asyncio.run(main())
+        """,
+    )
+    done = project.run("x = 5")
+    assert (done.stdout.split(), done.stderr) == (["5", "closed"], "")
+
+
+@pytest.mark.parametrize(("caught", "printed"), [("KeyError", "caught"), ("OSError", "5")])
+def test_an_error_in_deep_recursion_is_followed_through_each_place_once(project, caught, printed):
+    project.write(
+        "main.py",
+        f"""
+        import sys
+        def deep(n):
+            if n:
+                return deep(n - 1)
+            return {{}}["k"]
+        calls = []
+        sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_name))
+        try:
+            print(deep(200))
+        except {caught}:
+            print("caught")
+        print(0 < calls.count("passing") < 2000)
+        """,
+    )
+    assert project.run("return 5").stdout.split() == [printed, "True"]
