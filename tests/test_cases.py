@@ -11,7 +11,7 @@ from guardcore import guard
 
 ALL = [
     case
-    for folder in ("controlled", "everyday", "corners", "monitor")
+    for folder in ("controlled", "everyday", "overnight", "corners", "monitor")
     for path in sorted((CASES / folder).glob("*.toml"))
     for case in tomllib.loads(path.read_text("utf-8"))["case"]
 ]
@@ -24,6 +24,8 @@ REFUSED = {
     "pool-thumbnails/safe",
     "verified-download/safe",
     "migration-verbosity/safe",
+    "threaded-transcoder/safe",
+    "weekly-digest-mail/safe",
 }
 # Safe only for the caller in the traceback.
 REFUSED_FOR_EVERY_CALLER = {"callers/second-caller-gets-a-clean-result", "callers/earlier-caller-kept-its-own-result"}
