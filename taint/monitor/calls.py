@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 import types
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from guardcore.sinks.policy import Sink
@@ -51,7 +52,10 @@ def call(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 
 def _decides_error(active: Active, closing: Op) -> bool:
     """Had the branch gone the other way, `__exit__` would be told of an error."""
-    return closing in active.region.free and (active.region.tries or not active.strong)
+    region = active.region
+    return closing in region.free and (
+        region.tries or not active.strong or any(op.kind == "raise" and not op.pausing for op in region.ops)
+    )
 
 
 def call_spread(monitor: Monitor, shadow: Shadow, op: Op) -> None:
@@ -105,6 +109,8 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
     if names := monitor.protected.declared(made):
         pending.context, sinks = judging.enter(monitor, shadow, made, names)
     is_class = peek.is_a(function, type)
+    if shadow.role == "heal":
+        _choose_arguments(monitor, shadow, made, callees.constructors(function) if is_class else [function])
     if type(function) is types.FunctionType:
         _python(monitor, shadow, pending, made)
     elif is_class and callees.constructors(function):
@@ -124,6 +130,20 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
         _sanitize(monitor, shadow, pending, cleaning[0])
     if pending.handed or pending.callbacks:
         monitor.judge_handed(shadow, pending, made.labelled() or monitor.marks.holds(made.values()))
+
+
+def _choose_arguments(monitor: Monitor, shadow: Shadow, made: Call, functions: Iterable[Any]) -> None:
+    """Another heal could pass other data, and send the program's function another way."""
+    codes = (each.__code__ for each in functions if type(each) is types.FunctionType)
+    if any(monitor.protected.origin(code.co_filename) == "project" for code in codes):
+        chosen = shadow.step(shadow.base, "the heal chooses an argument")
+
+        def labelled(value: Any, label: Label | None) -> Argument:
+            is_data = marks.is_scalar(value) or peek.is_exactly(value, marks.COLLECTIONS)
+            return value, label or (chosen if is_data else None)
+
+        made.arguments = [labelled(*each) for each in made.arguments]
+        made.keywords = {name: labelled(*each) for name, each in made.keywords.items()}
 
 
 def _python(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> None:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import inspect
+import itertools
+import types
 from typing import TYPE_CHECKING, Any
 
-from ..bytecode import catching, memory, regions
+from ..bytecode import catching, listing, memory, peek, regions
 from ..bytecode.listing import Handler, Op
 from ..bytecode.regions import Region
 from . import calls, ghost
@@ -22,6 +24,8 @@ _OPERATIONS = frozenset(
 )
 _LOOKUPS = ("load_attribute", "load_item", "delete_item", "store_item", "store_attribute")
 _CAUSE, _UNDER = "<cause>", "<control>"
+#: Run to its end, each of these runs what it reads from to its end.
+_DRAINING = (types.GeneratorType, types.AsyncGeneratorType, map, filter, enumerate, itertools.chain)
 
 
 def follow(shadow: Shadow, op: Op) -> None:
@@ -42,11 +46,35 @@ def follow(shadow: Shadow, op: Op) -> None:
 def activate(shadow: Shadow, region: Region, label: Label, *, strong: bool, surveyed: bool = False) -> None:
     if region.ops and not any(each.region is region and each.strong == strong for each in shadow.regions):
         shadow.regions.append(Active(region, label, strong=strong, surveyed=surveyed))
-    if strong and shadow.frame.f_code.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR):
-        plain = shadow.frame.f_code.co_flags & inspect.CO_GENERATOR
-        ops = shadow.code.ops
-        if any(op.kind == "yield" and (plain or ops[op.index - 1].kind == "keep_top") for op in region.ops):
-            shadow.pace = shadow.pace or label
+    if strong and _yields_in(shadow, region):
+        shadow.pace = shadow.pace or label
+
+
+def _yields_in(shadow: Shadow, region: Region) -> bool:
+    flags, ops = shadow.frame.f_code.co_flags, shadow.code.ops
+    return bool(flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR)) and any(
+        op.kind == "yield" and (flags & inspect.CO_GENERATOR or ops[op.index - 1].kind == "keep_top")
+        for op in region.ops
+    )
+
+
+def may_be_left(monitor: Monitor, shadow: Shadow) -> bool:
+    """Whether what is advancing this generator may stop before its end."""
+    consumer = monitor.shadows.get(shadow.frame.f_back)  # type: ignore[arg-type]
+    pending = consumer.pending if consumer else None
+    if consumer is None or pending is None or consumer.role == "plumbing":
+        return False
+    op = pending.op
+    between = (each for source in pending.sources for each in source.iterators)
+    if not all(peek.is_exactly(each, _DRAINING) for each in between):
+        return True
+    if op.kind not in ("advance", "send"):
+        return pending.stops_early or pending.takes_one or not pending.sources
+    body = listing.reach([op.next] if op.next else [], lambda each: () if each is op else each.successors())
+    if op.kind == "advance" and any(each.depth < op.depth or each.kind == "raise" for each in body):
+        return True
+    is_generator = consumer.frame.f_code.co_flags & inspect.CO_GENERATOR
+    return bool(is_generator) and any(each.kind == "yield" for each in body) and may_be_left(monitor, consumer)
 
 
 def branch(
@@ -70,6 +98,11 @@ def branch(
     label = Label(cause, shadow.frame.f_code.co_filename, op.line, "it decides which way this goes")
     label = label.among(lambda: [each for part in others for each in part()])
     guards, surveyed = region.guards, False
+    if op.kind in ("branch", "advance") and not guards:
+        guards = any(_gets_out(shadow, op, each) for each in _raises(shadow, region))
+    # A `yield` that no one comes back to is a `return`: the paths do not join.
+    stays = _yields_in(shadow, region) and may_be_left(monitor, shadow)
+    region = graph.region(op, (*ways, None)) if stays else region
     covered = any(each.surveyed and op in each.region.ops and region.ops <= each.region.ops for each in shadow.regions)
     for way in (each for each in ways if each and each is not taken):
         skipped = graph.region(op, (way, None)) if taken in region.doomed else region
@@ -87,6 +120,34 @@ def branch(
     if guards and taken:
         shadow.guarded = shadow.guarded or label
         activate(shadow, graph.region(op, (taken, None)), label, strong=False)
+
+
+def _raises(shadow: Shadow, region: Region) -> list[Op]:
+    if "raises" not in shadow.code.derived:
+        shadow.code.derived["raises"] = [op for op in shadow.code.ops if op.kind == "raise" and not op.pausing]
+    return [op for op in shadow.code.derived["raises"] if op in region.ops]
+
+
+def _gets_out(shadow: Shadow, branch: Op, raising: Op) -> bool:
+    """The graph lets every `with` and `except` end an error. This asks whether those around it would."""
+    frame, code = shadow.frame, shadow.code
+    error: Any = None
+    if raising.arg:
+        start = next(op for op in code.ops[raising.index - 1 :: -1] if op.depth == raising.depth - raising.arg)
+        is_assert = start.name in ("LOAD_ASSERTION_ERROR", "LOAD_COMMON_CONSTANT")
+        error = AssertionError if is_assert else catching._evaluate(frame, start, one=True)[0]
+    errors = {error if peek.is_a(error, type) and issubclass(error, BaseException) else None}
+    for handler in raising.handlers():
+        if handler.kind == "except":
+            passed = [catching._through_clauses(frame, code, handler, each) for each in errors]
+            if None in passed:
+                return False
+            errors = {each for part in passed for each in part or ()}
+        elif handler.kind == "with" and handler in branch.handlers():
+            leave = catching.exit_among(memory.slots(frame, 0, handler.depth), handler)
+            if catching.can_swallow(leave, errors):
+                return False
+    return True
 
 
 def spared(monitor: Monitor, shadow: Shadow, op: Op, cause: Label) -> None:

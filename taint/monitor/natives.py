@@ -392,6 +392,7 @@ def _record(native: Native) -> None:
 def _next(native: Native) -> None:
     source, pending = native.source(native[0]), native.pending
     sent = native[1][1] if native.call.owner else None
+    pending.takes_one = True
     pending.given = (
         pending.given or sent or (native.marks.holds(native.call.values()[1:]) if "throw" in native.call.name else None)
     )

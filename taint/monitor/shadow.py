@@ -59,7 +59,7 @@ class Pending:
 
     __slots__ = (
         "call", "callbacks", "context", "control", "fed", "finish", "given", "handed", "inspects", "labelled",
-        "labels", "op", "pace", "sinks", "sources", "stops_early", "touched", "values",
+        "labels", "op", "pace", "sinks", "sources", "stops_early", "takes_one", "touched", "values",
     )  # fmt: skip
 
     def __init__(self, op: Op, values: list[Any], labels: list[Label | None]) -> None:
@@ -90,6 +90,7 @@ class Pending:
         self.callbacks: list[Any] = []
         #: What Python code returns to it may decide whether it asks for more.
         self.stops_early = False
+        self.takes_one = False
 
     def release(self) -> list[Any]:
         """Give up the program's objects. Its closures lead back to it, so they would wait for the collector."""

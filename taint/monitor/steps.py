@@ -491,6 +491,9 @@ def _advanced(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op)
         if pending.pace and shadow.frame.f_code.co_flags & 0x20:  # `yield from`
             shadow.pace = shadow.pace or pending.pace
         shadow.pace = shadow.pace or (extent if shadow.frame.f_code.co_flags & 0x20 else None)
+        pace = (pending.pace or extent) if shadow.frame.f_code.co_flags & 0x20 else None
+        if pace and control.may_be_left(monitor, shadow):
+            control.branch(monitor, shadow, op, (op.next, op.target), taken, pace, waiting=pending.values[:1])
         return
     deciding = extent or pending.pace or (pending.fed if source is None or source.filters else None)
     if taken is op.next:

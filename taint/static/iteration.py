@@ -43,6 +43,14 @@ def advance(run: Run, source: Value) -> tuple[Value, Taint | None]:
     return element, extent
 
 
+def advance_once(run: Run, source: Value) -> tuple[Value, Taint | None]:
+    """For a consumer that may stop here. What decides whether an element comes also decides how much code has run."""
+    element, extent = advance(run, source)
+    if extent and not source.taint:
+        element = join(element, advance(run, source.tainted(extent))[0])
+    return element, extent
+
+
 def drain(run: Run, value: Value) -> tuple[Value, Taint | None]:
     """Every element, and whether a heal chose their number or order."""
     source = start(run, value)

@@ -103,7 +103,11 @@ def loop(run: Run, node: ir.Loop, source: Value, first: Callable[[], None] | Non
             going = _iterate(run, partial(_round, run, node, source, exits), earlier)
             finished = exits[0] if exits else finished  # each round starts from all that the one before it did
             if going is None:
-                break
+                own = frame.branches.get(node)
+                if not node.target or own is None or own in head.regions:
+                    break
+                head.regions = (*head.regions, own)  # it is left early, so a heal chose how far its iterator ran
+                continue
             run.heap.rejoin(head.mark)
             run.spend(len(going.regions) ** 2 // 64)
             if not (head.absorb(going) | run.heap.grew_since(head.mark) or known != _influences(run)):

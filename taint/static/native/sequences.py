@@ -201,7 +201,7 @@ def _iter(run: Run, args: Args) -> Value:
 
 @models.function("builtins.next", "<iterator>.__next__")
 def _next(run: Run, args: Args) -> Value:
-    element, extent = iteration.advance(run, args.get(0))
+    element, extent = iteration.advance_once(run, args.get(0))
     control.operated_on(run, extent, may_raise=args.lacks(1))
     if args.lacks(1):
         _stop_iteration(run, args.get(0), extent)
@@ -238,6 +238,9 @@ def _resumed(run: Run, obj: Obj, sent: Value, thrown: Value) -> Value:
         return NOTHING
     generators.resume(run, obj, sent, thrown)
     extent = either(run.heap.get(obj, SIZE).taint, run.heap.get(obj, generators.POSITION).taint)
+    if extent and not thrown.atoms:  # it decides where the generator has stopped
+        with run.under(extent):
+            generators.resume(run, obj, sent)
     control.operated_on(run, extent)
     _stop_iteration(run, one(obj), extent)
     return join(
