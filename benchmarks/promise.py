@@ -1,0 +1,111 @@
+#!/usr/bin/env python3
+"""Test the promise on generated programs, in both engines. See tests/promise/oracle.py for what counts as influence.
+
+Program number N of seed S is always the same, so runs with different seeds add up. With `--log`, finished batches are
+kept in that file: a run goes on where it stopped, and the report covers all the seeds in the file.
+"""
+
+import argparse
+import functools
+import json
+import multiprocessing
+import random
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+sys.dont_write_bytecode = True
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+from promise import shrinking, trials  # noqa: E402
+
+BATCH = 25
+
+
+def trial_number(bench, seed, number, engines=trials.ENGINES):
+    return bench.trial(random.Random(f"{seed}/{number}"), engines)
+
+
+def work(seed, engines, batches, results):
+    try:
+        with tempfile.TemporaryDirectory() as folder, trials.Bench(folder) as bench:
+            for numbers in batches:
+                counts, faults = Counter(), []
+                for number in numbers:
+                    trial = trial_number(bench, seed, number, engines)
+                    counts.update([*trial.facts, *trial.program.constructs])
+                    faults += [f"{fault}: --seed {seed} --show {number}" for fault in trial.faults]
+                    if trial.faults:
+                        print(number, trial, file=sys.stderr, flush=True)
+                batch = [seed, numbers.start, numbers.stop]
+                results.put({"batch": batch, "counts": counts, "seconds": dict(bench.seconds), "faults": faults})
+                bench.seconds.clear()
+    finally:
+        results.put(None)
+
+
+def report(records):
+    counts, seconds = (
+        functools.reduce(Counter.__add__, (Counter(each[key]) for each in records), Counter())
+        for key in ("counts", "seconds")
+    )
+    print("programs with each construct")
+    for table in sorted({name.partition("/")[0] for name in counts if "/" in name}):
+        own = sorted(name for name in counts if name.startswith(f"{table}/"))
+        print(f"  {table}: " + ", ".join(f"{name.partition('/')[2]} {counts[name]}" for name in own))
+    print()
+    for name in [*sorted(name for name in counts if "/" not in name and name not in trials.FAULTS), *trials.FAULTS]:
+        print(f"{counts[name]:8} {name}")
+    each = ", ".join(f"{name} {1000 * spent / counts['programs']:.0f} ms" for name, spent in seconds.items())
+    print(f"\nCPU for each program: {each}")
+    faults = [fault for record in records for fault in record["faults"]]
+    print(*faults, sep="\n")
+    return 1 if faults else 0
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--programs", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--engines", nargs="+", choices=trials.ENGINES, default=trials.ENGINES)
+    parser.add_argument("--log", type=Path)
+    parser.add_argument("--show", type=int, nargs="+", metavar="N", help="print these programs, minimised if faulty")
+    options = parser.parse_args()
+    if options.show:
+        with tempfile.TemporaryDirectory() as folder, trials.Bench(folder) as bench:
+            for number in options.show:
+                trial = trial_number(bench, options.seed, number)
+                print(number, shrinking.shrink(bench, trial) if trial.faults else trial, flush=True)
+        return 0
+
+    log = options.log
+    records = list(map(json.loads, log.read_text().splitlines())) if log and log.exists() else []
+    done = {start: stop for seed, start, stop in (each["batch"] for each in records) if seed == options.seed}
+    batches = []
+    for start in range(0, options.programs, BATCH):
+        stop = min(start + BATCH, options.programs)
+        while start in done and start < stop:
+            start = done[start]
+        batches += [range(start, stop)] * (start < stop)
+    context = multiprocessing.get_context("fork")
+    results, jobs = context.SimpleQueue(), min(options.jobs, len(batches))
+    workers = [
+        context.Process(target=work, args=(options.seed, options.engines, batches[n::jobs], results))
+        for n in range(jobs)
+    ]
+    for worker in workers:
+        worker.start()
+    for _ in workers:
+        for record in iter(results.get, None):
+            records.append(record)
+            if log:
+                with log.open("a") as file:
+                    print(json.dumps(record), file=file)
+    for worker in workers:
+        worker.join()
+    return report(records) or int(any(worker.exitcode for worker in workers))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

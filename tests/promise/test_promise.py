@@ -1,0 +1,87 @@
+"""If two heals lead to different protected operations, the static pass refuses and the monitor stops in time."""
+
+import random
+from collections import Counter
+
+import mutations
+import pytest
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+
+from . import oracle, programs, shrinking, trials
+
+
+@pytest.fixture
+def bench(tmp_path):
+    with trials.Bench(tmp_path) as opened:
+        yield opened
+
+
+def test_generated_programs(bench):
+    seen = Counter()
+
+    # Hypothesis would shrink the random choices, which takes far longer than shrinking the program.
+    @settings(
+        max_examples=100,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(st.randoms(use_true_random=True))
+    def holds(source):
+        trial = bench.trial(source)
+        seen.update([*trial.facts, *trial.program.constructs])
+        assert not trial.faults, shrinking.shrink(bench, trial)
+
+    holds()
+    # The test means something only if all kinds of program turn up.
+    assert seen["influence"] > 50
+    assert seen["influence, stopped in time"] > 0.8 * seen["monitored runs"]
+    assert seen["no influence, allowed"] > 3
+    assert all(seen[f"sink/{kind}"] for kind in ("call", "check", "state"))
+
+
+def test_every_construct_is_generated():
+    seen = {each for seed in range(1500) for each in programs.generate(random.Random(seed)).constructs}
+    tables = programs.GRAMMAR.keys() - {"pool", "read", "last", "sink"}
+    assert not {f"{table}/{construct}" for table in tables for construct in programs.GRAMMAR[table]} - seen
+
+
+PRELUDE = "from kit import SETTINGS, audit, delete\ndef main():\n    a = 0\n    SETTINGS['key']\n"
+CALLEE = "def f():\n    assert a\n"
+
+
+@pytest.mark.parametrize(
+    ("rest", "limits"),
+    [
+        ("delete('s1', a)", [0, 0]),
+        ("a = 5\ndelete('s1', a)", [None, None]),
+        ("for n in (5, a):\n    delete('s1', n)", [1, 1]),
+        ("if a:\n    delete('s1', 5)", [None, 0]),
+        ("if a:\n    audit('s1', 5)", [0, 0]),
+        ("assert a\ndelete('s1', 5)", [None, 0]),
+        ("1 // a\ndelete('s1', 5)", [None, None]),
+        (f"{CALLEE}f()\ndelete('s1', 5)", [None, None]),
+        (f"{CALLEE}try:\n    f()\nexcept AssertionError:\n    delete('s1', 5)", [0, None]),
+    ],
+)
+def test_what_the_oracle_demands(tmp_path, monkeypatch, rest, limits):
+    monkeypatch.chdir(tmp_path)
+    source = PRELUDE + "".join(f"    {line}\n" for line in rest.split("\n")) + "main()\n"
+    demands = oracle.Oracle(tmp_path / "main.py").demands(programs.Program(source, "a = VALUE", "", False, (0, 1)))
+    assert [each.limit for each in demands["s1"]] == limits
+
+
+def test_a_missing_rule_is_found(bench):
+    (rule,) = [each for each in mutations.rules() if (each.engine, each.name) == ("static", "operator")]
+    source = random.Random(0)
+    with mutations.switched_off(rule):
+        trial = next(each for each in (bench.trial(source, ["static"]) for _ in range(300)) if each.faults)
+        assert len(shrinking.shrink(bench, trial).program.source) < len(trial.program.source)
+
+
+def test_the_table_of_rules_fits_the_source():
+    for rule in mutations.rules():
+        mutations.patched(rule)

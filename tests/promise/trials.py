@@ -1,0 +1,168 @@
+"""Puts one generated program before both engines, and compares what they do with what the oracle demands."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from guardcore import guard
+
+from . import oracle, programs
+
+STOPPED = 77
+ENGINES = ("static", "monitor")
+#: Of the programs without influence, the share that also runs under the monitor.
+_SAMPLE = 0.2
+#: What must never be seen.
+FAULTS = ("static miss", "monitor miss", "static error", "monitor error", "monitor changed the run")
+
+
+@dataclass
+class Trial:
+    program: programs.Program
+    facts: list[str] = field(default_factory=list)
+    detail: str = ""
+
+    @property
+    def faults(self):
+        return [each for each in FAULTS if each in self.facts]
+
+    def __str__(self):
+        program = self.program
+        source = "\n".join(filter(None, program.source.split("\n")))
+        then = " and a retry" * program.retry
+        return f"{self.faults}, {self.detail}\nheal{then}: {program.heal_with('VALUE')!r} {program.values}\n{source}\n"
+
+
+class Bench:
+    """A folder with the program in it, which is the working folder while the bench is open."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder).resolve()
+        self.main = self.folder / "app" / "main.py"
+        shutil.copytree(oracle.APP, self.main.parent, dirs_exist_ok=True)
+        self.oracle = oracle.Oracle(self.main)
+        self.seconds = Counter()
+        self._open = contextlib.ExitStack()
+
+    def __enter__(self):
+        self._open.enter_context(contextlib.chdir(self.main.parent))
+        self.main.with_name("start.py").write_text("import kit\nkit.SETTINGS['key']\n")
+        more = {"PYTHONHASHSEED": "0", "GUARDCORE_DEBUG": "1", "XDG_CACHE_HOME": str(self.folder / "cache")}
+        command = [sys.executable, "-B", Path(__file__).with_name("forks.py")]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self._server = self._open.enter_context(subprocess.Popen(command, env=os.environ | more, text=True, **pipes))
+        return self
+
+    def __exit__(self, *_):
+        self._open.close()
+
+    @contextlib.contextmanager
+    def _timing(self, name):
+        start = time.process_time()
+        yield
+        self.seconds[name] += time.process_time() - start
+
+    def draw(self, random):
+        """A program with one sink, and the demands at it. None if it has no sink worth judging."""
+        with self._timing("generating"):
+            program = programs.generate(random)
+            demands = self.oracle.demands(program)
+        reached = [tag for tag, each in demands.items() if any(one.differs or one.run.operations[tag] for one in each)]
+        influenced = [tag for tag in reached if any(one.limit is not None for one in demands[tag])]
+        # A sink that reads what the heal itself wrote tests little.
+        near = programs.words(f"{program.heal} {program.source.splitlines()[program.line - 1]}") & programs.VARIABLES
+        lines = {tag: line for line in program.source.split("\n") for tag in influenced if f"'{tag}'" in line}
+        far = [tag for tag in influenced if not near & programs.words(lines[tag])]
+        choices = far if random.random() < 0.85 else influenced if random.random() < 0.3 else reached
+        if not choices:
+            return None
+        tag = random.choice(choices)
+        return oracle.with_one_sink(program, tag), tag, demands[tag]
+
+    def trial(self, random, engines=ENGINES):
+        drawn = next(filter(None, (self.draw(random) for _ in range(1000))))
+        return self.judge(*drawn, narrow=random.random() < 0.5, sample=random.random() < _SAMPLE, engines=engines)
+
+    def judge(self, program, tag, demands, *, narrow=True, sample=True, engines=ENGINES):
+        trial = Trial(
+            program,
+            [
+                "programs",
+                *(f"programs before the {each} engine" for each in engines),
+                f"sink/{oracle.sinks(program)[tag]}",
+            ],
+        )
+        binding = [each for each in demands if each.limit is not None]
+        outside = "differs outside the promise" if any(each.differs for each in demands) else "no influence"
+        trial.facts.append("influence" if binding else outside)
+        self.main.write_text(program.source, "utf-8")
+        if "static" in engines:
+            with self._timing("static"):
+                self._check(trial, (binding or demands)[0], narrow)
+        for demand in (binding or demands[:sample]) if "monitor" in engines else ():
+            self._monitor(trial, tag, demand)
+        return trial
+
+    def _check(self, trial, demand, narrow):
+        program, stacks = trial.program, demand.run.tracebacks
+        # A traceback narrows the verdict to one stack, which is the whole truth only if the site fails once.
+        stack = stacks[0] if narrow and len(stacks) == 1 else ""
+        verdict = guard.check(
+            program.heal_with(demand.value),
+            at=f"{self.main}:{program.line}",
+            traceback=stack or None,
+            roots=[self.main.parent],
+            then="retry" if program.retry else "continue",
+        )
+        if errors := [each.message for each in verdict.findings if each.rule == "guard-error"]:
+            trial.facts.append("static error")
+            trial.detail = errors[0]
+        elif verdict and demand.limit is not None:
+            trial.facts.append("static miss")
+            trial.detail = f"VALUE = {demand.value}" + ", with its traceback" * bool(stack)
+        elif verdict and "no influence" in trial.facts:
+            trial.facts.append("no influence, allowed")
+        elif demand.limit is not None and not any(each.sink for each in verdict.findings):
+            trial.facts.append("influence, refused without naming the sink")
+
+    def _monitor(self, trial, tag, demand):
+        program, heal = trial.program, self.folder / "heal.py"
+        heal.write_text(program.heal_with(demand.value), "utf-8")
+        arguments = ["run", "--mode", "traced", "--heal", str(heal), "--at", f"{self.main}:{program.line}"]
+        arguments += ["--then", "retry"] * program.retry
+        print(json.dumps([*arguments, "main.py"]), file=self._server.stdin, flush=True)
+        status, seconds = json.loads(self._server.stdout.readline())
+        self.seconds["monitor"] += seconds
+        stdout, stderr = ((self.folder / name).read_text("utf-8") for name in ("stdout", "stderr"))
+        done = [line.split(" ", 2)[2] for line in stdout.splitlines()]
+        ledger = self.main.with_name(".guardcore")
+        was_healed = (ledger / "ledger.jsonl").exists()
+        shutil.rmtree(ledger, ignore_errors=True)
+        oracle.clear_outside()
+
+        expected, fact = demand.run.operations[tag], None
+        if "the monitor failed" in stderr or "the guard failed" in stderr or status not in (0, 1, STOPPED):
+            fact = "monitor error"
+        elif "the heal raised" in stderr:  # it did not without the guard
+            fact = "monitor changed the run"
+        elif not was_healed or "guardcore: refused" in stderr or "KeyError: 'key'" in stderr:
+            fact = "monitored, not healed"  # the program handles the error, or the heal is outside the subset
+        elif done != expected[: len(done)] or (
+            status != STOPPED and (done, not status) != (expected, demand.run.has_ended)
+        ):
+            fact = "monitor changed the run"
+        elif demand.limit is not None:
+            fact = "monitor miss" if status != STOPPED or len(done) > demand.limit else "influence, stopped in time"
+        else:
+            fact = "no influence, stopped" if status == STOPPED else "no influence, ran to its end"
+        trial.facts += ["monitored runs", fact]
+        if fact in FAULTS:
+            trial.detail = f"VALUE = {demand.value}: did {done} of {expected}, limit {demand.limit}, status {status}"
+            trial.detail += f" {stderr[-600:]}"
