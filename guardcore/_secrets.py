@@ -91,6 +91,9 @@ _LITERALS = re.compile(_LITERAL, re.VERBOSE)
 _TOKEN = re.compile(rf"(?P<literal>{_LITERAL}) | [][(){{}},;\n]", re.VERBOSE)
 _NO_VALUE_AFTER = re.compile(r"(?:[=!]=|\bin|\b[fF][rR]?|\b[rR][fF])[ ]?\Z")
 _SCHEMES = ("Bearer", "Basic", "None", "True", "False")
+#: A cookie jar or an `auth` table holds these beside its secrets.
+_COMMON = ("true", "false", "none", "http", "https", "basic", "bearer")
+_CUT = re.compile(r"""(?<![^\s'"])(?P<head>[^\s'"]{0,200}?)\.\.\.(?P<tail>[^\s'"]{0,200})""")
 Span = tuple[int, int]
 
 
@@ -204,7 +207,7 @@ class Secrets:
 
     def add(self, secret: str) -> None:
         secret = secret.strip()
-        if len(secret) >= _MIN_LENGTH and secret != HIDDEN and secret.lower() not in ("true", "false", "none"):
+        if len(secret) >= _MIN_LENGTH and secret != HIDDEN and secret.lower() not in _COMMON:
             plain = secret.encode(errors="replace").decode()
             self._known |= {plain} if plain in self._known else {plain, repr(secret)[1:-1], *_escaped(plain)}
 
@@ -225,12 +228,19 @@ class Secrets:
             if not (secret.isalpha() and len(secret) < 2 * _MIN_INSIDE_A_WORD) or is_prose(match.start())
         )
         merged: list[tuple[int, int]] = []
-        for start, end in sorted(itertools.chain(known, spans(text, is_code=is_code))):
+        for start, end in sorted(itertools.chain(known, self._halves(text), spans(text, is_code=is_code))):
             if merged and start <= merged[-1][1]:
                 start, before = merged.pop()
                 end = max(end, before)
             merged.append((start, end))
         return merged
+
+    def _halves(self, text: str) -> Iterator[Span]:
+        """A library that shortens a value for its message, as pydantic does, leaves the start or the end."""
+        for match in _CUT.finditer(text) if "..." in text else ():
+            for half, is_part in (("head", str.startswith), ("tail", str.endswith)):
+                if len(match[half]) >= _MIN_LENGTH and any(is_part(each, match[half]) for each in list(self._known)):
+                    yield match.span(half)
 
     def redact(self, text: str, *, is_code: bool = False) -> str:
         """Every line keeps its number."""

@@ -25,12 +25,13 @@ _PLAIN = frozenset(
     numpy.float64 numpy.float32 numpy.int64 numpy.int32 numpy.bool
     """.split()
 )
-_SHOWN_PARTS, _SHOWN_DEPTH, _SHOWN_TEXT = 12, 3, 200
+_SHOWN_PARTS, _SHOWN_ROWS, _SHOWN_DEPTH, _SHOWN_TEXT = 12, 3, 3, 200
 _SEARCHED_PARTS, _SEARCHED_TEXT = 200, 4096
 #: How many values are searched for secrets at every crash, and how many before a healer sees it.
 NEAR, FAR = 1500, 20_000
 _VIEWS = ("builtins.dict_keys", "builtins.dict_values", "builtins.dict_items")
 _MACHINERY = (types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType, types.CodeType, types.FrameType)
+_TIMES = ("datetime.datetime", "datetime.time", "pandas.Timestamp", "pandas._libs.tslibs.timestamps.Timestamp")
 _TABLES = ("pandas.DataFrame", "pandas.core.frame.DataFrame")
 _ARRAYS = ("pandas.Series", "pandas.core.series.Series", "numpy.ndarray")
 
@@ -40,7 +41,7 @@ def _kind(value: object) -> str:
 
 
 def is_plain(value: Any) -> bool:
-    if _kind(value) in ("datetime.datetime", "datetime.time"):
+    if _kind(value) in _TIMES:
         return is_plain(value.tzinfo)
     return _kind(value) in _PLAIN and not (type(value) is int and value.bit_length() > 1000)
 
@@ -161,10 +162,15 @@ class _Printer:
             name = value.__name__ if type(value) is types.FunctionType else name
             text = f"<{_class(value)} {name}>" if type(name) is str else f"<{_class(value)}>"
         elif _kind(value) in _TABLES:
-            columns = self.text(value.columns[:FAR].tolist(), 1, False)
-            text = f"{_class(value)}(shape={value.shape}, columns={columns})"
+            names, cells = value.columns[:FAR].tolist(), value.iloc[:_SHOWN_ROWS, :FAR].to_numpy(dtype=object).tolist()
+            rows = [dict(zip(names, row, strict=True)) for row in cells]
+            start = f"first={self.text(rows, 2, is_secret)}" if rows else f"columns={self.text(names, 1, False)}"
+            return f"{_class(value)}(shape={value.shape}, {start})"
         elif _kind(value) in _ARRAYS:
-            text = f"{_class(value)}(shape={value.shape}, dtype={value.dtype.name})"
+            is_series = _class(value) == "Series"
+            cells = (value.iloc if is_series else value.flat)[:_SHOWN_PARTS].tolist()
+            start = self.text(cells, 1, is_secret or (is_series and _names_a_secret(value.name)))
+            return f"{_class(value)}(shape={value.shape}, dtype={value.dtype.name}, first={start})"
         elif (inner := _unwrapped(value)) is not value:
             return f"{_class(value)}({self._whole(inner, depth, is_secret)})"
         else:

@@ -172,7 +172,7 @@ def test_the_objects_of_libraries_are_shown_by_their_content_and_have_no_places(
             size = row["size"]
         db = sqlite3.connect(":memory:")
         db.row_factory = sqlite3.Row
-        table = pandas.DataFrame({"id": [1, 2]})
+        table = pandas.DataFrame({"id": [1, 2], "password": ["a", "b"]})
         row = db.execute("select 1 as id").fetchone()
         work(row, {"a": 1}.keys(), table, table["id"], (_ for _ in ""), open("ops.py"))
         """
@@ -180,8 +180,8 @@ def test_the_objects_of_libraries_are_shown_by_their_content_and_have_no_places(
     assert list(facts["frames"][-1]["variables"].values())[:5] == [
         "Row({'id': 1})",
         "dict_keys(['a'])",
-        "DataFrame(shape=(2, 1), columns=['id'])",
-        "Series(shape=(2,), dtype=int64)",
+        "DataFrame(shape=(2, 2), first=[{'id': 1, 'password': '<redacted>'}, {'id': 2, 'password': '<redacted>'}])",
+        "Series(shape=(2,), dtype=int64, first=[1, 2])",
         "<generator>",
     ]
     assert [each["name"] for each in facts["writable"] if each["name"] != each["variable"]] == []

@@ -110,6 +110,13 @@ def test_a_known_secret_is_hidden_in_its_escaped_forms_but_not_as_a_name_in_code
     assert secrets.redact('postgres.open("postgres")', is_code=True) == 'postgres.open("<redacted>")'
 
 
+def test_a_secret_that_a_library_has_shortened():
+    secrets = Secrets()
+    secrets.add("abcdef123456")
+    text = "input_value={'host': 'db', 'pa...f123456'}, not 'abcde...' or 'loading...'"
+    assert secrets.redact(text) == "input_value={'host': 'db', 'pa...<redacted>'}, not '<redacted>...' or 'loading...'"
+
+
 def test_the_name_of_an_error_names_no_secret():
     assert Secrets().redact("InvalidTokenError: Signature has expired") == "InvalidTokenError: Signature has expired"
 
