@@ -61,6 +61,7 @@ HARD = {
     "a wide margin": ("records", " " * 1_000_000 + "{\n" + "\n" * 200_000, "status 2"),
     "a surrogate in a site": ("records", json_lines([RECORD | {"at": "\ud800.py:3"}]), "status 2"),
     "a deep stack in a ledger": ("ledger", json_lines([LEDGER[0] | {"stack": LEDGER[0]["stack"] * 5001}]), "status 2"),
+    "many sources": ("ledger", json_lines([LEDGER[0] | {"sources": dict.fromkeys(range(10_001), "")}]), "status 2"),
     "a null in a ledger's path": ("ledger", json_lines([LEDGER[0] | {"sources": {"\0": ""}}]), "status 2"),
 }
 

@@ -62,8 +62,8 @@ def _heal(data: dict[str, Any], file: str, line: int) -> Heal:
         raise BadRecord("'roots' must be a list of texts")
     if not isinstance(sources, dict) or not all(isinstance(each, str | None) for each in sources.values()):
         raise BadRecord("'sources' must give a hash for each file")
-    if max(len(stack), len(roots)) > MAX_STACK:
-        raise BadRecord(f"'stack' and 'roots' may each have at most {MAX_STACK:,} entries")
+    if max(len(stack), len(roots), len(sources)) > MAX_STACK:
+        raise BadRecord(f"'stack', 'roots' and 'sources' may each have at most {MAX_STACK:,} entries")
     if not all(map(can_be_path, [*roots, *sources, *(frame["path"] for frame in stack)])):
         raise BadRecord("a path is too long, or has a character that no path can have")
     frames = tuple(PrintedFrame(frame["path"], frame["line"], frame["function"]) for frame in stack)
