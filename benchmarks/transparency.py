@@ -39,7 +39,7 @@ EXPLAINED = [
     (BOTH, "`f_lineno` of a frame that an error has left is that of its outermost statement", "test_lineno_after_with"),
     (
         BOTH,
-        "the guard uses `iter`, which the test has hooked; the hook then enters an iterator twice, and 3.11 crashes",
+        "the test hooks `iter` to exhaust a running iterator; the guard uses `iter`, and 3.11 crashes in the hook",
         "test_reduce_mutating_builtins_iter",
     ),
     (("monitored",), "on 3.11 `sys.settrace` would switch the monitor off, so it is a block", "TestTracing.*"),
