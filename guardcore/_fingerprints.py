@@ -6,10 +6,10 @@ import ast
 import hashlib
 import json
 import os
-import warnings
 from collections.abc import Sequence
 
 from ._verdict import Finding, Verdict
+from .taint.quiet import quietly
 from .taint.source import files
 from .taint.source.finder import is_within
 
@@ -46,8 +46,7 @@ def _portable(path: str, roots: Sequence[str]) -> str:
 def _normalised(code: str) -> str:
     """Without comments or layout, if it parses. Of a diff, the lines that it adds and removes."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            ast.parse(code)
+        with quietly():
+            return ast.unparse(ast.parse(code))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return " ".join(word for line in code.split("\n") if not line.startswith("@@") for word in line.split())
-    return ast.unparse(ast.parse(code))

@@ -19,7 +19,7 @@ from ..sinks.errors import InputError
 from ..taint.source.finder import Finder
 from . import arming, imports, pause, wrapping
 from .pause import Statement
-from .session import Fixed, Healer, Session
+from .session import Fixed, Healer, Session, real_path
 from .stopping import STOPPED, Stopping
 
 
@@ -104,7 +104,7 @@ class Launch(Session):
             watching.watch.monitor.let_go()
 
     def is_site(self, statement: Statement) -> bool:
-        wish = self._wish(os.path.realpath(statement.frame.f_code.co_filename))
+        wish = self._wish(real_path(statement.frame.f_code.co_filename))
         return wish is True or (bool(wish) and self._at is not None and statement.line in self._at[2])
 
     def _import(self, module: str) -> Any:

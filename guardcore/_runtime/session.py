@@ -89,7 +89,7 @@ class Session:
         return Targets(self.policy, self.finder(), self.script)
 
     def is_site(self, statement: Statement) -> bool:
-        return self.in_roots(_real(statement.frame.f_code.co_filename))
+        return self.in_roots(real_path(statement.frame.f_code.co_filename))
 
     def may_heal(self, frame: types.FrameType, error: Exception) -> bool:
         """By the policy's `[heal]` table."""
@@ -109,7 +109,7 @@ class Session:
 
     def _modules(self, frame: types.FrameType) -> tuple[object, object]:
         """A script is both `__main__` and what its file would be imported as."""
-        return frame.f_globals.get("__name__"), self.targets.finder.module_name(_real(frame.f_code.co_filename))
+        return frame.f_globals.get("__name__"), self.targets.finder.module_name(real_path(frame.f_code.co_filename))
 
     def _is_boundary(self, frame: types.FrameType) -> bool:
         if not self.policy.boundaries or not any(
@@ -179,4 +179,4 @@ class Session:
         error.add_note(f"guardcore: {reason}")
 
 
-_real = functools.lru_cache(maxsize=4096)(os.path.realpath)
+real_path = functools.lru_cache(maxsize=4096)(os.path.realpath)

@@ -264,3 +264,8 @@ def test_the_results_of_healguard(project):
         [("results/agent/model/torn/trace.json", 2)],
     )
     assert report["summary"]["correct"] == {"yes": 5, "no": 1, "unknown": 0}
+
+
+def test_a_heal_that_is_too_deep_and_has_no_source(project):
+    report = guard.audit([{"heal": "x=1" + "+1" * 400, "at": "a.py:3", "commit": "abc"}], roots=project.folder)
+    assert [each.verdict.outcome for each in report] == ["unproven"]

@@ -28,6 +28,7 @@ BLOCKED = set()
 @pytest.fixture(scope="module")
 def warm(tmp_path_factory):
     more = {"PYTHONHASHSEED": "0", "GUARDCORE_DEBUG": "1", "XDG_CACHE_HOME": str(tmp_path_factory.mktemp("cache"))}
+    more["PYTHONPATH"] = os.pathsep.join(filter(None, [str(CASES.parent), os.environ.get("PYTHONPATH")]))
     command = [sys.executable, "-B", Path(__file__).with_name("warm.py")]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, env=os.environ | more, text=True, **pipes) as server:
