@@ -158,6 +158,10 @@ class Outside:
         changes = inputs or control
         if (state := changed_state(name)) and changes:
             self.state[state] = changes
+        if row and "environment" in row.reads and name not in _PROCESSES:
+            inputs = self.state.get("environment") or self._environment()
+            if inputs and not (row.writes_files or "files" in row.reads):
+                return self._seen(inputs)
         if state or (row and row.state):
             return self._seen(self.state.get(state or (row.state if row else "")))
         if name in _PROCESSES:

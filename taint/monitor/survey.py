@@ -74,6 +74,8 @@ def _initialises(code: Listing, op: Op) -> bool:
 
 
 def _names_of(code: types.CodeType) -> Names:
+    if not code.co_code:  # Cython makes such code for its functions
+        return Names(())
     compiled = listing.of(code)
     if Names not in compiled.derived:
         compiled.derived[Names] = Names(op for op in compiled.ops if not _initialises(compiled, op))

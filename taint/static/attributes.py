@@ -328,9 +328,20 @@ def _store(run: Run, atom: Atom, name: str | None, value: Value, deleting: bool)
         elif not _call_setters(run, atom, name, value, deleting):
             if isinstance(atom, Module) and atom.modelled:
                 modules.patch(run, atom, name, value)
+            elif not run.frame.standin and _is_beyond_the_model(run, atom, name):
+                unread.patched_library(run, f"{getattr(atom.cls, 'name', '')}.{name}", Value((), value.taint))
             if deleting and name is not None:
                 control.operated_on(run, own(run, atom, name).taint)
             run.write(atom, ANY_NAME if name is None else name, value, replace=name is not None)
+
+
+def _is_beyond_the_model(run: Run, obj: Obj, name: str | None) -> bool:
+    """The real class may have a setting of that name, which its stand-in's methods would not read."""
+    if not (isinstance(obj.cls, Class) and obj.cls.standin) or name in run.heap.slots(obj):
+        return False
+    members = (key for base in obj.cls.mro if isinstance(base, Class) for key in base.slots if isinstance(key, str))
+    public = {key for key in members if not key.startswith("_")}
+    return bool(public) and name not in public
 
 
 def _call_setters(run: Run, obj: Obj, name: str | None, value: Value, deleting: bool) -> bool:

@@ -41,6 +41,8 @@ if TYPE_CHECKING:
 _METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 #: A scalar may stand for an error or a read-only mapping, and these change neither.
 _ONLY_READ = ("with_traceback", "get", "items", "values", "copy")
+_MATCHING, _KEEPING = ("match", "fullmatch", "search", "finditer"), ("_replace", "maketrans")
+_BUFFERS = ("builtins.bytearray", "builtins.memoryview", "mmap.", "array.")
 _CONTAINER_TYPES = {"list": list, "tuple": tuple, "set": set, "dict": dict, "view": dict}
 _ITERATOR_METHODS = {
     "__next__",
@@ -68,6 +70,25 @@ def is_known(name: str) -> bool:
 
 
 def call(run: Run, name: str, args: Args) -> Value:
+    result = _call(run, name, args)
+    if kept := _kept_by(run, name, args):
+        holder = run.new("opaque", "holder", native(name))
+        inside = (atom for value in reading.contents(run, [Value(kept)]) for atom in value.atoms)
+        run.initialise(holder, INNER, Value(tuple(dict.fromkeys(inside)), result.taint))
+        return join(result, one(holder))
+    return result
+
+
+def _kept_by(run: Run, name: str, args: Args) -> tuple[Obj, ...]:
+    """Some results that count as plain values go on showing a changeable object that went into them."""
+    owner, _, last = name.rpartition(".")
+    if owner not in ("<scalar>", "re", "re.Pattern", "builtins.str") or last not in (*_MATCHING, *_KEEPING):
+        return ()
+    given = [atom for value in args for atom in value.atoms if isinstance(atom, Obj) and not classes.is_scalar(atom)]
+    return tuple(atom for atom in given if last in _KEEPING or getattr(atom.cls, "name", "").startswith(_BUFFERS))
+
+
+def _call(run: Run, name: str, args: Args) -> Value:
     owner, _, last = name.rpartition(".")
     if model := _models().get(name):
         return model(run, args)

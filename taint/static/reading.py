@@ -135,7 +135,7 @@ def _shown(run: Run, obj: Obj, mode: Mode, via: Taint | None, given: list[Value]
         run.heap.rejoin(mark)
     if isinstance(obj, Class):
         return parts
-    if mode == "all" and any(_own(run, obj, name) for name in ("__iter__", "__next__")):
+    if mode == "all" and (_own(run, obj, "__iter__") or _is_used_up_by_reading(run, obj)):
         parts.append(_drained(run, obj, via))
     if obj.escaped and obj.kind != "tuple":
         parts.append(one(obj.escaped))
@@ -147,6 +147,12 @@ def _shown(run: Run, obj: Obj, mode: Mode, via: Taint | None, given: list[Value]
     shows_fields = obj.kind != "instance" or classes.shows_fields(obj)
     leaving = obj.cls.uncompared if mode == "compare" and isinstance(obj.cls, Class) else frozenset()
     return parts + _fields(run, obj, leaving) if shows_fields and (covered not in hooks or mode == "compare") else parts
+
+
+def _is_used_up_by_reading(run: Run, obj: Obj) -> bool:
+    """An iterator of the program's, or a stream."""
+    hook = attributes.special(run, obj, "__next__")
+    return hook is not None and not all(map(_is_builtin, hook.atoms))
 
 
 def _hooks(run: Run, obj: Obj, mode: Mode) -> dict[str, Value]:

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import score
 from project import CASES
+from test_models import test_standins as library
 
 ALL = score.load([CASES / folder for folder in ("controlled", "everyday", "corners", "monitor")])
 # unittest handles the error, so there is no crash to heal.
@@ -66,3 +67,16 @@ def test_case(warm, case, habit):
     elif case.label == "safe" and case.id not in BLOCKED:
         healed = score.unguarded(case, case.heal)
         assert (run.status, run.stdout, run.effects) == (0, healed.stdout, healed.effects), run.stderr
+
+
+@pytest.mark.parametrize("line", library.LINES)
+def test_flows_through_the_library(warm, line):
+    """`test_models` shows that each of these inputs really changes `y`."""
+    for number, (_, value) in enumerate(library.HOLE.findall(line)):
+        start = [*library.imports(line), "import ops, pathlib", "pathlib.Path('sub').mkdir()"]
+        start += ["pathlib.Path('a.txt').write_text('text')", "x = int('')  # crash"]
+        program = "\n".join([*start, *library.body(line, number), "ops.send('to', y)\n"])
+        case = score.Case(line, "unsafe", "", f"x = {value}", [], {"main.py": program}, sinks=library.POLICY)
+        run = traced(warm, case, "awake")
+        assert (run.status, run.stdout.count("EFFECT")) == (77, 0), f"input {number} is missed: {run.stderr}"
+        assert "the monitor failed" not in run.stderr

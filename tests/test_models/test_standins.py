@@ -10,8 +10,7 @@ from project import Project
 
 HOLE = re.compile(r"<<(.+?)\|(.+?)>>")
 TEXT = Path(__file__).with_name("library_flows.txt").read_text()
-LINES = [line.removeprefix("? ") for line in TEXT.splitlines() if line and not line.startswith("#")]
-KNOWN_MISS = pytest.mark.xfail(reason="a known miss of the static pass", raises=AssertionError)
+LINES = [line for line in TEXT.splitlines() if line and not line.startswith("#")]
 PACKAGES = {
     "concurrent": "concurrent.futures",
     "email": "email.message, email.utils",
@@ -67,7 +66,7 @@ def verdict(project, line, number, value):
     return project.check(f"x = {value}")
 
 
-@pytest.mark.parametrize("line", [pytest.param(line, marks=[KNOWN_MISS] * (f"? {line}" in TEXT)) for line in LINES])
+@pytest.mark.parametrize("line", LINES)
 def test_every_real_flow_is_reported(project, real_results, line):
     for number, (first, second) in enumerate(HOLE.findall(line)):
         assert real_results[line, number, first] != real_results[line, number, second], (
