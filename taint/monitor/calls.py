@@ -358,6 +358,8 @@ def _summarize(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
         else:
             pending.inspects = monitor.marks.holds
             pending.given = pending.given or monitor.marks.holds(values)
+            if name.startswith("linecache."):
+                pending.given = pending.given or monitor.outside.read(values)
             monitor.hand_callables(shadow, pending, list(filter(callable, values)))
             if pending.given and pending.callbacks:
                 ghost.go_on(monitor, shadow, pending.given, [], pending.callbacks)

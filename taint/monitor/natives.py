@@ -128,7 +128,7 @@ def _unmodelled(native: Native) -> None:
         callable(each) and iterators.has_native(each, "__call__") and type(each) not in _PLAIN for each in values
     )
     pending.inspects = monitor.marks.contents if shallow else monitor.marks.holds
-    inputs = call.labelled() or pending.inspects(values)
+    inputs = call.labelled() or pending.inspects(values) or _in_classes(monitor, name, values)
     given = monitor.outside.native_call(call, native.note(inputs), native.note(native.control)) or inputs
     given = given and given.among(None)
     if name.startswith("decimal."):
@@ -136,7 +136,8 @@ def _unmodelled(native: Native) -> None:
     pending.given = pending.control = given
     pending.stops_early = True
     for argument in call.all()[bool(call.owner) :]:
-        if iterators.is_iterator(argument[0]) and not name.startswith(("itertools.", "os.", "io.")):
+        only_holds = name.startswith(("itertools.", "os.", "io.")) and not name.endswith(".writelines")
+        if iterators.is_iterator(argument[0]) and not only_holds:
             native.source(argument).advanced(native.note(given))
     monitor.hand_callables(shadow, pending, [each for each in values[bool(call.owner) :] if callable(each)])
     if call.owner and given and call.name.endswith("__call__"):  # it may keep the program's hooks
@@ -169,6 +170,15 @@ def _unmodelled(native: Native) -> None:
 
 
 _PLAIN = (type, types.FunctionType, types.MethodType, types.BuiltinFunctionType, types.MethodDescriptorType)
+
+
+def _in_classes(monitor: Monitor, name: str, values: list[Any]) -> Label | None:
+    """A class may be handed over as a bundle of settings, as a dialect is to `csv`."""
+    if name.startswith(_SHALLOW) and not name.startswith("csv."):
+        return None
+    classes = (each if peek.is_a(each, type) else type(each) for each in values)
+    own = [peek.class_dict(base) for cls in classes for base in peek.mro(cls) if not peek.is_native_class(base)]
+    return monitor.marks.contents([*own, *map(peek.own_dict, values if name.startswith("csv.") else ())])
 
 
 def streams_behind(thing: Any) -> list[Any]:
@@ -214,6 +224,17 @@ def _set_decimal_context(native: Native) -> None:
     native.gives(native.inputs())
     if label := native.note(native.pending.given or (native.control if "set" in native.call.name else None)):
         native.monitor.outside.state["decimal"] = label
+
+
+@model("_warnings.warn warn_explicit", "warnings.warn warn_explicit")
+def _warn(native: Native) -> None:
+    """The filters decide whether it raises, shows the warning, or does nothing."""
+    _unmodelled(native)
+    module, pending = sys.modules.get("warnings"), native.pending
+    filters = peek.stored(module, "filters")
+    if label := native.marks.attribute(module, "filters") or native.marks.contents([filters]):
+        pending.given = pending.control = label.among(None)
+        pending.callbacks.append(peek.stored(module, "_showwarnmsg"))
 
 
 @model("builtins.print")

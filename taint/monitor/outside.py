@@ -26,6 +26,8 @@ _CHANGE_FILES = frozenset(
 ) | {f"io.TextIOWrapper.{name}" for name in ("write", "writelines", "truncate")}
 _ONE_PATH = ("os.write", "os.writev", "os.pwrite", "os.pwritev", "os.chmod", "os.fchmod", "os.mkdir", "os.open")
 _OPENERS = ("builtins.open", "io.FileIO")
+_CREATORS = (*_OPENERS, "os.open", "os.mkdir", "os.mkfifo", "os.mknod")
+_MOVE_IN_A_FILE = ("os.read", "os.readv", "os.readinto", "os.lseek")
 _PROCESSES = ("_posixsubprocess.fork_exec", "os.system", "os.posix_spawn", "os.posix_spawnp", "os.execv", "os.execve")
 _OWN_STATE = {
     "os.umask": "umask",
@@ -53,7 +55,7 @@ def file_operation(name: str) -> str:
     ):
         return "move"
     written = verb.startswith(("write", "touch", "unlink", "mkdir", "makedirs", "rm", "removedirs", "chmod"))
-    if name in _CHANGE_FILES or name == "os.open" or (owner in ("os", "shutil", "pathlib.Path") and written):
+    if name in (*_CHANGE_FILES, *_MOVE_IN_A_FILE, "os.open") or (owner in ("os", "shutil", "pathlib.Path") and written):
         return "write"
     row = catalog.model(name)
     return "any" if name in _PROCESSES or (row and row.writes_files) else ""
@@ -175,9 +177,11 @@ class Outside:
         few = call.owner or name in _OPENERS or name in _ONE_PATH
         targets = [call.find(0, "file" if name in _OPENERS else "path")] if few else call.all()
         values = [value for value, _ in targets if value is not peek.ABSENT]
+        if name in _MOVE_IN_A_FILE and changes:  # the position has no label of its own
+            self.write(values[:1], changes)
         if name in _CHANGE_FILES or _opens_for_writing(call):
             moved = self.read(values) if len(values) > 1 or name not in _CHANGE_FILES else None
-            if label := changes or moved:
+            if label := changes or moved or (self.state.get("umask") if name in _CREATORS else None):
                 self.write(values, label)
                 self._name_is_healed(targets, call)
             elif name == "os.remove":
