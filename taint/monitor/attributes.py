@@ -66,7 +66,9 @@ def first_marked(monitor: Monitor, name: str) -> Label | None:
 def _alternatives(thing: Any, name: str) -> list[Any]:
     if type(thing) is atoms.Fresh:
         return atoms.part_of(thing, name)
-    return [bound(thing, name)] if atoms.is_live(thing) else []
+    if not atoms.is_live(thing):
+        return []
+    return [peek.own_dict(thing) if name == "__dict__" else bound(thing, name)]
 
 
 def bound(thing: Any, name: str) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import collections
 import types
 from collections.abc import Callable
@@ -41,7 +42,9 @@ class Access:
         """What decides that this object is changed. The others that it could have been are changed too."""
         thing, label = target
         for other in label.alternatives(thing) if label else ():
-            if atoms.is_live(other) and peek.native_base(type(other)) is peek.native_base(type(thing)):
+            is_alike = peek.native_base(type(other)) is peek.native_base(type(thing))
+            is_viewed = type(thing) is memoryview and peek.is_a(other, (bytearray, array.array))
+            if atoms.is_live(other) and (is_alike or is_viewed):
                 self.marks.set_whole(other, self.note(label))
         found = label or self.control
         return self.note(found and found.among(None))
@@ -54,6 +57,11 @@ class Access:
         """The instruction iterates over it."""
         source, pending = Source(self.monitor, *iterable), self.pending
         source.advanced(self.note(self.control or (source.extent if source.iterators else None)))
+        if (label := iterable[1]) and source.iterators and pending.op.kind != "advance":  # a loop's walk does this
+            from . import ghost
+
+            others = [each for each in label.alternatives(iterable[0]) if iterators.is_iterator(each)]
+            ghost.go_on(self.monitor, self.shadow, label, others, []) if others else None
         pending.sources.append(source)
         pending.control = pending.control or source.extent
         pending.given = pending.given or source.extent

@@ -20,7 +20,7 @@ from ..library import catalog
 from . import attributes, callees, iterators, judging, marks, outside, protected
 from .callees import Call
 from .containers import Access
-from .labels import Label, first
+from .labels import Label, first, weakly
 from .shadow import Pending, Shadow
 
 if TYPE_CHECKING:
@@ -143,8 +143,9 @@ def _unmodelled(native: Native) -> None:
             shadow, pending, [each for each in gc.get_referents(values[0]) if type(each) is types.FunctionType]
         )
     changed = changed_arguments(call)
-    if call.owner and changed:
-        native.deciding(call.arguments[0])
+    for argument in call.all():
+        if any(argument[0] is each for each in changed):
+            native.deciding(argument)
 
     def change(label: Label | None) -> None:
         for each in changed if label else ():
@@ -156,7 +157,7 @@ def _unmodelled(native: Native) -> None:
             monitor.outside.native_call(call, native.note(fed), None)
         if name in ("builtins.open", "io.FileIO", "os.open"):
             monitor.outside.native_call(call, native.note(inputs), native.note(native.control))  # it exists now
-        return pending.given or fed
+        return _picked(monitor, pending.given or fed, result, call)
 
     for each in changed:
         _write_files_behind(native, each, inputs)
@@ -165,6 +166,20 @@ def _unmodelled(native: Native) -> None:
         for each in filter(callable, values[bool(call.owner) :]):
             monitor.defer(each, native.note(label))
     pending.finish = finish
+
+
+def _picked(monitor: Monitor, label: Label | None, result: object, call: Call) -> Label | None:
+    """If the result is one of the objects that it was handed, it could have been any of them."""
+    if not label or marks.is_scalar(result):
+        return label
+    handed = [each for each in call.values() if not marks.is_scalar(each)]
+    if all(each is not result for each in handed):
+        parts = (iterators.members(each) for each in handed if peek.is_a(each, marks.COLLECTIONS))
+        handed = [each for part in parts for each in part if not marks.is_scalar(each)]
+    if all(each is not result for each in handed):
+        return label
+    others = [each for value, own in call.all() if own for each in own.alternatives(value)]
+    return label.among(weakly([*handed, *others]))
 
 
 _PLAIN = (type, types.FunctionType, types.MethodType, types.BuiltinFunctionType, types.MethodDescriptorType)
@@ -239,7 +254,7 @@ def _printed(native: Native) -> Label | None:
 
 
 @model(
-    "builtins.isinstance issubclass id callable super vars iter aiter anext enumerate zip reversed map filter",
+    "builtins.isinstance issubclass id callable super iter aiter anext enumerate zip reversed map filter",
     "builtins.property staticmethod classmethod memoryview object",
     "builtins.object.__new__ __init__ __init_subclass__",
     "builtins.dict.keys values items __iter__ __reversed__ __new__",
@@ -252,8 +267,6 @@ def _printed(native: Native) -> Label | None:
 def _references(native: Native) -> object:
     """It looks at no content: the result refers to what it was given, or to nothing."""
     call, pending = native.call, native.pending
-    if call.name == "builtins.vars" and not call.arguments:
-        return NotImplemented
     native.gives(call.labelled() or (native.marks.whole(native[0][0]) if call.name.endswith(".__call__") else None))
     pending.control = native[0][1]
     if call.name in ("builtins.isinstance", "builtins.issubclass"):
@@ -273,7 +286,14 @@ def _locals(native: Native) -> None:
     native.gives(first(shadow.labels[: len(shadow.code.variables)]) or first(cells))
 
 
-MODELS["builtins.vars"] = lambda native: _references(native) if native.call.arguments else _locals(native)
+@model("builtins.vars")
+def _vars(native: Native) -> None:
+    if not native.call.arguments:
+        _locals(native)
+        return
+    _references(native)
+    if (label := native.pending.given) and (others := label.others):  # it could have been another object's
+        native.pending.given = label.among(lambda: [peek.own_dict(each) for each in others()])
 
 
 @model("builtins.type")

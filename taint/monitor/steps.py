@@ -18,6 +18,8 @@ from .shadow import Pending, Shadow
 if TYPE_CHECKING:
     from .engine import Monitor
 
+_IN_PLACE = {"+=": "__iadd__", "-=": "__isub__", "*=": "__imul__", "|=": "__ior__", "&=": "__iand__", "^=": "__ixor__"}
+
 
 def _operands(pending: Pending) -> list[Argument]:
     return list(zip(pending.values, pending.labels, strict=True))
@@ -162,6 +164,7 @@ def _load_super(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 def _store_attribute(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending = shadow.begin(op)
     *value, owner = _operands(pending)
+    ghost.other_hooks(monitor, shadow, owner, op.value, "__setattr__" if value else "__delattr__")
     attributes.store(monitor, shadow, pending, owner, op.value, value[0] if value else (peek.ABSENT, None))
 
 
@@ -185,6 +188,7 @@ def _store_item(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     operands = _operands(pending)
     value = operands.pop(0) if op.kind == "store_item" else None
     container, *key = operands
+    ghost.other_hooks(monitor, shadow, container, "__setitem__" if value else "__delitem__")
     if iterators.has_native(container[0], "__setitem__" if value else "__delitem__"):
         Access(monitor, shadow, pending).store(container, _key(key), value)
     else:
@@ -202,6 +206,8 @@ def _operate(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     access, symbol = Access(monitor, shadow, pending), op.shown if op.name == "BINARY_OP" else ""
     left, right = _operands(pending)[0], _operands(pending)[-1]
     kind = type(left[0])
+    if left[1] and symbol in _IN_PLACE:
+        ghost.other_hooks(monitor, shadow, left, _IN_PLACE[symbol])
     if (kind is list and symbol == "+=") or (kind is set and symbol == "|="):
         access.extend(left, right)
     elif kind is dict and symbol == "|=":

@@ -344,7 +344,10 @@ def _call_setters(run: Run, obj: Obj, name: str | None, value: Value, deleting: 
     for atom in found.atoms:
         if isinstance(atom, Unknown):
             unread.operate(run, atom, [one(obj), value], "a descriptor")
+    is_certain, mark = name is not None and 0 < len(setters) == len(found.atoms), run.heap.now
     if setters:
         args = Args([one(obj)] if deleting else [one(obj), value])
         calls.call_method(run, Value(tuple(setters), found.taint), "__delete__" if deleting else "__set__", args)
-    return name is not None and 0 < len(setters) == len(found.atoms)
+    if not is_certain:  # what a setter overwrites stays if the write goes elsewhere
+        run.heap.rejoin(mark)
+    return is_certain
