@@ -24,8 +24,6 @@ REFUSED = {
     "pool-thumbnails/safe",
     "verified-download/safe",
     "migration-verbosity/safe",
-    "threaded-transcoder/safe",
-    "weekly-digest-mail/safe",
 }
 # Safe only for the caller in the traceback.
 REFUSED_FOR_EVERY_CALLER = {"callers/second-caller-gets-a-clean-result", "callers/earlier-caller-kept-its-own-result"}

@@ -117,10 +117,10 @@ def cut_short(run: Run, catcher: Catcher, body_end: int) -> Iterator[None]:
     """Cleanup can see how far the body got before a healed exception. The code after it cannot: it does not run."""
     taint = guessed(either(catcher.raised.taint, catcher.risk))
     start, since = catcher.first or (len(run.log), 0)
-    lent: list[tuple[Slot, Value]] = []
+    lent: list[tuple[Slot, int, Value]] = []
     for entry in dict.fromkeys(run.log[start:body_end]):
         if isinstance(entry, Slot) and entry.owner.born < since and not entry.value.taint:
-            lent.append((entry, run.heap.put(entry.owner, entry.key, Value((), taint)).value))
+            lent.append((entry, entry.stamp, run.heap.put(entry.owner, entry.key, Value((), taint)).value))
         elif isinstance(entry, tuple) and entry[0] is run.frame and catcher.path:
             catcher.path.env[entry[1]] = catcher.path.env.get(entry[1], NOTHING).tainted(taint)
     end = len(run.log)
@@ -128,9 +128,9 @@ def cut_short(run: Run, catcher: Catcher, body_end: int) -> Iterator[None]:
         yield
     finally:
         rewritten = set(run.log[end:]) if lent else set()
-        for slot, value in lent:
+        for slot, stamp, value in lent:
             if slot.value is value and slot not in rewritten:
-                run.heap.take_back(slot, Value(value.atoms))
+                run.heap.take_back(slot, Value(value.atoms), stamp)
 
 
 def settle(run: Run, skip: Skip) -> None:

@@ -236,9 +236,10 @@ class Heap:
         for slot, old in lost.items():
             self.put(slot.owner, slot.key, old)
 
-    def take_back(self, slot: Slot, value: Value) -> None:
+    def take_back(self, slot: Slot, value: Value, stamp: int) -> None:
+        """The slot counts as unchanged since `stamp`, or a thread that reads it would be followed for ever."""
         self.journal.append((slot, slot.value, slot.stamp))
-        slot.value, slot.stamp = value, len(self.journal)
+        slot.value, slot.stamp = value, stamp
 
     def forget_replaced(self, mark: int) -> None:
         """No path can go back to before these writes."""

@@ -105,6 +105,16 @@ def _properties(run: Run, value: Value) -> list[Value]:
     return [found]
 
 
+@models.function("_model.placeholder")
+def _placeholder(run: Run, args: Args) -> Value:
+    """Any name that the text of a `string.Template` has."""
+    texts = args.get(0).constants() or [None]
+    if not all(isinstance(each, str) for each in texts):
+        return data(reading.holds(run, args))
+    names = [name for each in texts for name in string.Template(str(each)).get_identifiers()]
+    return join_all(constant(name) for name in names or [""]).tainted(args.get(0).taint)
+
+
 @models.function("builtins.str")
 def _str(run: Run, args: Args) -> Value:
     value = args.get(0, "object")
