@@ -82,7 +82,8 @@ def slot(frame: types.FrameType, index: int) -> Any:
 
 
 def slots(frame: types.FrameType, start: int, stop: int) -> list[Any]:
-    base = _data(frame) + layout()[1]
+    pointer, first, _ = layout()
+    base = _WORDS[id(frame) // _WORD + pointer] // _WORD + first
     return list(map(_object_at, range(base + start, base + stop)))
 
 
@@ -151,15 +152,13 @@ def swap_tracing_depth(depth: int) -> int:
 
 
 def traced(action: Callable[..., object], *arguments: object) -> None:
-    """From inside a tracer's callback, run something that is traced in its turn."""
-    sys.call_tracing(_refreshed, (action, arguments))
-
-
-def _refreshed(action: Callable[..., object], arguments: tuple[object, ...]) -> None:
-    if opcodes.VERSION < (3, 12):  # there `call_tracing` forgets the flag that the interpreter goes by
-        with untraced():
-            pass
-    action(*arguments)
+    """From inside a tracer's callback, run something that is traced in its turn. No frame of ours makes events."""
+    if opcodes.VERSION >= (3, 12):
+        sys.call_tracing(action, arguments)
+        return
+    refresh = untraced()  # here `call_tracing` forgets the flag that the interpreter goes by, and this sets it
+    steps = (refresh.begin, refresh.end, functools.partial(action, *arguments))
+    sys.call_tracing(list, (map(operator.call, steps),))
 
 
 class untraced:

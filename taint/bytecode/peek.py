@@ -6,6 +6,7 @@ import collections
 import contextlib
 import enum
 import gc
+import itertools
 import threading
 import types
 from typing import Any
@@ -15,6 +16,7 @@ TUPLE_FIELD = type(vars(collections.namedtuple("Probe", "field"))["field"])
 namespace = type.__dict__["__dict__"].__get__
 _mro = type.__dict__["__mro__"].__get__
 _flags = type.__dict__["__flags__"].__get__
+_is_subclass = type.__subclasscheck__
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 #: No such attribute, key or variable.
 ABSENT: Any = type("Absent", (), {})()
@@ -26,14 +28,14 @@ def mro(cls: type) -> tuple[type, ...]:
 
 def is_exactly(thing: object, classes: tuple[type, ...]) -> bool:
     """`type(thing) in classes` would ask the metaclass for equality."""
-    return any(type(thing) is each for each in classes)
+    return id(type(thing)) in map(id, classes)
 
 
 def is_a(thing: object, cls: type | tuple[type, ...]) -> bool:
     """`isinstance`, without asking the object for its `__class__`."""
-    if type(cls) is tuple:
-        return any(type.__subclasscheck__(each, type(thing)) for each in cls)
-    return type.__subclasscheck__(cls, type(thing))  # type: ignore[arg-type]
+    if type(cls) is not tuple:
+        return _is_subclass(cls, type(thing))  # type: ignore[arg-type]
+    return any(map(_is_subclass, cls, itertools.repeat(type(thing))))
 
 
 def type_slot(cls: type, name: str) -> Any:
@@ -83,8 +85,9 @@ def native_base(cls: type) -> type:
 
 def class_attribute(cls: type, name: str, after: type | None = None) -> Any:
     classes = mro(cls)
-    start = next((index + 1 for index, each in enumerate(classes) if each is after), 0) if after else 0
-    for each in classes[start:]:
+    if after:
+        classes = classes[next((index + 1 for index, each in enumerate(classes) if each is after), 0) :]
+    for each in classes:
         if name in (members := namespace(each)):
             return members[name]
     return ABSENT

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..bytecode import memory
 from ..bytecode.listing import Op
+from .marks import is_scalar
 from .shadow import Shadow
 
 if TYPE_CHECKING:
@@ -152,7 +153,7 @@ class Asides:
         memory.traced(held.clear)
 
     def between(self, shadow: Shadow, op: Op, held: list[Any]) -> None:
-        if held:
+        if held and (any(held[1:]) or not all(map(is_scalar, held[0]))):  # no number or text has a finalizer
             self.drop(held)
         self._countdown -= 1
         self._until_sweep -= 1

@@ -32,7 +32,8 @@ FIRST_WAIT, LONGEST_WAIT = 199, 199_999
 _BLOCKS_PER_INSTRUCTION = 2000
 #: A shorter rest has not paid for itself.
 _WORTHWHILE_SECONDS = 0.5
-_COLLECT_AFTER = 5000
+#: A full collection is dear, so it waits until the tries are this far apart.
+_COLLECT_AFTER = 50_000
 _GATHERING_TRIES, _GATHERING_SECONDS = 20, 0.001
 #: A thread with a frame of one of these may be about to make or move a label.
 _AT_WORK = ("guardcore.taint.", *(f"guardcore._runtime.{each}" for each in ("session", "handling", "applying", "desk")))
