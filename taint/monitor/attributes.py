@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 from ..bytecode import peek
 from . import atoms, iterators, judging, marks
 from .callees import Argument
-from .labels import Label, OwnReference, weakly
+from .labels import Label, Others, OwnReference, weakly
 from .shadow import Pending, Shadow
 
 if TYPE_CHECKING:
     from .engine import Monitor
 
 _NATIVE_FIELDS = (types.GetSetDescriptorType, types.MemberDescriptorType)
+_MAX_EARLIER = 4
 
 
 def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, name: str) -> None:
@@ -94,6 +95,7 @@ def store(
     deciding = reference or (None if shadow.vouched is not None else shadow.writes)
     judging.before_store(monitor, shadow, thing, name, (value[0], value[1] or reference))
     label = shadow.step(value[1] or (deciding and deciding.among(None)), f"it is written to `.{name}`")
+    judging.changed_in_place(monitor, shadow, thing)
     pending.control = reference
     for other in reference.alternatives(thing) if reference else ():
         if atoms.is_live(other) and not marks.is_scalar(other) and other is not peek.ABSENT:
@@ -104,18 +106,39 @@ def store(
     by_python = type(descriptor) is property or not iterators.has_native(descriptor, "__set__")
     if not by_python and (raw or iterators.has_native(thing, hook)):
         if label and shadow.own and not value[1]:
-            label = overwriting(monitor, label, shadow, peek.stored(thing, name))
+            label = overwriting(
+                monitor, label, shadow, (peek.stored(thing, name), monitor.marks.attribute(thing, name))
+            )
         monitor.marks.set_attribute(thing, name, label, reshapes=deciding)
 
 
-def overwriting(monitor: Monitor, label: Label, shadow: Shadow, old: Any) -> Label:
+class _Either(tuple[Others, ...]):
+    def __call__(self) -> list[Any]:
+        return [each for part in self for each in part()]
+
+
+def overwriting(monitor: Monitor, label: Label, shadow: Shadow, held: Argument) -> Label:
     """Had the branch gone the other way, the place would hold what it held, or what that way writes."""
-    others = shadow.own.others if shadow.own else None
-    if marks.is_scalar(old) or old is peek.ABSENT:
-        return label.among(others)
-    outlives(monitor, old, label)
-    kept = weakly([old])
-    return label.among(lambda: [*kept(), *(others() if others else ())])
+    old, parts = held[0], [shadow.own.others if shadow.own else None]
+    if not marks.is_scalar(old) and old is not peek.ABSENT:
+        outlives(monitor, old, label)
+        parts.insert(0, weakly([old]))
+    return _after(held[1], label, parts)
+
+
+def keeping(label: Label, before: Label | None) -> Label:
+    """For a write that may not happen: the place may still lead to all that it could before."""
+    return _after(before, label, [label.others]) if before and before.others else label
+
+
+def _after(before: Label | None, label: Label, more: list[Others | None]) -> Label:
+    """A loop would pile up candidates, so only the earliest are kept, and none that many steps have led to."""
+    before = before if before and before.derived <= _MAX_EARLIER else None
+    earlier = before.others if before else None
+    parts = earlier[:_MAX_EARLIER] if isinstance(earlier, _Either) else (earlier,)
+    found = label.among(_Either(dict.fromkeys(filter(None, (*parts, *more)))) or None)
+    found.derived = max(found.derived, before.derived if before else 0)
+    return found
 
 
 def outlives(monitor: Monitor, thing: object, label: Label) -> None:

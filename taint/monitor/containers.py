@@ -47,6 +47,8 @@ class Access:
             if atoms.is_live(other) and (is_alike or is_viewed):
                 self.marks.set_whole(other, self.note(label))
         found = label or self.control
+        if not found:
+            judging.changed_in_place(self.monitor, self.shadow, thing)
         return self.note(found and found.among(None))
 
     def reshape(self, thing: object, label: Label | None, *, stable: int = 0) -> None:
@@ -231,7 +233,7 @@ class Access:
         (thing, _), (added, label), pending = container, other, self.pending
         deciding = self.deciding(container)
         if peek.is_a(added, dict) and iterators.has_native(added, "__iter__") and not label:
-            certain = not self.marks.extent(added)
+            certain = added is not thing and not self.marks.extent(added)
             for key in list(dict.keys(added)) if deciding or (certain and self.marks.of(thing)) else ():
                 self.marks.set_key(thing, key, deciding, reshapes=None if _has(thing, key) else deciding)
             self.marks.copy_keys(thing, added)

@@ -85,7 +85,7 @@ def walk(
     left = [each for end in walker.ends for value in end[max(region.base, variables) :] for each in value]
     found = weakly(atoms.references((*world.references, *left, *walker.returned, *walker.yielded)))
     for slot in walker.stored:
-        shadow.labels[slot] = world.note().among(found)
+        shadow.labels[slot] = attributes.keeping(world.note().among(found), before[slot])
         attributes.outlives(monitor, slots[slot], label)
     return Ending(found, walker.exits or world.may_raise)
 

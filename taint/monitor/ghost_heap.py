@@ -160,7 +160,7 @@ class World:
         if type(cell) is Fresh:
             self.put(cell, peek.ABSENT, value)
         elif type(cell) is types.CellType and (label := self._write(cell, None, value)):
-            self.marks.set_cell(cell, label)
+            self.marks.set_cell(cell, attributes.keeping(label, self.marks.whole(cell)))
 
     def name(self, scopes: list[Any], name: str) -> Value:
         for scope in (*scopes, vars(builtins)):
@@ -192,6 +192,7 @@ class World:
                 self.skipped(sink)
             if label := self._write(_holder(owner), name, value):
                 attributes.outlives(self.monitor, peek.stored(owner, name), label)
+                label = attributes.keeping(label, self.marks.attribute(owner, name))
                 self.marks.set_attribute(owner, name, label, reshapes=label)
 
     def item(self, container: Any, key: Value) -> Value:
@@ -226,6 +227,7 @@ class World:
             self.put(container, index, value or ())
         elif peek.is_a(container, dict) and index is not peek.ABSENT:
             if label := self._write(container, index, value or ()):
+                label = attributes.keeping(label, self.marks.key(container, index))
                 reshapes = value is None or not dict.__contains__(container, index)
                 self.marks.set_key(container, index, label, reshapes=label if reshapes else None)
         elif type(container) is tuple and type(index) is int and container:  # it was meant to be changed

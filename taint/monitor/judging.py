@@ -204,6 +204,13 @@ def wrote_into(monitor: Monitor, shadow: Shadow, mark: Mark, key: Any, label: La
             judge(monitor, shadow, sink, label)
 
 
+def changed_in_place(monitor: Monitor, shadow: Shadow, thing: object) -> None:
+    """After a guard clause a write stays clean, but it is still decided whether protected state gets it."""
+    for sink, name in mark.guard if shadow.runs and (mark := monitor.marks.of(thing)) else ():
+        if name is None and not is_exempt(monitor, shadow, sink):
+            judge(monitor, shadow, sink, None)
+
+
 def heal_reaches(monitor: Monitor, shadow: Shadow, value: object) -> None:
     """The rules of the subset that depend on what a name holds."""
     if type(value) is types.MethodType:

@@ -60,7 +60,7 @@ def _load_local(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 
 
 def _stored(
-    monitor: Monitor, shadow: Shadow, slot: int | None, deciding: Label | None, name: str, old: Callable[[], Any]
+    monitor: Monitor, shadow: Shadow, slot: int | None, deciding: Label | None, name: str, old: Callable[[], Argument]
 ) -> Label | None:
     """The label of a variable that gets the value in this slot."""
     label = None if slot is None else shadow.labels[slot]
@@ -76,7 +76,7 @@ def _store_local(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     for slot in op.slots[: op.pops or 1]:
         top -= 1
         if shadow.own or (op.pops and labels[top]):
-            name, old = shadow.code.variables[slot], memory.slot(shadow.frame, slot)
+            name, old = shadow.code.variables[slot], (memory.slot(shadow.frame, slot), labels[slot])
             labels[slot] = _stored(monitor, shadow, top if op.pops else None, shadow.own, name, lambda old=old: old)  # type: ignore[misc]
         else:
             labels[slot] = None
@@ -99,7 +99,12 @@ def _store_cell(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     is_own = op.arg < len(shadow.code.variables) - len(shadow.frame.f_code.co_freevars)
     deciding = shadow.own if is_own else shadow.writes
     label = _stored(
-        monitor, shadow, op.depth - 1 if op.pops else None, deciding, op.value, lambda: peek.cell_content(cell)
+        monitor,
+        shadow,
+        op.depth - 1 if op.pops else None,
+        deciding,
+        op.value,
+        lambda: (peek.cell_content(cell), monitor.marks.whole(cell)),
     )
     if label and monitor.targets.checks_named:
         judging.replacing(monitor, shadow, peek.cell_content(cell), label)
@@ -135,7 +140,7 @@ def _store_name(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     old = dict.get(scope, op.value, peek.ABSENT) if peek.is_a(scope, dict) else peek.ABSENT
     # What a module or class body defines is the same whenever it runs.
     deciding = shadow.writes if op.name.endswith("_GLOBAL") else shadow.own
-    label = _stored(monitor, shadow, slot, deciding, op.value, lambda: old)
+    label = _stored(monitor, shadow, slot, deciding, op.value, lambda: (old, monitor.marks.key(scope, op.value)))
     module = sys.modules.get(frame.f_globals.get("__name__", ""))
     if scope is frame.f_globals and module is not None and peek.own_dict(module) is scope:
         value = peek.ABSENT if slot is None else memory.slot(frame, slot)

@@ -10,6 +10,8 @@ statement does not fail. A difference counts unless one of the promise's limits 
   `assert` of the function's own, does count for the operations that take place before that function ends.
 - An object that the heal names is that one. So a heal that may bind a name to an object also runs where the statement
   does not fail: the object that the name had is no contrast.
+- A heal is judged for one failure: skipped code that would have failed again does not count as writing what a second
+  heal would. So a run is not compared with one in which more heals ran.
 - A skipped `check` or write of `state` counts only if the program then ends normally.
 - A heal that raises has failed, and a statement that raises in the place of the failure is not what should have run.
 """
@@ -78,6 +80,7 @@ class Run:
     tracebacks: list[str] = field(default_factory=list)
     #: The class of the error that ended it, if one did.
     errors: set[type] = field(default_factory=set)
+    heals: int = 0
     is_usable: bool = True
     has_ended: bool = False
 
@@ -97,6 +100,7 @@ class Run:
             self.within[tag].append(_under_way())
 
     def fail(self):
+        self.heals += 1
         places = [(frame.f_code, line) for frame, line in traceback.walk_stack(sys._getframe(1))][::-1]
         start = [at for at, (code, _) in enumerate(places) if code.co_name == "<module>"][-1:]
         is_main = threading.current_thread() is threading.main_thread()
@@ -135,7 +139,7 @@ class _Splice(ast.NodeTransformer):
             guarded.body, node.body = node.body, [entry, guarded]
         elif isinstance(node, ast.stmt) and node.lineno == self.line:
             heal = f"{self.program.heal}\nif __jumps__: {self.program.jump or 'pass'}".replace("\n", "\n        ")
-            anyway = self.program.heal if _REBINDS.match(self.program.heal) else "pass"
+            anyway = f"__run__.heals += 1; {self.program.heal}" if _REBINDS.match(self.program.heal) else "pass"
             (outer,) = _placed(_SITE.replace("HEAL", heal).replace("ANYWAY", anyway), node)
             outer.body[0].body = [node]
             outer.body[0].handlers[0].body += [node] * self.program.retry
@@ -218,7 +222,7 @@ def _embedded(operations, among):
 
 def _demand(value, run, others, tag, must_run):
     own, limits = run.operations[tag], []
-    for other in others:
+    for other in (each for each in others if each.heals <= run.heals):
         theirs, escapes = other.operations[tag], other.escapes - run.escapes
         shared = _embedded(own, theirs)
         if shared < len(own):
