@@ -84,7 +84,10 @@ class Bench:
         if not choices:
             return None
         tag = random.choice(choices)
-        return oracle.with_one_sink(program, tag), tag, demands[tag]
+        program = oracle.with_one_sink(program, tag)
+        with self._timing("generating"):  # another sink's argument may have raised
+            demands = self.oracle.demands(program)
+        return (program, tag, demands[tag]) if demands else None
 
     def trial(self, random, engines=ENGINES):
         drawn = next(filter(None, (self.draw(random) for _ in range(1000))))
