@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import itertools
 import os
 import threading
 import types
@@ -28,11 +29,15 @@ _lock = threading.Lock()
 
 
 def failure_key(statement: Statement, error: BaseException) -> str:
-    """The same source has raised the same class at the same instructions. The message has the data, and may differ."""
+    """The same source has raised the same class in the same expressions. The message has the data, and may differ."""
     parts: list[object] = [os.path.realpath(statement.frame.f_code.co_filename), statement.digest, statement.line]
     entry = error.__traceback__
     while entry:
-        parts += [entry.tb_frame.f_code.co_qualname, entry.tb_lasti]
+        code = entry.tb_frame.f_code  # the offset of a call changes when the interpreter specialises it
+        parts += [
+            code.co_qualname,
+            *itertools.islice(code.co_positions(), offset := max(entry.tb_lasti, 0) // 2, offset + 1),
+        ]
         entry = entry.tb_next
     return hashlib.sha256(ascii([*parts, peek.class_name(type(error))]).encode()).hexdigest()[:16]
 

@@ -46,7 +46,7 @@ def passing(
         elif handler.kind == "finally" and not hands_on(code, handler):
             return None
         elif handler.kind == "except":
-            results = [_through_clauses(frame, code, handler, error) for error in errors]
+            results = [through_clauses(frame, code, handler, error) for error in errors]
             if None in results:
                 return None
             errors = {error for result in results for error in result or ()}
@@ -59,7 +59,7 @@ def has_handlers(frame: types.FrameType) -> bool:
     return any(handler.kind not in ("pause", "cleanup") for handler in op.handlers())
 
 
-def _through_clauses(frame: types.FrameType, code: Listing, handler: Handler, error: Raised) -> set[Raised] | None:
+def through_clauses(frame: types.FrameType, code: Listing, handler: Handler, error: Raised) -> set[Raised] | None:
     found: set[Raised] = set()
     op = handler.op.next
     while op and op.kind != "reraise" and op.name != "LIST_APPEND":
@@ -69,7 +69,7 @@ def _through_clauses(frame: types.FrameType, code: Listing, handler: Handler, er
             if op.name == "LIST_APPEND" or (op.next and op.next.name == "LIST_APPEND"):
                 break
             return found | _raised_by(frame, code, handler, op, error) if _always_raises(code, handler, op) else None
-        caught, op = _evaluate(frame, op)
+        caught, op = evaluate(frame, op)
         while op.kind != "branch":
             op = code.ops[op.index + 1]
         matches = _matches(error, caught)
@@ -110,7 +110,7 @@ def _raised_by(frame: types.FrameType, code: Listing, handler: Handler, start: O
     for op in listing.reach([start] if start else [], _onward):
         if op.kind == "raise" and op.arg:
             first = next(each for each in code.ops[op.index - 1 :: -1] if each.depth == op.depth - op.arg)
-            raised = _evaluate(frame, first, one=True)[0]
+            raised = evaluate(frame, first, one=True)[0]
             is_class = peek.is_a(raised, type) and issubclass(raised, BaseException)
             found.add(error if first.value == alias else raised if is_class else None)
         elif op.kind == "raise":
@@ -118,7 +118,7 @@ def _raised_by(frame: types.FrameType, code: Listing, handler: Handler, start: O
     return found
 
 
-def _evaluate(frame: types.FrameType, op: Op, *, one: bool = False) -> tuple[Any, Op]:
+def evaluate(frame: types.FrameType, op: Op, *, one: bool = False) -> tuple[Any, Op]:
     """The value of a dotted name or a tuple of them, and the operation after it."""
     stack: list[Any] = []
     while op.next:

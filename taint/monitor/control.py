@@ -135,11 +135,11 @@ def _gets_out(shadow: Shadow, branch: Op, raising: Op) -> bool:
     if raising.arg:
         start = next(op for op in code.ops[raising.index - 1 :: -1] if op.depth == raising.depth - raising.arg)
         is_assert = start.name in ("LOAD_ASSERTION_ERROR", "LOAD_COMMON_CONSTANT")
-        error = AssertionError if is_assert else catching._evaluate(frame, start, one=True)[0]
+        error = AssertionError if is_assert else catching.evaluate(frame, start, one=True)[0]
     errors = {error if peek.is_a(error, type) and issubclass(error, BaseException) else None}
     for handler in raising.handlers():
         if handler.kind == "except":
-            passed = [catching._through_clauses(frame, code, handler, each) for each in errors]
+            passed = [catching.through_clauses(frame, code, handler, each) for each in errors]
             if None in passed:
                 return False
             errors = {each for part in passed for each in part or ()}

@@ -96,6 +96,11 @@ def test_a_heal_that_passed_is_tried_before_the_healer(project, table, calls):
     assert [each["reused"] for each in lane.events(project, "heal")] == [False, calls == 1, calls == 1]
 
 
+def test_a_site_that_has_become_hot_is_the_same_site(project):
+    job = "def parse(text):\n    amount = float(text)\nfor text in ['x', *'1' * 300, 'y']:\n    parse(text)\n"
+    assert with_healer(project, "show(1); return 'amount = 0'", job=job).shown == [1]
+
+
 def test_another_failure_of_the_same_statement_is_asked_about(project):
     job = "for row in ({'a': 1}, {'b': 1}, {'a': 2}):\n    total = row['a'] + row['b']\n"
     assert with_healer(project, "show(str(crash.error)); return 'total = 0'", job=job).shown == ["'b'", "'a'"]

@@ -7,6 +7,9 @@ import os
 import pkgutil
 import signal
 import sys
+import zlib
+
+import habits
 
 from guardcore import _cli, _runtime, guard
 from guardcore.taint import monitor
@@ -36,6 +39,8 @@ for line in sys.stdin:
         print(json.dumps([os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime]), flush=True)
         continue
     signal.alarm(120)
+    with open("main.py", "rb") as program:  # a quarter of them run with a monitor that rests whenever it can
+        habits.stay_awake() if zlib.crc32(program.read()) % 4 else habits.rest_eagerly(os.getcwd())
     for number, name in ((1, "../stdout"), (2, "../stderr")):
         os.dup2(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), number)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

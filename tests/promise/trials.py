@@ -55,6 +55,9 @@ class Bench:
         self._open.enter_context(contextlib.chdir(self.main.parent))
         self.main.with_name("start.py").write_text("import kit\nkit.SETTINGS['key']\n")
         more = {"PYTHONHASHSEED": "0", "GUARDCORE_DEBUG": "1", "XDG_CACHE_HOME": str(self.folder / "cache")}
+        more["PYTHONPATH"] = os.pathsep.join(
+            filter(None, [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")])
+        )
         command = [sys.executable, "-B", Path(__file__).with_name("forks.py")]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self._server = self._open.enter_context(subprocess.Popen(command, env=os.environ | more, text=True, **pipes))
