@@ -468,7 +468,17 @@ def finish(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) ->
             source.advanced(pending.fed)
     if pending.stops_early and pending.fed and pending.sources:
         ghost.go_on(monitor, shadow, pending.fed, [each for source in pending.sources for each in source.iterators], [])
+    elif pending.sources and op.kind not in ("advance", "send"):
+        _spare_generators(monitor, shadow, pending)
     control.operated(monitor, shadow, pending, following)
+
+
+def _spare_generators(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
+    """One that native code has left unfinished, and perhaps never resumed, could have been advanced further."""
+    for source in pending.sources:
+        deciding = source.extent or (pending.given if pending.stops_early else None)
+        if deciding and (waiting := [each for each in source.iterators if calls.frame_of(each)]):
+            ghost.go_on(monitor, shadow, deciding, waiting, [])
 
 
 def _way_taken(op: Op, following: Op) -> Op | None:

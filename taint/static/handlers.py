@@ -175,8 +175,9 @@ def run_finally(run: Run, node: ir.Finally, body: Action | None = None) -> None:
     frame = run.frame
     earlier, entered = len(frame.jumps), tuple(frame.skips)
     catcher = Catcher(frame.depth + 1, control.save(run))
-    outside = (frame.regions, frame.guard)
-    normal = guarded_by(run, catcher, body or (lambda: statements.run_block(run, node.body)))
+    outside, body = (frame.regions, frame.guard), body or (lambda: statements.run_block(run, node.body))
+    may_jump = any(isinstance(step, ir.Jump) for step in ir.walk(node.cleanup))
+    normal = guarded_by(run, catcher, (lambda: _maybe_swallowed(run, node, body)) if may_jump else body)
     jumps, frame.jumps[earlier:], body_end = frame.jumps[earlier:], [], len(run.log)
 
     def clean_up(paths: list[Path | None]) -> Path | None:
@@ -207,6 +208,21 @@ def run_finally(run: Run, node: ir.Finally, body: Action | None = None) -> None:
         control.operated_on(run, taint)
         return
     control.resume(run, [normal])
+
+
+def _maybe_swallowed(run: Run, node: ir.Finally, body: Action) -> None:
+    """A jump out of the cleanup drops the error, as a handler would. If there is none, the error goes on."""
+    raised: list[Catcher] = []
+
+    def noted() -> None:
+        with control.noting_errors(run) as errors:
+            raised.append(errors)
+            body()
+
+    try:
+        run_try(run, ir.Try(node.body, (ir.Handler(None, None, ()),), ()), noted)
+    finally:
+        control.pass_on(run, raised[0]) if raised else None
 
 
 def run_with(run: Run, node: ir.With) -> None:
