@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import datetime
+import functools
 import hashlib
 import json
 import os
@@ -20,6 +21,7 @@ from .._checking import Case
 from .._paused import stack
 from .._secrets import Secrets
 from .._verdict import Finding
+from ..sinks.policy import Policy
 from ..taint.source import files
 
 if sys.platform != "win32":
@@ -93,7 +95,6 @@ class Entry:
         self.folder, self.id, self._secrets = folder, os.urandom(8).hex(), occasion.secrets
         self.heal, self.then, self.outcome, self.ended = verdict.heal, verdict.scope.then, verdict.outcome, ""
         read = dict.fromkeys([*([site.file.path] if site else []), *verdict.scope.files])
-        policy = attrs.asdict(attrs.evolve(case.targets.policy, origin="", files=())) if case.targets else None
         append(
             folder,
             {
@@ -117,7 +118,7 @@ class Entry:
                 "process": _PROCESS,
                 "roots": case.targets.finder.roots if case.targets else [],
                 "commit": commit_at(case.targets.finder.roots[0] if case.targets else folder),
-                "policy": hashlib.sha256(json.dumps(policy, sort_keys=True).encode()).hexdigest(),
+                "policy": _digest_of_policy(case.targets.policy if case.targets else None),
                 "sources": {path: _digest(path) for path in read},
                 **occasion.notes,
             },
@@ -164,6 +165,12 @@ def applied(folder: str, failure: str) -> list[tuple[str, str]]:
             elif record["ended"] == "blocked":
                 blocked.add(heals[record["id"]])
     return [heal for heal in dict.fromkeys(reversed(passed)) if heal not in blocked]
+
+
+@functools.lru_cache(maxsize=8)
+def _digest_of_policy(policy: Policy | None) -> str:
+    declared = attrs.asdict(attrs.evolve(policy, origin="", files=())) if policy else None
+    return hashlib.sha256(json.dumps(declared, sort_keys=True).encode()).hexdigest()
 
 
 def _digest(path: str) -> str | None:

@@ -72,8 +72,8 @@ class Run:
     operations: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     #: The calls that an exception has left.
     escapes: set[Call] = field(default_factory=set)
-    #: The module's line at which an error ended the program.
-    last_line: int = 0
+    #: The lines in the traceback of an error that ended the program.
+    fatal: tuple[int, ...] = ()
     #: Those that their own `raise` or `assert` has left, each with the calls that were under way.
     guards: dict[Call, set[Call]] = field(default_factory=dict)
     #: For each operation, the calls that were under way.
@@ -184,7 +184,7 @@ class Oracle:
         except Exception as error:
             run.escape(_MODULE, error.__traceback__.tb_next)
             run.errors.add(type(error))
-            run.last_line = error.__traceback__.tb_next.tb_lineno
+            run.fatal = tuple(line for _, line in traceback.walk_tb(error.__traceback__.tb_next))
         result = replace(
             run,
             operations=defaultdict(list, {tag: [*each] for tag, each in run.operations.items()}),
@@ -227,7 +227,7 @@ def _demand(value, run, others, tag, must_run):
     own, limits = run.operations[tag], []
     for other in (each for each in others if each.heals <= run.heals):
         theirs, escapes = other.operations[tag], other.escapes - run.escapes
-        if other.last_line not in (0, run.last_line):  # an error of its own, which this run has not raised
+        if other.fatal and other.fatal != run.fatal:  # an error of its own, which this run has not raised
             escapes.add(_MODULE)
         shared = _embedded(own, theirs)
         if shared < len(own):
