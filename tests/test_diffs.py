@@ -327,6 +327,7 @@ REFUSED = {
     "outside/other-variable-read-back",
     "outside/environment-copied-before-the-write",
     "dependency-graph/safe",
+    "sqlite-orm/safe",
     "survival/inspect-sees-the-same-frame",
     "mail-sorter/safe",
     "thread-workers/safe",

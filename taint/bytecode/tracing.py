@@ -174,7 +174,9 @@ class _SetTrace(_Source):
         threading.settrace(self._new_thread)
         self._take(chain=not self._is_ours(sys.gettrace()))
         self._adopt(list(sys._current_frames().values()))
+        busy, self._own.busy = getattr(self._own, "busy", False), True  # this is no replacement by the program
         _trace_other_threads(self._global)
+        self._own.busy = busy
 
     def _give_back(self, frame: Frame) -> None:
         if self._is_ours(sys.gettrace()):

@@ -249,7 +249,9 @@ def _warn(native: Native) -> None:
     filters = peek.stored(module, "filters")
     if label := native.marks.attribute(module, "filters") or native.marks.contents([filters]):
         pending.given = pending.control = label.among(None)
-        pending.callbacks.append(peek.stored(module, "_showwarnmsg"))
+        pending.callbacks.append(peek.stored(module, "showwarning"))
+        if type(record := peek.stored(module, "_showwarnmsg_impl")) is types.BuiltinMethodType:  # a list's `append`
+            native.monitor.mutate(record.__self__, native.note(label))
 
 
 @model("builtins.print")

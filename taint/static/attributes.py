@@ -340,8 +340,8 @@ def _is_beyond_the_model(run: Run, obj: Obj, name: str | None) -> bool:
     if not (isinstance(obj.cls, Class) and obj.cls.standin) or name in run.heap.slots(obj):
         return False
     members = (key for base in obj.cls.mro if isinstance(base, Class) for key in base.slots if isinstance(key, str))
-    public = {key for key in members if not key.startswith("_")}
-    return bool(public) and name not in public
+    known = {key for key in members if not key.startswith("_") or key == "__getattr__"}
+    return bool(known) and known.isdisjoint((name, "__getattr__"))
 
 
 def _call_setters(run: Run, obj: Obj, name: str | None, value: Value, deleting: bool) -> bool:
