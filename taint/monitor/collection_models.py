@@ -190,7 +190,7 @@ def _sorted(native: Native) -> object:
         found = pending.given or pending.fed or pending.pace
         if native.call.name == "builtins.sorted":
             source.fill(result)
-            return found
+            return found and found.among(None)
         if found and peek.is_a(native[0][0], marks.COLLECTIONS):
             return native.chosen(native[0][0], found)
         return found or source.label_of(result)

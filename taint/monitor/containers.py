@@ -98,12 +98,9 @@ class Access:
             pending.finish = lambda result: found or self.marks.key(thing, index) or pending.fed
         elif peek.is_a(thing, SEQUENCES) and type(index) in (int, bool):
             size = peek.native_base(type(thing)).__len__(thing)  # type: ignore[attr-defined]
-            moved = (
-                picking
-                or self.marks.position(thing, index)
-                or (reference if reference and not reference.others else None)
-            )
-            found = self.chosen(thing, moved) or self.through(reference, index)
+            # A healed reference may stand for the same elements in another order, as `sorted` gives them.
+            moved = self.chosen(thing, picking or self.marks.position(thing, index) or reference)
+            found = moved and moved.joined(self.through(reference, index))
             pending.given = found
             pending.finish = lambda result: found or self.marks.element(thing, result, index % max(size, 1))
         elif peek.is_a(thing, (list, tuple)) and type(index) is slice:

@@ -36,19 +36,11 @@ def follow(shadow: Shadow, op: Op) -> None:
         if op not in region.ops and not op.pausing and not op.unwinding and op not in region.free:
             shadow.regions.remove(active)
             for slot in range(region.base, op.depth) if active.strong and op not in shadow.code.entries else ():
-                shadow.labels[slot] = _either(shadow.labels[slot], active.label)
+                shadow.labels[slot] = (shadow.labels[slot] or active.label).joined(active.label)
         elif op not in region.free:
             shadow.weak = shadow.weak or active.label
             shadow.surveyed = shadow.surveyed or active.surveyed
             shadow.own = active.label if active.strong else shadow.own
-
-
-def _either(own: Label | None, deciding: Label) -> Label:
-    """A value that a branch leaves could also have been what the other way gives."""
-    if own is None or own is deciding or not (others := deciding.others):
-        return own or deciding
-    before = own.others
-    return own.among(lambda: [*others(), *(before() if before else ())])
 
 
 def activate(shadow: Shadow, region: Region, label: Label, *, strong: bool, surveyed: bool = False) -> None:

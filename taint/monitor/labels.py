@@ -41,6 +41,13 @@ class Label:
         twin.others, twin.derived = others, self.derived + 1 if others else 0
         return twin
 
+    def joined(self, other: Label | None) -> Label:
+        """The same label on a reference that could also have led to the other's objects."""
+        if other is None or other is self or not (more := other.others):
+            return self
+        own = self.others
+        return self.among(lambda: [*more(), *(own() if own else ())])
+
     def alternatives(self, chosen: object) -> list[Any]:
         return [each for each in self.others() if each is not chosen] if self.others else []
 
