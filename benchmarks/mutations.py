@@ -69,7 +69,8 @@ def switched_off(rule):
     function, source = patched(rule)
     module = compile(f"from __future__ import annotations\n{source}", function.__code__.co_filename, "exec")
     before = function.__code__, _patches.get(function)
-    function.__code__ = next(each for each in module.co_consts if isinstance(each, types.CodeType))
+    codes = (each for each in module.co_consts if isinstance(each, types.CodeType))
+    function.__code__ = next(each for each in codes if each.co_name == function.__code__.co_name)
     _patches[function] = source
     try:
         yield

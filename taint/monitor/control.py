@@ -11,6 +11,7 @@ from ..bytecode import catching, listing, memory, peek, regions
 from ..bytecode.listing import Handler, Op
 from ..bytecode.regions import Region
 from . import calls, ghost
+from .iterators import Source
 from .labels import Label, Others, first
 from .shadow import Active, Failure, Pending, Shadow
 
@@ -60,12 +61,14 @@ def _yields_in(shadow: Shadow, region: Region) -> bool:
 
 def may_be_left(monitor: Monitor, shadow: Shadow) -> bool:
     """Whether what is advancing this generator may stop before its end."""
-    consumer = monitor.shadows.get(shadow.frame.f_back)  # type: ignore[arg-type]
+    consumer = monitor.shadow_of(shadow.frame.f_back, running=True) if shadow.frame.f_back else None
     pending = consumer.pending if consumer else None
     if consumer is None or pending is None or consumer.role == "plumbing":
         return False
     op = pending.op
-    between = (each for source in pending.sources for each in source.iterators)
+    between = [each for source in pending.sources for each in source.iterators]
+    if not pending.sources and op.kind in ("advance", "send"):  # it began while the monitor did not look
+        between = Source(monitor, memory.slot(consumer.frame, op.depth - 1 - op.pops), None).iterators
     if not all(peek.is_exactly(each, _DRAINING) for each in between):
         return True
     if op.kind not in ("advance", "send"):

@@ -121,7 +121,7 @@ def test_ctrl_c_while_paused(project, start):
         process.send_signal(signal.SIGINT)
         output, _ = process.communicate(timeout=60)
     assert output == ""
-    assert process.returncode != 0
+    assert process.returncode != 0 or start.endswith(".start()")  # Python ignores it once the main thread has ended
     assert not any(map(lane.is_running, healers))
     assert lane.events(project, "crash")[0]["outcome"] == "interrupted"
 
