@@ -116,6 +116,8 @@ class Monitor:
 
     def _failed(self, frame: Frame, error: BaseException) -> BaseException:
         """Whatever goes wrong in the monitor is a block."""
+        if type(error) is RecursionError and self.rest.state == "asleep":  # the program's own; nothing has run
+            return error
         if isinstance(error, Stop):
             error = self.host.block(error.violation)
         elif isinstance(error, Exception) and not getattr(error, "guardcore_passes", False):

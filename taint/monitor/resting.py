@@ -6,6 +6,7 @@ variables that were when the rest began.
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import os
 import sys
@@ -34,6 +35,7 @@ _BLOCKS_PER_INSTRUCTION = 2000
 _WORTHWHILE_SECONDS = 0.5
 #: A full collection is dear, so it waits until the tries are this far apart.
 _COLLECT_AFTER = 50_000
+_ROOM = 100
 _GATHERING_TRIES, _GATHERING_SECONDS = 20, 0.001
 #: A thread with a frame of one of these may be about to make or move a label.
 _AT_WORK = ("guardcore.taint.", *(f"guardcore._runtime.{each}" for each in ("session", "handling", "applying", "desk")))
@@ -51,7 +53,8 @@ class Rest:
         self.kept: dict[Frame, dict[int, Label]] = {}
         self._doors, self._since = Doors(), 0.0
         self._gate = threading.RLock()
-        self._put_off: dict[int, int] = {}
+        #: During a collection: the recursion limit and the depth of tracing to go back to.
+        self._put_off: tuple[int, int] | None = None
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._after_fork)
 
@@ -91,21 +94,32 @@ class Rest:
         with self._gate:
             if self.state not in ("asleep", "off"):
                 return
-            self.state, self._doors = "changing", Doors()
+            before, self.state = self.state, "changing"
             try:
                 self._monitor.resume()
+            except RecursionError:  # there was no room to begin, and the door stays shut
+                self.state = before
+                raise
             finally:
-                self.state = ""
-            if self._on_collection in gc.callbacks:
-                gc.callbacks.remove(self._on_collection)
+                if self.state == "changing":
+                    self.state, self._doors = "", Doors()
             self._wait_longer() if time.monotonic() - self._since < _WORTHWHILE_SECONDS else self._wait_anew()
 
     def _on_collection(self, phase: str, counts: object) -> None:
-        """The collector may start inside one of the monitor's callbacks, and a finalizer may come to a door."""
+        """The collector may start inside one of the monitor's callbacks, and a finalizer may come to a door.
+
+        The end must not fail for want of stack, or the thread would stay untraced. So the start makes room for it.
+        """
         if phase == "start" and self.state == "asleep":
-            self._put_off[threading.get_ident()] = memory.swap_tracing_depth(0)
-        elif depth := self._put_off.pop(threading.get_ident(), 0):
+            limit = sys.getrecursionlimit()
+            sys.setrecursionlimit(limit + _ROOM)
+            self._put_off = (limit, memory.swap_tracing_depth(0))
+        elif phase == "stop" and self._put_off:
+            (limit, depth), self._put_off = self._put_off, None
             memory.swap_tracing_depth(depth)
+            if sys.getrecursionlimit() == limit + _ROOM:
+                with contextlib.suppress(RecursionError):
+                    sys.setrecursionlimit(limit)
 
     # Going to rest
 
@@ -195,7 +209,7 @@ class Rest:
     def _begin(self, doors: Doors) -> None:
         self._doors, self._since = doors, time.monotonic()
         self._monitor.suspend(listening=bool(doors))
-        if doors:
+        if doors and self._on_collection not in gc.callbacks:  # it stays: a collection may be under way at the wake
             gc.callbacks.append(self._on_collection)
         self.state = state = "asleep" if doors else "off"
         self.counts[state] += 1

@@ -64,6 +64,7 @@ BEHIND_A_DOOR = {
     "generator": "def g():\n    x = healed()\n    idle()\n    yield 1\n    yield x\nops.delete(list(g()))",
     "signal": "x = healed()\nsignal.signal(signal.SIGALRM, lambda *_: ops.delete(x))\nidle()\nsignal.setitimer(0, 0.05)\ntime.sleep(20)",
     "finalizer": "x = healed()\nclass F:\n    def __del__(self): ops.delete(x)\nidle()\nf = F()\nf.f = f\ndel f\nkeep = [[] for _ in range(10**5)]",
+    "recursion": "x = healed()\nidle()\ndef deep(keep): deep([[], keep])\nfor _ in range(5):\n    try: deep(0)\n    except RecursionError: pass\nops.delete(x)",
     "exit": "import atexit\nx = healed()\natexit.register(lambda: ops.delete(x))\nidle()",
     "new thread": "x = healed()\nidle()\nthreading.Thread(target=lambda: ops.delete(x)).start()",
     "waiting thread": "q = queue.SimpleQueue()\nthreading.Thread(target=lambda: ops.delete(q.get())).start()\nx = healed()\nidle()\nq.put(x)",
