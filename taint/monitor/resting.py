@@ -97,12 +97,10 @@ class Rest:
             before, self.state = self.state, "changing"
             try:
                 self._monitor.resume()
-            except RecursionError:  # there was no room to begin, and the door stays shut
+            except BaseException:  # it is not tracing yet, so the doors have to stay shut
                 self.state = before
                 raise
-            finally:
-                if self.state == "changing":
-                    self.state, self._doors = "", Doors()
+            self.state, self._doors = "", Doors()
             self._wait_longer() if time.monotonic() - self._since < _WORTHWHILE_SECONDS else self._wait_anew()
 
     def _on_collection(self, phase: str, counts: object) -> None:

@@ -151,3 +151,21 @@ def test_it_does_not_rest_while_a_block_holds(project):
         """
     project.write("main.py", LOOK + START.replace("STATE", "watch.monitor.rest") + textwrap.dedent(body))
     assert project.python("main.py").stdout == "awake\n"
+
+
+def test_a_wake_that_is_interrupted_leaves_it_at_rest(project):
+    body = """
+        print(healed())
+        idle()
+        def interrupted():
+            del watch.monitor.resume
+            raise KeyboardInterrupt
+        watch.monitor.resume = interrupted
+        try:
+            watch.monitor.rest.rouse()
+        except KeyboardInterrupt:
+            pass
+        ops.delete(healed())
+        """
+    done = run(project, body)
+    assert (done.returncode, done.stdout) == (77, "chosen\noff\n"), done.stderr
