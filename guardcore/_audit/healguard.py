@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import ast
 import textwrap
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import attrs
 
+from ..taint.quiet import quietly
 from .ledgers import MAX_EARLIER
 from .records import BadRecord, Heal, Record
 
@@ -79,7 +79,7 @@ def _crashes(events: list[dict[str, Any]]) -> list[_Crash]:
 
 def _parsed(code: str) -> ast.Module | None:
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with quietly():
             return ast.parse(textwrap.dedent(code))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None

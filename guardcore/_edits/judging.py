@@ -7,7 +7,6 @@ import codecs
 import copy
 import os
 import tokenize
-import warnings
 from collections.abc import Iterator, Sequence
 
 import attrs
@@ -103,7 +102,7 @@ def _merge(edit: Edit, finder: Finder) -> Merged:
     try:
         if len(edit.text) > files.MAX_BYTES:
             raise _Refused(Finding("too-large", "input", f"{name} would have more than {files.MAX_BYTES:,} bytes"))
-        with warnings.catch_warnings(action="ignore"):
+        with quietly():
             compile(edit.text, edit.path, "exec", dont_inherit=True)
         new = SourceFile(edit.path, edit.text)
     except (SyntaxError, ValueError, RecursionError, MemoryError, files.Unreadable) as error:
