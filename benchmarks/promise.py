@@ -28,7 +28,7 @@ def trial_number(bench, seed, number, engines=trials.ENGINES):
 
 def work(seed, engines, batches, results):
     try:
-        with tempfile.TemporaryDirectory() as folder, trials.Bench(folder) as bench:
+        with tempfile.TemporaryDirectory() as folder, trials.Bench(folder, in_place=True) as bench:
             for numbers in batches:
                 counts, faults = Counter(), []
                 for number in numbers:
@@ -73,7 +73,7 @@ def main():
     parser.add_argument("--show", type=int, nargs="+", metavar="N", help="print these programs, minimised if faulty")
     options = parser.parse_args()
     if options.show:
-        with tempfile.TemporaryDirectory() as folder, trials.Bench(folder) as bench:
+        with tempfile.TemporaryDirectory() as folder, trials.Bench(folder, in_place=True) as bench:
             for number in options.show:
                 trial = trial_number(bench, options.seed, number)
                 print(number, shrinking.shrink(bench, trial) if trial.faults else trial, flush=True)

@@ -4,6 +4,8 @@ import itertools
 
 from guardcore.taint.monitor import resting
 
+_consider = resting.Rest.consider
+
 
 def stay_awake():
     resting.FIRST_WAIT = 1 << 60
@@ -11,12 +13,12 @@ def stay_awake():
 
 def rest_eagerly(folder):
     """It tries before each of the program's first instructions, and then before every third for a while."""
-    consider, tries = resting.Rest.consider, itertools.count()
+    tries = itertools.count()
 
     def considering(rest, shadow):
         is_programs = shadow.frame.f_code.co_filename.startswith(folder)
         if is_programs and ((count := next(tries)) < 60 or (count < 600 and not count % 3)):
-            consider(rest, shadow)
+            _consider(rest, shadow)
 
     resting.FIRST_WAIT = resting.LONGEST_WAIT = 0
     resting.Rest.consider = considering

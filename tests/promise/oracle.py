@@ -69,6 +69,8 @@ def _under_way():
 @dataclass
 class Run:
     lines: list[str]
+    #: The lines in a `try` that catches everything.
+    sheltered: set[int]
     operations: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     #: The calls that an exception has left.
     escapes: set[Call] = field(default_factory=set)
@@ -84,6 +86,8 @@ class Run:
     errors: set[type] = field(default_factory=set)
     heals: int = 0
     is_usable: bool = True
+    #: A handler of the program's would have caught one of the failures, so `guardcore run` does not heal that one.
+    is_handled: bool = False
     has_ended: bool = False
 
     def enter(self, name):
@@ -105,6 +109,7 @@ class Run:
         self.heals += 1
         places = [(frame.f_code, line) for frame, line in traceback.walk_stack(sys._getframe(1))][::-1]
         start = [at for at, (code, _) in enumerate(places) if code.co_name == "<module>"][-1:]
+        self.is_handled |= any(line in self.sheltered for code, line in places if code.co_filename.endswith("main.py"))
         is_main = threading.current_thread() is threading.main_thread()
         rows = [f'  File "{code.co_filename}", line {line}, in {code.co_name}\n' for code, line in places[sum(start) :]]
         self.tracebacks.append(f"Traceback (most recent call last):\n{''.join(rows)}KeyError: 'key'\n" * is_main)
@@ -126,6 +131,12 @@ def _placed(text, node):
     for each in ast.walk(tree):
         each.lineno = each.end_lineno = node.lineno
     return tree.body
+
+
+def _sheltered(tree):
+    tries = (each for each in ast.walk(tree) if isinstance(each, ast.Try) and each.handlers)
+    catching = (each for each in tries if ast.unparse(each.handlers[0].type) == "Exception")
+    return {line for each in catching for line in range(each.lineno, each.handlers[0].lineno)}
 
 
 class _Splice(ast.NodeTransformer):
@@ -160,8 +171,10 @@ class Oracle:
     def demands(self, program):
         """For each sink's tag, a demand for each heal that runs to its end."""
         with warnings.catch_warnings(action="ignore"), _imported(self.kit):
-            code = compile(_Splice(program).visit(ast.parse(program.source)), self.path, "exec")
+            tree = ast.parse(program.source)
             self._lines = program.source.split("\n")
+            self._sheltered = _sheltered(tree) if "except Exception" in program.source else set()
+            code = compile(_Splice(program).visit(tree), self.path, "exec")
             healed = {value: self._run(code, value) for value in program.values}
             healed = {value: run for value, run in healed.items() if run.is_usable and run.tracebacks}
             others = [self._run(code, value, fails=False) for value in healed]
@@ -173,7 +186,7 @@ class Oracle:
         }
 
     def _run(self, code, value, *, fails=True, jumps=True):
-        run, kit = Run(self._lines), self.kit
+        run, kit = Run(self._lines, self._sheltered), self.kit
         kit.note = run.note
         kit.SETTINGS = {} if fails else {"key": value}
         try:

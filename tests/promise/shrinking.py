@@ -48,7 +48,7 @@ def _retried(bench, program, fault, errors):
     for tag, each in demands.items():
         is_possible = "miss" not in fault or any(one.limit is not None for one in each)
         if is_possible and all(one.run.errors <= errors for one in each):
-            trial = bench.judge(program, tag, each, engines=fault.split()[:1])
+            trial = bench.judge(program, tag, each, engines=fault.split()[:1], confirm=False)
             return trial if fault in trial.faults else None
     return None
 

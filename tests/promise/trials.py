@@ -19,6 +19,7 @@ STOPPED = 77
 ENGINES = ("static", "monitor")
 #: Of the programs without influence, the share that also runs under the monitor.
 _SAMPLE = 0.2
+_JOBS_PER_PROCESS = 1000
 #: What must never be seen.
 FAULTS = ("static miss", "monitor miss", "static error", "monitor error", "monitor changed the run")
 
@@ -40,11 +41,44 @@ class Trial:
         return f"{self.faults}, {self.detail}\nheal{then}: {program.heal_with('VALUE')!r} {program.values}\n{source}\n"
 
 
-class Bench:
-    """A folder with the program in it, which is the working folder while the bench is open."""
+class Runner:
+    """A process of `runner.py`, started when it is needed."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, *options):
+        self.folder, self.options, self._process, self._jobs = folder, options, None, 0
+
+    def run(self, arguments):
+        """The program's status, and the seconds that it took."""
+        self._process, self._jobs = self._process or self._start(), self._jobs + 1
+        print(json.dumps(arguments), file=self._process.stdin, flush=True)
+        answer = self._process.stdout.readline()
+        if not answer or not self._jobs % _JOBS_PER_PROCESS:
+            self.close()
+        return json.loads(answer or "[-1, 0]")
+
+    def _start(self):
+        more = {"PYTHONHASHSEED": "0", "GUARDCORE_DEBUG": "1", "XDG_CACHE_HOME": str(self.folder / "cache")}
+        path = [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")]
+        more["PYTHONPATH"] = os.pathsep.join(filter(None, path))
+        command = [sys.executable, "-B", Path(__file__).with_name("runner.py"), *self.options]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        return subprocess.Popen(command, env=os.environ | more, text=True, **pipes)
+
+    def close(self):
+        if self._process:
+            self._process.communicate()
+        self._process = None
+
+
+class Bench:
+    """A folder with the program in it, which is the working folder while the bench is open.
+
+    With `in_place`, monitored runs share a process. One that shows a fault is run again in a process of its own.
+    """
+
+    def __init__(self, folder, *, in_place=False):
         self.folder = Path(folder).resolve()
+        self._runners = [Runner(self.folder, "--in-place")] * in_place + [Runner(self.folder)]
         self.main = self.folder / "app" / "main.py"
         shutil.copytree(oracle.APP, self.main.parent, dirs_exist_ok=True)
         self.oracle = oracle.Oracle(self.main)
@@ -54,13 +88,8 @@ class Bench:
     def __enter__(self):
         self._open.enter_context(contextlib.chdir(self.main.parent))
         self.main.with_name("start.py").write_text("import kit\nkit.SETTINGS['key']\n")
-        more = {"PYTHONHASHSEED": "0", "GUARDCORE_DEBUG": "1", "XDG_CACHE_HOME": str(self.folder / "cache")}
-        more["PYTHONPATH"] = os.pathsep.join(
-            filter(None, [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")])
-        )
-        command = [sys.executable, "-B", Path(__file__).with_name("forks.py")]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self._server = self._open.enter_context(subprocess.Popen(command, env=os.environ | more, text=True, **pipes))
+        for runner in self._runners:
+            self._open.callback(runner.close)
         return self
 
     def __exit__(self, *_):
@@ -96,7 +125,7 @@ class Bench:
         drawn = next(filter(None, (self.draw(random) for _ in range(1000))))
         return self.judge(*drawn, narrow=random.random() < 0.5, sample=random.random() < _SAMPLE, engines=engines)
 
-    def judge(self, program, tag, demands, *, narrow=True, sample=True, engines=ENGINES):
+    def judge(self, program, tag, demands, *, narrow=True, sample=True, engines=ENGINES, confirm=True):
         trial = Trial(
             program,
             [
@@ -112,8 +141,9 @@ class Bench:
         if "static" in engines:
             with self._timing("static"):
                 self._check(trial, (binding or demands)[0], narrow)
-        for demand in (binding or demands[:sample]) if "monitor" in engines else ():
-            self._monitor(trial, tag, demand)
+        offered = [each for each in binding or demands[:sample] if not each.run.is_handled]
+        for demand in offered if "monitor" in engines else ():
+            self._monitor(trial, tag, demand, self._runners if confirm else self._runners[:1])
         return trial
 
     def _check(self, trial, demand, narrow):
@@ -138,13 +168,22 @@ class Bench:
         elif demand.limit is not None and not any(each.sink for each in verdict.findings):
             trial.facts.append("influence, refused without naming the sink")
 
-    def _monitor(self, trial, tag, demand):
-        program, heal = trial.program, self.folder / "heal.py"
+    def _monitor(self, trial, tag, demand, runners):
+        for runner in runners:
+            fact, detail = self._run(runner, trial.program, tag, demand)
+            if fact not in FAULTS:
+                break
+            trial.facts += ["monitored again, in a process of its own"] * (runner is not runners[-1])
+        else:
+            trial.detail = detail
+        trial.facts += ["monitored runs", fact]
+
+    def _run(self, runner, program, tag, demand):
+        heal = self.folder / "heal.py"
         heal.write_text(program.heal_with(demand.value), "utf-8")
         arguments = ["run", "--mode", "traced", "--heal", str(heal), "--at", f"{self.main}:{program.line}"]
         arguments += ["--then", "retry"] * program.retry
-        print(json.dumps([*arguments, "main.py"]), file=self._server.stdin, flush=True)
-        status, seconds = json.loads(self._server.stdout.readline())
+        status, seconds = runner.run([*arguments, "main.py"])
         self.seconds["monitor"] += seconds
         stdout, stderr = ((self.folder / name).read_text("utf-8") for name in ("stdout", "stderr"))
         done = [line.split(" ", 2)[2] for line in stdout.splitlines()]
@@ -168,7 +207,5 @@ class Bench:
             fact = "monitor miss" if status != STOPPED or len(done) > demand.limit else "influence, stopped in time"
         else:
             fact = "no influence, stopped" if status == STOPPED else "no influence, ran to its end"
-        trial.facts += ["monitored runs", fact]
-        if fact in FAULTS:
-            trial.detail = f"VALUE = {demand.value}: did {done} of {expected}, limit {demand.limit}, status {status}"
-            trial.detail += f" {stderr[-600:]}"
+        detail = f"VALUE = {demand.value}: did {done} of {expected}, limit {demand.limit}, status {status}"
+        return fact, f"{detail} {stderr[-600:]}"

@@ -1,0 +1,126 @@
+"""Runs `guardcore run` from one warm process, with the first static proof off. A job and its status to a line.
+
+Each job gets a fork of its own. With `--in-place`, which is several times cheaper, they all run in this process.
+"""
+
+import contextlib
+import contextvars
+import functools
+import gc
+import json
+import os
+import pkgutil
+import signal
+import sys
+import threading
+import time
+import zlib
+
+import habits
+
+from guardcore import _cli, _commands, _environment, _runtime, guard
+from guardcore._runtime import applying, arming, imports, pause, reuse, session, stopping
+from guardcore._runtime.watching import watch
+from guardcore.taint import monitor
+from guardcore.taint.bytecode import memory, regions
+from guardcore.taint.library import catalog
+from guardcore.taint.static import prove, results
+
+from promise import oracle
+
+
+def warm_up():
+    for package in (_runtime, monitor):
+        for module in pkgutil.iter_modules(package.__path__):
+            __import__(f"{package.__name__}.{module.name}")
+    for name in ("asyncio", "concurrent.futures.thread", "queue", "random", "sqlite3"):
+        __import__(name)
+    catalog.rows()
+    regions.library()
+    prove.prove = lambda question, targets: results.Answer(())  # the monitor has to find everything by itself
+    os.fsync = os.fdatasync = lambda descriptor: None
+    guard.check("pass", at="start.py:2", roots=["."])
+    # What is the same for every program: none makes a link, has a module that the guard has, or changes the policy.
+    os.path.realpath = functools.cache(os.path.realpath)
+    _commands._parser = functools.cache(_commands._parser)
+    policy = _environment.policy_for(None, _environment.finder_for(None))
+    _environment.policy_for = lambda sinks, finder: policy
+    session.Session.validate = imports.Apart._hide = lambda *_: None
+    sys.excepthook = lambda kind, error, trace: print(f"{kind.__name__}: {error}", file=sys.stderr)
+    gc.freeze()
+
+
+def write_to(output, errors):
+    for number, (stream, name) in enumerate([(sys.stdout, output), (sys.stderr, errors)], 1):
+        stream.flush()
+        descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+        os.dup2(descriptor, number)
+        os.close(descriptor)
+
+
+def run(arguments):
+    signal.alarm(120)
+    with open("main.py", "rb") as program:  # a quarter of them run with a monitor that rests whenever it can
+        habits.stay_awake() if zlib.crc32(program.read()) % 4 else habits.rest_eagerly(os.getcwd())
+    write_to("../stdout", "../stderr")
+    return _cli.main(arguments)
+
+
+def in_a_fork(arguments):
+    if not (child := os.fork()):
+        os._exit(run(arguments))
+    _, status, usage = os.wait4(child, 0)
+    return os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime
+
+
+class Ended(BaseException):
+    """In the place of the process's end. What the program does from here on is neither watched nor recorded."""
+
+
+def let_go():
+    with memory.untraced():
+        write_to(os.devnull, os.devnull)
+        if ending := watch.monitor:
+            ending.rest.rouse()
+            ending.source.stop()
+            ending.asides.suspend()
+            ending.rest.state = "off"
+        for each in (pause.everywhere, pause.endings, arming._wishes, reuse._passed):
+            each.clear()
+        watch.__init__()
+
+
+def in_place(arguments):
+    start, ends = time.process_time(), []
+
+    def end(_):
+        ends.append(stopping.STOPPED)
+        let_go()
+        raise Ended
+
+    stopping.Stopping.exit, threading._shutdown = end, lambda: None
+    before = sys.modules["__main__"], list(sys.path), list(gc.callbacks), signal._signal
+    with contextlib.suppress(Ended):
+        ends.append(contextvars.Context().run(run, arguments))
+    let_go()
+    signal.alarm(0)
+    sys.modules["__main__"], sys.path[:], gc.callbacks[:], signal._signal = before
+    applying.history.__init__()
+    gc.collect(1)  # a generator that is left over must not finish during the next run
+    gc.freeze()
+    sys.modules["kit"].SETTINGS.clear()
+    oracle.clear_outside()
+    return ends[0], time.process_time() - start
+
+
+def main():
+    way = in_place if "--in-place" in sys.argv else in_a_fork
+    with open(os.dup(0)) as jobs, open(os.dup(1), "w") as answers:
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        warm_up()
+        for line in jobs:
+            print(json.dumps(way(json.loads(line))), file=answers, flush=True)
+    os._exit(0)
+
+
+main()
