@@ -18,10 +18,10 @@ from . import (
     edits,
     functions,
     iteration,
+    lifetimes,
     modules,
     natives,
     statements,
-    tasks,
     unread,
     variables,
     watch,
@@ -331,7 +331,7 @@ def allocate(run: Run, cls: Atom, args: Args) -> Obj:
         if isinstance(cause, Unknown):
             unread.operate(run, cause, [one(obj), *args], "making an instance")
     if finalizer := attributes.special(run, obj, "__del__"):
-        tasks.spawn(run, finalizer)
+        lifetimes.finalize(run, one(obj), finalizer)
     return obj
 
 

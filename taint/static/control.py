@@ -149,6 +149,7 @@ def settle(run: Run, skip: Skip) -> None:
             watch.skipped(run, entry, skip.taint)
         elif entry[0] is frame:
             frame.env[entry[1]] = frame.env.get(entry[1], NOTHING).tainted(skip.taint)
+            run.references.append(frame.env[entry[1]])
             note_local(frame, entry[1])
 
 
@@ -217,6 +218,7 @@ def throw(run: Run, raised: Value, risk: Taint | None, first: tuple[int, int] | 
                 assert maybe
                 region = Region(taint, catcher.depth, run.heap.now, skips=True)
                 catcher.skip = begin_skip(run, region, catcher.depth, maybe, catcher.first)
+                catcher.skip.by_error = True
         if catcher.handles_all:
             break
 

@@ -46,6 +46,8 @@ class Skip:
     since: int
     taint: Taint
     spared: list[range] = attrs.Factory(list)
+    #: It is an error that skips the code, on its way to a handler.
+    by_error: bool = False
 
 
 @attrs.define(eq=False)

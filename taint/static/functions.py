@@ -83,6 +83,7 @@ def invoke(run: Run, function: Function, bindings: Bindings) -> Value:
     if not function.standin:
         for name, value in bindings.items():
             if value.taint:
+                run.references.append(value)
                 bindings[name] = Value(value.atoms, run.step(value.taint, f"passed to `{function.code.name}`"))
     if function.code.is_async or read_body(run, function.code).yields:
         return generators.create(run, function, context, bindings)

@@ -8,13 +8,15 @@ from __future__ import annotations
 
 from contextlib import nullcontext
 
+import attrs
+
 from ..ir import nodes as ir
-from . import calls, control, functions, iteration, unread, watch
+from . import calls, control, functions, iteration, lifetimes, unread, watch
 from .args import Args
-from .frames import Context, Path
+from .frames import Context, Path, Region
 from .heap import REST, SIZE, Function, Generator, Obj
 from .run import Run
-from .values import DATA, NEVER, NONE, NOTHING, Marker, Unknown, Value, either, guessed, join, one
+from .values import DATA, NEVER, NONE, NOTHING, Marker, Taint, Unknown, Value, either, guessed, join, one
 
 SENT = Marker("sent")
 THROWN = Marker("thrown")
@@ -43,6 +45,7 @@ def resume(run: Run, generator: Generator, sent: Value = NONE, thrown: Value = N
     heap, function = run.heap, generator.function
     if generator.escaped:
         sent = join(sent, one(generator.escaped))
+    lifetimes.held_by_running_generator(run, generator)
     run.write(generator, POSITION, NOTHING)
     run.write(generator, SENT, sent)
     if thrown is not NOTHING:
@@ -70,13 +73,27 @@ def run_yield(run: Run, node: ir.Operation, value: Value) -> Value:
     frame.env = dict(earlier.env)
     if len(frame.catchers) > 1 and not frame.standin:
         run.unfinished[generator] = None
+        lifetimes.suspend(run, generator)
+    if frame.cells:
+        generator.held[frame.cells] = None
+    if generator in run.fickle:
+        run.references += [value.tainted(run.fickle[generator]) for value in frame.env.values()]
     thrown = run.heap.get(generator, THROWN).present()
     control.operated_on(run, thrown.taint, may_raise=False)
     if any(isinstance(atom, Obj) for atom in thrown.atoms):  # a guard clause in the body of its `with`
         frame.guard = either(frame.guard, guessed(thrown.taint))
+    if thrown.taint:
+        _skip_the_rest(run, thrown.taint)
     if thrown.atoms:
         control.throw(run, thrown, None)
     return run.heap.get(generator, SENT).present()
+
+
+def _skip_the_rest(run: Run, error: Taint) -> None:
+    """An error that is thrown in skips the rest of the generator, which shows if a handler lets the program go on."""
+    run.volatile += 1
+    if any(skip.by_error for frame in run.frame.stack() for skip in frame.skips):
+        control.begin_skip(run, Region(error, 0, run.heap.now), 0, attrs.evolve(error, sure=False))
 
 
 def relay(run: Run, source: Value, sent: Value) -> Value:

@@ -14,6 +14,7 @@ from . import (
     edits,
     expressions,
     generators,
+    lifetimes,
     reading,
     site,
     statements,
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 Action = Callable[[], None]
 _UNBOUND = ("builtins.NameError", "builtins.UnboundLocalError")
 _CATCH_ALL = ("builtins.Exception", "builtins.BaseException")
+_CLOSING = ("builtins.GeneratorExit", "builtins.BaseException")
 # No operation on a value raises these.
 _NOT_FROM_VALUES = ("builtins.KeyboardInterrupt", "builtins.SystemExit", "builtins.GeneratorExit")
 
@@ -98,6 +100,10 @@ def run_try(run: Run, node: ir.Try, body: Action | None = None) -> None:
                 error = join(error, data(catcher.risk if from_values else None))
                 if kind and any(_native_name(atom) in _UNBOUND for atom in kind.atoms):
                     error = error.tainted(guessed(run.healed_by))  # which names are bound is not followed
+            if (dropped := lifetimes.closing(run, node.body)) and _catches_closing(kind):
+                error = join(error, data(dropped))
+                control.branch(run, node, dropped, 0)  # the generator may go on after the handler
+                start.absorb(Path({}, frame.regions, None, 0))
             if error.atoms:
                 run.heap.rejoin(start.mark, every=True)
                 control.resume(run, [start])
@@ -148,6 +154,10 @@ def _catches_all(kind: Value | None) -> bool:
     return kind is None or (len(kind.atoms) == 1 and _native_name(kind.atoms[0]) in _CATCH_ALL)
 
 
+def _catches_closing(kind: Value | None) -> bool:
+    return kind is None or any(isinstance(atom, Unknown) or _native_name(atom) in _CLOSING for atom in kind.atoms)
+
+
 def _catches_implicit(kind: Value | None) -> bool:
     """Native code raises only its own classes; a class of the program takes a `raise` statement."""
     return kind is None or any(not isinstance(atom, Class) or atom.standin for atom in kind.atoms) or not kind.atoms
@@ -185,7 +195,7 @@ def run_finally(run: Run, node: ir.Finally, body: Action | None = None) -> None:
         control.resume(run, paths)
         regions, guard = frame.regions, frame.guard
         frame.regions, frame.guard = outside
-        with control.never_skipped(run, entered):
+        with control.never_skipped(run, entered), run.under(lifetimes.closing(run, node.body)):
             end = control.attempt(run, lambda: statements.run_block(run, node.cleanup))
         if end:
             end.absorb(Path({}, regions, guard, 0))
@@ -259,7 +269,8 @@ def within(run: Run, node: ir.With, leave: Value, body: Action) -> None:
         taint = either(catcher.raised.taint, catcher.risk)
         error = join(join(NONE, DATA), catcher.raised).tainted(taint)
         kinds = join(data(taint), Value(tuple(filter(None, map(classes.type_of, catcher.raised.atoms)))))
-        with control.never_skipped(run, entered), control.cut_short(run, catcher, len(run.log)):
+        dropped = lifetimes.closing(run, node.body)
+        with control.never_skipped(run, entered), control.cut_short(run, catcher, len(run.log)), run.under(dropped):
             verdict = _awaited(run, node, calls.call(run, leave, Args([kinds, error, data(taint)])))
         if swallows and verdict.taint:  # it decides whether an error goes on
             control.throw(run, catcher.raised.tainted(verdict.taint), verdict.taint)
@@ -269,6 +280,8 @@ def within(run: Run, node: ir.With, leave: Value, body: Action) -> None:
         if catcher.path and not taint:  # the manager's own healed state decides whether the program goes on
             catcher.path.guard = either(catcher.path.guard, verdict.taint)
         control.resume(run, [normal, catcher.path])
+        if swallows and dropped:
+            control.branch(run, node, dropped, 0)
         control.leave(run, depth)
     finally:
         frame.depth = depth - 1

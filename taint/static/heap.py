@@ -131,6 +131,8 @@ class Generator(Obj):
     context: Context = attrs.field(kw_only=True)
     #: What its frame held at each `yield` so far.
     suspended: dict[ir.Operation, Path] = attrs.Factory(dict)
+    #: What else its frame may keep alive.
+    held: dict[Obj, None] = attrs.Factory(dict)
 
 
 @attrs.define(eq=False, repr=False)

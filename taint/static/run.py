@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from guardcore.sinks.policy import Sink
 
     from ..source.targets import Targets
+    from .lifetimes import Suspension
     from .live.mirror import Mirror
     from .live.pending import Pending
     from .tasks import Task
@@ -75,6 +76,13 @@ class Run:
         self.in_task = False
         self.exit_tasks: list[Task] = []
         self.unfinished: dict[Generator, None] = {}
+        self.suspended: dict[Generator, Suspension] = {}
+        self.finalizers: dict[Obj, dict[Task, None]] = {}
+        #: Objects whose lifetime a heal has a say in.
+        self.fickle: dict[Obj, Taint] = {}
+        #: Healed references that locals have held, and how much of the journal has been searched for others.
+        self.references: list[Value] = []
+        self.references_checked = 0
         self.live: Mirror | None = None
         self.pending: Pending | None = None
 

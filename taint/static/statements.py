@@ -7,7 +7,20 @@ from functools import partial
 from typing import Any
 
 from ..ir import nodes as ir
-from . import containers, control, edits, expressions, handlers, iteration, site, tasks, threads, truth, variables
+from . import (
+    containers,
+    control,
+    edits,
+    expressions,
+    handlers,
+    iteration,
+    lifetimes,
+    site,
+    tasks,
+    threads,
+    truth,
+    variables,
+)
 from .frames import Dead, Path
 from .run import Run
 from .values import NONE, NOTHING, Taint, Value, either, join, strength
@@ -35,6 +48,8 @@ def _line(run: Run, node: ir.Line) -> None:
         else:
             for step in node.body:
                 RULES[type(step)](run, step)
+        if run.logging and (run.suspended or run.finalizers):
+            lifetimes.follow(run)
         if run.tasks:
             tasks.interleave(run)
     finally:
@@ -114,8 +129,9 @@ def loop(run: Run, node: ir.Loop, source: Value, first: Callable[[], None] | Non
                 break
         breaks = _take_jumps(run, "break", earlier)
         frame.loop_depth = outer
-        if finished and node.otherwise:
+        if finished and (node.otherwise or any(atom in run.suspended for atom in source.atoms)):
             control.resume(run, [finished])
+            lifetimes.exhausted(run, source)
             finished = control.attempt(run, lambda: run_block(run, node.otherwise))
         control.resume(run, [finished, *breaks])
         control.leave(run, depth)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import attrs
 
 from ..ir import nodes as ir
@@ -11,7 +14,10 @@ from .args import Args
 from .frames import Context, Control
 from .heap import Obj, Slot, unchanged
 from .run import Run
-from .values import Value, join
+from .values import Taint, Value, join
+
+#: Later than any object is made.
+_FOR_EVER = 1 << 60
 
 
 @attrs.define(eq=False)
@@ -27,7 +33,7 @@ class Task:
     checked: int = -1
 
 
-def spawn(run: Run, action: Value) -> None:
+def spawn(run: Run, action: Value) -> Task:
     new = _task(run, action)
     task = next((each for each in run.tasks if each.context is new.context), new)
     if task is new:
@@ -41,6 +47,14 @@ def spawn(run: Run, action: Value) -> None:
     if task.checked < 0:
         run.tasks_checked = 0
     interleave(run)
+    return task
+
+
+def put_under(run: Run, task: Task, taint: Taint) -> None:
+    """A heal has a say in when the task runs."""
+    if not task.control.branch:
+        task.control, task.checked = task.control.joined(Control(taint, _FOR_EVER)), -1
+        run.tasks_checked = 0
 
 
 def interleave(run: Run) -> None:
@@ -57,18 +71,25 @@ def interleave(run: Run) -> None:
 
 
 def _run_task(run: Run, task: Task) -> None:
+    task.checked = run.heap.now
+    with aside(run, task.control, task.context) as task.reads:
+        run.frame.file, run.frame.line = task.origin
+        calls.call(run, task.action, Args())
+
+
+@contextmanager
+def aside(run: Run, control: Control, context: Context | None = None) -> Iterator[set[Obj | Slot]]:
+    """Run code that may or may not run here, on a stack of its own. Gives what it reads."""
     heap = run.heap
     saved = (run.frame, run.healing, run.lenient, run.inside, run.lifted, heap.reads, heap.healed_read)
-    run.frame = run.base_frame(task.control, task.context)
-    run.frame.file, run.frame.line = task.origin
+    run.frame = run.base_frame(control, context)
     run.healing, run.lenient, run.inside, run.lifted, heap.reads = None, False, (), False, set()
-    run.in_task, task.checked, heap.shared_before = True, heap.now, heap.now
+    run.in_task, heap.shared_before = True, heap.now
     mark = heap.now
     try:
-        calls.call(run, task.action, Args())
+        yield heap.reads
         heap.rejoin(mark, every=True)
     finally:
-        task.reads = heap.reads
         run.frame, run.healing, run.lenient, run.inside, run.lifted, heap.reads, heap.healed_read = saved
         run.in_task, heap.shared_before = False, 0
 

@@ -83,7 +83,9 @@ def store(run: Run, name: str, value: Value) -> None:
         value = value.tainted(frame.branch)
     if value.taint and not ir.is_temporary(name):
         value = Value(value.atoms, run.step(value.taint, f"assigned to `{name}`"))
-    frame.env[name] = value
+    old, frame.env[name] = frame.env.get(name), value
+    if value.taint:
+        run.references += (value, old.tainted(value.taint)) if old else (value,)
     if len(frame.catchers) > 1:
         control.note_local(frame, name)
     if frame.mirror:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...ir import nodes as ir
 from .. import (
     attributes,
     calls,
@@ -12,6 +13,7 @@ from .. import (
     handlers,
     items,
     iteration,
+    lifetimes,
     opaque,
     operators,
     reading,
@@ -129,6 +131,12 @@ def _wait_until(run: Run, args: Args) -> Value:
 def _spawn(run: Run, args: Args) -> Value:
     """The callable runs beside the program from now on."""
     tasks.spawn(run, args.get(0))
+    return NONE
+
+
+@models.function("_model.when_freed")
+def _when_freed(run: Run, args: Args) -> Value:
+    lifetimes.finalize(run, args.get(0), args.get(1))
     return NONE
 
 
@@ -322,6 +330,8 @@ def _enter_generator(run: Run, generator: Obj, args: Args) -> Value:
         return iteration.advance(run, one(generator))[0]
     generators.resume(run, generator)
     run.unfinished.pop(generator, None)
+    if isinstance(run.frame.visible.node, ir.With):  # the statement keeps it alive, and finishes it
+        run.suspended.pop(generator, None)
     return run.heap.get(generator, REST).present()
 
 
@@ -329,8 +339,13 @@ def _enter_generator(run: Run, generator: Obj, args: Args) -> Value:
 def _leave_generator(run: Run, generator: Obj, args: Args) -> Value:
     if not isinstance(generator, Generator):
         return iteration.advance(run, one(generator))[0]
+    entered_by_hand = generator in run.suspended
     generators.resume(run, generator, NONE, args.get(0))
     run.unfinished.pop(generator, None)
+    if entered_by_hand:
+        lifetimes.exhausted(run, one(generator))
+    else:
+        run.suspended.pop(generator, None)
     return DATA
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .. import calls, classes, containers, control, generators, items, iteration, operators, reading
+from .. import calls, classes, containers, control, generators, items, iteration, lifetimes, operators, reading
 from ..args import Args
 from ..heap import INNER, REST, SIZE, Generator, Kind, Obj
 from ..run import Run
@@ -43,7 +43,9 @@ def _constructor(kind: Kind) -> Model:
         known = containers.exact(run, args.get(0)) if args.has(0) else []
         if known is not None and kind != "set" and not args.more:
             return containers.sequence(run, kind, known)
-        return containers.collection(run, kind, *_drained(run, args))
+        made = containers.collection(run, kind, *_drained(run, args))
+        lifetimes.exhausted(run, args.get(0))
+        return made
 
     return construct
 
@@ -237,6 +239,8 @@ def _resumed(run: Run, obj: Obj, sent: Value, thrown: Value) -> Value:
     if not isinstance(obj, Generator):
         return NOTHING
     generators.resume(run, obj, sent, thrown)
+    if obj.function.code.is_async:  # driven by hand, it may wait at any `await`
+        lifetimes.suspend(run, obj)
     extent = either(run.heap.get(obj, SIZE).taint, run.heap.get(obj, generators.POSITION).taint)
     if extent and not thrown.atoms:  # it decides where the generator has stopped
         with run.under(extent):
