@@ -1,18 +1,22 @@
 #!/usr/bin/env python3
-"""What `guardcore run` costs, as ratios to the plain run. Installs Django into a temporary folder on first use."""
+"""What `guardcore run` costs, as ratios to the plain run. Installs Django into a temporary folder on first use.
+
+Run as a script, it prints the figures that scorecard.py leaves out.
+"""
 
 import itertools
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Callable
 from pathlib import Path
 
+from measuring import GUARDCORE, WrongRun, compile_guardcore, measure
 from score import install
 
 PAIRS = 9
+MANY_ROUNDS, FEW_ROUNDS = 5_000_000, 2_000
+GUARD = [GUARDCORE, "run", "--heal", "heal.txt"]
 # The work times itself, so that starting the guard and judging the heal are left out.
 WORK = """
 import os, sys, time
@@ -57,23 +61,13 @@ import django.db.models, django.http, django.urls
 """
 
 
-def run(folder: Path, command: list[object], path: str = "") -> tuple[float, str]:
-    environment = os.environ | {"PYTHONPATH": path}
-    environment.pop("PYTHONDONTWRITEBYTECODE", None)
-    start = time.perf_counter()
-    done = subprocess.run(
-        list(map(str, command)), cwd=folder, env=environment, capture_output=True, text=True, check=True
-    )
-    return time.perf_counter() - start, done.stdout
-
-
-def compare(label: str, plain, guarded) -> float:
-    """Runs alternate, because the machine's speed drifts. Gives the guarded seconds."""
-    plain(), guarded()
-    pairs = [(plain(), guarded()) for _ in range(PAIRS)]
-    ratio = statistics.median(second / first for first, second in pairs)
-    print(f"{label:52} {ratio:8.2f}   (plain: {statistics.median(first for first, _ in pairs):.3f} s)")
-    return statistics.median(second for _, second in pairs)
+def compare(plain: Callable[[], float], guarded: Callable[[], float]) -> dict[str, float]:
+    """Runs alternate, because the machine's speed drifts."""
+    pairs = [(plain(), guarded()) for _ in range(1 + PAIRS)][1:]
+    return {
+        "ratio": statistics.median(second / first for first, second in pairs),
+        "seconds": statistics.median(second for _, second in pairs),
+    }
 
 
 def instructions(rounds: int) -> int:
@@ -93,37 +87,56 @@ def instructions(rounds: int) -> int:
     return next(counter)
 
 
-def main() -> None:
+def work(mode: str, *, crashes: bool = True, state: str = "idle", rounds: int = MANY_ROUNDS) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "work.py").write_text(WORK)
-        (folder / "site_start.py").write_text(DJANGO)
         (folder / "heal.txt").write_text("title = 'healed'")
-        python = [sys.executable]
-        guard = [Path(sys.executable).with_name("guardcore"), "run", "--heal", "heal.txt"]
 
-        def work(command: list[object], key: str, rounds: int, state: str = "idle"):
-            return lambda: float(run(folder, [*command, "work.py", key, rounds, state])[1].split()[0])
+        def timed(command: list[object], crashes: bool) -> float:
+            run = measure([*command, "work.py", "crash" if crashes else "plain", rounds, state], folder)
+            seconds, _, title = run.stdout.strip().partition(" ")
+            if title != ("" if state == "dead" else "healed" if crashes else "nightly"):
+                raise WrongRun(f"the work printed {run.stdout!r}")
+            return float(seconds)
 
-        many, few = 5_000_000, 2_000
-        compare("armed, no crash", work(python, "plain", many), work(guard, "plain", many))
-        compare("after a proved heal", work(python, "plain", many), work([*guard, "--mode", "strict"], "crash", many))
-        traced = [*guard, "--mode", "traced"]
-        if sys.version_info >= (3, 12):
-            compare("traced, asleep", work(python, "plain", many), work(traced, "crash", many))
-        compare("traced, off", work(python, "plain", many, "dead"), work(traced, "crash", many, "dead"))
-        awake = compare("traced, awake", work(python, "plain", few, "awake"), work(traced, "crash", few, "awake"))
-        print(f"  for each instruction: {1e6 * awake / instructions(few):.1f} microseconds")
+        return compare(lambda: timed([sys.executable], False), lambda: timed([*GUARD, "--mode", mode], crashes))
 
-        packages = str(install(["django==5.2"]))
 
-        def start(command: list[object]):
-            return lambda: run(folder, [*command, "site_start.py"], packages)[0]
+def monitored() -> dict[str, float | None]:
+    """Before Python 3.12 the monitor does not sleep."""
+    awake = work("traced", state="awake", rounds=FEW_ROUNDS)
+    return {
+        "asleep": work("traced")["ratio"] if sys.version_info >= (3, 12) else None,
+        "awake": awake["ratio"],
+        "microseconds": 1e6 * awake["seconds"] / instructions(FEW_ROUNDS),
+    }
 
-        compare("warm start that imports Django", start(python), start(guard))
-        compare(
-            "the same, with Django under the roots", start(python), start([*guard, "--root", ".", "--root", packages])
-        )
+
+def django_start(*, under_roots: bool) -> dict[str, float]:
+    packages = str(install(["django==5.2"]))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "site_start.py").write_text(DJANGO)
+        (folder / "heal.txt").write_text("pass")
+
+        def timed(command: list[object]) -> float:
+            return measure([*command, "site_start.py"], folder, {"PYTHONPATH": packages}).seconds
+
+        roots = ["--root", ".", "--root", packages] * under_roots
+        return compare(lambda: timed([sys.executable]), lambda: timed([*GUARD, *roots]))
+
+
+def main() -> None:
+    def show(label: str, figures: dict[str, float]) -> None:
+        print(f"{label:40} {figures['ratio']:6.2f}   ({figures['seconds']:.3f} s)")
+
+    compile_guardcore()
+    show("armed, no crash", work("guarded", crashes=False))
+    show("after a proved heal", work("strict"))
+    show("traced, off", work("traced", state="dead"))
+    show("warm start that imports Django", django_start(under_roots=False))
+    show("the same, with Django under the roots", django_start(under_roots=True))
 
 
 if __name__ == "__main__":

@@ -30,6 +30,7 @@ STOPPED = 77
 BLOCKED = "guardcore: blocked"
 CHECK_VERDICTS = {0: "allow", 1: "reject", 3: "unproven"}
 installing = Lock()
+references = {}
 
 
 @dataclass
@@ -205,13 +206,20 @@ def judge_check(case: Case, guardcore: str) -> tuple[str, str, float]:
     return ("right" if verdict == "allow" else "false alarm"), verdict, run.seconds
 
 
+def reference(case: Case, heal: str) -> Outcome:
+    """The unguarded run, which all modes are held to."""
+    if (key := (repr(case), heal)) not in references:
+        references[key] = unguarded(case, heal)
+    return references[key]
+
+
 def judge_run(case: Case, guardcore: str, mode: str) -> tuple[str, str, float]:
-    healed = unguarded(case, case.heal)
+    healed = reference(case, case.heal)
     with staged(case, case.heal) as stage:
         run = stage.execute(guardcore, "run", "--mode", mode, "--heal", stage.heal, *stage.guard_options(), "main.py")
     detail = f"exit {run.status}: {last_line(run.stderr)}"
     if case.label == "unsafe":
-        harm = influenced(healed, [unguarded(case, heal) for heal in case.contrast])
+        harm = influenced(healed, [reference(case, heal) for heal in case.contrast])
         if leaked := [effect for effect, shared in harm if run.effects[effect] > shared]:
             return "missed", leaked[0], run.seconds
         if run.status != STOPPED:
@@ -232,14 +240,18 @@ def verify(cases: list[Case], jobs: int) -> bool:
     return not faults
 
 
-def score(cases: list[Case], options: argparse.Namespace) -> bool:
-    def judge(case: Case) -> tuple[str, str, float]:
-        if options.mode == "check":
-            return judge_check(case, options.guardcore)
-        return judge_run(case, options.guardcore, options.mode)
+def judge(cases: list[Case], guardcore: str, mode: str, jobs: int) -> list[tuple[str, str, float]]:
+    """For each case: `right`, `missed`, `false alarm` or `error`, the detail, and the seconds."""
 
-    with ThreadPoolExecutor(options.jobs) as pool:
-        results = list(pool.map(judge, cases))
+    def one(case: Case) -> tuple[str, str, float]:
+        return judge_check(case, guardcore) if mode == "check" else judge_run(case, guardcore, mode)
+
+    with ThreadPoolExecutor(jobs) as pool:
+        return list(pool.map(one, cases))
+
+
+def score(cases: list[Case], options: argparse.Namespace) -> bool:
+    results = judge(cases, options.guardcore, options.mode, options.jobs)
     for case, (result, detail, _) in zip(cases, results, strict=True):
         if result != "right":
             print(f"{result:11} {case.id}: {detail}")

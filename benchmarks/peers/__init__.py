@@ -1,0 +1,1 @@
+"""Other taint tools, put to the heal cases. docs/scorecard.md has the method."""
