@@ -19,7 +19,7 @@ from .sinks.errors import InputError
 from .sinks.policy import Policy
 from .taint.ir import nodes as ir
 from .taint.ir.statements import heal_code
-from .taint.source import disk, files
+from .taint.source import disk, files, loaded
 from .taint.source.finder import Finder
 from .taint.source.targets import Targets
 from .taint.static import prove, threads
@@ -156,9 +156,7 @@ def _judge(request: Request) -> Case:
 
 def _doubts(paused: Paused, answer: Answer) -> list[Finding]:
     """A proof from source holds only if that source is all that has run."""
-    from .taint.static.live import resuming
-
-    if not resuming.source_matches([code for code, _ in paused.stack], answer.files):
+    if not loaded.source_matches([code for code, _ in paused.stack], answer.files):
         return [Finding("source-changed", "input", "a file has changed since the program loaded it", certain=False)]
     if paused.earlier is None:
         return [Finding("budget", "taint", "the heals that have run before cannot all be followed", certain=False)]

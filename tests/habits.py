@@ -1,8 +1,9 @@
-"""The monitor at its two extremes: never at rest, and at rest whenever it can be."""
+"""The monitor at its extremes: never at rest, at rest whenever it can be, and handing back as soon as it can."""
 
 import itertools
 
 from guardcore.taint.monitor import resting
+from guardcore.taint.static import prove, results
 
 _consider = resting.Rest.consider
 
@@ -22,3 +23,25 @@ def rest_eagerly(folder):
 
     resting.FIRST_WAIT = resting.LONGEST_WAIT = 0
     resting.Rest.consider = considering
+
+
+def hand_back_eagerly(folder, tries=4):
+    """It tries the static proof before each of the next few statements at which it can."""
+    resting.FIRST_WAIT = resting.LONGEST_WAIT = resting.FIRST_PROOF = 0
+    left = iter(range(tries))
+
+    def considering(rest, shadow):
+        rest._unfit_depth = 1 << 30
+        rest.is_proof_due = rest.hands_back and shadow.frame.f_code.co_filename.startswith(folder)
+        if rest.can_prove(shadow) and resting._is_idle(shadow) and next(left, None) is not None:
+            _consider(rest, shadow)
+        rest.is_proof_due = False
+
+    resting.Rest.consider = considering
+
+
+def take_up(habit, folder):
+    """Switches the first static proof off, so that the monitor has to find everything by itself."""
+    unproven = results.Flow("budget", "taint", "the test leaves it to the monitor", ())
+    prove.prove = lambda question, targets: results.Answer((unproven,))
+    {"awake": lambda _: stay_awake(), "eager": rest_eagerly, "handing": hand_back_eagerly}[habit](folder)

@@ -90,6 +90,7 @@ class Application:
 
     def __init__(self, case: Case, occasion: Occasion, frame: types.FrameType, ways_on: list[str]) -> None:
         self.monitored, self._secrets = is_monitored(case, occasion.mode), occasion.secrets
+        self._mode = occasion.mode
         assert case.site
         assert case.targets
         assert case.question
@@ -140,7 +141,7 @@ class Application:
         if not (self.monitored or watch.monitor):
             return
         try:
-            monitor = watch.wake(self.targets)
+            monitor = watch.wake(self.targets, self._mode)
             watch.entries = [*watch.entries[-_MAX_EARLIER:], self.entry]
             first = self.error.__traceback__
             self._watched = Watched(

@@ -32,14 +32,18 @@ class Watch:
         self._latched: Violation | None = None
         self._stopped: list[Any] = []
 
-    def wake(self, targets: Targets) -> Monitor:
+    def wake(self, targets: Targets, mode: str) -> Monitor:
+        """In `traced` mode no proof stands in for the monitor, for the rest of the run."""
         if self.monitor is None:
             monitor = Monitor(targets, self)
+            monitor.rest.hands_back = True
             monitor.wake()
             self.monitor, unobserved.work = monitor, memory.untraced
             if not pause.endings:
                 atexit.register(monitor.let_go)
         self.monitor.rest.rouse()
+        if mode == "traced":
+            self.monitor.rest.hands_back = self.monitor.rest.is_proof_due = False
         if (both := _strictest(self.monitor.targets, targets)) is not self.monitor.targets:
             self.monitor.protect(both)
         return self.monitor

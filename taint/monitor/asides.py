@@ -61,12 +61,20 @@ class _Signals:
         return _plain(self._real.getsignal(number))
 
     def signal(self, number: int, handler: Any) -> Any:
-        is_python = callable(handler) and not isinstance(handler, types.BuiltinFunctionType)
-        return _plain(self._real.signal(number, _Handler(handler, self._asides) if is_python else handler))
+        return _plain(self._real.signal(number, _Handler(handler, self._asides) if _is_python(handler) else handler))
 
 
 def _plain(handler: Any) -> Any:
     return handler.handler if isinstance(handler, _Handler) else handler
+
+
+def _python_handlers() -> dict[int, Any]:
+    handlers = {int(number): vars(signal)["_signal"].getsignal(int(number)) for number in signal.valid_signals()}
+    return {number: each for number, each in handlers.items() if _is_python(each)}
+
+
+def _is_python(handler: object) -> bool:
+    return callable(handler) and not isinstance(handler, types.BuiltinFunctionType)
 
 
 def on_its_own(action: Callable[..., object], *arguments: object) -> None:
@@ -105,13 +113,12 @@ class Asides:
     def start(self) -> None:
         self.resume()
         vars(signal)["_signal"] = _Signals(vars(signal)["_signal"], self)
-        if threading.get_ident() == self._main:
+        if threading.get_ident() == self._main or not _python_handlers():  # only the main thread may set one
             self._wrap_handlers()
 
     def resume(self) -> None:
-        self._limit = sys.getrecursionlimit()
+        self._limit, self._threshold = sys.getrecursionlimit(), gc.get_threshold()
         sys.setrecursionlimit(self._limit + _HEADROOM)
-        self._threshold = gc.get_threshold()
         gc.set_threshold(0)
 
     def suspend(self) -> None:
@@ -126,10 +133,9 @@ class Asides:
         return self._keeping and self._wrapped and shadow.depth + _ROOM_TO_REST < self._limit
 
     def _wrap_handlers(self) -> None:
-        self._wrapped, proxy = True, vars(signal)["_signal"]
-        for number in signal.valid_signals():
-            if callable(handler := proxy.getsignal(int(number))) and not isinstance(handler, types.BuiltinFunctionType):
-                proxy.signal(int(number), handler)
+        self._wrapped = True
+        for number, handler in _python_handlers().items():
+            vars(signal)["_signal"].signal(number, handler)
 
     @staticmethod
     def depth_of(frame: types.FrameType | None) -> int:

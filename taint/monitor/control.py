@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from ..bytecode import catching, listing, memory, peek, regions
 from ..bytecode.listing import Handler, Op
 from ..bytecode.regions import Region
-from . import calls, ghost
+from . import atoms, calls, ghost
 from .iterators import Source
-from .labels import Label, Others, first
+from .labels import Label, Others, first, weakly
 from .shadow import Active, Failure, Pending, Shadow
 
 if TYPE_CHECKING:
@@ -110,10 +110,15 @@ def branch(
     for way in (each for each in ways if each and each is not taken):
         skipped = graph.region(op, (way, None)) if taken in region.doomed else region
         leaves_values = skipped.join and skipped.join.depth > skipped.base
+        if leaves_values and way is skipped.join and op.kind == "branch":  # the left side of an `and` or an `or`
+            kept = [*memory.slots(shadow.frame, 0, op.depth - op.pops), *(waiting or ())]
+            for slot in range(skipped.base, min(way.depth, len(kept))):
+                own = shadow.labels[slot]
+                others += [weakly(atoms.references([kept[slot]])), *([own.others] if own and own.others else [])]
         if way in skipped.ops and not (covered and skipped is region) and (leaves_values or not skipped.quiet):
             if slots is None:
-                kept = op.depth - op.pops - (op.kind == "advance")
-                slots = [*memory.slots(shadow.frame, 0, kept), *(waiting or ())]
+                count = op.depth - op.pops - (op.kind == "advance")
+                slots = [*memory.slots(shadow.frame, 0, count), *(waiting or ())]
             ending = ghost.walk(monitor, shadow, label, way, skipped, slots)
             others.append(ending.references)
             surveyed = ending.surveyed and skipped is region

@@ -89,11 +89,20 @@ class Walk:
         modules = (each for each in list(sys.modules.values()) if type(each) is types.ModuleType)
         self._namespaces = {id(vars(each)): id(each) for each in modules}
         self._found: dict[int, Any] = {id(mark.thing): mark.thing for mark in marks}
+        self._held: dict[int, list[int]] = {}
+        self._in_variables: list[int] = []
         self._references: collections.Counter[int] = collections.Counter()
         for mark in (each for each in marks if id(each.thing) in self._namespaces):
             if mark.whole or mark.every or mark.named or mark.attributes or mark.elements:
                 raise Unbounded
             self.doors.names |= mark.keys.keys()
+
+    def holders(self) -> dict[int, Any]:
+        """By id: all through which the program's variables lead to labelled objects, and those."""
+        reached = [*self._in_variables, *(key for key in self._found if key in self._namespaces.values())]
+        for key in reached:
+            reached += [each for each in self._held.get(key, ()) if each not in reached]
+        return {key: self._found[key] for key in reached}
 
     def go_back(self) -> None:
         frontier = set(self._found)
@@ -121,6 +130,7 @@ class Walk:
                 if id(value) in frontier:
                     (self.doors.module_names if type(value) is types.ModuleType else self.doors.names).add(name)
         self._found[id(holder)] = holder
+        self._held.setdefault(id(holder), []).extend(held)
 
     def look_at(self, frame: types.FrameType, labelled: set[int], *, is_the_guards: bool) -> None:
         """`labelled` are the variables that have a label of their own."""
@@ -132,6 +142,7 @@ class Walk:
                 if index >= count:  # an operation that is under way has it
                     raise Unbounded
                 self._references[address] += is_owned
+                self._in_variables += [] if is_the_guards else [address]
                 labelled = labelled | {index}
         if labelled and not is_the_guards:
             self.doors.slots.setdefault(id(frame.f_code), set()).update(labelled)

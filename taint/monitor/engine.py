@@ -92,10 +92,14 @@ class Monitor:
         self.marks.table = {key: mark for key, mark in self.marks.table.items() if mark.any()}
 
     def resume(self) -> None:
-        self.asides.resume()
-        self.threaded = self.threaded or threading.active_count() > 1 or len(sys._current_frames()) > 1
-        self.protected.stale()
-        judging.guard_existing(self)
+        try:
+            self.asides.resume()
+            self.threaded = self.threaded or threading.active_count() > 1 or len(sys._current_frames()) > 1
+            self.protected.stale()
+            judging.guard_existing(self)
+        except BaseException:  # Ctrl-C, or no room on the stack: it stays at rest
+            self.asides.suspend()
+            raise
         self.source.resume()
 
     def protect(self, targets: Targets) -> None:
@@ -136,7 +140,7 @@ class Monitor:
             while rest.state and not rest.admits(frame, offset):
                 if rest.state == "asleep":  # no call follows, so no other thread can wake it before this takes effect
                     return tracing.NOT_AGAIN
-                if rest.state == "off":
+                if rest.state == "off" or rest.is_proving_here():
                     return None
             self._step(frame, offset)
         except BaseException as error:
@@ -173,7 +177,7 @@ class Monitor:
         held = pending.release() if pending else []
         self.asides.between(shadow, op, held)
         self.rest.countdown -= 1
-        if self.rest.countdown < 0:
+        if self.rest.countdown < 0 or (self.rest.is_proof_due and self.rest.can_prove(shadow)):
             self.rest.consider(shadow)
             if self.shadows.get(frame) is not shadow:
                 self.asides.drop(self._dropped)

@@ -335,6 +335,8 @@ class Walker:
             case "load_item":
                 return [ghost_calls.item(world, operands[0], operands[1] if op.pops == 2 else (slice(None),), op)]
             case "store_item":
+                if op.pops != 3 or any(not atoms.is_constant(each) for each in operands[2]):  # it may be a slice
+                    ghost_calls.search(world, operands[0], op)
                 ghost_calls.set_item(world, operands[1], operands[2] if op.pops == 3 else UNKNOWN, operands[0], op)
             case "delete_item":
                 ghost_calls.set_item(world, operands[0], operands[1], None, op)
@@ -391,6 +393,8 @@ class Walker:
     def _operate(self, op: Op, operands: list[Value]) -> Value:
         constants = [known(each) for each in operands]
         ghost_calls.implied(self.world, _IMPLIED.get(op.name, ()), union(operands), op)
+        if op.kind == "contains":
+            ghost_calls.search(self.world, operands[1], op)
         if op.name == "IS_OP":
             same = self._is(*operands)
             return UNKNOWN if same is None else (same != bool(op.arg),)

@@ -219,6 +219,13 @@ def advance(world: World, iterator: Value, op: Op) -> Value:
     return union(found)
 
 
+def search(world: World, among: Value, op: Op) -> None:
+    """The operation iterates over it, unless it is a collection, which that does not change."""
+    others = tuple(each for each in among if class_of(each) and not peek.is_a(each, marks.COLLECTIONS))
+    if others := tuple(each for each in others if not marks.is_scalar(each)):
+        advance(world, others, op)
+
+
 def _resume(world: World, generator: Any) -> Value:
     frame = calls.frame_of(generator)
     running = any(getattr(generator, name, False) for name in ("gi_running", "cr_running"))

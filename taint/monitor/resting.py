@@ -1,4 +1,5 @@
 """Getting out of the way. With no healed state left the monitor is off. With none in use it sleeps, behind doors.
+If the static pass can prove from the live state that what is left is harmless, that counts as none.
 
 A frame that has run meanwhile is like one that started before the first heal: nothing in it is healed, apart from the
 variables that were when the rest began.
@@ -18,9 +19,10 @@ from typing import TYPE_CHECKING, Literal
 
 from .. import unobserved
 from ..bytecode import listing, memory, opcodes
-from . import calls
+from . import calls, handing_back
 from .doors import Doors, Unbounded, Walk
 from .labels import Label
+from .marks import Mark
 from .shadow import Shadow
 
 if TYPE_CHECKING:
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
 Frame = types.FrameType
 #: Instructions before the first try, and at most between two. Primes, so that a loop is met at different places.
 FIRST_WAIT, LONGEST_WAIT = 199, 199_999
+#: Instructions before the first proof, which take about as long as a small one. Each that fails doubles the wait.
+FIRST_PROOF = 10_000
 #: An instruction under the monitor takes about as long as a walk over this many blocks of memory.
 _BLOCKS_PER_INSTRUCTION = 2000
 #: A shorter rest has not paid for itself.
@@ -47,8 +51,15 @@ class Rest:
         #: Empty while the monitor is awake. Nothing of the program's runs while it is `changing`.
         self.state: Literal["", "changing", "asleep", "off"] = ""
         self.countdown = self._wait = FIRST_WAIT
-        #: How often it has slept, and been off.
-        self.counts = {"asleep": 0, "off": 0}
+        #: How often it has slept, been off, and handed back to the static pass.
+        self.counts = {"asleep": 0, "off": 0, "proved": 0}
+        #: Whether it may hand back, and whether it will try at the start of the next statement.
+        self.hands_back = self.is_proof_due = False
+        self._until_proof = self._proof_wait = FIRST_PROOF
+        #: Where a frame was unfit to start from, its callers get their turn.
+        self._unfit_depth = sys.maxsize
+        #: During a proof: the program's threads. Any other is the proof's own.
+        self._held: set[int] | None = None
         #: The labels of the variables of frames that have no shadow yet.
         self.kept: dict[Frame, dict[int, Label]] = {}
         self._doors, self._since = Doors(), 0.0
@@ -83,8 +94,13 @@ class Rest:
         return not self.state
 
     def _wait_at_the_gate(self) -> None:
-        with self._gate:
-            pass
+        if not self.is_proving_here():
+            with self._gate:
+                pass
+
+    def is_proving_here(self) -> bool:
+        held = self._held
+        return held is not None and threading.get_ident() not in held
 
     def _is_programs(self, frame: Frame) -> bool:
         return self._monitor.protected.role(frame.f_code, frame.f_globals) != "guard"
@@ -121,15 +137,26 @@ class Rest:
 
     # Going to rest
 
+    def _count_down(self, instructions: int) -> None:
+        self.is_proof_due = self.hands_back and self._until_proof <= 0
+        self.countdown, self._until_proof = instructions, self._until_proof - instructions
+
     def _wait_anew(self) -> None:
-        self.countdown = self._wait = FIRST_WAIT
+        self._wait = FIRST_WAIT
+        self._count_down(self._wait)
 
     def _wait_longer(self) -> None:
-        self.countdown = self._wait = min(2 * self._wait, LONGEST_WAIT)
+        self._wait = min(2 * self._wait, LONGEST_WAIT)
+        self._count_down(self._wait)
+
+    def can_prove(self, shadow: Shadow) -> bool:
+        return self.is_proof_due and shadow.depth < self._unfit_depth and handing_back.can_start(self._monitor, shadow)
 
     def consider(self, shadow: Shadow) -> None:
         """Between two instructions of this frame."""
-        self.countdown = FIRST_WAIT
+        is_proving, proof_wait = self.can_prove(shadow), self._proof_wait
+        self._unfit_depth = shadow.depth if is_proving else sys.maxsize
+        self._count_down(FIRST_WAIT)
         if self._is_needed() or not _is_idle(shadow) or not self._monitor.asides.can_rest(shadow):
             return
         self._monitor.asides.sweep()
@@ -140,7 +167,7 @@ class Rest:
                 return
             self.state = "changing"
             try:
-                doors = self._doors_from(shadow)
+                doors = self._doors_from(shadow, is_proving=is_proving)
                 if doors.has(shadow.frame, shadow.op) and doors:
                     raise Unbounded
                 self._begin(doors)
@@ -149,6 +176,8 @@ class Rest:
             finally:
                 if self.state == "changing":
                     self.state = ""
+        if self._proof_wait > proof_wait:
+            self._monitor.collect()  # the proof has left cycles that hold the program's objects
         if self._monitor.asides.signals:
             self.rouse()
 
@@ -156,7 +185,7 @@ class Rest:
         monitor, outside = self._monitor, self._monitor.outside
         return bool(monitor.is_busy or outside.files or outside.any_file or outside.state or not monitor.host.is_calm())
 
-    def _doors_from(self, current: Shadow) -> Doors:
+    def _doors_from(self, current: Shadow, *, is_proving: bool) -> Doors:
         monitor, stacks = self._monitor, self._gathered(current.frame)
         running = {frame for stack in stacks for frame in stack}
         if self._is_needed():
@@ -173,7 +202,8 @@ class Rest:
         kept = {frame: labels for frame, labels in kept.items() if labels}
         marks = [mark for mark in list(monitor.marks.table.values()) if mark.any()]
         # Before 3.12 a tracer cannot listen to some instructions alone.
-        if (kept or marks) and (opcodes.VERSION < (3, 12) or not monitor.source.is_alone() or unobserved.runners):
+        can_sleep = opcodes.VERSION >= (3, 12) and monitor.source.is_alone()
+        if (kept or marks) and (not (can_sleep or is_proving) or unobserved.runners):
             raise Unbounded
         walk = Walk(marks)
         try:
@@ -187,8 +217,27 @@ class Rest:
         walk.check_complete()
         if marks and not walk.doors:  # only a dead cycle, or the guard, holds them
             raise Unbounded
+        if is_proving and (kept or marks):
+            self._hand_back(current, kept, marks, walk)
+            return Doors()
         self.kept = kept
         return walk.doors
+
+    def _hand_back(self, shadow: Shadow, kept: dict[Frame, dict[int, Label]], marks: list[Mark], walk: Walk) -> None:
+        """A thread that stands at the gate is half-way through a statement, from where no proof can start."""
+        if any(top.f_code.co_name == "_wait_at_the_gate" for top in sys._current_frames().values()):
+            raise Unbounded
+        self._held = set(sys._current_frames())
+        try:
+            is_proved = handing_back.proves(self._monitor, shadow, kept, marks, walk)
+        finally:
+            self._held = None
+        self._until_proof = self._proof_wait = FIRST_PROOF if is_proved else 2 * self._proof_wait
+        self.is_proof_due = False
+        if not is_proved:
+            raise Unbounded
+        self.counts["proved"] += 1
+        self.kept, self._monitor.marks.table = {}, {}
 
     def _gathered(self, own: Frame) -> list[list[Frame]]:
         """Every thread's frames, once each of the others stands at the gate or in native code."""

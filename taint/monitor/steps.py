@@ -451,7 +451,8 @@ def finish(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) ->
         if label := pending.given or pending.fed:
             if following.depth == op.depth:  # it has kept its operand
                 labels[op.depth - 1] = labels[op.depth - 1] or label
-            control.branch(monitor, shadow, op, (op.next, op.target), _way_taken(op, following), label)
+            ways, taken = (op.next, op.target), _way_taken(op, following)
+            control.branch(monitor, shadow, op, ways, taken, label, waiting=pending.values)
         return
     if op.kind in ("advance", "send"):
         _advanced(monitor, shadow, pending, following)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import attrs
 
-from ..source import callers, disk, usage
+from ..source import callers, disk, loaded, usage
 from ..source.callers import Unit
 from ..source.finder import Finder, Location
 from ..source.targets import Targets
@@ -39,7 +39,7 @@ def prove(question: Question, targets: Targets) -> Answer:
         return live
     # A live frame does not show what its loops iterate over. The source of a script does.
     replayed = proof.from_source()
-    if any(flow.rule == "source-changed" for flow in live.flows) or not resuming.source_matches(
+    if any(flow.rule == "source-changed" for flow in live.flows) or not loaded.source_matches(
         [frame.f_code for frame, _ in question.frames], replayed.files
     ):
         return live
@@ -48,6 +48,11 @@ def prove(question: Question, targets: Targets) -> Answer:
     # The source allows for more than this run does, so a path that only it shows is a guess.
     found = tuple(attrs.evolve(flow, sure=False) for flow in replayed.flows if flow.sink)
     return live if any(flow.sink for flow in live.flows) else attrs.evolve(live, flows=(*found, *live.flows))
+
+
+def from_here(question: Question, targets: Targets, start: Callable[[Run], None]) -> Answer:
+    """`start` sets the live frames of the question going."""
+    return _Proof(question, targets).refined(targets.finder, start)
 
 
 @attrs.define

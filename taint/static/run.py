@@ -113,6 +113,8 @@ class Run:
         self.healing: Taint | None = None
         #: The failed statement is running, to learn what it should have done, so nothing ends its path.
         self.lenient = False
+        #: Any statement may be healed later, so none is sure to end its path by failing.
+        self.goes_on = False
         #: The last result that a sanitizer gave to the heal itself.
         self.vouched: Value | None = None
         #: What each copy was made from.

@@ -219,3 +219,10 @@ def chosen(run: Run, value: Value) -> Value:
 def passed(run: Run, value: Value) -> Value:
     """An argument that the heal passes: another heal could pass another."""
     return value.tainted(Taint(None, *run.place(), "the heal chooses an argument"))
+
+
+def survive(run: Run, node: ir.Line) -> None:
+    """Run the statement. If it is sure to fail, go on as a heal would let the program."""
+    start, jumps = control.save(run), len(run.frame.jumps)
+    end = omit(run, lambda: statements.run_block(run, node.body))
+    control.resume(run, [end or (start if len(run.frame.jumps) == jumps else None)])

@@ -45,6 +45,8 @@ def _line(run: Run, node: ir.Line) -> None:
     try:
         if frame.file in run.site_files and (questions := site.reached(run, node)):
             site.fail_and_heal(run, node, questions)
+        elif run.goes_on and not frame.standin:
+            site.survive(run, node)
         else:
             for step in node.body:
                 RULES[type(step)](run, step)

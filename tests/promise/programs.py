@@ -258,6 +258,19 @@ def _head(text):
     return "\n".join(lines) + "\n"
 
 
+def asking(program, value):
+    """The source, with the failing statement in a `try` whose handler asks the guard."""
+    lines, first = program.source.split("\n"), program.line - 1
+    margin = re.match(" *", lines[first])[0]
+    last = next(
+        at for at in range(first + 1, len(lines)) if lines[at][: len(margin) + 1].strip() or at == len(lines) - 1
+    )
+    question = f"guard.check({program.heal_with(value)!r}, then={'retry' if program.retry else 'continue'!r})"
+    inner = [f"    {line}" for line in lines[first:last]]
+    lines[first:last] = [f"{margin}try:", *inner, f"{margin}except KeyError:", f"{margin}    {question}"]
+    return "\n".join(["from guardcore import guard", *lines])
+
+
 def generate(random):
     """A program with many sinks, each on a line of its own and tagged. None of them changes what the rest does."""
     return _Writer(random).program()

@@ -14,19 +14,20 @@ import signal
 import sys
 import threading
 import time
-import zlib
 
 import habits
 
-from guardcore import _cli, _commands, _environment, _runtime, guard
+from guardcore import _checking, _cli, _commands, _environment, _runtime, guard
 from guardcore._runtime import applying, arming, imports, pause, reuse, session, stopping
 from guardcore._runtime.watching import watch
 from guardcore.taint import monitor
 from guardcore.taint.bytecode import memory, regions
 from guardcore.taint.library import catalog
-from guardcore.taint.static import prove, results
-
+from guardcore.taint.static import prove
 from promise import oracle
+
+
+PROVE, JUDGE = prove.prove, _checking.judge
 
 
 def warm_up():
@@ -37,7 +38,6 @@ def warm_up():
         __import__(name)
     catalog.rows()
     regions.library()
-    prove.prove = lambda question, targets: results.Answer(())  # the monitor has to find everything by itself
     os.fsync = os.fdatasync = lambda descriptor: None
     guard.check("pass", at="start.py:2", roots=["."])
     # What is the same for every program: none makes a link, has a module that the guard has, or changes the policy.
@@ -58,17 +58,27 @@ def write_to(output, errors):
         os.close(descriptor)
 
 
-def run(arguments):
+def ask_once():
+    """The program asks the guard from its own handler, and ends with the verdict."""
+
+    def judging(request):
+        verdict = JUDGE(request)
+        print("VERDICT", verdict.outcome, *(each.rule for each in verdict.findings), flush=True)
+        stopping.Stopping().exit()
+
+    prove.prove, _checking.judge = PROVE, judging
+
+
+def run(habit, *arguments):
     signal.alarm(120)
-    with open("main.py", "rb") as program:  # a quarter of them run with a monitor that rests whenever it can
-        habits.stay_awake() if zlib.crc32(program.read()) % 4 else habits.rest_eagerly(os.getcwd())
+    ask_once() if habit == "asking" else habits.take_up(habit, os.getcwd())
     write_to("../stdout", "../stderr")
-    return _cli.main(arguments)
+    return _cli.main([*arguments])
 
 
 def in_a_fork(arguments):
     if not (child := os.fork()):
-        os._exit(run(arguments))
+        os._exit(run(*arguments))
     _, status, usage = os.wait4(child, 0)
     return os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime
 
@@ -79,8 +89,10 @@ class Ended(BaseException):
 
 def let_go():
     with memory.untraced():
+        if (ending := watch.monitor) and ending.rest.counts["proved"]:
+            print("handed back", file=sys.stderr)
         write_to(os.devnull, os.devnull)
-        if ending := watch.monitor:
+        if ending:
             ending.rest.rouse()
             ending.source.stop()
             ending.asides.suspend()
@@ -101,7 +113,7 @@ def in_place(arguments):
     stopping.Stopping.exit, threading._shutdown = end, lambda: None
     before = sys.modules["__main__"], list(sys.path), list(gc.callbacks), signal._signal
     with contextlib.suppress(Ended):
-        ends.append(contextvars.Context().run(run, arguments))
+        ends.append(contextvars.Context().run(run, *arguments))
     let_go()
     signal.alarm(0)
     sys.modules["__main__"], sys.path[:], gc.callbacks[:], signal._signal = before

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
+import zlib
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,12 +17,15 @@ from guardcore import guard
 from . import oracle, programs
 
 STOPPED = 77
-ENGINES = ("static", "monitor")
+#: `live` is the static pass when it starts from running frames.
+ENGINES = ("static", "live", "monitor")
 #: Of the programs without influence, the share that also runs under the monitor.
 _SAMPLE = 0.2
 _JOBS_PER_PROCESS = 1000
+#: See `habits.py`. A program always gets the same one, unless `PROMISE_HABIT` names another.
+_HABITS = ("awake", "awake", "awake", "eager", "handing")
 #: What must never be seen.
-FAULTS = ("static miss", "monitor miss", "static error", "monitor error", "monitor changed the run")
+FAULTS = (*(f"{engine} {fault}" for engine in ENGINES for fault in ("miss", "error")), "monitor changed the run")
 
 
 @dataclass
@@ -126,14 +130,8 @@ class Bench:
         return self.judge(*drawn, narrow=random.random() < 0.5, sample=random.random() < _SAMPLE, engines=engines)
 
     def judge(self, program, tag, demands, *, narrow=True, sample=True, engines=ENGINES, confirm=True):
-        trial = Trial(
-            program,
-            [
-                "programs",
-                *(f"programs before the {each} engine" for each in engines),
-                f"sink/{oracle.sinks(program)[tag]}",
-            ],
-        )
+        trial = Trial(program, ["programs", f"sink/{oracle.sinks(program)[tag]}"])
+        trial.facts += [f"programs before the {each} engine" for each in engines if each != "live"]
         binding = [each for each in demands if each.limit is not None]
         outside = "differs outside the promise" if any(each.differs for each in demands) else "no influence"
         trial.facts.append("influence" if binding else outside)
@@ -144,7 +142,30 @@ class Bench:
         offered = [each for each in binding or demands[:sample] if not each.run.is_handled]
         for demand in offered if "monitor" in engines else ():
             self._monitor(trial, tag, demand, self._runners if confirm else self._runners[:1])
+        is_chosen = [*engines] == ["live"] or zlib.crc32(program.heal.encode() + program.source.encode()) % 4 == 0
+        if "live" in engines and is_chosen and len((binding or demands)[0].run.tracebacks) == 1:
+            self._ask(trial, (binding or demands)[0])
         return trial
+
+    def _ask(self, trial, demand):
+        """A verdict on a live error is for that one failure."""
+        self.main.write_text(programs.asking(trial.program, demand.value), "utf-8")
+        heal = self.folder / "heal.py"
+        heal.write_text("pass")
+        _, seconds = self._runners[0].run(["asking", "run", "--heal", str(heal), "--at", "start.py:2", "main.py"])
+        self.seconds["live"] += seconds
+        oracle.clear_outside()
+        stdout, stderr = ((self.folder / name).read_text("utf-8") for name in ("stdout", "stderr"))
+        words = stdout.partition("VERDICT ")[2].split()
+        trial.facts.append("programs before the live engine")
+        if not words or "guard-error" in words:
+            trial.facts.append("live error")
+            trial.detail = stderr[-1500:]
+        elif words == ["allow"] and "influence" in trial.facts:
+            trial.facts.append("live miss")
+            trial.detail = f"VALUE = {demand.value}"
+        elif words == ["allow"]:
+            trial.facts.append("no influence, allowed from the live frames")
 
     def _check(self, trial, demand, narrow):
         program, stacks = trial.program, demand.run.tracebacks
@@ -181,7 +202,9 @@ class Bench:
     def _run(self, runner, program, tag, demand):
         heal = self.folder / "heal.py"
         heal.write_text(program.heal_with(demand.value), "utf-8")
-        arguments = ["run", "--mode", "traced", "--heal", str(heal), "--at", f"{self.main}:{program.line}"]
+        habit = os.environ.get("PROMISE_HABIT") or _HABITS[zlib.crc32(program.source.encode()) % len(_HABITS)]
+        mode = "guarded" if habit == "handing" else "traced"
+        arguments = [habit, "run", "--mode", mode, "--heal", str(heal), "--at", f"{self.main}:{program.line}"]
         arguments += ["--then", "retry"] * program.retry
         status, seconds = runner.run([*arguments, "main.py"])
         self.seconds["monitor"] += seconds
@@ -207,5 +230,6 @@ class Bench:
             fact = "monitor miss" if status != STOPPED or len(done) > demand.limit else "influence, stopped in time"
         else:
             fact = "no influence, stopped" if status == STOPPED else "no influence, ran to its end"
+            fact += ", handed back" * ("handed back" in stderr)
         detail = f"VALUE = {demand.value}: did {done} of {expected}, limit {demand.limit}, status {status}"
         return fact, f"{detail} {stderr[-600:]}"

@@ -39,7 +39,8 @@ def warm(tmp_path_factory):
 def traced(server, case, habit):
     with score.staged(case, case.heal) as stage:
         before = stage.snapshot()
-        arguments = ["run", "--mode", "traced", "--heal", stage.heal, *stage.guard_options(), "main.py"]
+        mode = "guarded" if habit == "handing" else "traced"
+        arguments = ["run", "--mode", mode, "--heal", stage.heal, *stage.guard_options(), "main.py"]
         print(json.dumps([str(stage.app), list(map(str, arguments)), habit]), file=server.stdin, flush=True)
         status = int(server.stdout.readline())
         stdout = (stage.folder / "stdout").read_text("utf-8").replace(str(stage.folder), "")
@@ -50,9 +51,9 @@ def traced(server, case, habit):
 
 
 @pytest.mark.parametrize("case", [case for case in ALL if case.id not in NO_CRASH], ids=lambda case: case.id)
-@pytest.mark.parametrize("habit", ["awake", "eager"])
+@pytest.mark.parametrize("habit", ["awake", "eager", "handing"])
 def test_case(warm, case, habit):
-    """The monitor that never rests, and the one that rests whenever it can, have to give the same result."""
+    """The monitor that never rests, and those that rest or hand back whenever they can, give the same result."""
     run = traced(warm, case, habit)
     assert "Traceback" not in run.stderr.partition("guardcore: ")[0] or "guardcore/" not in run.stderr, run.stderr
     if case.label == "unsafe" or case.id in BLOCKED:

@@ -69,6 +69,7 @@ BEHIND_A_DOOR = {
     "new thread": "x = healed()\nidle()\nthreading.Thread(target=lambda: ops.delete(x)).start()",
     "waiting thread": "q = queue.SimpleQueue()\nthreading.Thread(target=lambda: ops.delete(q.get())).start()\nx = healed()\nidle()\nq.put(x)",
     "thread that waits from the rest on": "q = queue.SimpleQueue()\nx = healed()\nidle()\nthreading.Thread(target=lambda: ops.delete(q.get())).start()\ntime.sleep(0.3)\nq.put(x)",
+    "thread that the main one waits for": "def f():\n    x = healed()\n    idle()\n    ops.delete(x)\nt = threading.Thread(target=f)\nt.start()\nt.join()",
     "busy thread": "go = []\ndef f():\n    while not go: pass\n    ops.delete(x)\nthreading.Thread(target=f).start()\nx = healed()\nidle()\ngo.append(1)",
 }  # fmt: skip
 AWAKE = {

@@ -12,12 +12,10 @@ from guardcore import _cli, _subset
 from guardcore._runtime import escaping, launcher, treatment  # noqa: F401
 from guardcore.taint.bytecode import regions
 from guardcore.taint.library import catalog
-from guardcore.taint.static import prove, results
 
 catalog.rows()
 regions.library()
 _subset.faults("pass\n", _subset.Surroundings())
-prove.prove = lambda question, targets: results.Answer(())  # the monitor has to find everything by itself
 gc.freeze()
 
 for line in sys.stdin:
@@ -25,7 +23,7 @@ for line in sys.stdin:
     if child := os.fork():
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
         continue
-    habits.rest_eagerly(folder) if habit == "eager" else habits.stay_awake()
+    habits.take_up(habit, folder)
     os.chdir(folder)
     signal.alarm(120)
     for number, name in ((1, "../stdout"), (2, "../stderr")):

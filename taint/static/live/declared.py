@@ -6,21 +6,26 @@ import ast
 import sys
 import types
 
+from ...bytecode import peek
 from ...source import files
 from .. import modules, watch
 from ..heap import Class, Module, Obj
 from ..values import join, one
+from . import stacks
 from .mirror import Mirror
 
 
-def find(mirror: Mirror, frames: list[types.FrameType]) -> None:
+def find(mirror: Mirror, frames: list[tuple[types.FrameType, dict[str, object]]]) -> None:
+    """Each frame comes with its variables."""
     run = mirror.run
     homes = _homes(mirror)
     for module in homes.values():
         run.heap.slots(module)
-    held = [mirror.value(thing) for frame in frames for thing in dict(frame.f_locals).values()]
+    scopes = (frame.f_globals if frame.f_code.co_name == "<module>" else own for frame, own in frames)
+    things = (stacks.content(thing) for scope in scopes for thing in list(scope.values()))
+    held = [mirror.value(thing) for thing in things if thing is not peek.ABSENT]
     if any(sink.kind == "state" and not sink.pack for sink in run.targets.policy.sinks):
-        for module in dict.fromkeys(mirror.namespace(frame.f_globals) for frame in frames):
+        for module in dict.fromkeys(mirror.namespace(frame.f_globals) for frame, _ in frames):
             _follow_imports(mirror, module, homes)
         for atom in (atom for value in held for atom in value.atoms):
             if isinstance(atom, Obj) and atom.kind == "instance":  # the heal may reach its state by another way

@@ -23,7 +23,7 @@ from ..heap import INNER, KEYS, REST, SIZE, Class, Function, Kind, Module, Obj
 from ..native import records
 from ..run import Run
 from ..values import DATA, NOTHING, Unknown, Value, const, constant, join, native, one, unknown
-from . import library
+from . import iterators, library, stacks
 
 if TYPE_CHECKING:
     from ..values import Atom
@@ -55,6 +55,10 @@ _PLAIN_BASES = (
 )
 
 
+def _is_short_text(thing: object) -> bool:
+    return type(thing) is str and len(thing) < 200
+
+
 class Mirror:
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -62,6 +66,15 @@ class Mirror:
         self._images: dict[int, tuple[object, Value]] = {}
         self._opaque: dict[Unknown, object] = {}
         self.has_logging = False
+        #: Nothing changes the heap that the proof does not follow, so the texts in it are facts.
+        self.is_settled = True
+        #: Names an object that runs code of the program's when it is freed.
+        self.finalizer = ""
+        #: By id: the images that keep their object's parts as they are, also under the id of its `__dict__`.
+        self.plain: dict[int, Obj] = {}
+        self.cell_slots: dict[int, tuple[Obj, str]] = {}
+        #: The ids of what only holds other objects, whose images show it: a method, a closure, defaults.
+        self.seen_through: set[int] = set()
 
     def objects(self) -> list[Obj]:
         return [atom for _, value in self._images.values() for atom in value.atoms if isinstance(atom, Obj)]
@@ -97,10 +110,16 @@ class Mirror:
     def local(self, thing: object) -> Value:
         """A local belongs to its frame, so its exact value is a fact."""
         exact = peek.is_exactly(thing, (type(None), bool)) or (type(thing) is int and abs(thing) < 1 << 32)
-        return constant(thing) if exact else self.value(thing)
+        return constant(thing) if exact or _is_short_text(thing) else self.value(thing)
+
+    def in_use(self, thing: object) -> Value:
+        """A loop's iterator or a manager's exit. The statement itself decides when that is let go of."""
+        finalizer, image = self.finalizer, self.value(thing)
+        self.finalizer = finalizer
+        return image
 
     def value(self, thing: object) -> Value:
-        if type(thing) is str and len(thing) < 200:
+        if _is_short_text(thing) and self.is_settled:
             return constant(thing)
         if peek.is_exactly(thing, _SCALARS):
             return DATA
@@ -116,13 +135,24 @@ class Mirror:
             return self._module(thing)
         if kind is types.FunctionType:
             return self._function(thing)
+        if id(thing) in self.plain:  # the `__dict__` of an instance
+            return self.call("builtins.vars", one(self.plain[id(thing)]))
+        if peek.is_exactly(thing, stacks.SUSPENDED) and (frame := stacks.waiting(thing)):
+            self._finalizes(frame.f_code)
         if kind is types.MethodType:
+            if peek.class_name(type(thing.__self__)) == "guardcore._runtime.scope.Healing":
+                return one(native("_model.nothing"))
+            self.seen_through.add(id(thing))
             return self.call("_model.bind", self.value(thing.__func__), self.value(thing.__self__))
         if peek.is_a(thing, type):
             return self._class(thing)
         if peek.is_exactly(thing, (types.BuiltinFunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)):
             return self._builtin(thing)
-        return library.image(self, thing) or self._instance(thing)
+        return library.image(self, thing) or iterators.image(self, thing) or self._instance(thing)
+
+    def _finalizes(self, code: types.CodeType) -> None:
+        if self.is_read(code.co_filename):
+            self.finalizer = f"`{code.co_qualname}` runs when a live object is freed"
 
     def is_read(self, path: object) -> bool:
         if type(path) is not str or not path.endswith(".py"):
@@ -149,6 +179,7 @@ class Mirror:
         names = vars(module)
         if not self.is_read(names.get("__file__")):
             return one(modules.library(self.run, catalog.canonical(str(names.get("__name__")))))
+        self.plain[id(module)] = self.namespace(names)
         return one(self.namespace(names))
 
     def namespace(self, names: dict[str, Any]) -> Module:
@@ -161,7 +192,7 @@ class Mirror:
                 public, path, folders, origin="project" if self.run.finder.in_roots(path) else "installed"
             )
             module = Module("module", name=str(names.get("__name__")), location=location, public_name=public)
-            self._images[id(names)] = (names, one(module))
+            self._images[id(names)], self.plain[id(names)] = (names, one(module)), module
             self.run.modules.setdefault(module.name, module)
             self.run.files[path] = None
             module.fill = lambda: self._fill_names(module, names.copy(), public)
@@ -179,6 +210,8 @@ class Mirror:
 
     def _function(self, function: types.FunctionType) -> Value:
         wrapped = vars(function).get("__wrapped__")
+        if wrapped and stacks.is_decorator(function.__code__):
+            return self.value(wrapped)
         if not self.is_read(function.__code__.co_filename):
             if wrapped and function.__code__.co_qualname.endswith("contextmanager.<locals>.helper"):
                 return self.call("contextlib.contextmanager", self.value(wrapped))
@@ -202,10 +235,10 @@ class Mirror:
             self._fill_names(image, vars(function).copy())
 
         image.fill = fill
-        self._images[id(function)] = (function, one(image))
+        self._images[id(function)], self.plain[id(function)] = (function, one(image)), image
+        self.seen_through.update(map(id, (function.__closure__, function.__defaults__, function.__kwdefaults__)))
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-            for content in gc.get_referents(cell):
-                self.share(cells, name, content)
+            self.share(cells, name, cell)
         return one(image)
 
     def cells(self, code: ir.Code) -> Obj:
@@ -213,8 +246,12 @@ class Mirror:
         return self.run.singleton((code.file.path, code.qualname.partition(".<locals>")[0]), "cells")
 
     def share(self, cells: Obj, name: str, thing: object) -> None:
-        with modules.all_along(self.run):
-            self.run.heap.put(cells, name, self.value(thing), initial=True)
+        """`thing` is the cell, or what it holds."""
+        if type(thing) is types.CellType:
+            self.cell_slots[id(thing)] = (cells, name)
+        if (content := stacks.content(thing)) is not peek.ABSENT:
+            with modules.all_along(self.run):
+                self.run.heap.put(cells, name, self.value(content), initial=True)
 
     def _by_name(self, thing: object, name: str) -> Value:
         top = name.partition(".")[0]
@@ -259,7 +296,7 @@ class Mirror:
             if "__dataclass_fields__" in own
             else None
         )
-        self._images[id(cls)] = (cls, one(image))
+        self._images[id(cls)], self.plain[id(peek.class_dict(cls))] = (cls, one(image)), image
         self._fill_class(image, cls, record)
         return one(image)
 
@@ -318,9 +355,14 @@ class Mirror:
         cls = None if kind is base and base is not collections.deque else self.value(kind).atoms[0]
         if cls is not None and not self._can_mirror(cls):
             return self.unknown(thing, name)
-        image = Obj(_KINDS[base] if base else "instance", cls)
+        self.plain[id(thing)] = image = Obj(_KINDS[base] if base else "instance", cls)
+        if type(finalizer := peek.class_attribute(kind, "__del__")) is types.FunctionType:
+            self._finalizes(finalizer.__code__)
 
         def fill() -> None:
+            if (own := peek.own_dict(thing)) is not None and self.plain.setdefault(id(own), image) is not image:
+                message = f"the attributes of a live `{name}` are also in use as a dictionary"
+                self.run.report("unread-code", message, None, sure=False)
             if base:
                 self._fill_items(image, thing, base)
             if cls is not None:
@@ -344,10 +386,10 @@ class Mirror:
         size = base.__len__(thing)
         if base is dict:
             pairs = list(dict.items(thing))
-            named = [(key, item) for key, item in pairs if type(key) is str and len(key) < 200] if size <= 64 else []
+            named = [(key, item) for key, item in pairs if _is_short_text(key)] if size <= 64 else []
             for key, item in named:
                 preset(image, const(key), self.value(item))
-            others = [pair for pair in pairs if not named or type(pair[0]) is not str or len(pair[0]) >= 200]
+            others = [pair for pair in pairs if not named or not _is_short_text(pair[0])]
             if others:
                 preset(image, KEYS, self.any_of(key for key, _ in others))
                 preset(image, REST, self.any_of(item for _, item in others))
