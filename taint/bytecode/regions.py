@@ -34,6 +34,8 @@ class Region:
         self.base = min((op.depth - op.pops for op in self.ops if op.pushes and not _unwinds(op)), default=base)
         #: Cleanup that runs on every path, although it lies inside.
         self.free: frozenset[Op] = frozenset()
+        #: The ways from a healed statement's handler back into it.
+        self.detours: set[Op] = set()
         #: A path leaves the function by raising, so the branch also decides whether the rest of the function runs.
         self.guards = False
         #: The paths that come to no join, because they always raise.
@@ -46,6 +48,16 @@ class Region:
         self.too_large = False
         #: Nothing in it writes or calls.
         self.quiet = all(op.kind in _QUIET for op in self.ops)
+
+    def allow_for(self, pause: Handler) -> None:
+        """A statement in it has been healed. The handler ends in code of its own, and in copies of the cleanup."""
+        keys = {op.key for op in self.ops}
+
+        def is_detour(op: Op) -> bool:
+            is_added = op.pausing or None in op.position or not op.position
+            return op is not self.join and op not in self.ops and (is_added or op.key in keys or op in self.free)
+
+        self.detours.update(listing.reach([pause.op], lambda op: filter(is_detour, op.successors())))
 
 
 def _unwinds(op: Op) -> bool:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import types
-import weakref
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
-from . import atoms, iterators, judging, marks
+from . import atoms, iterators, judging, lifetimes, marks
 from .callees import Argument
-from .labels import Label, Others, OwnReference, weakly
+from .labels import Label, Others, weakly
 from .shadow import Pending, Shadow
 
 if TYPE_CHECKING:
@@ -106,9 +105,8 @@ def store(
     by_python = type(descriptor) is property or not iterators.has_native(descriptor, "__set__")
     if not by_python and (raw or iterators.has_native(thing, hook)):
         if label and shadow.own and not value[1]:
-            label = overwriting(
-                monitor, label, shadow, (peek.stored(thing, name), monitor.marks.attribute(thing, name))
-            )
+            label = overwriting(label, shadow, (peek.stored(thing, name), monitor.marks.attribute(thing, name)))
+        lifetimes.decided(monitor, shadow, peek.stored(thing, name), deciding)
         monitor.marks.set_attribute(thing, name, label, reshapes=deciding)
 
 
@@ -117,11 +115,10 @@ class _Either(tuple[Others, ...]):
         return [each for part in self for each in part()]
 
 
-def overwriting(monitor: Monitor, label: Label, shadow: Shadow, held: Argument) -> Label:
+def overwriting(label: Label, shadow: Shadow, held: Argument) -> Label:
     """Had the branch gone the other way, the place would hold what it held, or what that way writes."""
     old, parts = held[0], [shadow.own.others if shadow.own else None]
     if not marks.is_scalar(old) and old is not peek.ABSENT:
-        outlives(monitor, old, label)
         parts.insert(0, weakly([old]))
     return _after(held[1], label, parts)
 
@@ -139,10 +136,3 @@ def _after(before: Label | None, label: Label, more: list[Others | None]) -> Lab
     found = label.among(_Either(dict.fromkeys(filter(None, (*parts, *more)))) or None)
     found.derived = max(found.derived, before.derived if before else 0)
     return found
-
-
-def outlives(monitor: Monitor, thing: object, label: Label) -> None:
-    """Healed state decides whether a reference to it is dropped, which a weak one may show."""
-    for reference in weakref.getweakrefs(thing):
-        if type(reference) is not OwnReference:
-            monitor.marks.set_whole(reference, label.among(None))

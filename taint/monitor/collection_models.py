@@ -154,7 +154,7 @@ def _remove(native: Native) -> None:
 
 @model("builtins.dict.clear", "collections.OrderedDict.clear")
 def _clear(native: Native) -> None:
-    deciding = native.deciding(native[0])
+    deciding = native.dropping(native[0])
     native.marks.set_whole(native[0][0], deciding)
     if not deciding and (mark := native.marks.of(native[0][0])):
         mark.keys, mark.whole, mark.every, mark.shape = {}, None, None, None

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
-from . import atoms, iterators, judging, marks
+from . import atoms, iterators, judging, lifetimes, marks
 from .callees import Argument
 from .iterators import Source
 from .labels import Label, first
@@ -50,6 +50,12 @@ class Access:
         if not found:
             judging.changed_in_place(self.monitor, self.shadow, thing)
         return self.note(found and found.among(None))
+
+    def dropping(self, target: Argument, picking: Label | None = None) -> Label | None:
+        """As `deciding`, for a change that may take an element out."""
+        deciding = self.deciding(target)
+        lifetimes.decided(self.monitor, self.shadow, target[0], (deciding or picking) if self.decides else None)
+        return deciding
 
     def reshape(self, thing: object, label: Label | None, *, stable: int = 0) -> None:
         if self.decides:
@@ -138,7 +144,13 @@ class Access:
         """With no value, the item is deleted."""
         thing, (index, picking) = container[0], key
         picking = self.note(picking or self.of_key(index))
-        deciding = self.deciding(container)
+        keeps_all = (
+            peek.is_a(thing, dict)
+            and not picking
+            and marks.is_scalar(index)
+            and marks.is_scalar(dict.get(thing, index))
+        )
+        deciding = self.deciding(container) if keeps_all else self.dropping(container, picking)
         label = self.note(value[1] if value else None) or deciding
         self.pending.given = picking or container[1] or self.marks.whole(thing)
         if peek.is_a(thing, dict):
@@ -210,7 +222,7 @@ class Access:
         self.marks.disturb(thing)
         found = container[1] or picking or self.marks.extent(thing)
         pending.given = self.chosen(thing, found) if peek.is_a(thing, marks.COLLECTIONS) else found
-        self.reshape(thing, self.deciding(container) or self.note(picking))
+        self.reshape(thing, self.dropping(container, picking) or self.note(picking))
         self._tidy_later(thing, lambda result: pending.given or self.marks.element(thing, result))
 
     def rearrange(self, container: Argument, inputs: Label | None) -> None:
@@ -218,7 +230,7 @@ class Access:
         thing, pending = container[0], self.pending
         self.marks.disturb(thing)
         pending.given = container[1] or inputs or self.marks.extent(thing)
-        self.reshape(thing, self.deciding(container) or self.note(inputs))
+        self.reshape(thing, self.dropping(container, inputs) or self.note(inputs))
 
         def finish(result: Any) -> Label | None:
             self.reshape(thing, self.note(pending.fed))

@@ -34,7 +34,8 @@ def follow(shadow: Shadow, op: Op) -> None:
     shadow.own, shadow.weak, shadow.surveyed = None, None, shadow.surveyed_above
     for active in list(shadow.regions):
         region = active.region
-        if op not in region.ops and not op.pausing and not op.unwinding and op not in region.free:
+        is_on_the_way = op.pausing or op.unwinding or op in region.free or op in region.detours
+        if op not in region.ops and not is_on_the_way:
             shadow.regions.remove(active)
             for slot in range(region.base, op.depth) if active.strong and op not in shadow.code.entries else ():
                 shadow.labels[slot] = (shadow.labels[slot] or active.label).joined(active.label)

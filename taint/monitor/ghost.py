@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..bytecode import listing, memory, opcodes, peek
 from ..bytecode.listing import Listing, Op
 from ..bytecode.regions import Region, real_handler
-from . import atoms, attributes, callees, ghost_calls, natives
+from . import atoms, attributes, callees, ghost_calls, lifetimes, natives
 from .atoms import DATA, UNKNOWN, Closure, Fresh, Value, known, union
 from .callees import Call
 from .ghost_heap import TooMuch, World
@@ -84,9 +84,11 @@ def walk(
         return _survey(monitor, shadow, label, region, slots)
     left = [each for end in walker.ends for value in end[max(region.base, variables) :] for each in value]
     found = weakly(atoms.references((*world.references, *left, *walker.returned, *walker.yielded)))
+    for kept in (each for each in world.references if atoms.is_live(each) and lifetimes.is_finalized(each)):
+        lifetimes.decided(monitor, shadow, kept, label)
     for slot in walker.stored:
         shadow.labels[slot] = attributes.keeping(world.note().among(found), before[slot])
-        attributes.outlives(monitor, slots[slot], label)
+        lifetimes.decided(monitor, shadow, slots[slot], label)
     return Ending(found, walker.exits or world.may_raise)
 
 

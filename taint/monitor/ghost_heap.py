@@ -14,7 +14,7 @@ from guardcore.sinks.policy import Sink
 
 from ..bytecode import memory, peek
 from ..bytecode.listing import Op
-from . import atoms, attributes, iterators, judging, marks, natives
+from . import atoms, attributes, iterators, judging, lifetimes, marks, natives
 from .atoms import DATA, UNKNOWN, Closure, Fresh, Value, union
 from .labels import Label, Stop, Violation, weakly
 from .shadow import Shadow
@@ -151,6 +151,9 @@ class World:
                 self.skipped(sink)
         return self.note().among(weakly(held) if held else None)
 
+    def _drop(self, thing: object, label: Label | None) -> None:
+        lifetimes.decided(self.monitor, self.shadow, thing, label)
+
     def cell(self, cell: Any) -> Value:
         if type(cell) is types.CellType:
             return self.read(cell, None, peek.cell_content(cell), self.marks.whole(cell))
@@ -160,6 +163,7 @@ class World:
         if type(cell) is Fresh:
             self.put(cell, peek.ABSENT, value)
         elif type(cell) is types.CellType and (label := self._write(cell, None, value)):
+            self._drop(peek.cell_content(cell), label)
             self.marks.set_cell(cell, attributes.keeping(label, self.marks.whole(cell)))
 
     def name(self, scopes: list[Any], name: str) -> Value:
@@ -191,7 +195,7 @@ class World:
             for sink in self.monitor.protected.state(owner, name):
                 self.skipped(sink)
             if label := self._write(_holder(owner), name, value):
-                attributes.outlives(self.monitor, peek.stored(owner, name), label)
+                self._drop(peek.stored(owner, name), label)
                 label = attributes.keeping(label, self.marks.attribute(owner, name))
                 self.marks.set_attribute(owner, name, label, reshapes=label)
 
@@ -227,13 +231,15 @@ class World:
             self.put(container, index, value or ())
         elif peek.is_a(container, dict) and index is not peek.ABSENT:
             if label := self._write(container, index, value or ()):
+                self._drop(dict.get(container, index), label)
                 label = attributes.keeping(label, self.marks.key(container, index))
                 reshapes = value is None or not dict.__contains__(container, index)
                 self.marks.set_key(container, index, label, reshapes=label if reshapes else None)
         elif type(container) is tuple and type(index) is int and container:  # it was meant to be changed
             self.marks.set_key(container, index % len(container), self._write(container, _ANY, value or ()))
         elif type(container) is list and value and type(index) is int and -len(container) <= index < len(container):
-            self.marks.set_element(container, container[index], self._write(container, _ANY, value))
+            self.marks.set_element(container, container[index], label := self._write(container, _ANY, value))
+            self._drop(container[index], label)
         else:
             self.change(container, value or ())
 
@@ -247,6 +253,7 @@ class World:
             if appends and type(thing) is list:
                 self.marks.set_shape(thing, label.among(None), stable=len(thing))
             else:
+                self._drop(thing if peek.is_a(thing, marks.COLLECTIONS) else None, label)
                 self.monitor.mutate(thing, label.among(None))
                 self.marks.set_whole(peek.own_dict(thing) if peek.native_base(type(thing)) is object else None, label)
 

@@ -39,6 +39,8 @@ class Watched:
             raise Unsupported("the frame is not in the handler of the failed statement")
         if handler not in failed.handlers():  # a bare `raise` leaves the traceback as it was
             failed = self._failed = [op for op in shadow.code.ops if handler in op.handlers()][-1]
+        for active in shadow.regions if handler.kind == "pause" else ():
+            active.region.allow_for(handler)
         start, taken = _restart(shadow, failed, handler), _after(handler) if handler.kind == "pause" else handler.op
         region = regions.graph_of(shadow.code).region(failed, (start, taken))
         omitted = Label(

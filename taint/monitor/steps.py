@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..bytecode import memory, opcodes, peek
 from ..bytecode.listing import Op
-from . import atoms, attributes, calls, control, ghost, iterators, judging, marks, natives
+from . import atoms, attributes, calls, control, ghost, iterators, judging, lifetimes, marks, natives
 from .callees import Argument
 from .containers import Access
 from .labels import Label, first, weakly
@@ -64,8 +64,14 @@ def _stored(
 ) -> Label | None:
     """The label of a variable that gets the value in this slot."""
     label = None if slot is None else shadow.labels[slot]
+    if deciding:
+        lifetimes.decided(monitor, shadow, old()[0], deciding)
+    if slot is not None and (deciding or (label and label.others)):
+        value = memory.slot(shadow.frame, slot)
+        for each in (value, *(label.alternatives(value) if label and lifetimes.is_finalized(value) else ())):
+            lifetimes.decided(monitor, shadow, each, deciding or label) if lifetimes.is_finalized(each) else None
     if not label and deciding and (slot is None or shadow.vouched != slot):
-        label = attributes.overwriting(monitor, deciding, shadow, old())
+        label = attributes.overwriting(deciding, shadow, old())
     if label and shadow.role == "heal":
         return shadow.step(label, "the heal chooses a value")
     return shadow.step(label, f"it is assigned to `{name}`")
@@ -527,8 +533,8 @@ def _advanced(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op)
             (source.label_of(value) if source else None) or pending.fed or (deciding and deciding.among(None))
         )
     if deciding:
-        # An iterator that has ended no longer leads to its collection.
-        waiting = source.collections if source else []
+        # An iterator that has ended no longer leads to what it read from.
+        waiting = [*source.collections, *source.iterators] if source else []
         control.branch(
             monitor,
             shadow,

@@ -26,7 +26,6 @@ from guardcore.taint.library import catalog
 from guardcore.taint.static import prove
 from promise import oracle
 
-
 PROVE, JUDGE = prove.prove, _checking.judge
 
 

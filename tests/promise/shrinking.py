@@ -8,6 +8,7 @@ from . import programs
 
 #: A write of protected state is recorded by the statement after it.
 _RECORDED = re.compile(r"session\.(?:level = |hosts\.append\().*\n *note\('s\d+', session\.(?:level|hosts\[-1\])\)")
+_COUNTED = re.compile(r"while (t\d+):\n *\1 -= 1")
 
 
 def _changes(tree):
@@ -40,6 +41,8 @@ def _retried(bench, program, fault, errors):
     if program.source.count(programs.FAILS) != 1 or (
         "note(" in program.source and not _RECORDED.search(program.source)
     ):
+        return None
+    if program.source.count("while ") > len(_COUNTED.findall(program.source)):  # it might not end
         return None
     try:
         demands = bench.oracle.demands(program)

@@ -204,6 +204,21 @@ def holding(box, value):
         box.x = old
 
 
+def keeping(box, value):
+    try:
+        yield
+    finally:
+        box.y = value
+
+
+class Lease:
+    def __init__(self, box, value):
+        self.box, self.value = box, value
+
+    def __del__(self):
+        self.box.y = self.value
+
+
 class Pause:
     def __await__(self):
         yield

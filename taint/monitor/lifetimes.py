@@ -1,0 +1,76 @@
+"""Healed state decides whether a reference is kept. That shows in weak references, and in when finalizers run."""
+
+from __future__ import annotations
+
+import gc
+import types
+import weakref
+from typing import TYPE_CHECKING, Any
+
+from ..bytecode import listing, peek
+from . import iterators, marks
+from .labels import Label, OwnReference
+from .shadow import Shadow
+
+if TYPE_CHECKING:
+    from .engine import Monitor
+
+#: The objects looked at for one reference.
+_MAX_OBJECTS = 300
+_NOT_FREED = (type, types.ModuleType, types.CodeType, types.FrameType)
+
+
+def decided(monitor: Monitor, shadow: Shadow, thing: object, label: Label | None) -> None:
+    """It also decides when all that only this object holds is freed."""
+    if not label or marks.is_scalar(thing) or thing is peek.ABSENT:
+        return
+    for reference in weakref.getweakrefs(thing):
+        if type(reference) is not OwnReference:
+            monitor.marks.set_whole(reference, label.among(None))
+    for each in _held_by(thing):
+        if peek.is_exactly(each, iterators.SUSPENDED):
+            _close(monitor, shadow, each, label)
+        elif type(finalizer := peek.class_attribute(type(each), "__del__")) is types.FunctionType:
+            _finalize(monitor, shadow, types.MethodType(finalizer, each), label)
+
+
+def is_finalized(thing: object) -> bool:
+    finalizer = None if marks.is_scalar(thing) else peek.class_attribute(type(thing), "__del__")
+    return type(finalizer) is types.FunctionType or peek.is_exactly(thing, iterators.SUSPENDED)
+
+
+def _held_by(thing: object) -> list[Any]:
+    found, seen = [thing], {id(thing)}
+    for each in found:
+        if len(found) < _MAX_OBJECTS and not peek.is_a(each, _NOT_FREED):
+            is_function = type(each) is types.FunctionType
+            parts = (each.__closure__ or ()) if is_function else gc.get_referents(each)[:_MAX_OBJECTS]  # type: ignore[attr-defined]
+            new = {id(part): part for part in filter(gc.is_tracked, parts) if id(part) not in seen}
+            seen.update(new)
+            found += new.values()
+    return found
+
+
+def _is_own(monitor: Monitor, code: types.CodeType) -> bool:
+    return monitor.protected.origin(code.co_filename) == "project"
+
+
+def _close(monitor: Monitor, shadow: Shadow, generator: Any, label: Label) -> None:
+    from . import calls, ghost
+
+    frame = calls.frame_of(generator)
+    if frame is None or not _is_own(monitor, frame.f_code) or frame.f_back:
+        return
+    around = listing.of(frame.f_code).at[max(frame.f_lasti, 0)].handlers()
+    known = monitor.shadows.get(frame)
+    if any(each.kind not in ("pause", "cleanup") for each in around) and not (known and known.born):
+        monitor.stay_under(generator, label.among(None))
+        ghost.go_on(monitor, shadow, label, [generator], [])
+
+
+def _finalize(monitor: Monitor, shadow: Shadow, method: types.MethodType, label: Label) -> None:
+    from . import ghost
+
+    if _is_own(monitor, method.__func__.__code__) and not monitor.deferred_for(method.__func__, [method.__self__]):
+        monitor.defer(method, label.among(None))
+        ghost.go_on(monitor, shadow, label, [], [method])
