@@ -9,6 +9,7 @@ import argparse
 import functools
 import json
 import multiprocessing
+import multiprocessing.connection
 import random
 import sys
 import tempfile
@@ -20,28 +21,71 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 from promise import shrinking, trials  # noqa: E402
 
 BATCH = 25
+FORKING = multiprocessing.get_context("fork")
+DIED, UNUSABLE = "the search's process died", "passed over: they crash the interpreter without the guard"
 
 
 def trial_number(bench, seed, number, engines=trials.ENGINES):
     return bench.trial(random.Random(f"{seed}/{number}"), engines)
 
 
-def work(seed, engines, batches, results):
-    try:
-        with tempfile.TemporaryDirectory() as folder, trials.Bench(folder, in_place=True) as bench:
-            for numbers in batches:
-                counts, faults = Counter(), []
-                for number in numbers:
-                    trial = trial_number(bench, seed, number, engines)
-                    counts.update([*trial.facts, *trial.program.constructs])
-                    faults += [f"{fault}: --seed {seed} --show {number}" for fault in trial.faults]
-                    if trial.faults:
-                        print(number, trial, file=sys.stderr, flush=True)
-                batch = [seed, numbers.start, numbers.stop]
-                results.put({"batch": batch, "counts": counts, "seconds": dict(bench.seconds), "faults": faults})
-                bench.seconds.clear()
-    finally:
-        results.put(None)
+def work(options, batches, passed_over, at, results):
+    with tempfile.TemporaryDirectory() as folder, trials.Bench(folder, in_place=True) as bench:
+        for numbers in batches:
+            counts, faults = Counter(), []
+            for number in numbers:
+                at.value = number
+                if number in passed_over:
+                    counts[passed_over[number]] += 1
+                    faults += [f"{DIED}: --seed {options.seed} --show {number}"] * (passed_over[number] == DIED)
+                    continue
+                trial = trial_number(bench, options.seed, number, options.engines)
+                counts.update([*trial.facts, *trial.program.constructs])
+                faults += [f"{fault}: --seed {options.seed} --show {number}" for fault in trial.faults]
+                if trial.faults:
+                    print(number, trial, file=sys.stderr, flush=True)
+            batch = [options.seed, numbers.start, numbers.stop]
+            results.send({"batch": batch, "counts": counts, "seconds": dict(bench.seconds), "faults": faults})
+            bench.seconds.clear()
+
+
+def crashes_unguarded(seed, number):
+    """A few generated programs meet a bug of CPython's own."""
+
+    def draw():
+        with tempfile.TemporaryDirectory() as folder, trials.Bench(folder) as bench:
+            trial_number(bench, seed, number, engines=())
+
+    process = FORKING.Process(target=draw)
+    process.start()
+    process.join()
+    return process.exitcode < 0
+
+
+def search(options, batches):
+    """Gives a record for each batch. A worker that dies is followed by one that passes its program over."""
+    workers, passed_over = {}, {}
+
+    def start(own):
+        (results, sending), at = FORKING.Pipe(duplex=False), FORKING.RawValue("q", own[0].start)
+        workers[results] = (FORKING.Process(target=work, args=(options, own, passed_over, at, sending)), own, at)
+        workers[results][0].start()
+        sending.close()
+
+    for first in range(min(options.jobs, len(batches))):
+        start(batches[first :: options.jobs])
+    while workers:
+        for results in multiprocessing.connection.wait(workers):
+            process, own, at = workers[results]
+            try:
+                yield results.recv()
+                del own[0]
+            except EOFError:
+                process.join()
+                del workers[results]
+                if own:
+                    passed_over[at.value] = UNUSABLE if crashes_unguarded(options.seed, at.value) else DIED
+                    start(own)
 
 
 def report(records):
@@ -88,23 +132,12 @@ def main():
         while start in done and start < stop:
             start = done[start]
         batches += [range(start, stop)] * (start < stop)
-    context = multiprocessing.get_context("fork")
-    results, jobs = context.SimpleQueue(), min(options.jobs, len(batches))
-    workers = [
-        context.Process(target=work, args=(options.seed, options.engines, batches[n::jobs], results))
-        for n in range(jobs)
-    ]
-    for worker in workers:
-        worker.start()
-    for _ in workers:
-        for record in iter(results.get, None):
-            records.append(record)
-            if log:
-                with log.open("a") as file:
-                    print(json.dumps(record), file=file)
-    for worker in workers:
-        worker.join()
-    return report(records) or int(any(worker.exitcode for worker in workers))
+    for record in search(options, batches):
+        records.append(record)
+        if log:
+            with log.open("a") as file:
+                print(json.dumps(record), file=file)
+    return report(records)
 
 
 if __name__ == "__main__":
