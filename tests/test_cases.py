@@ -23,7 +23,6 @@ REFUSED = {
     "mail-sorter/safe",
     "pool-thumbnails/safe",
     "verified-download/safe",
-    "migration-verbosity/safe",
 }
 # Safe only for the caller in the traceback.
 REFUSED_FOR_EVERY_CALLER = {"callers/second-caller-gets-a-clean-result", "callers/earlier-caller-kept-its-own-result"}

@@ -225,3 +225,19 @@ def test_a_caller_need_not_name_the_function_s_module_or_the_function(project, c
     project.write("show.py", "import lib\nprint(lib.get({}))\n")
     project.write("other.py", f"import ops\n{caller}\n")
     assert not project.check("return 1", at=project.site("lib.py"))
+
+
+@pytest.mark.parametrize("test", ["picked is None", "isinstance(picked, str)", "theme == 'dark' and hook"])
+def test_a_test_that_gives_one_answer_for_every_heal_is_no_branch(project, test):
+    program = f"""
+        import ops
+        theme = {{}}["theme"]  # crash
+        picked, hook, target = [1] if theme == "dark" else {{}}, None, "kept"
+        if {test}:
+            target = "other"
+        ops.delete(target)
+    """
+    project.write("main.py", program)
+    assert project.check('theme = "dark"')
+    project.write("main.py", program.replace("else {}, None", "else theme, print"))
+    assert not project.check('theme = "dark"')

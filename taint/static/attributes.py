@@ -75,6 +75,58 @@ def _is_inexplicable(owner: Value, name: str, found: Value) -> bool:
     return only_scalars and not owner.taint and not natives.is_scalar_method(name)
 
 
+def is_vague(run: Run, atom: Atom, names: list[str]) -> bool:
+    """The analysis does not know all of its attributes, or code decides whether one exists."""
+    if not isinstance(atom, Obj):
+        return not isinstance(atom, Const)
+    if run.frame.standin:
+        return atom.kind in ("opaque", "data") or atom.escaped is not None
+    order = atom.mro if isinstance(atom, Class) else classes.mro(atom.cls) if atom.cls else ()
+    generated = any(isinstance(base, Class) and (base.standin or base.fields is not None) for base in order)
+    members = [each for name in names for each in classes.lookup(run, order[0], name).atoms] if order else []
+    computed = any(special(run, each, "__get__") or isinstance(each, Unknown) for each in members)
+    loose = atom.kind in ("opaque", "data", "function", "module", "generator", "iterator") or atom.escaped is not None
+    return generated or computed or loose or atom.approximate or ANY_NAME in atom.slots
+
+
+def fail_if_absent(run: Run, owner: Value, name: str) -> None:
+    """In a `try`, reading an attribute is a way to ask for it, and is decided where `hasattr` would be."""
+    frame = run.frame
+    if not frame.catchers[-1].handles or frame.standin or run.lenient or run.changes or owner.options().taint:
+        return
+    if owner.atoms and all(_surely_lacks(run, atom, name) for atom in owner.atoms):
+        control.operated_on(run, owner.taint)
+        raise control.raise_error(run, DATA)
+
+
+def _surely_lacks(run: Run, atom: Atom, name: str) -> bool:
+    if isinstance(atom, Bound):
+        atom = atom.function
+    if isinstance(atom, Unknown) or (isinstance(atom, Obj) and (atom.escaped or atom.kind in ("opaque", "super"))):
+        return False
+    has_more = isinstance(atom, Class) or (isinstance(atom, Obj) and classes.is_exception(atom))
+    if (has_more or name.startswith("__") or is_vague(run, atom, [name])) and not _is_own_invention(run, name):
+        return False
+    if not isinstance(atom, Obj):
+        return not (isinstance(atom, Const) and hasattr(atom.value, name))
+    if atom.cls is None and not isinstance(atom, Class | Function):
+        return atom.kind in (*SEQUENCES, "dict") and natives.container_attribute(run, atom, name) is ABSENT
+    if special(run, atom, "__getattr__") or special(run, atom, "__getattribute__"):
+        return False
+    classes_of = [each for each in (atom, atom.cls) if isinstance(each, Class | Native)]
+    found = [own(run, atom, name), *(classes.lookup(run, each, name) for each in classes_of)]
+    return all(each.atoms == ABSENT.atoms and not each.taint for each in found)
+
+
+def _is_own_invention(run: Run, name: str) -> bool:
+    """Nothing in the standard library has an attribute like `__mypackage_hook__`, unless the program gives it one."""
+    location = run.frame.module.location
+    if location is None or location.origin == "stdlib":
+        return False
+    package = location.name.partition(".")[0]
+    return name.startswith((f"_{package}_", f"__{package}_")) and name.strip("_") != package
+
+
 def find(run: Run, owner: Value, name: str, *, calling: bool = False) -> Value:
     """The attribute, with `MISSING` if it may not exist."""
     run.spend(len(owner.atoms))

@@ -427,6 +427,8 @@ def is_subclass(cls: Atom, base: Atom) -> bool | None:
     order = mro(cls)
     if base in order:
         return base is cls or not any(isinstance(each, Class) and each.uncertain for each in order) or None
+    if isinstance(base, Class) and not base.standin and _is_nominal(base) and _is_no_class_of_the_program(cls):
+        return False
     if _has_unknown_base(cls) or not is_class(cls):
         return None
     if isinstance(base, Class):
@@ -435,6 +437,12 @@ def is_subclass(cls: Atom, base: Atom) -> bool | None:
     wanted = real(base)
     standin = any(isinstance(each, Class) and each.standin for each in order)
     return False if wanted and type(wanted) is type and (wanted.__module__ == "builtins" or not standin) else None
+
+
+def _is_no_class_of_the_program(atom: Atom) -> bool:
+    if isinstance(atom, Obj) and not isinstance(atom, Class) and atom.kind != "opaque":
+        return atom.cls is None or not (TYPE in mro(atom.cls) or _has_unknown_base(atom.cls))
+    return isinstance(atom, Const | Scalar | Bound)
 
 
 def _is_nominal(cls: Class) -> bool:

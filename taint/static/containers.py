@@ -25,6 +25,7 @@ from .values import (
     data,
     either,
     guessed,
+    is_unbounded,
     item_key,
     join,
     join_all,
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
     from .values import Atom
 
 MAX_POSITIONS = 32
-_MAX_PAIRS = 12
+_MAX_PAIRS = 48
 _DATA_DEPTH = 4
 
 
@@ -57,7 +58,7 @@ def fill_positions(run: Run, obj: Obj, values: Sequence[Value]) -> None:
 def collection(run: Run, kind: Kind, element: Value, shape: Taint | None, tag: object = None) -> Value:
     obj = run.new(kind, tag)
     if kind == "set":  # equal elements fall together
-        shape = either(shape, reading.compared(run, [element]))
+        shape = either(shape, reading.equated(run, [element]))
         control.operated_on(run, element.taint)
     run.initialise(obj, REST, element)
     run.initialise(obj, SIZE, data(shape))
@@ -76,7 +77,7 @@ def mapping(
         elif keys and len(keys) == 1:
             found.known[item_key(keys[0])] = value
         else:
-            taint = reading.compared(run, [key])
+            taint = reading.equated(run, [key])
             found.update(Entries({}, value.tainted(taint), key, taint))
     return one(new_dict(run, found, tag))
 
@@ -120,9 +121,12 @@ def positions(run: Run, atom: Atom) -> list[Value] | None:
 
 
 def exact(run: Run, value: Value) -> list[Value] | None:
+    """The elements one by one, if no heal could give the value another length."""
+    if is_unbounded(value.taint):
+        return None
     rows = [positions(run, atom) for atom in value.atoms]
     known = [row for row in rows if row is not None]
-    if not known or len(known) < len(rows) or len(set(map(len, known))) > 1 or (value.taint and not known[0]):
+    if not known or len(known) < len(rows) or len(set(map(len, known))) > 1:
         return None
     return [join_all(column).tainted(value.taint) for column in zip(*known, strict=True)]
 
@@ -157,17 +161,19 @@ def window(run: Run, source: Obj, part: str) -> Obj:
     return made
 
 
-def known_pairs(run: Run, source: Value) -> list[list[Value]] | None:
-    """Each key with its value, if `source` is the `items()` of small dicts whose keys are all known."""
+def known_pairs(run: Run, source: Value) -> tuple[list[list[Value]], Value]:
+    """Each key with its value, for the `items()` of small dicts whose keys are all known, and the other sources."""
     pairs: dict[Const, Value] = {}
+    others = []
     for atom in source.atoms:
-        if not isinstance(atom, Obj) or atom.pairs_of is None:
-            return None
-        found = stored_entries(run, atom.pairs_of)
-        if found.rest.atoms or found.rest.taint or not all(isinstance(key.value, str) for key in found.known):
-            return None
-        pairs.update({key: join(pairs.get(key, NOTHING), value.present()) for key, value in found.known.items()})
-    return [[one(key), value] for key, value in pairs.items()] if len(pairs) <= _MAX_PAIRS else None
+        found = stored_entries(run, atom.pairs_of) if isinstance(atom, Obj) and atom.pairs_of else None
+        if not found or found.rest.atoms or found.rest.taint or not all(type(key.value) is str for key in found.known):
+            others.append(atom)
+        else:
+            pairs |= {key: join(pairs.get(key, NOTHING), value.present()) for key, value in found.known.items()}
+    if len(pairs) > _MAX_PAIRS:
+        return [], source
+    return [[one(key), value] for key, value in pairs.items() if value.atoms or value.taint], Value(tuple(others))
 
 
 def shape(run: Run, obj: Obj) -> Taint | None:
@@ -177,7 +183,7 @@ def shape(run: Run, obj: Obj) -> Taint | None:
 
 def add(run: Run, obj: Obj, element: Value, extent: Taint | None = None) -> None:
     if obj.kind == "set":
-        extent = either(extent, reading.compared(run, [element]))
+        extent = either(extent, reading.equated(run, [element]))
     run.write(obj, REST, element)
     run.write(obj, SIZE, data(extent))
 
@@ -235,7 +241,7 @@ def _entries(run: Run, atom: Atom, taint: Taint | None) -> Entries:
     columns = exact(run, pairs)
     if columns is None or len(columns) != 2:
         columns = [iteration.drain(run, pairs)[0]] * 2
-    extent = either(extent, reading.compared(run, columns[:1]))
+    extent = either(extent, reading.equated(run, columns[:1]))
     if (names := columns[0].constants()) and not extent:
         return Entries({item_key(name): join(columns[1], ABSENT) for name in names})
     return Entries({}, columns[1].tainted(extent), columns[0], extent)

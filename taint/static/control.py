@@ -52,7 +52,7 @@ def attempt(run: Run, action: Callable[[], object]) -> Path | None:
 def branch(run: Run, key: object, taint: Taint, depth: int, note: str = "decides a branch") -> Region:
     """Put the current path under `taint` until the construct at `depth` ends."""
     frame = run.frame
-    region = frame.branches.get(key)
+    region, taint = frame.branches.get(key), run.as_control(taint)
     if region is None:
         region = frame.branches[key] = Region(run.step(taint, note), depth, 0)
     elif strength(taint) > strength(region.taint):
@@ -110,6 +110,12 @@ def never_skipped(run: Run, earlier: tuple[Skip, ...]) -> Iterator[None]:
     finally:
         for skip in inner:
             skip.spared.append(range(start, len(run.log)))
+
+
+def show_jumps(run: Run, earlier: tuple[Skip, ...]) -> None:
+    """Cleanup comes before the paths join, and sees what a jump inside its statement has left unwritten."""
+    for skip in [skip for skip in run.frame.skips if skip not in earlier and not skip.by_error]:
+        settle(run, skip)
 
 
 @contextmanager
@@ -214,7 +220,7 @@ def throw(run: Run, raised: Value, risk: Taint | None, first: tuple[int, int] | 
         if catcher.first is None:
             catcher.first = first or (len(run.log), run.heap.now)
             if catcher.handles:
-                maybe = guessed(taint)
+                maybe = guessed(run.as_control(taint))
                 assert maybe
                 region = Region(taint, catcher.depth, run.heap.now, skips=True)
                 catcher.skip = begin_skip(run, region, catcher.depth, maybe, catcher.first)

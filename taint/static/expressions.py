@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 from ..ir import nodes as ir
 from . import (
@@ -25,7 +25,9 @@ from . import (
 )
 from .heap import Obj
 from .run import Run
-from .values import NEVER, NOTHING, Value, constant, either, join, one
+from .values import DATA, NEVER, NOTHING, Value, constant, either, join, join_all, one
+
+_MAX_ROWS = 32
 
 
 def evaluate(run: Run, node: ir.Expr) -> Value:
@@ -39,6 +41,7 @@ def evaluate(run: Run, node: ir.Expr) -> Value:
 def _attribute(run: Run, node: ir.Attribute) -> Value:
     owner = evaluate(run, node.owner)
     run.frame.node = node
+    attributes.fail_if_absent(run, owner, node.name)
     return attributes.load(run, owner, node.name)
 
 
@@ -53,6 +56,7 @@ def _call(run: Run, node: ir.Call) -> Value:
     if isinstance(node.callee, ir.Attribute):
         owner = evaluate(run, node.callee.owner)
         frame.node = node.callee
+        attributes.fail_if_absent(run, owner, node.callee.name)
         callee = attributes.method(run, owner, node.callee.name)
         if run.healing and frame.file.is_heal:
             limits.check_reach(run, node.callee, callee)
@@ -71,6 +75,8 @@ def _call(run: Run, node: ir.Call) -> Value:
 
 
 def _build(run: Run, node: ir.Build) -> Value:
+    if len(node.parts) > _MAX_ROWS and (table := _table(run, node)):
+        return table
     if node.kind == "dict":
         pairs = [(evaluate(run, part.key) if part.key else None, evaluate(run, part.value)) for part in node.parts]
         run.frame.node = node
@@ -90,6 +96,29 @@ def _build(run: Run, node: ir.Build) -> Value:
     if known is None or node.kind == "set":
         return containers.collection(run, node.kind, element, shape)
     return containers.sequence(run, node.kind, known)
+
+
+def _table(run: Run, node: ir.Build) -> Value | None:
+    """A long display of rows of constants. They cannot be changed, so one tuple stands for all of each length."""
+    rows = [part.value for part in node.parts if not part.stars]
+    keys = [part.key.value for part in node.parts if isinstance(part.key, ir.Constant)]
+    lengths = {len(row.parts) if _is_row(row) else None for row in rows}
+    if None in lengths or len(rows) < len(node.parts) or (node.kind == "dict" and len(keys) < len(rows)):
+        return None
+    run.frame.node = node
+    element = join_all(containers.sequence(run, "tuple", [DATA] * length) for length in sorted(filter(None, lengths)))
+    for atom in element.atoms:
+        assert isinstance(atom, Obj)
+        atom.many = True
+    if node.kind == "dict":
+        return containers.mapping(run, [(DATA, element)])
+    return containers.collection(run, node.kind, element, None, "table")
+
+
+def _is_row(node: ir.Expr) -> TypeGuard[ir.Build]:
+    if not (isinstance(node, ir.Build) and node.kind == "tuple" and 0 < len(node.parts) <= containers.MAX_POSITIONS):
+        return False
+    return all(isinstance(part.value, ir.Constant) and not part.stars for part in node.parts)
 
 
 def _choice(run: Run, node: ir.Choice) -> Value:

@@ -109,7 +109,10 @@ class Context:
     children: dict[tuple[object, object], Context] = attrs.Factory(dict)
     objects: dict[Hashable, Obj] = attrs.Factory(dict)
     active: Activation | None = None
-    memo: Memo | None = None
+    #: By the conditions that the call ran under.
+    memos: dict[tuple[object, ...], Memo] = attrs.Factory(dict)
+    #: The last recursive call under each of those, and the arguments that it began with.
+    recursions: dict[tuple[object, ...], tuple[dict[str, Value], Activation]] = attrs.Factory(dict)
     #: The arguments of all calls so far, if several callers share the context.
     bindings: dict[str, Value] = attrs.Factory(dict)
 

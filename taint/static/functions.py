@@ -18,30 +18,33 @@ from .values import NEVER, NONE, NOTHING, Value, join, strength
 Bindings = dict[str, Value]
 _DEAR_STEPS = 3000
 _DEAR_CALLS = 6
-_NONE_REENTERED = 1 << 30
+_SMALL_CALL = 100
 
 
-@attrs.define
+@attrs.define(eq=False)
 class Activation:
     """A call under way. Recursive calls add their arguments to it and take its result so far."""
 
     bindings: Bindings
     control: Control
     mark: int
-    depth: int
     result: Value = NOTHING
     thrown: Catcher = attrs.Factory(lambda: Catcher(0))
     log: list[Entry] = attrs.Factory(list)
     reentered: bool = False
     grew: bool = False
+    #: Counts the runs of its body.
+    round: int = 0
+    ended: bool = False
+    #: What is remembered of it, once it has ended.
+    memo: Memo | None = None
 
 
-@attrs.frozen
+@attrs.frozen(eq=False)
 class Memo:
     """A call that changed nothing. While what it read stays the same, so does what it does."""
 
     bindings: Bindings
-    conditions: tuple[object, ...]
     reads: set[Obj | Slot]
     time: int
     result: Value
@@ -51,6 +54,8 @@ class Memo:
     before_throw: int
     operated: bool
     healed_read: Value | None
+    #: The recursive calls under way whose results so far it took, each with the round that it was in.
+    rests_on: dict[Activation, int]
 
 
 def define(run: Run, code: ir.Code, defaults: Bindings) -> Function:
@@ -93,7 +98,8 @@ def invoke(run: Run, function: Function, bindings: Bindings) -> Value:
 def _context(run: Run, function: Function, bindings: Bindings) -> Context:
     """Calls are kept apart until a function has proved dear. Then only healed and clean calls are."""
     steps, count = run.costs.get(function, (0, 0))
-    if steps < _DEAR_STEPS or count < _DEAR_CALLS or function.standin:
+    is_small = steps < min(_SMALL_CALL * count, 10 * _DEAR_STEPS)
+    if steps < _DEAR_STEPS or count < _DEAR_CALLS or is_small or function.standin:
         return run.frame.context.enter(run.frame.node, function)
     key = (function, bool(run.influence), *(bool(value.taint) for value in bindings.values()))
     context = run.shared_contexts.setdefault(key, Context(None, (None, function)))
@@ -125,23 +131,25 @@ def activate(run: Run, function: Function, context: Context, bindings: Bindings,
         run.inside,
         run.asking,
     )
-    memo = context.memo
-    run.spend(5 + (len(memo.reads) // 40 if memo else 0))
-    if memo and memo.conditions == conditions and _same(memo.bindings, bindings) and unchanged(memo.reads, memo.time):
-        return _replay(run, memo)
+    memo = context.memos.get(conditions)
+    run.spend(5)
+    if memo and _same(memo.bindings, bindings) and (grounds := _grounds(run, memo)):
+        return _replay(run, memo, grounds)
 
     outer_reads, heap.reads = heap.reads, set()
     outer_read, heap.healed_read = heap.healed_read, None
     start, volatile, operations = len(run.log), run.volatile, run.operations
-    spent, outer_reentered, run.reentered = run.spent, run.reentered, _NONE_REENTERED
-    run.calls += 1
-    context.active = activation = Activation(dict(bindings), inherited, heap.now, run.calls)
+    spent, outer_reentered, run.reentered = run.spent, run.reentered, {}
+    context.active = activation = Activation(dict(bindings), inherited, heap.now)
+    if (earlier := context.recursions.get(conditions)) and _same(earlier[0], bindings):
+        _take_up(activation, earlier[1])
     try:
         result = _until_stable(run, function, context, activation, generator)
     finally:
-        context.active, run.calls = None, run.calls - 1
-        # It rests on a recursive call that is still under way, and may change with it.
-        provisional, run.reentered = run.reentered < activation.depth, min(outer_reentered, run.reentered)
+        context.active, activation.ended = None, True
+        rests_on, run.reentered = run.reentered, outer_reentered
+        rests_on.pop(activation, None)
+        outer_reentered |= rests_on
         steps, count = run.costs.get(function, (0, 0))
         run.costs[function] = (steps + run.spent - spent, count + 1)
         reads, heap.reads = heap.reads, outer_reads
@@ -149,15 +157,40 @@ def activate(run: Run, function: Function, context: Context, bindings: Bindings,
         heap.work += len(reads) // 16
         healed_read, heap.healed_read = heap.healed_read, heap.healed_read or outer_read
     thrown = activation.thrown
-    if run.volatile == volatile and not provisional and heap.now == activation.mark:
+    if activation.reentered:
+        context.recursions[conditions] = (bindings, activation)
+    if run.volatile == volatile and heap.now == activation.mark:
         split = thrown.first[0] if thrown.first else len(run.log)
         before, after = (_lasting(run.log[start:split]), _lasting(run.log[max(split, start) :]))
-        context.memo = Memo(
-            bindings, conditions, reads, heap.now, result, thrown, (*before, *after), len(before),
-            run.operations != operations, healed_read,
+        context.memos[conditions] = activation.memo = Memo(
+            bindings, reads, heap.now, result, thrown, (*before, *after), len(before),
+            run.operations != operations, healed_read, rests_on,
         )  # fmt: skip
     control.pass_on(run, thrown)
     return result
+
+
+def _take_up(activation: Activation, earlier: Activation) -> None:
+    """Start from what the same recursion came to before, or nested ones would each take two rounds every time."""
+    activation.result, activation.log = earlier.result, earlier.log
+    activation.thrown = attrs.evolve(earlier.thrown, first=None)
+    join_env(activation.bindings, earlier.bindings)
+    activation.control = activation.control.joined(earlier.control)
+
+
+def _grounds(run: Run, memo: Memo) -> list[Memo] | None:
+    """The memo and those of the ended calls whose last round it took a result from, if they all still hold."""
+    grounds = [memo]
+    for each in grounds:
+        run.spend(len(each.reads) // 40)
+        if not unchanged(each.reads, each.time):
+            return None
+        for call, number in each.rests_on.items():
+            if call.round != number or (call.ended and not call.memo):
+                return None
+            if call.memo and call.memo not in grounds:
+                grounds.append(call.memo)
+    return grounds
 
 
 def _lasting(log: list[Entry]) -> tuple[Entry, ...]:
@@ -172,8 +205,10 @@ def _same(first: Bindings, second: Bindings) -> bool:
     )
 
 
-def _replay(run: Run, memo: Memo) -> Value:
-    run.heap.reads |= memo.reads
+def _replay(run: Run, memo: Memo, grounds: list[Memo]) -> Value:
+    for each in grounds:
+        run.heap.reads |= each.reads
+        run.reentered |= {call: number for call, number in each.rests_on.items() if not call.ended}
     run.heap.healed_read = memo.healed_read or run.heap.healed_read
     run.operations += memo.operated
     first = (len(run.log) + memo.before_throw, run.heap.now)
@@ -186,7 +221,7 @@ def _reenter(run: Run, activation: Activation, bindings: Bindings, inherited: Co
     joined = activation.control.joined(inherited)
     activation.grew |= join_env(activation.bindings, bindings) | (joined.level != activation.control.level)
     activation.control, activation.reentered = joined, True
-    run.reentered = min(run.reentered, activation.depth)
+    run.reentered[activation] = activation.round
     run.operations += any(value.taint for value in bindings.values())
     run.heap.rejoin(activation.mark)
     first = (len(run.log), run.heap.now)
@@ -200,6 +235,7 @@ def _until_stable(
 ) -> Value:
     while True:
         mark, start, activation.grew = run.heap.now, len(run.log), False
+        activation.round += 1
         frame = open_frame(run, function, context, activation.control)
         frame.generator = generator
         result, thrown = run_frame(run, frame, partial(_begin, run, frame, activation.bindings))

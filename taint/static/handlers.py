@@ -195,6 +195,7 @@ def run_finally(run: Run, node: ir.Finally, body: Action | None = None) -> None:
         control.resume(run, paths)
         regions, guard = frame.regions, frame.guard
         frame.regions, frame.guard = outside
+        control.show_jumps(run, entered)
         with control.never_skipped(run, entered), run.under(lifetimes.closing(run, node.body)):
             end = control.attempt(run, lambda: statements.run_block(run, node.cleanup))
         if end:
@@ -265,10 +266,12 @@ def within(run: Run, node: ir.With, leave: Value, body: Action) -> None:
             run.heap.rejoin(start.mark, every=True)
         control.resume(run, [*paths, None if any(paths) else start])
         frame.regions, frame.guard = outside
+        control.show_jumps(run, entered)
         frame.node = (node, "exit")
         taint = either(catcher.raised.taint, catcher.risk)
         error = join(join(NONE, DATA), catcher.raised).tainted(taint)
-        kinds = join(data(taint), Value(tuple(filter(None, map(classes.type_of, catcher.raised.atoms)))))
+        known = (atom if isinstance(atom, Unknown) else classes.type_of(atom) for atom in catcher.raised.atoms)
+        kinds = join(data(taint), Value(tuple(dict.fromkeys(filter(None, known)))))
         dropped = lifetimes.closing(run, node.body)
         with control.never_skipped(run, entered), control.cut_short(run, catcher, len(run.log)), run.under(dropped):
             verdict = _awaited(run, node, calls.call(run, leave, Args([kinds, error, data(taint)])))

@@ -42,6 +42,7 @@ SIZE = Marker("size")
 ANY_NAME = Marker("any name")
 #: What an iterator or a view reads from, or the hidden state of an opaque object.
 INNER = Marker("inner")
+_MAX_RESTORED = 16
 _stamp = attrgetter("stamp")
 
 
@@ -52,6 +53,8 @@ class Slot:
     value: Value
     #: When it last changed, as a position in the journal.
     stamp: int = 0
+    #: How often a join has brought back what a write had replaced.
+    restored: int = 0
 
 
 @attrs.define(eq=False, repr=False)
@@ -207,7 +210,9 @@ class Heap:
         old = slot.value
         new = join(old, value)
         self.work += 2 + len(new.atoms)
-        if initial or (replace and not obj.many and obj.born >= self.shared_before and not value.covers(old)):
+        # Replacing and restoring the same things over and over would keep every call that reads them from settling.
+        final = replace and (slot.restored < _MAX_RESTORED or (old.taint is not None and value.taint is None))
+        if initial or (final and not obj.many and obj.born >= self.shared_before and not value.covers(old)):
             new = value
             if replace and new is not old:
                 self._replaced.append(len(self.journal))
@@ -236,7 +241,8 @@ class Heap:
                 lost[slot] = old
             self.work += 1
         for slot, old in lost.items():
-            self.put(slot.owner, slot.key, old)
+            stamp = slot.stamp
+            slot.restored += self.put(slot.owner, slot.key, old).stamp != stamp
 
     def take_back(self, slot: Slot, value: Value, stamp: int) -> None:
         """The slot counts as unchanged since `stamp`, or a thread that reads it would be followed for ever."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from . import attributes, calls, classes, containers, control, iteration, opaque, reading, unread, watch
+from . import attributes, calls, classes, containers, control, iteration, opaque, operators, reading, unread, watch
 from .args import Args
 from .heap import ANY_NAME, KEYS, MAPPINGS, REST, SEQUENCES, SIZE, Class, Obj
 from .run import Run
@@ -22,12 +22,15 @@ from .values import (
     Taint,
     Unknown,
     Value,
+    bounded,
+    constant,
     data,
     either,
     guessed,
     is_slice,
     item_key,
     join,
+    names_in,
     one,
     unknown,
 )
@@ -68,7 +71,18 @@ def _load(run: Run, atom: Atom, key: Value) -> Value:
         return one(atom, reading.holds(run, [key]))  # `list[int]`
     if isinstance(atom, Const) and atom.value is None:
         return ABSENT
+    if isinstance(atom, Const) and isinstance(atom.value, str) and (part := _part_of_text(atom.value, key)):
+        return part
     return Value((*DATA.atoms, MISSING), reading.everything(run, [key]))
+
+
+def _part_of_text(text: str, key: Value) -> Value | None:
+    match key.constants():
+        case [int(index)] if -len(text) <= index < len(text):
+            return constant(text[index])
+        case [tuple(bounds)]:
+            return constant(text[slice(*bounds)])
+    return None
 
 
 def stored(run: Run, obj: Obj, key: Value) -> Value:
@@ -94,13 +108,16 @@ def stored(run: Run, obj: Obj, key: Value) -> Value:
 
 
 def look_up(run: Run, obj: Obj, key: Value) -> Value:
-    keys = key.constants()
+    keys = key.options().constants()
     if keys is None:
         found = containers.stored_entries(run, obj)
         by_identity = all(isinstance(atom, Obj) and atom.kind in ("class", "function", "tuple") for atom in key.atoms)
         value = found.rest if by_identity else found.values()
         maybe = guessed(either(value.taint, found.shape))
-        return Value(join(value, ABSENT).atoms, either(reading.compared(run, [key]), maybe))
+        chosen = reading.equated(run, [key])
+        if chosen and not by_identity:
+            chosen = bounded(chosen)
+        return Value(join(value, ABSENT).atoms, either(chosen, maybe))
     holder = containers.viewed(run, obj) if obj.kind == "view" else obj
     rest = run.heap.get(holder, ANY_NAME if obj.kind == "view" else REST).present()
     value = Value(rest.atoms, rest.taint if obj.kind == "data" else guessed(rest.taint))
@@ -109,13 +126,13 @@ def look_up(run: Run, obj: Obj, key: Value) -> Value:
     for each in keys:
         item = run.heap.get(*containers.slot_of(run, obj, item_key(each)))
         value = join(value, Value(item.atoms, guessed(item.taint)) if obj.many or len(keys) > 1 else item)
-    return join(value, Value((holder.escaped, MISSING))) if holder.escaped else value
+    return (join(value, Value((holder.escaped, MISSING))) if holder.escaped else value).tainted(key.taint)
 
 
 def presence(run: Run, obj: Obj, key: Value, found: Value) -> Taint | None:
     """Whether a heal chose if the key is there."""
     if key.constants() is None:
-        return either(reading.compared(run, [key]), containers.shape(run, obj))
+        return either(reading.equated(run, [key]), containers.shape(run, obj))
     return found.taint if MISSING in found.atoms and containers.shape(run, obj) else None
 
 
@@ -177,8 +194,12 @@ def put(run: Run, obj: Obj, key: Value, value: Value, *, replace: bool = True) -
             run.write(obj, each, value, replace=replace and len(keys) == 1 and obj.kind == "dict")
         if obj.kind == "data" and any(isinstance(each, int) for each in keys):  # -1 may be any position
             run.write(obj, REST, value)
+    elif obj.kind == "dict" and key.options().constants():
+        with run.under(key.taint):
+            put(run, obj, key.options(), value.tainted(key.taint), replace=False)
+            run.write(obj, SIZE, data(key.taint))
     elif obj.kind in MAPPINGS:
-        taint = reading.compared(run, [key])
+        taint = reading.equated(run, [key])
         if removing:
             remove_any(run, obj, taint)
         else:
@@ -240,6 +261,11 @@ def contains(run: Run, owner: Value, key: Value) -> Value:
     return result if result.atoms else data(result.taint)
 
 
+def _is_plain_container(atom: Atom) -> bool:
+    """It equals no constant."""
+    return isinstance(atom, Obj) and atom.kind in ("list", "dict") and not atom.cls and not atom.approximate
+
+
 def has(run: Run, atom: Atom, key: Value) -> Value:
     if isinstance(atom, Obj) and atom.kind in ("dict", "view"):
         found = look_up(run, atom, key)
@@ -249,17 +275,23 @@ def has(run: Run, atom: Atom, key: Value) -> Value:
             if found.atoms == ABSENT.atoms and not run.lenient:
                 return FALSE
         return data(presence(run, atom, key, found))
+    if isinstance(atom, Const) and isinstance(atom.value, str) and (parts := names_in(key)):
+        return operators.boolean([part in atom.value for part in parts])
+    if isinstance(atom, Const) and isinstance(atom.value, int | float | None) and not run.lenient:
+        return NOTHING
     if isinstance(atom, Const | Scalar):
-        return data(reading.compared(run, [key]))
+        return data(reading.equated(run, [key]))
     element, extent = iteration.drain(run, one(atom))
-    wanted, held = key.constants(), element.constants()
-    if wanted and held and not extent and isinstance(atom, Obj) and atom.kind in SEQUENCES:
+    simple = Value(tuple(each for each in element.atoms if not _is_plain_container(each)), element.taint)
+    wanted, held = key.constants(), simple.constants() or []
+    is_known = wanted and element.atoms and not (element.taint or extent) and len(held) == len(simple.atoms)
+    if wanted and is_known and isinstance(atom, Obj) and atom.kind in SEQUENCES:
         if not any(each in held for each in wanted):
             return FALSE
         known = containers.positions(run, atom) or []
         if all(any(each.constants() == [value] for each in known) for value in wanted):
             return TRUE
-    taint = either(extent, reading.compared(run, [key, element]))
+    taint = either(extent, reading.equated(run, [key, element]))
     if taint and isinstance(atom, Obj) and atom.kind not in SEQUENCES:  # an iterator is used up as far as the match
         iteration.drain(run, one(atom, taint))
     return data(taint)

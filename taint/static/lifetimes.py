@@ -82,27 +82,43 @@ def _yields(block: ir.Block) -> bool:
 
 def follow(run: Run) -> None:
     """Between two statements, any of these objects may be freed."""
-    while not run.in_task and _free_any(run):
+    while run.logging and not run.in_task and _free_any(run):
         pass
 
 
 def _free_any(run: Run) -> bool:
     """Says whether a generator has run, which may concern the others."""
     _spread(run)
-    ran = False
+    ran, in_use = False, _in_use(run)
     for owner, finalizers in run.finalizers.items():
         for task in finalizers if owner in run.fickle else ():
             tasks.put_under(run, task, run.fickle[owner])
     for generator, suspension in list(run.suspended.items()):
-        if generator.context.active or run.heap.get(generator, _OPEN).atoms == FALSE.atoms:
+        if run.heap.get(generator, _OPEN).atoms == FALSE.atoms:
             continue
         if generator in run.fickle:
             run.heap.put(generator, _DROPPED, Value((), run.fickle[generator]))
+        if generator in in_use:
+            continue
         if suspension.reads is None or not unchanged(suspension.reads, suspension.checked):
             suspension.checked, ran = run.heap.now, True
+            logged = len(run.log)
             with tasks.aside(run, FREE) as suspension.reads:
                 generators.resume(run, generator)
+            del run.log[logged:]  # it is no part of the code around it, which a heal may skip
     return ran
+
+
+def _in_use(run: Run) -> set[Obj]:
+    """The generators that are running or that a loop will resume, and those that they hold."""
+    pending: list[Atom] = [atom for source in run.looped_over for atom in source.atoms]
+    pending += filter(None, (frame.generator for frame in run.frame.stack()))
+    found: set[Obj] = set()
+    for atom in pending:
+        if isinstance(atom, Generator) and atom not in found:
+            found.add(atom)
+            pending += atom.held
+    return found
 
 
 def _spread(run: Run) -> None:

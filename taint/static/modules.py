@@ -86,7 +86,12 @@ def run_import(run: Run, node: ir.Import) -> Value:
         control.operated_on(run, value.taint)
     if MISSING in value.atoms and not frame.standin and run.finder.find(f"{name}.{node.member}"):
         return join(value.present(), load(run, f"{name}.{node.member}"))
-    return value.present() if value.present().atoms else _not_found(run, f"{name}.{node.member}")
+    if value.present().atoms:
+        return value.present()
+    loading = [each.module for each in frame.stack() if each.code.kind == "module" and not each.standin]
+    if not (run.logging or value.taint) and module.atoms and all(atom in loading for atom in module.atoms):
+        raise control.raise_error(run, DATA)  # a circular import, which has come too early
+    return _not_found(run, f"{name}.{node.member}")
 
 
 def _may_not_load(atom: Atom) -> bool:
@@ -199,6 +204,8 @@ def execute(run: Run, location: Location, name: str, key: str = "") -> Module:
     module.born = 0 if location.origin != "project" else run.heap.now
     run.heap.preset(module, "__name__", constant(name))
     run.heap.preset(module, "__file__", DATA)
+    if name != "__main__":
+        run.heap.preset(module, "__package__", constant(name if location.folders else name.rpartition(".")[0]))
     if not location.path:
         return module
     try:

@@ -22,6 +22,7 @@ from .values import (
     join_all,
     native,
     one,
+    unbounded,
 )
 
 
@@ -97,6 +98,7 @@ def _through_native_code(run: Run, obj: Obj, name: str, args: Args) -> Value:
     inputs = [*args, run.heap.get(obj, INNER).present()]
     taint = either(reading.everything(run, inputs), reading.holds(run, inputs))
     taint = guessed(either(either(taint, run.heap.get(hidden, INNER).taint), run.frame.control.branch))
+    taint = unbounded(taint)  # what it stores is not followed
     if taint:
         run.assumptions[f"Native code of `{package}` passes healed state only to what it returns or is handed."] = None
     reachable = join_all(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -42,6 +43,7 @@ from .values import (
     data,
     either,
     guessed,
+    is_unbounded,
     join,
     join_all,
     one,
@@ -70,8 +72,11 @@ def apply(run: Run, node: ir.Operation, operands: list[Value]) -> Value:
     return binary(run, name, *operands)
 
 
-def boolean(answers: list[bool | None]) -> Value:
-    return TRUE if answers and all(answers) else FALSE if answers and all(each is False for each in answers) else DATA
+def boolean(answers: list[bool | None], taint: Taint | None = None) -> Value:
+    """One answer for each thing that the operands may be, among which `taint` has chosen."""
+    if set(answers) not in ({True}, {False}) or is_unbounded(taint):
+        return data(taint)
+    return (TRUE if answers[0] else FALSE).tainted(taint)
 
 
 def _not(run: Run, value: Value) -> Value:
@@ -80,12 +85,11 @@ def _not(run: Run, value: Value) -> Value:
 
 
 def _is(run: Run, left: Value, right: Value) -> Value:
-    if taint := either(left.taint, right.taint):
-        return data(taint)
-    return boolean([_same(first, second) for first in left.atoms for second in right.atoms])
+    answers = [same(first, second) for first in left.atoms for second in right.atoms]
+    return boolean(answers, either(left.taint, right.taint))
 
 
-def _same(first: Atom, second: Atom) -> bool | None:
+def same(first: Atom, second: Atom) -> bool | None:
     kinds = (
         {"object"} if isinstance(first, Class) and isinstance(second, Class) else {_identity(first), _identity(second)}
     )
@@ -109,20 +113,47 @@ def _identity(atom: Atom) -> str:
 
 
 def compare(run: Run, name: str, left: Value, right: Value) -> Value:
-    firsts, seconds = left.constants(), right.constants()
-    if firsts and seconds:
-        if name not in ("eq", "ne"):
-            return DATA
-        return boolean([(first == second) == (name == "eq") for first in firsts for second in seconds])
+    firsts, seconds, taint = left.options().constants(), right.options().constants(), either(left.taint, right.taint)
+    if firsts and seconds and name in ("eq", "ne"):
+        control.operated_on(run, taint, may_raise=False)
+        return boolean([(first == second) == (name == "eq") for first in firsts for second in seconds], taint)
+    if firsts and seconds and not taint:
+        return boolean([_in_order(name, first, second) for first in firsts for second in seconds])
+    if not taint and (decided := _compare_tuples(run, name, left, right)) is not None:
+        return boolean([decided])
     result, plain = NOTHING, []
     for value, other, hook in ((left, right, name), (right, left, _REFLECTED[name])):
         found, rest = through_hooks(run, f"__{hook}__", value, [other])
         result = join(result, found)
         plain.append(rest)
     if plain[0].atoms or plain[1].atoms or not result.atoms:
-        result = join(result, data(reading.compared(run, [left, right])))
+        read = reading.equated if name in ("eq", "ne") else reading.compared
+        result = join(result, data(read(run, [left, right])))
     control.operated_on(run, result.taint, may_raise=name not in ("eq", "ne"))
     return result
+
+
+def _in_order(name: str, first: object, second: object) -> bool | None:
+    return getattr(operator, name)(first, second) if type(first) is type(second) is int else None
+
+
+def _compare_tuples(run: Run, name: str, left: Value, right: Value) -> bool | None:
+    """Versions: the first whole numbers that differ decide, or else the lengths."""
+    if len(left.atoms) != 1 or len(right.atoms) != 1:
+        return None
+    rows = []
+    for atom in (*left.atoms, *right.atoms):
+        if not (isinstance(atom, Obj) and atom.kind == "tuple" and getattr(atom.cls, "standin", atom.cls is None)):
+            return None
+        if (known := containers.positions(run, atom)) is None or containers.shape(run, atom):
+            return None
+        rows.append([each.constants() or [] for each in known])
+    for first, second in zip(*rows, strict=False):
+        if [type(each) for each in (*first, *second)] != [int, int] or not first or not second:
+            return None
+        if first != second:
+            return _in_order(name, first[0], second[0])
+    return _in_order(name, len(rows[0]), len(rows[1]))
 
 
 def through_hooks(run: Run, name: str, value: Value, others: list[Value]) -> tuple[Value, Value]:

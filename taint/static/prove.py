@@ -20,8 +20,10 @@ from .results import HEAL, Answer, Flow, OutOfBudget, Question, Step
 from .run import Run
 from .values import Taint, Unknown, Value, either, join, one, unknown
 
-#: Steps of work for one check. A step is about one expression, or one line of source read.
+#: Steps of work for one pass over the program. A step is about one expression, or one line of source read.
 BUDGET = 400_000
+#: For all passes of one check, in budgets.
+_ALL_PASSES = 2.5
 _MAX_ROUNDS = 4
 _LAUNCHERS = ("<frozen runpy>", "runpy.py")
 
@@ -166,7 +168,8 @@ class _Proof:
         return answer
 
     def _once(self, finder: Finder, start: Callable[[Run], None], readable: frozenset[str]) -> Answer:
-        run = Run(self.question, finder, self.targets, readable, BUDGET - self.spent, watch.wrote_into)
+        budget = min(BUDGET, int(BUDGET * _ALL_PASSES) - self.spent)
+        run = Run(self.question, finder, self.targets, readable, budget, watch.wrote_into)
         base = run.frame
         try:
             try:

@@ -14,14 +14,18 @@ from .values import DATA, Bound, Native, Taint, Unknown, Value, either, guessed,
 if TYPE_CHECKING:
     from .values import Atom
 
-Mode = Literal["str", "text", "compare", "all"]
+Mode = Literal["str", "text", "equal", "compare", "number", "all"]
 _TEXT = ("__format__", "__str__", "__repr__")
 _COMPARE = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__", "__hash__")
 _CONVERT = (
     "__fspath__", "__int__", "__float__", "__index__", "__complex__", "__bytes__", "__bool__", "__len__", "__abs__",
     "__round__", "__trunc__", "__floor__", "__ceil__", "__getstate__", "__reduce__", "__conform__",
 )  # fmt: skip
-_HOOKS = {"str": _TEXT, "text": _TEXT, "compare": _COMPARE, "all": (*_TEXT, *_COMPARE, *_CONVERT)}
+_HOOKS = {
+    "str": _TEXT, "text": _TEXT, "equal": ("__eq__", "__hash__"), "compare": _COMPARE,
+    "number": ("__int__", "__float__", "__index__", "__complex__", "__trunc__", "__buffer__"),
+    "all": (*_TEXT, *_COMPARE, *_CONVERT),
+}  # fmt: skip
 
 
 def holds(run: Run, values: Iterable[Value]) -> Taint | None:
@@ -96,6 +100,15 @@ def compared(run: Run, values: Iterable[Value]) -> Taint | None:
     return _read(run, values, "compare")
 
 
+def equated(run: Run, values: Iterable[Value]) -> Taint | None:
+    """Hashed, or tested for equality, as keys and members are."""
+    return _read(run, values, "equal")
+
+
+def as_number(run: Run, values: Iterable[Value]) -> Taint | None:
+    return _read(run, values, "number")
+
+
 def everything(run: Run, values: Iterable[Value]) -> Taint | None:
     """Read in any way, and used up if it is an iterator."""
     return _read(run, values, "all")
@@ -139,14 +152,15 @@ def _shown(run: Run, obj: Obj, mode: Mode, via: Taint | None, given: list[Value]
         parts.append(_drained(run, obj, via))
     if obj.escaped and obj.kind != "tuple":
         parts.append(one(obj.escaped))
-    if mode == "all" or not isinstance(obj.cls, Class | Native):
+    if mode in ("all", "number") or not isinstance(obj.cls, Class | Native):
         return parts + _fields(run, obj)
     if classes.is_exception(obj) or classes.is_scalar(obj):  # the builtin base has ways of its own to show it
         return parts + _fields(run, obj)
-    covered = "__eq__" if mode == "compare" else "__str__" if mode == "str" and "__str__" in hooks else "__repr__"
+    comparing = mode in ("equal", "compare")
+    covered = "__eq__" if comparing else "__str__" if mode == "str" and "__str__" in hooks else "__repr__"
     shows_fields = obj.kind != "instance" or classes.shows_fields(obj)
-    leaving = obj.cls.uncompared if mode == "compare" and isinstance(obj.cls, Class) else frozenset()
-    return parts + _fields(run, obj, leaving) if shows_fields and (covered not in hooks or mode == "compare") else parts
+    leaving = obj.cls.uncompared if comparing and isinstance(obj.cls, Class) else frozenset()
+    return parts + _fields(run, obj, leaving) if shows_fields and (covered not in hooks or comparing) else parts
 
 
 def _is_used_up_by_reading(run: Run, obj: Obj) -> bool:

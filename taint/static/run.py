@@ -15,12 +15,13 @@ from .args import Args
 from .frames import FREE, Catcher, Context, Control, Frame, Region
 from .heap import Class, Function, Generator, Heap, Key, Kind, Module, Obj, Slot
 from .results import Flow, Gate, OutOfBudget, Question, Step
-from .values import Bound, Taint, Unknown, Value, either
+from .values import Bound, Taint, Unknown, Value, bounded, either
 
 if TYPE_CHECKING:
     from guardcore.sinks.policy import Sink
 
     from ..source.targets import Targets
+    from .functions import Activation
     from .lifetimes import Suspension
     from .live.mirror import Mirror
     from .live.pending import Pending
@@ -77,6 +78,8 @@ class Run:
         self.exit_tasks: list[Task] = []
         self.unfinished: dict[Generator, None] = {}
         self.suspended: dict[Generator, Suspension] = {}
+        #: What the loops under way iterate over.
+        self.looped_over: list[Value] = []
         self.finalizers: dict[Obj, dict[Task, None]] = {}
         #: Objects whose lifetime a heal has a say in.
         self.fickle: dict[Obj, Taint] = {}
@@ -138,9 +141,8 @@ class Run:
         #: For each function, the steps that its calls have taken and how many there were.
         self.costs: dict[Function, tuple[int, int]] = {}
         self.shared_contexts: dict[Hashable, Context] = {}
-        #: How many calls are under way, and the outermost of them that recursion has come back to.
-        self.calls = 0
-        self.reentered = 0
+        #: The calls under way that recursion has come back to from the running call, each with its round.
+        self.reentered: dict[Activation, int] = {}
         #: Generators and coroutines that are the body of a sink, with the call that made them.
         self.unstarted_sinks: dict[Generator, tuple[list[Sink], Atom, Args]] = {}
         #: The attributes that were read from unknown objects.
@@ -155,6 +157,7 @@ class Run:
 
         self.flows: dict[tuple[object, ...], tuple[Flow, Taint | None]] = {}
         self.wanted: dict[str, None] = {}
+        self.unread_uses: dict[str, int] = {}
         self.files: dict[str, None] = {}
         self.entered: set[ir.Code] = set()
         self.assumptions: dict[str, None] = {}
@@ -241,7 +244,11 @@ class Run:
         path, line = self.place()
         if not path or (taint.line == line and taint.path == path):
             return taint
-        return Taint(taint, path, line, note, taint.sure)
+        return Taint(taint, path, line, note, taint.sure, taint.bounded)
+
+    def as_control(self, taint: Taint) -> Taint:
+        """A choice among ways that are all followed. An edit may also stand for code that is not there to follow."""
+        return taint if self.question.changes else bounded(taint)
 
     @contextmanager
     def under(self, taint: Taint | None) -> Iterator[None]:
@@ -250,7 +257,7 @@ class Run:
             yield
             return
         frame = self.frame
-        region = Region(taint, frame.depth, self.heap.now)
+        region = Region(self.as_control(taint), frame.depth, self.heap.now)
         frame.regions = (*frame.regions, region)
         try:
             yield

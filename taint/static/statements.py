@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from ..ir import nodes as ir
@@ -23,7 +23,7 @@ from . import (
 )
 from .frames import Dead, Path
 from .run import Run
-from .values import NONE, NOTHING, Taint, Value, either, join, strength
+from .values import MAX_CONSTANTS, NONE, NOTHING, Taint, Value, either, is_unbounded, join, one, strength
 
 
 def run_block(run: Run, block: ir.Block) -> None:
@@ -50,7 +50,7 @@ def _line(run: Run, node: ir.Line) -> None:
         else:
             for step in node.body:
                 RULES[type(step)](run, step)
-        if run.logging and (run.suspended or run.finalizers):
+        if run.suspended or run.finalizers:
             lifetimes.follow(run)
         if run.tasks:
             tasks.interleave(run)
@@ -73,11 +73,9 @@ def fork(
 ) -> None:
     """Follow each arm that `test` allows, and join them. An arm is given the test's value on its side."""
     frame = run.frame
-    value = expressions.evaluate(run, test)
-    frame.node = node
-    yes, no, taint = truth.split(run, value)
+    yes, no, taint = truth.decide(run, node, test)
     if not (yes and no):
-        (then if yes else otherwise)(yes or no or value)
+        (then if yes else otherwise)(yes or no or NOTHING)
         return
     frame.depth = depth = frame.depth + 1
     try:
@@ -100,7 +98,11 @@ def _loop(run: Run, node: ir.Loop) -> None:
         value = expressions.evaluate(run, node.head)
         run.frame.node = node
         source = iteration.start(run, value)
-    loop(run, node, source)
+    try:
+        loop(run, node, source)
+    except Dead:
+        lifetimes.follow(run)  # a jump out of the loop may drop its generator
+        raise
 
 
 def loop(run: Run, node: ir.Loop, source: Value, first: Callable[[], None] | None = None) -> None:
@@ -109,6 +111,7 @@ def loop(run: Run, node: ir.Loop, source: Value, first: Callable[[], None] | Non
     outer, earlier = frame.loop_depth, len(frame.jumps)
     frame.loop_depth = depth = frame.depth + 1
     frame.depth += 2
+    run.looped_over.append(source)
     try:
         finished: Path | None = None
         going = control.save(run) if first is None else _iterate(run, first, earlier)
@@ -139,6 +142,7 @@ def loop(run: Run, node: ir.Loop, source: Value, first: Callable[[], None] | Non
         control.leave(run, depth)
     finally:
         frame.loop_depth, frame.depth = outer, depth - 1
+        run.looped_over.pop()
 
 
 def _influences(run: Run) -> tuple[object, ...]:
@@ -167,9 +171,7 @@ def _round(run: Run, node: ir.Loop, source: Value, exits: list[Path]) -> None:
         element, taint = _next_element(run, node, source)
         enters, ends = element.atoms or taint or run.lenient or not source.atoms, True
     else:
-        element = expressions.evaluate(run, node.head)
-        frame.node = node
-        enters, ends, taint = truth.split(run, element)
+        enters, ends, taint = truth.decide(run, node, node.head)
     if taint:
         control.branch(run, node, taint, frame.loop_depth, "decides how often a loop runs")
     if ends:
@@ -179,17 +181,45 @@ def _round(run: Run, node: ir.Loop, source: Value, exits: list[Path]) -> None:
     if node.target is None:
         truth.narrow(run, node.head, True)
         run_block(run, node.body)
-    elif isinstance(node.target, ir.Build) and not taint and (pairs := containers.known_pairs(run, source)):
-        start, paths = control.save(run), []
-        for index, pair in enumerate(pairs):  # one by one, so that each key stays with its value
-            control.resume(run, [start])
-            frame.node = (node, index)
-            paths.append(
-                control.attempt(run, partial(_with_element, run, node, containers.sequence(run, "tuple", pair)))
-            )
-        control.resume(run, paths)
+    elif isinstance(node.target, ir.Build) and not is_unbounded(taint):
+        _with_each_pair(run, node, source, element)
+    elif 1 < len(element.atoms) <= MAX_CONSTANTS and _reflects(node):
+        _with_each(run, node, [one(atom, element.taint) for atom in element.atoms])
     else:
         _with_element(run, node, element)
+
+
+@lru_cache(maxsize=1024)
+def _reflects(node: ir.Loop) -> bool:
+    """It reaches attributes by computed names, which would be mixed up if its elements were taken together."""
+    parts = (each for step in ir.walk(node.body) for each in ir.expressions(step))
+    calls = (each for each in parts if isinstance(each, ir.Call) and len(each.parts) > 1)
+    return any(
+        getattr(each.callee, "id", "") in ("getattr", "setattr") and not isinstance(each.parts[1].value, ir.Constant)
+        for each in calls
+    )
+
+
+def _with_each_pair(run: Run, node: ir.Loop, source: Value, element: Value) -> None:
+    """The items of a dict one by one, so that each key stays with its value."""
+    pairs, others = containers.known_pairs(run, source)
+    if not pairs:
+        _with_element(run, node, element)
+        return
+    elements = [iteration.advance(run, others)[0]] if others.atoms else []
+    for key, value in pairs:
+        run.frame.node = (node, key.atoms)
+        elements.append(containers.sequence(run, "tuple", [key, value]))
+    _with_each(run, node, [each.tainted(source.taint) for each in elements])
+
+
+def _with_each(run: Run, node: ir.Loop, elements: list[Value]) -> None:
+    start, paths = control.save(run), []
+    for each in elements:
+        if each.atoms or each.taint:
+            control.resume(run, [start])
+            paths.append(control.attempt(run, partial(_with_element, run, node, each)))
+    control.resume(run, paths)
 
 
 def _with_element(run: Run, node: ir.Loop, element: Value) -> None:

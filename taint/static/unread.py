@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from . import control, reading
 from .args import Args
 from .heap import Class, Function, Generator, Module, Obj
+from .results import OutOfBudget
 from .run import Passed, Run
 from .values import Bound, Native, Taint, Unknown, Value, either, join, one, unknown
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from .values import Atom
 
 _MAX_NAME_PARTS = 6
+_STEPS_AFTER_WANTING = 40_000
+_MANY_USES, _MANY_STEPS = 1000, 100_000
 
 
 def call(run: Run, atom: Unknown, args: Args) -> Value:
@@ -34,8 +37,10 @@ def operate(run: Run, atom: Unknown, operands: list[Value], what: str, *, is_cal
     """Some operation that runs unread code."""
     if atom.package:
         run.assumptions["Unread packages reach the program's state only through what it hands them."] = None
+        _count_use(run, atom.package)
     if run.live:
         operands = [*operands, *run.live.held_by(atom)]
+    taint = None
     if run.logging:
         run.log.append(Passed(atom, *run.place()))
         taint = either(run.influence, reading.holds(run, operands))
@@ -44,17 +49,25 @@ def operate(run: Run, atom: Unknown, operands: list[Value], what: str, *, is_cal
             what += " that may see healed state"
         if taint:
             refuse(run, atom, what, taint)
-    run.volatile += is_call or run.live is not None
+    run.volatile += (is_call and run.logging and not taint) or run.live is not None  # more may be exposed later
     escape(run, operands, atom)
     result = one(unknown(atom.reason, atom.package))
     control.throw(run, result, None)
     return result
 
 
+def _count_use(run: Run, package: str) -> None:
+    """Values that may be anything make every branch possible, which can cost more than reading their package."""
+    run.unread_uses[package] = uses = run.unread_uses.get(package, 0) + 1
+    if uses > _MANY_USES and run.spent > _MANY_STEPS and not run.logging:
+        run.wanted[package] = None
+        raise OutOfBudget
+
+
 def refuse(run: Run, atom: Unknown, what: str, taint: Taint, place: tuple[str, int] | None = None) -> None:
     if atom.package:
         if not run.wanted:  # this pass is likely to be followed by one that reads more
-            run.budget = min(run.budget, run.spent + (run.budget - run.spent) // 4)
+            run.budget = min(run.budget, run.spent + _STEPS_AFTER_WANTING)
         run.wanted[atom.package] = None
     run.report("unread-code", f"cannot follow {what}: {atom.reason}", taint, sure=False, place=place)
 

@@ -27,21 +27,38 @@ class Taint:
     line: int
     note: str
     sure: bool = True
+    #: The heal only chose among the things that the value may be. Otherwise another heal could make it anything.
+    bounded: bool = False
 
 
 def either(first: Taint | None, second: Taint | None) -> Taint | None:
-    """Of two paths, the one worth reporting."""
-    if first is None or (second is not None and second.sure and not first.sure):
-        return second
-    return first
+    """Of two paths, the one worth reporting. It is bounded only if both are."""
+    if first is None or second is None:
+        return first or second
+    best, other = (second, first) if second.sure and not first.sure else (first, second)
+    return best if other.bounded or not best.bounded else unbounded(best)
 
 
 def guessed(taint: Taint | None) -> Taint | None:
-    return Taint(taint.parent, taint.path, taint.line, taint.note, sure=False) if taint and taint.sure else taint
+    if taint and taint.sure:
+        return Taint(taint.parent, taint.path, taint.line, taint.note, False, taint.bounded)
+    return taint
+
+
+def bounded(taint: Taint) -> Taint:
+    return taint if taint.bounded else Taint(taint.parent, taint.path, taint.line, taint.note, taint.sure, True)
+
+
+def unbounded(taint: Taint | None) -> Taint | None:
+    return Taint(taint.parent, taint.path, taint.line, taint.note, taint.sure) if taint and taint.bounded else taint
+
+
+def is_unbounded(taint: Taint | None) -> bool:
+    return taint is not None and not taint.bounded
 
 
 def strength(taint: Taint | None) -> int:
-    return 0 if taint is None else 1 + taint.sure
+    return 0 if taint is None else 1 + taint.sure + 2 * (not taint.bounded)
 
 
 @attrs.frozen(eq=False)
@@ -142,6 +159,10 @@ class Value:
         """Every value that this can be, if those are known and no heal chose among them."""
         found = [atom.value for atom in self.atoms if isinstance(atom, Const)]
         return found if found and len(found) == len(self.atoms) and self.taint is None else None
+
+    def options(self) -> Value:
+        """Without its taint, if a heal only chose among its atoms. What holds for each of them holds for any heal."""
+        return Value(self.atoms) if self.taint and self.taint.bounded else self
 
     def covers(self, other: Value) -> bool:
         return join(self, other) is self

@@ -18,7 +18,7 @@ models = Models()
 @models.method("_model.cached_call")
 def _cached_call(run: Run, cache: Obj, args: Args) -> Value:
     heap, volatile, mark = run.heap, run.volatile, run.heap.now
-    key = reading.compared(run, args.rest())
+    key = reading.equated(run, args.rest())
     # Which entries there are decides whether the body runs.
     filled = guessed(either(heap.get(cache, SIZE).taint, key))
     outer_read, heap.healed_read = heap.healed_read, None

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import sys
+import sysconfig
+
 from ...ir import nodes as ir
 from .. import (
     attributes,
@@ -116,6 +120,13 @@ def _hidden(run: Run, args: Args) -> Value:
     if args.has(1):
         run.write(state, INNER, Value((), reading.everything(run, args.rest())))
     return data(run.heap.get(state, INNER).taint)
+
+
+@models.function("_model.python_version")
+def _python_version(run: Run, args: Args) -> Value:
+    """The major and the minor number, which are known if the program runs on the guard's own interpreter."""
+    is_own = run.finder.stdlib == os.path.realpath(sysconfig.get_path("stdlib"))
+    return containers.sequence(run, "tuple", [constant(each) if is_own else DATA for each in sys.version_info[:2]])
 
 
 @models.function("_model.wait_until")

@@ -41,8 +41,9 @@ models = Models()
 
 
 def _find(run: Run, owner: Value, name: Value) -> Value:
-    if (names := names_in(name)) is not None:
-        return join_all(attributes.find(run, owner, each) for each in names)
+    if (names := names_in(name.options())) is not None:
+        with run.under(name.taint):
+            return join_all(attributes.find(run, owner, each) for each in names).tainted(name.taint)
     result = Value((MISSING,), either(owner.taint, name.taint))
     with run.under(name.taint):
         for atom in owner.atoms:
@@ -65,7 +66,7 @@ def _any_attribute(run: Run, owner: Value, name: Value) -> Value:
     )
     result = join(attributes.own(run, atom, "<any>"), one(atom.escaped) if atom.escaped else NOTHING)
     for candidate in candidates:
-        if name.taint or any(_may_spell(each, candidate) for each in name.atoms):
+        if name.options().taint or any(_may_spell(each, candidate) for each in name.atoms):
             mark = run.heap.now
             result = join(result, attributes.find(run, owner, candidate))
             run.heap.rejoin(mark)
@@ -86,7 +87,7 @@ def _getattr(run: Run, args: Args) -> Value:
     found, raised = _find_or_fail(run, owner, name)
     absent = found.taint if MISSING in found.atoms and args.lacks(2) else None
     control.operated_on(run, either(either(owner.taint, name.taint), absent), may_raise=args.lacks(2))
-    vague = any(_is_vague(run, atom, names_in(name) or []) for atom in owner.atoms)
+    vague = any(attributes.is_vague(run, atom, names_in(name) or []) for atom in owner.atoms)
     if MISSING not in found.atoms and found.atoms and not vague:
         return found
     return join(found.present(), args.get(2)).tainted(raised.taint)
@@ -98,7 +99,12 @@ def _hasattr(run: Run, args: Args) -> Value:
     found, raised = _find_or_fail(run, owner, args.get(1))
     if taint := either(raised.taint, found.taint if MISSING in found.atoms or not names else owner.taint):
         return data(taint)
-    if raised.atoms or not names or not found.atoms or any(_is_vague(run, atom, names) for atom in owner.atoms):
+    if (
+        raised.atoms
+        or not names
+        or not found.atoms
+        or any(attributes.is_vague(run, atom, names) for atom in owner.atoms)
+    ):
         return DATA
     return FALSE if found.atoms == ABSENT.atoms and not run.lenient else DATA if MISSING in found.atoms else TRUE
 
@@ -112,20 +118,6 @@ def _find_or_fail(run: Run, owner: Value, name: Value) -> tuple[Value, Value]:
         run.frame.catchers.pop()
     control.pass_on(run, catcher)
     return found, catcher.raised.tainted(catcher.risk)
-
-
-def _is_vague(run: Run, atom: Atom, names: list[str]) -> bool:
-    """The analysis does not know all of its attributes, or code decides whether one exists."""
-    if not isinstance(atom, Obj):
-        return not isinstance(atom, Const)
-    if run.frame.standin:
-        return atom.kind in ("opaque", "data") or atom.escaped is not None
-    order = atom.mro if isinstance(atom, Class) else classes.mro(atom.cls) if atom.cls else ()
-    generated = any(isinstance(base, Class) and (base.standin or base.fields is not None) for base in order)
-    members = [each for name in names for each in classes.lookup(run, order[0], name).atoms] if order else []
-    computed = any(attributes.special(run, each, "__get__") or isinstance(each, Unknown) for each in members)
-    loose = atom.kind in ("opaque", "data", "function", "module", "generator", "iterator") or atom.escaped is not None
-    return generated or computed or loose or atom.approximate or ANY_NAME in atom.slots
 
 
 def _store(run: Run, args: Args, value: Value, hooks: bool) -> Value:

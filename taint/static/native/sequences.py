@@ -84,7 +84,7 @@ def _pop(run: Run, obj: Obj, args: Args) -> Value:
 
 @models.method(f"{LIST}.remove", *of(SET, "remove discard"))
 def _remove(run: Run, obj: Obj, args: Args) -> Value:
-    taint = reading.compared(run, [args.get(0), containers.elements(run, obj)])
+    taint = reading.equated(run, [args.get(0), containers.elements(run, obj)])
     run.write(obj, SIZE, data(taint))
     control.operated_on(run, either(taint, containers.shape(run, obj)))
     return NONE
@@ -122,10 +122,25 @@ def _copy(run: Run, obj: Obj, args: Args) -> Value:
     return models[f"builtins.{kind}"](run, Args([one(obj)]))
 
 
+@models.function(*of(TUPLE, "__eq__ __ne__ __lt__ __le__ __gt__ __ge__ __hash__"))
+def _compare_elements(run: Run, args: Args) -> Value:
+    """These go past the methods of a subclass, to what the tuples hold."""
+    parts = []
+    for value in args:
+        for atom in value.atoms:
+            if isinstance(atom, Obj) and atom.kind == "tuple":
+                parts.append(containers.elements(run, atom).tainted(either(value.taint, containers.shape(run, atom))))
+            else:
+                parts.append(one(atom, value.taint))
+    taint = either(join_all(args).taint, reading.compared(run, parts))
+    control.operated_on(run, taint)
+    return data(taint)
+
+
 @models.method(*of(LIST, "index count"), *of(TUPLE, "index count"), *of(SET, "issubset issuperset isdisjoint"))
 def _search(run: Run, obj: Obj, args: Args) -> Value:
     others = [_drained(run, args)[0]] if obj.kind == "set" else []
-    taint = reading.compared(run, [one(obj), *args, *others])
+    taint = reading.equated(run, [one(obj), *args, *others])
     control.operated_on(run, taint)
     return data(taint)
 

@@ -39,6 +39,7 @@ from ..values import (
     data,
     either,
     guessed,
+    is_unbounded,
     join,
     join_all,
     names_in,
@@ -80,14 +81,15 @@ def _bool(run: Run, args: Args) -> Value:
 def _class_test(run: Run, args: Args, of_class: bool) -> Value:
     value, wanted = args.get(0), args.get(1)
     taint = either(value.taint, reading.compared(run, [Value(tuple(filter(_is_tuple, wanted.atoms)), wanted.taint)]))
-    kinds = classes.flatten(run, wanted)
+    kinds, asked = classes.flatten(run, wanted), False
     for kind in kinds:
         if hook := attributes.special(run, kind, "__subclasscheck__" if of_class else "__instancecheck__"):
+            asked = True
             taint = either(taint, calls.call(run, hook, Args([value])).taint)
     for atom in value.atoms:
         if isinstance(atom, Obj) and atom.kind in ("opaque", "data"):
             taint = either(taint, run.heap.get(atom, INNER).taint)
-    if taint:
+    if is_unbounded(taint) or (taint and asked):
         return data(taint)
     # Several candidates for the class itself are alternatives; the members of one tuple all count.
     members = containers.positions(run, wanted.atoms[0]) if len(wanted.atoms) == 1 else None
@@ -96,7 +98,7 @@ def _class_test(run: Run, args: Args, of_class: bool) -> Value:
     for atom in value.atoms:
         each = [classes.is_subclass(atom, kind) if of_class else classes.is_instance(run, atom, kind) for kind in kinds]
         answers.append(True if certain and any(each) else False if each and set(each) == {False} else None)
-    return operators.boolean(answers)
+    return operators.boolean(answers, taint)
 
 
 def _is_tuple(atom: object) -> bool:
@@ -125,6 +127,13 @@ def _id(run: Run, args: Args) -> Value:
 @models.function("builtins.hash", "_model.compared")
 def _hash(run: Run, args: Args) -> Value:
     return data(reading.compared(run, args))
+
+
+@models.function("builtins.int", "builtins.float")
+def _number(run: Run, args: Args) -> Value:
+    taint = reading.as_number(run, args)
+    control.operated_on(run, taint)
+    return data(taint)
 
 
 @models.function("builtins.slice")
