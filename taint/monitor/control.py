@@ -101,7 +101,7 @@ def branch(
     others: list[Others] = []
     label = Label(cause, shadow.frame.f_code.co_filename, op.line, "it decides which way this goes")
     label = label.among(lambda: [each for part in others for each in part()])
-    guards, surveyed = region.guards, False
+    guards, surveyed, may_raise = region.guards, False, False
     if op.kind in ("branch", "advance") and not guards:
         guards = any(_gets_out(shadow, op, each) for each in _raises(shadow, region))
     # A `yield` that no one comes back to is a `return`: the paths do not join.
@@ -122,6 +122,7 @@ def branch(
                 slots = [*memory.slots(shadow.frame, 0, count), *(waiting or ())]
             ending = ghost.walk(monitor, shadow, label, way, skipped, slots)
             others.append(ending.references)
+            may_raise = may_raise or ending.may_fail
             surveyed = ending.surveyed and skipped is region
             guards = guards or (ending.exits and op.kind in ("branch", "advance"))
     activate(shadow, region, label, strong=True, surveyed=surveyed)
@@ -129,6 +130,25 @@ def branch(
     if guards and taken:
         shadow.guarded = shadow.guarded or label
         activate(shadow, graph.region(op, (taken, None)), label, strong=False)
+    # An error in the skipped code would have skipped the rest of the `try` around it, and run the handler.
+    if may_raise and taken and ways == (op.next, op.target) and (handler := _unopened(shadow, op)):
+        _open(monitor, shadow, op, (taken, handler), label.among(None))
+
+
+def _unopened(shadow: Shadow, op: Op) -> Handler | None:
+    """The handler that would end an error from here, unless that is a branch already."""
+    handler = _catcher(shadow, op)
+    if handler is None or shadow.frame.f_globals.get("__name__", "").startswith("concurrent.futures."):
+        return None
+    tries = (each.region for each in shadow.regions if each.strong and each.region.tries)
+    return None if any(op in each.ops and handler.op in each.ops for each in tries) else handler
+
+
+def _open(monitor: Monitor, shadow: Shadow, op: Op, ways: tuple[Op, Handler], cause: Label) -> None:
+    (following, handler), graph = ways, regions.graph_of(shadow.code)
+    slots = memory.slots(shadow.frame, 0, handler.depth)
+    branch(monitor, shadow, op, (following, handler.op), following, cause, slots=slots)
+    graph.region(op, (following, handler.op)).tries = True
 
 
 def _raises(shadow: Shadow, region: Region) -> list[Op]:
@@ -204,14 +224,8 @@ def operated(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) 
         or following.kind == "yield"
     ):
         return
-    handler = _catcher(shadow, op)
-    if handler is None or shadow.frame.f_globals.get("__name__", "").startswith("concurrent.futures."):
+    if (handler := _unopened(shadow, op)) is None:
         return
-    if any(
-        each.strong and op in each.region.ops and handler.op in each.region.ops and each.region.tries
-        for each in shadow.regions
-    ):
-        return  # an earlier operation has opened this already
     handed = (
         own
         or first(pending.labels)
@@ -219,9 +233,7 @@ def operated(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) 
         or monitor.marks.holds(pending.values)
     )
     if handed:
-        slots = memory.slots(shadow.frame, 0, handler.depth)
-        branch(monitor, shadow, op, (following, handler.op), following, handed, slots=slots)
-        regions.graph_of(shadow.code).region(op, (following, handler.op)).tries = True
+        _open(monitor, shadow, op, (following, handler), handed)
 
 
 def label_of(monitor: Monitor, error: object) -> Label | None:

@@ -16,7 +16,7 @@ from ..source.targets import Targets
 from . import calls, control, ghost, judging, latecomers, marks, natives, outside, steps
 from .asides import Asides
 from .callees import Call
-from .labels import HEAL, Label, OwnReference, Stop, Violation
+from .labels import HEAL, Label, OwnReference, Stop, Violation, first
 from .marks import Mark, Marks
 from .protected import Protected
 from .resting import Rest
@@ -414,11 +414,11 @@ class Monitor:
     def cells_of(self, shadow: Shadow) -> list[Any]:
         return [memory.slot(shadow.frame, slot) for slot in shadow.code.cells]
 
-    def _in_suspended(self, generator: Any) -> Label | None:
+    def _in_suspended(self, generator: Any, with_variables: bool) -> Label | None:
         shadow = self.shadows.get(calls.frame_of(generator))  # type: ignore[arg-type]
         if shadow is None:
             return self.outcome_of(generator)
-        return shadow.born or shadow.pace or next(filter(None, shadow.labels[: shadow.op.depth]), None)
+        return shadow.born or shadow.pace or first(shadow.labels[: shadow.op.depth * with_variables])
 
     def outcome_of(self, generator: Any, *, pace: bool = False) -> Label | None:
         """Of a generator or coroutine that has ended: its result, or what decided that it has."""

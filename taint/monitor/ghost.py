@@ -38,6 +38,8 @@ _COMPARISONS = {
 _CANNOT_RAISE = frozenset(
     "nop jump constant null blank pop copy swap load_local store_local load_cell store_cell".split()
 )
+#: They run no code, or fail only for a name that is not bound.
+_SELDOM_RAISE = frozenset("load_name store_name return keep_top function".split())
 _IMPLIED = {
     **dict.fromkeys(("TO_BOOL", "UNARY_NOT"), ("__bool__", "__len__")),
     **dict.fromkeys(
@@ -58,6 +60,8 @@ class Ending(NamedTuple):
     exits: bool
     #: All that the region could write is labelled, whichever way it goes.
     surveyed: bool = False
+    #: An operation on the way could have raised an error.
+    may_fail: bool = True
 
 
 def walk(
@@ -89,7 +93,7 @@ def walk(
     for slot in walker.stored:
         shadow.labels[slot] = attributes.keeping(world.note().among(found), before[slot])
         lifetimes.decided(monitor, shadow, slots[slot], label)
-    return Ending(found, walker.exits or world.may_raise)
+    return Ending(found, walker.exits or world.may_raise, may_fail=walker.may_fail)
 
 
 def _own_work(world: World, region: Region, slots: list[Any]) -> Ending:
@@ -225,7 +229,7 @@ class Walker:
         self.ends: list[State] = []
         self.returned: Value = ()
         self.yielded: Value = ()
-        self.exits = False
+        self.exits = self.may_fail = False
         self._is_own = world.monitor.protected.origin(code.code.co_filename) == "project"
 
     def run(self, start: Op, state: State) -> None:
@@ -271,6 +275,9 @@ class Walker:
             and (self.ops is None or handler.op in self.ops)
         ):
             self._flow(handler.op, state[: handler.depth])
+        self.may_fail = self.may_fail or not (
+            op.kind in _CANNOT_RAISE or op.kind in _SELDOM_RAISE or op.pausing or op in self.free
+        )
         if op.kind == "raise" and not self.shadow and not (handler and handler.kind == "except") and self._is_own:
             self.world.may_raise = True
         split = len(state) - op.pops

@@ -92,7 +92,7 @@ class Source:
         self.iterators += [each for each in parts if is_iterator(each) and peek.native_base(type(each)) is not object]
         self.callables += [each for each in parts if callable(each) and not peek.is_a(each, type)]
         files = (each for each in parts if outside.descriptor(each) is not None)
-        search = self.marks.holds if self.callables else self.marks.contents
+        search = self.marks.fields if self.callables else self.marks.contents
         self.extent = self.extent or search([thing]) or monitor.outside.read(files)
 
     def label_of(self, value: Any) -> Label | None:

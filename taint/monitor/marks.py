@@ -94,7 +94,7 @@ class Marks:
         self,
         on_read: Callable[[Mark, Label], None],
         on_guarded_write: Callable[[Mark, Any, Label], None],
-        suspended: Callable[[Any], Label | None],
+        suspended: Callable[[Any, bool], Label | None],
     ) -> None:
         self.table: dict[int, Mark] = {}
         self._on_read, self._on_guarded_write, self._suspended = on_read, on_guarded_write, suspended
@@ -255,16 +255,20 @@ class Marks:
         """All that native code sees without reading attributes. Python methods that it calls are traced."""
         return self._search(things, deep=False)
 
+    def fields(self, things: Iterable[object]) -> Label | None:
+        """The same with attributes, but not what a function or a generator keeps: running those is traced."""
+        return self._search(things, deep=True, in_code=False)
+
     def holds(self, things: Iterable[object]) -> Label | None:
         """Healed state at any depth."""
         return self._search(things, deep=True)
 
-    def _search(self, things: Iterable[object], *, deep: bool) -> Label | None:
-        for count, thing in enumerate(reachable(things, deep=deep)):
+    def _search(self, things: Iterable[object], *, deep: bool, in_code: bool = True) -> Label | None:
+        for count, thing in enumerate(reachable(things, deep=deep, in_code=in_code)):
             mark = self.table.get(id(thing))
             if mark and (label := mark.any() if deep or not _is_instance(thing) else mark.whole):
                 return self._seen(mark, label)
-            if deep and peek.is_a(thing, _SUSPENDED) and (label := self._suspended(thing)):
+            if deep and peek.is_a(thing, _SUSPENDED) and (label := self._suspended(thing, in_code)):
                 return label
             if count > _MAX_OBJECTS:
                 return first(each.any() for each in list(self.table.values()))
@@ -314,8 +318,9 @@ def _is_instance(thing: object) -> bool:
     return peek.native_base(type(thing)) is object
 
 
-def reachable(things: Iterable[object], *, deep: bool) -> Iterable[Any]:
+def reachable(things: Iterable[object], *, deep: bool, in_code: bool = True) -> Iterable[Any]:
     pending, seen = [each for each in things if not is_scalar(each)], set[int]()
+    closed = _NOT_DATA if deep and in_code else (*_NOT_DATA, *_SUSPENDED)
     while pending:
         thing = pending.pop()
         if id(thing) in seen:
@@ -323,8 +328,8 @@ def reachable(things: Iterable[object], *, deep: bool) -> Iterable[Any]:
         seen.add(id(thing))
         yield thing
         if type(thing) is types.FunctionType:
-            inner = [*(thing.__closure__ or ()), thing.__defaults__, thing.__kwdefaults__] if deep else []
-        elif peek.is_a(thing, _NOT_DATA) or (not deep and (_is_instance(thing) or peek.is_a(thing, _SUSPENDED))):
+            inner = [*(thing.__closure__ or ()), thing.__defaults__, thing.__kwdefaults__] if deep and in_code else []
+        elif peek.is_a(thing, closed) or (not deep and _is_instance(thing)):
             continue
         else:
             inner = gc.get_referents(thing)

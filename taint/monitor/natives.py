@@ -127,7 +127,8 @@ def _unmodelled(native: Native) -> None:
     shallow = shallow and not any(
         callable(each) and iterators.has_native(each, "__call__") and type(each) not in _PLAIN for each in values
     )
-    pending.inspects = monitor.marks.contents if shallow else monitor.marks.holds
+    deep = monitor.marks.fields if callees.is_standard(name) else monitor.marks.holds
+    pending.inspects = monitor.marks.contents if shallow else deep
     inputs = call.labelled() or pending.inspects(values) or _in_classes(monitor, name, values)
     given = monitor.outside.native_call(call, native.note(inputs), native.note(native.control)) or inputs
     given = given and given.among(None)

@@ -45,7 +45,7 @@ class Undo:
         #: Changed in a way that cannot be taken back. That matters only if the heal did not make them itself.
         self._spent: list[Any] = []
         self._effects: dict[str, None] = {}
-        self._unmarked = Marks(lambda *_: None, lambda *_: None, lambda _: None)
+        self._unmarked = Marks(lambda *_: None, lambda *_: None, lambda *_: None)
 
     def entered(self, frame: types.FrameType) -> None:
         pass

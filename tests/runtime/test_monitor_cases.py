@@ -12,7 +12,7 @@ import score
 from project import CASES
 from test_models import test_standins as library
 
-ALL = score.load([CASES / folder for folder in ("controlled", "everyday", "corners", "monitor")])
+ALL = score.load([CASES / folder for folder in ("controlled", "everyday", "overnight", "corners", "monitor")])
 # unittest handles the error, so there is no crash to heal.
 NO_CRASH = {"policy/unittest-exit"}
 # The contrast goes on to change a file that clean code wrote, so the file as it is at the block differs from its.
