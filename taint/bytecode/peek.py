@@ -18,6 +18,8 @@ _mro = type.__dict__["__mro__"].__get__
 _flags = type.__dict__["__flags__"].__get__
 _is_subclass = type.__subclasscheck__
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
+SCALARS = (str, int, float, bool, bytes, complex, type(None), range, type(...))
+SUSPENDED = (types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType)
 #: No such attribute, key or variable.
 ABSENT: Any = type("Absent", (), {})()
 
@@ -124,6 +126,15 @@ def stored(thing: object, name: str) -> Any:
             return ABSENT
     own = class_attribute(thing, name) if is_a(thing, type) else dict.get(own_dict(thing) or {}, name, ABSENT)  # type: ignore[arg-type]
     return found if own is ABSENT else own
+
+
+def frame_of(generator: Any) -> types.FrameType | None:
+    """Of a generator or coroutine that has not ended."""
+    for kind, name in zip(SUSPENDED, ("gi_frame", "cr_frame", "ag_frame"), strict=True):
+        if type(generator) is kind:
+            frame: types.FrameType | None = getattr(generator, name)
+            return frame
+    return None
 
 
 def cell_content(cell: types.CellType) -> Any:

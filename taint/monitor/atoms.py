@@ -70,7 +70,7 @@ class Closure:
 
 
 _STAND_INS = frozenset(map(id, (_Data, type(memory.NULL), Fresh, Method, Super, Closure)))
-_CONSTANTS = frozenset(map(id, (*marks.SCALARS, _PATH)))
+_CONSTANTS = frozenset(map(id, (*peek.SCALARS, _PATH)))
 
 
 def is_live(atom: object) -> bool:

@@ -104,8 +104,9 @@ def store(
     descriptor = peek.class_attribute(type(thing), name)
     by_python = type(descriptor) is property or not iterators.has_native(descriptor, "__set__")
     if not by_python and (raw or iterators.has_native(thing, hook)):
-        if label and shadow.own and not value[1]:
-            label = overwriting(label, shadow, (peek.stored(thing, name), monitor.marks.attribute(thing, name)))
+        if label and deciding and (shadow.own or not shadow.context.healing):
+            held = (peek.stored(thing, name), monitor.marks.attribute(thing, name))
+            label = overwriting(label, shadow, held, label if value[1] else None)
         lifetimes.decided(monitor, shadow, peek.stored(thing, name), deciding)
         monitor.marks.set_attribute(thing, name, label, reshapes=deciding)
 
@@ -115,9 +116,13 @@ class _Either(tuple[Others, ...]):
         return [each for part in self for each in part()]
 
 
-def overwriting(label: Label, shadow: Shadow, held: Argument) -> Label:
-    """Had the branch gone the other way, the place would hold what it held, or what that way writes."""
-    old, parts = held[0], [shadow.own.others if shadow.own else None]
+def overwriting(label: Label, shadow: Shadow, held: Argument, new: Label | None = None) -> Label:
+    """Had the branch gone the other way, the place would hold what it held, or what that way writes.
+
+    `new` is the written value's own label.
+    """
+    old, parts = held[0], [shadow.own.others if shadow.own else None, new.others if new else None]
+    label = new or label
     if not marks.is_scalar(old) and old is not peek.ABSENT:
         parts.insert(0, weakly([old]))
     return _after(held[1], label, parts)

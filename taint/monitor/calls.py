@@ -12,7 +12,18 @@ from guardcore.sinks.policy import Sink
 
 from ..bytecode import memory, opcodes, peek
 from ..bytecode.listing import Op
-from . import callees, collection_models, control, ghost, iterators, judging, marks, natives
+from . import (
+    callees,
+    collection_models,
+    concurrency_models,
+    control,
+    ghost,
+    iterators,
+    judging,
+    marks,
+    natives,
+    object_models,
+)
 from .callees import Argument, Call
 from .containers import Access
 from .labels import Label, first
@@ -24,7 +35,7 @@ if TYPE_CHECKING:
 SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 #: Summaries that look at no content of their arguments.
 _BY_REFERENCE = ("abc.", "typing.", "importlib.", "_frozen_importlib", "logging.", "inspect.is", "asyncio.")
-assert collection_models  # importing it fills the table of models
+assert all((collection_models, concurrency_models, object_models))  # importing them fills the table of models
 
 
 def split_callee(operands: list[Argument]) -> tuple[Argument, list[Argument]]:
@@ -182,7 +193,7 @@ def _consult_cache(monitor: Monitor, shadow: Shadow, pending: Pending, made: Cal
 
 def _suspend(monitor: Monitor, caller: Shadow, pending: Pending, made: Call, generator: Any) -> Label | None:
     """The call has made a generator, whose frame starts later."""
-    if frame := frame_of(generator):
+    if frame := peek.frame_of(generator):
         context = pending.context or caller.context
         shadow = monitor.new_shadow(frame, Context(None, context.lifted, context.watches))
         bind(monitor, shadow, caller, made, pending.fed)
@@ -199,14 +210,6 @@ def resume(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
     is_exit = caller and caller.role == "plumbing" and caller.frame.f_code.co_name in ("__exit__", "__aexit__")
     if caller and is_exit and caller.labels[1] and shadow.pending and memory.slot(caller.frame, 1) is None:
         control.spared(monitor, shadow, shadow.pending.op, caller.labels[1])
-
-
-def frame_of(generator: Any) -> types.FrameType | None:
-    for kind, name in zip(iterators.SUSPENDED, ("gi_frame", "cr_frame", "ag_frame"), strict=True):
-        if type(generator) is kind:
-            frame: types.FrameType | None = getattr(generator, name)
-            return frame
-    return None
 
 
 def _sanitize(monitor: Monitor, shadow: Shadow, pending: Pending, watch: Any) -> None:

@@ -144,17 +144,18 @@ def _heappop(native: Native) -> None:
 
 @model("builtins.list.clear reverse", "collections.deque.clear reverse rotate", "builtins.set.clear")
 def _move(native: Native) -> None:
-    native.rearrange(native[0], native.inputs(1))
+    native.rearrange(native[0], native.inputs(1), removes=native.call.name.endswith("clear"))
 
 
 @model("builtins.list.remove", "collections.deque.remove", "builtins.set.remove discard")
 def _remove(native: Native) -> None:
-    native.rearrange(native[0], native.inputs())
+    native.rearrange(native[0], native.inputs(), removes=True)
 
 
 @model("builtins.dict.clear", "collections.OrderedDict.clear")
 def _clear(native: Native) -> None:
-    deciding = native.dropping(native[0])
+    deciding = native.deciding(native[0])
+    native.loses(native[0][0], iterators.members(native[0][0]) if deciding else (), deciding)
     native.marks.set_whole(native[0][0], deciding)
     if not deciding and (mark := native.marks.of(native[0][0])):
         mark.keys, mark.whole, mark.every, mark.shape = {}, None, None, None

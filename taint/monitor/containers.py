@@ -5,7 +5,7 @@ from __future__ import annotations
 import array
 import collections
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
@@ -51,17 +51,20 @@ class Access:
             judging.changed_in_place(self.monitor, self.shadow, thing)
         return self.note(found and found.among(None))
 
-    def dropping(self, target: Argument, picking: Label | None = None) -> Label | None:
-        """As `deciding`, for a change that may take an element out."""
-        deciding = self.deciding(target)
-        lifetimes.decided(self.monitor, self.shadow, target[0], (deciding or picking) if self.decides else None)
-        return deciding
+    def loses(self, collection: object, things: Iterable[object], deciding: Label | None) -> None:
+        """Healed state decides that these are taken out of it. Any heal would have written where this one does."""
+        if deciding and self.decides:
+            things = [each for each in things if not marks.is_scalar(each)]
+            for each in things:
+                lifetimes.decided(self.monitor, self.shadow, each, deciding)
+            if self.shadow.own or not self.shadow.context.healing:
+                self.marks.add_former(collection, things)
 
     def reshape(self, thing: object, label: Label | None, *, stable: int = 0) -> None:
         if self.decides:
             self.marks.set_shape(thing, label, stable=stable)
 
-    def source(self, iterable: Argument, *, drained: bool = True) -> Source:
+    def source(self, iterable: Argument) -> Source:
         """The instruction iterates over it."""
         source, pending = Source(self.monitor, *iterable), self.pending
         source.advanced(self.note(self.control or (source.extent if source.iterators else None)))
@@ -144,29 +147,28 @@ class Access:
         """With no value, the item is deleted."""
         thing, (index, picking) = container[0], key
         picking = self.note(picking or self.of_key(index))
-        keeps_all = (
-            peek.is_a(thing, dict)
-            and not picking
-            and marks.is_scalar(index)
-            and marks.is_scalar(dict.get(thing, index))
-        )
-        deciding = self.deciding(container) if keeps_all else self.dropping(container, picking)
+        deciding = self.deciding(container)
         label = self.note(value[1] if value else None) or deciding
         self.pending.given = picking or container[1] or self.marks.whole(thing)
         if peek.is_a(thing, dict):
             if label and self.monitor.targets.checks_named and marks.is_scalar(index):
                 judging.replacing(self.monitor, self.shadow, dict.get(thing, index), label)
+            self.loses(thing, _items(thing, index) if deciding or picking else (), deciding or picking)
             if picking and self.decides:
-                self.marks.set_whole(thing, picking)
+                self.marks.set_whole(thing, self.chosen(thing, picking))
             if value is None:
                 self.pending.given = self.pending.given or self.presence(thing, index)
             reshapes = deciding if value is None or not _has(thing, index) else None
             self.marks.set_key(thing, index, label, reshapes=reshapes if self.decides else None)
         elif peek.is_a(thing, SEQUENCES) and type(index) in (int, bool) and value:
-            self.marks.set_every(thing, picking or self.marks.position(thing, index))
+            moved = picking or self.marks.position(thing, index)
+            self.loses(thing, _at(thing, index), deciding or moved)
+            self.marks.set_every(thing, self.chosen(thing, moved))
             self.marks.set_element(thing, value[0], label)
             self._tidy_later(thing)
         elif peek.is_a(thing, SEQUENCES):
+            if cause := picking or deciding or self.marks.extent(thing):
+                self.loses(thing, _at(thing, index) if type(index) is int else iterators.members(thing), cause)
             self.marks.disturb(thing)
             self.reshape(thing, picking or deciding)
             if value:
@@ -195,6 +197,8 @@ class Access:
         if not at_end or (peek.is_a(thing, collections.deque) and collections.deque.maxlen.__get__(thing) is not None):
             self.marks.disturb(thing)
             at_end = False
+        if peek.is_a(thing, collections.deque) and collections.deque.maxlen.__get__(thing) is not None:
+            self.loses(thing, [*_at(thing, 0), *_at(thing, -1)], deciding or self.marks.extent(thing))
         stable = list.__len__(thing) if at_end and peek.is_a(thing, list) else 0
         self.reshape(thing, deciding or self.note(picking), stable=stable)
         self.marks.set_element(thing, value[0], label or deciding)
@@ -222,17 +226,28 @@ class Access:
         self.marks.disturb(thing)
         found = container[1] or picking or self.marks.extent(thing)
         pending.given = self.chosen(thing, found) if peek.is_a(thing, marks.COLLECTIONS) else found
-        self.reshape(thing, self.dropping(container, picking) or self.note(picking))
-        self._tidy_later(thing, lambda result: pending.given or self.marks.element(thing, result))
+        deciding = self.deciding(container) or self.note(picking)
+        self.reshape(thing, deciding)
 
-    def rearrange(self, container: Argument, inputs: Label | None) -> None:
+        def finish(result: Any) -> Label | None:
+            label = pending.given or self.marks.element(thing, result)
+            self.loses(thing, [result], deciding or found)
+            return label
+
+        self._tidy_later(thing, finish)
+
+    def rearrange(self, container: Argument, inputs: Label | None, *, removes: bool = False) -> None:
         """Remove or move elements, depending on `inputs` and on what Python code returns meanwhile."""
         thing, pending = container[0], self.pending
         self.marks.disturb(thing)
         pending.given = container[1] or inputs or self.marks.extent(thing)
-        self.reshape(thing, self.dropping(container, inputs) or self.note(inputs))
+        deciding = self.deciding(container) or self.note(inputs)
+        self.reshape(thing, deciding)
+        before = iterators.members(thing) if removes and (deciding or pending.given) else []
 
         def finish(result: Any) -> Label | None:
+            left = set(map(id, iterators.members(thing))) if before else set()
+            self.loses(thing, (each for each in before if id(each) not in left), deciding or pending.given)
             self.reshape(thing, self.note(pending.fed))
             return None
 
@@ -243,12 +258,16 @@ class Access:
         deciding = self.deciding(container)
         if peek.is_a(added, dict) and iterators.has_native(added, "__iter__") and not label:
             certain = added is not thing and not self.marks.extent(added)
+            if cause := deciding or self.marks.extent(added):
+                self.loses(thing, (each for key in list(dict.keys(added)) for each in _items(thing, key)), cause)
             for key in list(dict.keys(added)) if deciding or (certain and self.marks.of(thing)) else ():
                 self.marks.set_key(thing, key, deciding, reshapes=None if _has(thing, key) else deciding)
             self.marks.copy_keys(thing, added)
             return
         source, pending.inspects = self.source(other), self.marks.contents
-        self.marks.set_whole(thing, deciding or self.note(source.extent or self.marks.contents([added])))
+        cause = deciding or self.note(source.extent or self.marks.contents([added]))
+        self.loses(thing, iterators.members(thing) if cause else (), cause)
+        self.marks.set_whole(thing, cause)
 
         def finish(result: Any) -> Label | None:
             self.marks.set_whole(thing, self.note(pending.fed or pending.pace))
@@ -288,3 +307,8 @@ def _items(container: Any, key: Any) -> list[Any]:
     if peek.is_a(container, dict) and marks.is_scalar(key):
         return [dict.get(container, key)]
     return iterators.members(container) if peek.is_a(container, marks.COLLECTIONS) else []
+
+
+def _at(sequence: Any, index: int) -> list[Any]:
+    base: Any = peek.native_base(type(sequence))
+    return [base.__getitem__(sequence, index)] if -base.__len__(sequence) <= index < base.__len__(sequence) else []

@@ -37,7 +37,7 @@ _IN_TEXT = ("__globals__", "f_globals", "f_locals")
 _ON_A_SLOT = ("load_local", "store_local", "load_cell", "store_cell")
 _BY_NAME = ("load_name", "store_name")
 _IMPORTS = ("import", "import_from", "import_star")
-_RUNNING = (types.FrameType, types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType)
+_RUNNING = (types.FrameType, *peek.SUSPENDED)
 
 
 class Unbounded(Exception):

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 from ..bytecode import listing, memory, peek, regions, tracing
 from ..source.targets import Targets
-from . import calls, control, ghost, judging, latecomers, marks, natives, outside, steps
+from . import calls, concurrency_models, control, ghost, judging, latecomers, marks, natives, outside, results, steps
 from .asides import Asides
 from .callees import Call
 from .labels import HEAL, Label, OwnReference, Stop, Violation, first
@@ -81,7 +81,9 @@ class Monitor:
     @property
     def is_busy(self) -> bool:
         """It has labels that no variable of the program leads to."""
-        return bool(self.heals or self.recorders or self._deferred or self._outcomes or natives.labelled_contexts)
+        return bool(
+            self.heals or self.recorders or self._deferred or self._outcomes or concurrency_models.labelled_contexts
+        )
 
     def suspend(self, *, listening: bool) -> None:
         """What has no label is worked out again when it resumes."""
@@ -166,7 +168,7 @@ class Monitor:
         elif pending:
             if shadow.failure and shadow.failure.op is pending.op:  # it was only the end of an iteration
                 shadow.failure = None
-            steps.finish(self, shadow, pending, op)
+            results.finish(self, shadow, pending, op)
         if op.name == "POP_EXCEPT" and op.next and op.next.kind != "reraise":
             shadow.failure = None
         shadow.op, shadow.offset = op, offset
@@ -415,7 +417,7 @@ class Monitor:
         return [memory.slot(shadow.frame, slot) for slot in shadow.code.cells]
 
     def _in_suspended(self, generator: Any, with_variables: bool) -> Label | None:
-        shadow = self.shadows.get(calls.frame_of(generator))  # type: ignore[arg-type]
+        shadow = self.shadows.get(peek.frame_of(generator))  # type: ignore[arg-type]
         if shadow is None:
             return self.outcome_of(generator)
         return shadow.born or shadow.pace or first(shadow.labels[: shadow.op.depth * with_variables])
@@ -430,7 +432,7 @@ class Monitor:
         self._outcomes[id(generator)] = (result, pace, OwnReference(generator, forget))
 
     def stay_under(self, generator: Any, label: Label) -> None:
-        if frame := calls.frame_of(generator):
+        if frame := peek.frame_of(generator):
             shadow = self.shadows.setdefault(frame, self.shadows.get(frame) or self.new_shadow(frame, _CLEAN))
             shadow.born = shadow.born or label
 

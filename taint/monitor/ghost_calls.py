@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ..bytecode import listing, memory, peek
 from ..bytecode.listing import Op
 from ..library import catalog
-from . import atoms, callees, calls, ghost, ghost_library, iterators, marks
+from . import atoms, callees, calls, ghost, ghost_library, marks
 from .atoms import DATA, UNKNOWN, Closure, Fresh, Method, Super, Value, is_live, known, union
 from .callees import Call
 from .ghost_heap import World
@@ -213,7 +213,7 @@ def advance(world: World, iterator: Value, op: Op) -> Value:
         if is_live(atom) and peek.native_base(type(atom)) is not object and not peek.is_a(atom, marks.COLLECTIONS):
             parts = list(marks.reachable([atom], deep=False))
             world.spend(len(parts) // 2)
-            found += [_resume(world, each) for each in parts if peek.is_a(each, iterators.SUSPENDED)]
+            found += [_resume(world, each) for each in parts if peek.is_a(each, peek.SUSPENDED)]
             functions = tuple(each for each in parts if peek.is_exactly(each, (types.FunctionType, types.MethodType)))
             found.append(ghost_library.calling_back(world, functions, found[0], op))
     return union(found)
@@ -227,7 +227,7 @@ def search(world: World, among: Value, op: Op) -> None:
 
 
 def _resume(world: World, generator: Any) -> Value:
-    frame = calls.frame_of(generator)
+    frame = peek.frame_of(generator)
     running = any(getattr(generator, name, False) for name in ("gi_running", "cr_running"))
     if frame is None or running or id(frame) in world.results:
         return ()

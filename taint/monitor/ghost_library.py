@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from ..bytecode import peek
 from ..bytecode.listing import Op
 from ..library import catalog
-from . import atoms, callees, ghost_calls, iterators, natives, outside
+from . import atoms, callees, concurrency_models, ghost_calls, iterators, natives, outside
 from .atoms import DATA, UNKNOWN, Closure, Fresh, Method, Super, Value, is_live, known, union
 from .ghost_heap import World
 
@@ -258,7 +258,7 @@ def _exact(world: World, name: str, args: Args, op: Op) -> Value | None:
         return (None,)
     if name in ("contextvars.ContextVar.set", "contextvars.ContextVar.reset"):
         for variable in args.get(0) if not world.muted else ():
-            natives.label_variable(variable, world.note())
+            concurrency_models.label_variable(variable, world.note())
         return UNKNOWN
     if name.startswith(("builtins.dict.", "collections.OrderedDict.")):
         return _dictionary(world, verb, args)
@@ -332,7 +332,7 @@ def _schedule(world: World, verb: str, thing: Any, op: Op) -> None:
     elif not is_live(thing):
         return
     elif verb == "cancel" or (verb in ("set_result", "set_exception") and iterators.is_future(thing)):
-        natives.cancelled(world.monitor, thing, world.note())
+        concurrency_models.cancelled(world.monitor, thing, world.note())
     elif verb in ("acquire", "release") and world.shadow.role != "plumbing":
         world.marks.set_whole(thing, world.note())
 

@@ -15,7 +15,6 @@ from .labels import Label, first, weakly
 if TYPE_CHECKING:
     from .engine import Monitor
 
-SUSPENDED = (types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType)
 #: They hand on the elements of what they hold, alone or in tuples.
 _TRANSPARENT = frozenset(
     """list_iterator list_reverseiterator tuple_iterator set_iterator _deque_iterator _deque_reverse_iterator reversed
@@ -68,7 +67,7 @@ class Source:
         if peek.is_a(thing, marks.COLLECTIONS) and has_native(thing, "__iter__"):
             self.extent = self.extent or self.marks.extent(thing)
             self.collections += [thing] if values or not peek.is_a(thing, dict) else []
-        elif peek.is_a(thing, SUSPENDED) or peek.native_base(kind) is object:
+        elif peek.is_a(thing, peek.SUSPENDED) or peek.native_base(kind) is object:
             self.extent = self.extent or self.marks.whole(thing) or monitor.outcome_of(thing, pace=True)
             self.iterators += [thing] if name else []
         elif is_future(thing):
@@ -118,7 +117,7 @@ class Source:
     def advanced(self, label: Label | None) -> None:
         """Healed state decides how far it is advanced. A generator learns that when it is resumed."""
         for each in self.iterators if label else ():
-            if not peek.is_a(each, SUSPENDED):
+            if not peek.is_a(each, peek.SUSPENDED):
                 self.marks.set_whole(each, label)
 
     def fill(self, target: Any, added: Iterable[Any] | None = None) -> None:
@@ -158,7 +157,7 @@ def elements(thing: Any, heap: marks.Marks, depth: int = 3) -> list[Any]:
         return [*members(thing), *(dict.keys(thing) if peek.is_a(thing, dict) else ()), *heap.candidates(thing)]
     if marks.is_scalar(thing) or peek.native_base(type(thing)) is object or callable(thing) or not depth:
         return []
-    if peek.is_a(thing, (*SUSPENDED, types.ModuleType)):
+    if peek.is_a(thing, (*peek.SUSPENDED, types.ModuleType)):
         return []
     parts = _inner(thing)
     found = [*heap.candidates(thing), *(each for part in parts for each in elements(part, heap, depth - 1))]

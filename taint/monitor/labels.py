@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import sys
 import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 HEAL = "<heal>"
 _MAX_STEPS = 40
 _MAX_DERIVED = 6
+_FEW = 16
 _serials = itertools.count()
 #: The objects that a reference could have led to, had healed state been different.
 Others = Callable[[], Iterable[Any]]
@@ -68,6 +70,29 @@ def weakly(things: Iterable[Any]) -> Others:
     """As far as it can, without keeping them alive."""
     held = [(OwnReference(each), None) if type(each).__weakrefoffset__ else (None, each) for each in things]
     return lambda: [found for reference, each in held if (found := reference() if reference else each) is not None]
+
+
+class Former:
+    """Objects that a collection would still hold. One that nothing else holds any more is forgotten."""
+
+    def __init__(self) -> None:
+        self._held: dict[int, Any] = {}
+        self._limit = _FEW
+
+    def add(self, thing: object) -> None:
+        if len(self._held) >= self._limit:
+            self._held = {key: self._held[key] for key in list(self._held) if self._is_alive(key)}
+            self._limit = _FEW + 2 * len(self._held)
+        self._held[id(thing)] = OwnReference(thing) if type(thing).__weakrefoffset__ else thing
+
+    def _is_alive(self, key: int) -> bool:
+        if type(self._held[key]) is OwnReference:
+            return self._held[key]() is not None
+        return sys.getrefcount(self._held[key]) > 2
+
+    def __call__(self) -> list[Any]:
+        found = (each() if type(each) is OwnReference else each for each in list(self._held.values()))
+        return [each for each in found if each is not None]
 
 
 def now() -> int:

@@ -8,7 +8,7 @@ import weakref
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import listing, peek
-from . import iterators, marks
+from . import marks
 from .labels import Label, OwnReference
 from .shadow import Shadow
 
@@ -28,7 +28,7 @@ def decided(monitor: Monitor, shadow: Shadow, thing: object, label: Label | None
         if type(reference) is not OwnReference:
             monitor.marks.set_whole(reference, label.among(None))
     for each in _held_by(thing):
-        if peek.is_exactly(each, iterators.SUSPENDED):
+        if peek.is_exactly(each, peek.SUSPENDED):
             _close(monitor, shadow, each, label)
         elif type(finalizer := peek.class_attribute(type(each), "__del__")) is types.FunctionType:
             _finalize(monitor, shadow, types.MethodType(finalizer, each), label)
@@ -36,7 +36,7 @@ def decided(monitor: Monitor, shadow: Shadow, thing: object, label: Label | None
 
 def is_finalized(thing: object) -> bool:
     finalizer = None if marks.is_scalar(thing) else peek.class_attribute(type(thing), "__del__")
-    return type(finalizer) is types.FunctionType or peek.is_exactly(thing, iterators.SUSPENDED)
+    return type(finalizer) is types.FunctionType or peek.is_exactly(thing, peek.SUSPENDED)
 
 
 def _held_by(thing: object) -> list[Any]:
@@ -56,9 +56,9 @@ def _is_own(monitor: Monitor, code: types.CodeType) -> bool:
 
 
 def _close(monitor: Monitor, shadow: Shadow, generator: Any, label: Label) -> None:
-    from . import calls, ghost
+    from . import ghost
 
-    frame = calls.frame_of(generator)
+    frame = peek.frame_of(generator)
     if frame is None or not _is_own(monitor, frame.f_code) or frame.f_back:
         return
     around = listing.of(frame.f_code).at[max(frame.f_lasti, 0)].handlers()

@@ -14,20 +14,19 @@ from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 from ..bytecode import peek
-from .labels import Label, Others, first, now
+from .labels import Former, Label, Others, first, now
 
-SCALARS = frozenset({str, int, float, bool, bytes, complex, type(None), range, type(...)})
+_SCALARS = frozenset(peek.SCALARS)
 COLLECTIONS = (list, tuple, set, frozenset, collections.deque, dict)
 #: A key that cannot be compared without running the program's code.
 ANY_KEY = object()
 _NOT_DATA = (type, types.ModuleType, types.CodeType, types.FrameType, types.TracebackType)
-_SUSPENDED = (types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType)
 _MAX_OBJECTS = 1_000_000
 _MAX_SCANNED_KEYS = 64
 
 
 def is_scalar(thing: object) -> bool:
-    return type(type(thing)) is type and type(thing) in SCALARS
+    return type(type(thing)) is type and type(thing) in _SCALARS
 
 
 def key_of(key: Any) -> Any:
@@ -153,7 +152,7 @@ class Marks:
             return None
         plain = key_of(key)
         found = (first(mark.keys.values()) or mark.shape) if plain is ANY_KEY else mark.keys.get(plain)
-        return self._seen(mark, found or mark.whole or mark.every)
+        return self._picked(mark, found or mark.whole or mark.every)
 
     def set_key(self, mapping: object, key: object, label: Label | None, *, reshapes: Label | None = None) -> None:
         """`reshapes` is what decides that the key comes or goes."""
@@ -177,7 +176,7 @@ class Marks:
         found = mark.whole or mark.every or mark.elements.get(id(value), (None, None))[1]
         if not found and mark.keys:
             found = mark.keys.get(index) if index is not None else self._by_value(mark, value)
-        return self._seen(mark, found)
+        return self._picked(mark, found)
 
     @staticmethod
     def _by_value(mark: Mark, value: object) -> Label | None:
@@ -200,6 +199,20 @@ class Marks:
 
     def add_candidates(self, collection: object, candidates: Others) -> None:
         self.make(collection).candidates.append(candidates)
+
+    def add_former(self, collection: object, things: Iterable[object]) -> None:
+        """Healed state has decided that these are taken out of it."""
+        for thing in (each for each in things if not is_scalar(each)):
+            candidates = self.make(collection).candidates
+            if not candidates or type(candidates[0]) is not Former:
+                candidates.insert(0, Former())
+            candidates[0].add(thing)  # type: ignore[attr-defined]
+
+    def _picked(self, mark: Mark, label: Label | None) -> Label | None:
+        """A healed place of a collection may hold what the collection has lost."""
+        if label and mark.candidates and type(mark.candidates[0]) is Former:
+            label = label.joined(label.among(mark.candidates[0]))
+        return self._seen(mark, label)
 
     def candidates(self, collection: object) -> list[Any]:
         mark = self.of(collection)
@@ -268,7 +281,7 @@ class Marks:
             mark = self.table.get(id(thing))
             if mark and (label := mark.any() if deep or not _is_instance(thing) else mark.whole):
                 return self._seen(mark, label)
-            if deep and peek.is_a(thing, _SUSPENDED) and (label := self._suspended(thing, in_code)):
+            if deep and peek.is_a(thing, peek.SUSPENDED) and (label := self._suspended(thing, in_code)):
                 return label
             if count > _MAX_OBJECTS:
                 return first(each.any() for each in list(self.table.values()))
@@ -320,7 +333,7 @@ def _is_instance(thing: object) -> bool:
 
 def reachable(things: Iterable[object], *, deep: bool, in_code: bool = True) -> Iterable[Any]:
     pending, seen = [each for each in things if not is_scalar(each)], set[int]()
-    closed = _NOT_DATA if deep and in_code else (*_NOT_DATA, *_SUSPENDED)
+    closed = _NOT_DATA if deep and in_code else (*_NOT_DATA, *peek.SUSPENDED)
     while pending:
         thing = pending.pop()
         if id(thing) in seen:

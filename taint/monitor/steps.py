@@ -1,4 +1,4 @@
-"""What each kind of instruction does to labels: before it runs, and when its result is there."""
+"""What each kind of instruction does to labels, before it runs. `results.py` has what follows."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ..bytecode import memory, opcodes, peek
+from ..bytecode import memory, peek
 from ..bytecode.listing import Op
 from . import atoms, attributes, calls, control, ghost, iterators, judging, lifetimes, marks, natives
 from .callees import Argument
@@ -72,6 +72,8 @@ def _stored(
             lifetimes.decided(monitor, shadow, each, deciding or label) if lifetimes.is_finalized(each) else None
     if not label and deciding and (slot is None or shadow.vouched != slot):
         label = attributes.overwriting(deciding, shadow, old())
+    elif label and deciding and (shadow.own or not shadow.context.healing):
+        label = attributes.overwriting(deciding, shadow, old(), label)
     if label and shadow.role == "heal":
         return shadow.step(label, "the heal chooses a value")
     return shadow.step(label, f"it is assigned to `{name}`")
@@ -444,120 +446,3 @@ RULES: dict[str, Callable[[Monitor, Shadow, Op], None]] = {
     "import_from": _import_from, "import_star": _import_star, "enter": calls.enter_with,
     "exit": calls.exit_with_error, "push_error": _push_error, "match_error": _match_error, "inspect": _inspect,
 }  # fmt: skip
-
-
-def finish(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) -> None:
-    """The instruction has ended well, and `following` is about to run."""
-    op, labels = pending.op, shadow.labels
-    if pending.labelled and op.kind != "branch":
-        if op.pushes and (op.kind != "store_local"):
-            labels[op.depth - op.pops + op.pushes - 1] = labels[op.depth - op.pops + op.pushes - 1] or pending.fed
-        return
-    if op.kind == "branch":
-        if label := pending.given or pending.fed:
-            if following.depth == op.depth:  # it has kept its operand
-                labels[op.depth - 1] = labels[op.depth - 1] or label
-            ways, taken = (op.next, op.target), _way_taken(op, following)
-            control.branch(monitor, shadow, op, ways, taken, label, waiting=pending.values)
-        return
-    if op.kind in ("advance", "send"):
-        _advanced(monitor, shadow, pending, following)
-    elif op.kind == "unpack":
-        _unpacked(monitor, shadow, pending)
-    elif op.kind == "yield":
-        labels[following.depth - 1] = pending.given or pending.fed
-    elif op.pushes:
-        _result(monitor, shadow, pending)
-    elif pending.finish:
-        pending.finish(None)
-    for source in pending.sources if pending.fed else ():
-        if source.filters or pending.stops_early:  # what Python code told it has decided how far it went
-            source.advanced(pending.fed)
-    if pending.stops_early and pending.fed and pending.sources:
-        ghost.go_on(monitor, shadow, pending.fed, [each for source in pending.sources for each in source.iterators], [])
-    elif pending.sources and op.kind not in ("advance", "send"):
-        _spare_generators(monitor, shadow, pending)
-    control.operated(monitor, shadow, pending, following)
-
-
-def _spare_generators(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
-    """One that native code has left unfinished, and perhaps never resumed, could have been advanced further."""
-    for source in pending.sources:
-        deciding = source.extent or (pending.given if pending.stops_early else None)
-        if deciding and (waiting := [each for each in source.iterators if calls.frame_of(each)]):
-            ghost.go_on(monitor, shadow, deciding, waiting, [])
-
-
-def _way_taken(op: Op, following: Op) -> Op | None:
-    way = op.next
-    while way and way is not following and way.kind == "nop":  # not every instruction makes an event
-        way = way.next
-    return op.next if way is following else op.target
-
-
-def _result(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
-    op, labels = pending.op, shadow.labels
-    start = op.depth - op.pops
-    end = start + op.pushes
-    slot = end - 1
-    if op.pushes_null:  # a method lies below its `self`, any other callee beside an empty slot
-        slot = start if opcodes.CALLEE_FIRST or memory.slot(shadow.frame, start) is not memory.NULL else end - 1
-    result = memory.slot(shadow.frame, slot) if pending.finish or shadow.role == "heal" else None
-    if shadow.role == "heal":
-        judging.heal_reaches(monitor, shadow, result)
-    label = pending.finish(result) if pending.finish else pending.given or pending.fed
-    if op.pushes > 1:
-        labels[start:end] = [pending.labels[-1] if pending.labels else None] * op.pushes
-    labels[slot] = label
-
-
-def _advanced(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) -> None:
-    op, source = pending.op, pending.sources[0] if pending.sources else None
-    taken = _way_taken(op, following)
-    extent = source.extent if source else pending.given
-    if op.kind == "send":
-        outcomes = (natives.outcome(monitor, each) for each in (source.futures if source else ()))
-        ended = first(outcomes) if taken is op.target else None
-        shadow.labels[following.depth - 1] = pending.fed or extent or ended
-        if pending.pace and shadow.frame.f_code.co_flags & 0x20:  # `yield from`
-            shadow.pace = shadow.pace or pending.pace
-        shadow.pace = shadow.pace or (extent if shadow.frame.f_code.co_flags & 0x20 else None)
-        pace = (pending.pace or extent) if shadow.frame.f_code.co_flags & 0x20 else None
-        if pace and control.may_be_left(monitor, shadow):
-            control.branch(monitor, shadow, op, (op.next, op.target), taken, pace, waiting=pending.values[:1])
-        return
-    deciding = extent or pending.pace or (pending.fed if source is None or source.filters else None)
-    if taken is op.next:
-        value = memory.slot(shadow.frame, op.depth)
-        shadow.labels[op.depth] = (
-            (source.label_of(value) if source else None) or pending.fed or (deciding and deciding.among(None))
-        )
-    if deciding:
-        # An iterator that has ended no longer leads to what it read from.
-        waiting = [*source.collections, *source.iterators] if source else []
-        control.branch(
-            monitor,
-            shadow,
-            op,
-            (op.next, op.target),
-            taken,
-            deciding,
-            waiting=[atoms.OneOf((*pending.values[:1], *waiting))],
-        )
-
-
-def _unpacked(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
-    op = pending.op
-    start, rest = op.depth - 1, op.arg & 255 if op.name == "UNPACK_EX" else -1
-    parts = memory.slots(shadow.frame, start, start + op.pushes)[::-1]
-    whole = pending.given or pending.fed or pending.pace
-    for index, part in enumerate(parts):
-        label = whole
-        for source in pending.sources if not whole else ():
-            if index == rest:
-                source.fill(part)
-            elif type(pending.values[0]) is tuple and rest < 0:
-                label = monitor.marks.element(pending.values[0], part, index)
-            else:
-                label = source.label_of(part)
-        shadow.labels[start + op.pushes - 1 - index] = label

@@ -16,7 +16,7 @@ from typing import Any
 from ..bytecode import listing, peek
 from ..bytecode.listing import Listing, Op
 from ..library import catalog
-from . import atoms, callees, calls, iterators, marks, natives, outside
+from . import atoms, callees, marks, natives, outside
 from .callees import Call
 from .ghost_heap import World
 
@@ -151,9 +151,9 @@ class Survey:
             if not peek.is_native_class(thing):
                 self._owners.append((thing, dict(peek.namespace(thing))))
                 self._pending += [*peek.mro(thing)[1:], type(thing)]
-        elif peek.is_a(thing, iterators.SUSPENDED):
+        elif peek.is_a(thing, peek.SUSPENDED):
             self.monitor.stay_under(thing, self.label)
-            self._pending += gc.get_referents(thing) if calls.frame_of(thing) else []
+            self._pending += gc.get_referents(thing) if peek.frame_of(thing) else []
         elif type(thing) is types.CodeType:
             self._code(_names_of(thing), [self.world.scope], {})
         elif not peek.is_a(thing, (types.FrameType, types.TracebackType)):

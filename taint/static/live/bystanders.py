@@ -104,6 +104,6 @@ def handlers(run: Run) -> str:
             if found and run.live and run.live.is_read(path):
                 return f"{os.path.basename(path)} may have registered a handler or finalizer (`{found[0]}`)"
     for each in gc.get_objects():
-        if peek.is_exactly(each, stacks.SUSPENDED) and (frame := stacks.waiting(each)) and _is_own(run, frame):
+        if peek.is_exactly(each, peek.SUSPENDED) and (frame := stacks.waiting(each)) and _is_own(run, frame):
             return f"`{frame.f_code.co_name}` is suspended, and may go on or clean up at any time"
     return ""

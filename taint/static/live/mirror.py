@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 #: A container with more objects than this holds "anything".
 MAX_ITEMS = 2000
 _MAX_HELD = 200
-_SCALARS = (type(None), bool, int, float, complex, bytes, str, range, type(...))
 _KINDS: dict[type, Kind] = {
     collections.deque: "list",
     dict: "dict",
@@ -100,7 +99,7 @@ class Mirror:
                 if (
                     id(part) not in seen
                     and len(seen) < _MAX_HELD
-                    and not peek.is_a(part, (*_SCALARS, type, types.ModuleType))
+                    and not peek.is_a(part, (*peek.SCALARS, type, types.ModuleType))
                 ):
                     seen.add(id(part))
                     found.append(image := self.value(part))
@@ -121,7 +120,7 @@ class Mirror:
     def value(self, thing: object) -> Value:
         if _is_short_text(thing) and self.is_settled:
             return constant(thing)
-        if peek.is_exactly(thing, _SCALARS):
+        if peek.is_exactly(thing, peek.SCALARS):
             return DATA
         if id(thing) not in self._images:
             self.run.spend(1)
@@ -137,7 +136,7 @@ class Mirror:
             return self._function(thing)
         if id(thing) in self.plain:  # the `__dict__` of an instance
             return self.call("builtins.vars", one(self.plain[id(thing)]))
-        if peek.is_exactly(thing, stacks.SUSPENDED) and (frame := stacks.waiting(thing)):
+        if peek.is_exactly(thing, peek.SUSPENDED) and (frame := stacks.waiting(thing)):
             self._finalizes(frame.f_code)
         if kind is types.MethodType:
             if peek.class_name(type(thing.__self__)) == "guardcore._runtime.scope.Healing":
@@ -405,7 +404,7 @@ class Mirror:
     def any_of(self, things: Iterable[object]) -> Value:
         objects, scalars = list[object](), NOTHING
         for thing in things:
-            if peek.is_exactly(thing, _SCALARS):
+            if peek.is_exactly(thing, peek.SCALARS):
                 scalars = DATA
             elif len(objects) == MAX_ITEMS:
                 return one(unknown(f"a live container with more than {MAX_ITEMS:,} objects"))

@@ -14,7 +14,6 @@ from typing import Any
 from ...bytecode import listing, memory, opcodes, peek
 from ...ir import nodes as ir
 
-SUSPENDED = (types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType)
 _DECORATING = os.path.join("guardcore", "_runtime", "decorating.py")
 #: They call what they wrap once, and hand its result on.
 _WRAPPERS = (types.MethodType, functools.partial, functools._lru_cache_wrapper)
@@ -45,15 +44,16 @@ def is_decorator(code: types.CodeType) -> bool:
 
 def waiting(generator: Any) -> types.FrameType | None:
     """The frame of a coroutine that waits, or of a generator that waits and has something to clean up."""
-    prefix = (
-        "gi" if type(generator) is types.GeneratorType else "cr" if type(generator) is types.CoroutineType else "ag"
-    )
-    frame: types.FrameType | None = getattr(generator, f"{prefix}_frame")
-    if frame is None or getattr(generator, f"{prefix}_running"):
+    frame = peek.frame_of(generator)
+    if frame is None or frame.f_back:  # it has ended, or is running
         return None
     try:
         around = listing.of(frame.f_code).at[max(frame.f_lasti, 0)].handlers()
-        return frame if prefix == "cr" or any(each.kind not in ("pause", "cleanup") for each in around) else None
+        return (
+            frame
+            if type(generator) is types.CoroutineType or any(each.kind not in ("pause", "cleanup") for each in around)
+            else None
+        )
     except listing.Unsupported:
         return frame
 

@@ -1,0 +1,119 @@
+"""Models of context variables, locks, threads and futures."""
+
+from __future__ import annotations
+
+import contextvars
+import sys
+import threading
+import weakref
+from typing import TYPE_CHECKING, Any
+
+from ..bytecode import peek
+from .labels import Label, first
+from .natives import Native, model
+
+if TYPE_CHECKING:
+    from .engine import Monitor
+
+#: The labels of context variables, by id. Being one itself, it is copied and switched along with them.
+_VARIABLES: contextvars.ContextVar[dict[int, Label | None]] = contextvars.ContextVar("guardcore labels")
+
+
+#: Those tables that have a label, and that some context still holds.
+labelled_contexts: weakref.WeakValueDictionary[int, _Labels] = weakref.WeakValueDictionary()
+
+
+class _Labels(dict[int, Label | None]):
+    pass
+
+
+def label_variable(variable: object, label: Label | None) -> None:
+    if label or id(variable) in _VARIABLES.get({}):
+        _VARIABLES.set(labels := _Labels(_VARIABLES.get({}) | {id(variable): label}))
+        if any(labels.values()):
+            labelled_contexts[id(labels)] = labels
+
+
+@model("contextvars.ContextVar.set get reset")
+def _context_variable(native: Native) -> None:
+    (variable, reference), (value, label), verb = native[0], native[1], native.call.name.rpartition(".")[2]
+    current = _VARIABLES.get({}).get(id(variable))
+    if current:
+        native.monitor.note_read(None, current)
+    if verb == "get":
+        native.pending.finish = lambda result: reference or current or (label if result is value else None)
+    else:
+        label_variable(variable, native.note(label or reference or native.control))
+        native.gives(current)  # the token has the old value
+
+
+@model("contextvars.Context.*")
+def _context(native: Native) -> None:
+    native.gives(native.call.labelled() or first(native[0][0].get(_VARIABLES, {}).values()))
+
+
+@model("_thread.lock.*", "_thread.RLock.*")
+def _lock(native: Native) -> None:
+    """Waiting for a lock is timing. Asking whether it is held is not."""
+    lock, verb = native[0][0], native.call.name.rpartition(".")[2]
+    asks = verb == "locked" or (verb == "acquire" and len(native.call.all()) > 1)
+    native.gives(native.call.labelled() or (native.marks.whole(lock) if asks else None))
+    if (
+        verb in ("acquire", "release")
+        and native.shadow.role != "plumbing"
+        and native.monitor.protected.origin(native.shadow.frame.f_code.co_filename) != "stdlib"
+    ):
+        native.marks.set_whole(lock, native.note(native.control))
+
+
+@model("_thread.start_new_thread start_joinable_thread")
+def _start_thread(native: Native) -> object:
+    native.monitor.threaded = True
+    thread = getattr(native[0][0], "__self__", None)
+    if not peek.is_a(thread, threading.Thread):
+        if sys.version_info < (3, 12):
+            native.monitor.lost("Python 3.11 traces only threads that `threading` starts")
+        return NotImplemented
+    started(native.monitor, thread, native.note(native.call.labelled() or native.shadow.runs))
+    return None
+
+
+def started(monitor: Monitor, thread: Any, label: Label | None) -> None:
+    for name in ("run", "_target") if label else ():
+        monitor.marks.set_attribute(thread, name, label)
+
+
+@model("builtins.TaskStepMethWrapper.__call__", "_asyncio.TaskStepMethWrapper.__call__")
+def _step_task(native: Native) -> None:
+    """The task's coroutine goes on, with the labels that it has."""
+
+
+@model("_asyncio.Future", "_asyncio.Task", "_asyncio.Future.*", "_asyncio.Task.*")
+def _future(native: Native) -> None:
+    monitor, call = native.monitor, native.call
+    verb = call.name.rpartition(".")[2]
+    if verb in ("set_result", "set_exception", "cancel"):
+        cancelled(monitor, native[0][0], native.note(call.labelled() or native.control), stops=verb == "cancel")
+    elif verb == "add_done_callback":
+        monitor.defer(native[1][0], native.note(native[1][1] or native.control))
+    elif verb == "Task" and (label := native[0][1]):
+        monitor.stay_under(native[0][0], label)
+    elif verb in ("result", "exception", "done", "cancelled"):
+        native.gives(native[0][1] or outcome(monitor, native[0][0], of_result=verb == "result"))
+
+
+def cancelled(monitor: Monitor, future: Any, label: Label | None, *, stops: bool = True) -> None:
+    monitor.marks.set_whole(future, label) if stops else monitor.marks.set_every(future, label)
+    if label and stops and (coroutine := _coroutine(future)):
+        monitor.stay_under(coroutine, label)
+
+
+def outcome(monitor: Monitor, future: Any, *, of_result: bool = True) -> Label | None:
+    if not of_result:
+        return monitor.marks.whole(future)
+    return monitor.marks.element(future, None) or monitor.outcome_of(_coroutine(future))
+
+
+def _coroutine(future: Any) -> Any:
+    base: Any = peek.native_base(type(future))
+    return base.get_coro(future) if base.__name__ == "Task" else None
