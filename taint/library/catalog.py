@@ -141,6 +141,11 @@ def is_partly_allowed(module: str) -> bool:
 
 
 @functools.cache
+def sealed(group: str) -> frozenset[str]:
+    return frozenset(_table("sealed")[group])
+
+
+@functools.cache
 def _standin_modules() -> frozenset[str]:
     return frozenset(path.stem for path in STANDINS.glob("*.model"))
 

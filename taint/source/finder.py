@@ -115,6 +115,9 @@ class Finder:
             own = False  # pip put it there
         return Location(name, path, folders, origin="project" if own else "installed")
 
+    def locate(self, path: str) -> Location:
+        return self._located(self.module_name(path), path)
+
     def listing(self, folder: str) -> frozenset[str]:
         if folder not in self._listings:
             try:

@@ -32,6 +32,7 @@ from .args import Args
 from .frames import FREE, Context, Frame
 from .heap import Class, Function, Module, Obj, Slot
 from .run import Run
+from .sealed import box
 from .values import (
     ABSENT,
     DATA,
@@ -107,6 +108,8 @@ def _not_found(run: Run, name: str) -> Value:
 
 
 def _import_all(run: Run, module: Value) -> None:
+    if run.box and run.box.obj in module.atoms:
+        box.attribute(run, run.box, "<any>")
     for atom in module.atoms:
         if isinstance(atom, Module) and not atom.modelled:
             listed = run.heap.get(atom, "__all__").present()
@@ -144,6 +147,8 @@ def load(run: Run, name: str) -> Value:
 
 
 def _load(run: Run, name: str) -> Value:
+    if run.box and name.partition(".")[0] == run.box.package:
+        return box.enter(run, run.box, name)
     parent, _, last = name.rpartition(".")
     package = load(run, parent) if parent else None
     if run.live and (mirrored := run.live.module(name)):

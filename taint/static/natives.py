@@ -13,6 +13,7 @@ from .args import Args
 from .heap import INNER, Class, Obj
 from .native import caches, intrinsics, mappings, objects, outside, pipes, records, sequences, standard, texts
 from .run import Run
+from .sealed import box
 from .values import (
     ABSENT,
     DATA,
@@ -61,7 +62,7 @@ _ITERATOR_METHODS = {
 
 @functools.cache
 def _models() -> dict[str, Model]:
-    parts = (standard, objects, sequences, mappings, records, intrinsics, outside, texts, pipes, caches)
+    parts = (standard, objects, sequences, mappings, records, intrinsics, outside, texts, pipes, caches, box)
     return {name: model for part in parts for name, model in part.models.items()}
 
 

@@ -7,6 +7,7 @@ from . import attributes, calls, control, reading, unread
 from .args import Args
 from .heap import ANY_NAME, INNER, REST, SEQUENCES, SIZE, Class, Function, Obj
 from .run import Run
+from .sealed import box
 from .values import (
     DATA,
     NOTHING,
@@ -28,6 +29,8 @@ from .values import (
 
 def attribute(run: Run, obj: Obj, name: str) -> Value:
     assert isinstance(obj.cls, Native)
+    if run.box and obj is run.box.obj:
+        return box.attribute(run, run.box, name)
     method = native(catalog.canonical(f"{obj.cls.name}.{name}"))
     if (
         catalog.model(method.name, exact=True)
@@ -46,6 +49,8 @@ def contents(run: Run, obj: Obj) -> Value:
 def operate(run: Run, obj: Obj, args: Args, *, changes: bool = True) -> Value:
     """Any operation on the object."""
     assert isinstance(obj.cls, Native)
+    if run.box and obj is run.box.obj:
+        return box.use(run, run.box, list(args))
     if unread.is_unmodelled(obj):
         return _through_native_code(run, obj, obj.cls.name, args)
     held = run.heap.get(obj, INNER).present()

@@ -18,6 +18,8 @@ from .frames import Dead
 from .heap import Function, Generator, Obj
 from .results import HEAL, Answer, Flow, OutOfBudget, Question, Step
 from .run import Run
+from .sealed import box, seal
+from .sealed.survey import Unsealed
 from .values import Taint, Unknown, Value, either, join, one, unknown
 
 #: Steps of work for one pass over the program. A step is about one expression, or one line of source read.
@@ -25,6 +27,7 @@ BUDGET = 400_000
 #: For all passes of one check, in budgets.
 _ALL_PASSES = 2.5
 _MAX_ROUNDS = 4
+_LOST_SIGHT = ("budget", "unread-code")
 _LAUNCHERS = ("<frozen runpy>", "runpy.py")
 
 
@@ -71,6 +74,8 @@ class _Proof:
         if own and own[0].function == "<module>":
             launched = all(entry.path.endswith(_LAUNCHERS) for entry in outside)
             answers = [self._script(own[0].path, on_stack, launched)]
+            if launched and answers[0].flows and all(flow.rule in _LOST_SIGHT for flow in answers[0].flows):
+                answers = [self._sealed(own[0].path) or answers[0]]
         else:
             first = (own[0].path, own[0].line) if own else (question.file.path, question.line)
             answers = self._every_caller([_unit_at(finder, *first)], on_stack)
@@ -106,15 +111,39 @@ class _Proof:
             answers.append(Answer((Flow("unread-code", "taint", message, (Step(path, 1, message),)),)))
         return answers
 
+    def _sealed(self, path: str) -> Answer | None:
+        """A proof that does not follow the package around the site, if that package can do no harm however it runs."""
+        finder = self.targets.finder.starting_from(path)
+        if not (found := seal.around(self.question, finder)):
+            return None
+        seen, package = found
+        runs: list[Run] = []
+
+        def start(run: Run) -> None:
+            runs.append(run)
+            box.start(run, package)
+            _launch(run, path)
+
+        answer = _Proof(seen, self.targets)._once(finder, start, frozenset())
+        if not answer.reached or package.obj.escaped or not all(flow.sink for flow in answer.flows):
+            return None
+        try:
+            survey = seal.examine(self.question, runs[0])
+        except Unsealed:
+            return None
+        return attrs.evolve(
+            answer,
+            files=(*answer.files, *survey.paths),
+            assumptions=(*answer.assumptions, *(f"`{name}` is not installed." for name in survey.absent)),
+            steps=self.spent + answer.steps,
+        )
+
     def _script(self, path: str, leading: frozenset[Unit], launched: bool) -> Answer:
         def start(run: Run) -> None:
-            name = run.finder.module_name(path)
-            if "." in name and launched:
-                modules.load(run, name.rpartition(".")[0])
             if launched:
-                modules.execute(run, Location(name, path), "__main__")
+                _launch(run, path)
             else:
-                modules.load(run, name)
+                modules.load(run, run.finder.module_name(path))
                 _hand_back(run, Value(()), unknown("the module was imported by code outside the roots"))
             for function in [each for each in run.defined if each.escaped and _is_among(each, leading)]:
                 _call_from_outside(run, function, function.escaped or unknown(""))
@@ -192,6 +221,13 @@ class _Proof:
             changes=frozenset(run.changes),
             steps=run.spent,
         )
+
+
+def _launch(run: Run, path: str) -> None:
+    name = run.finder.module_name(path)
+    if "." in name:
+        modules.load(run, name.rpartition(".")[0])
+    modules.execute(run, Location(name, path), "__main__")
 
 
 def _is_spent(answer: Answer) -> bool:

@@ -9,6 +9,7 @@ from . import attributes, calls, classes, containers, iteration, unread
 from .args import Args
 from .heap import Class, Function, Generator, Module, Obj
 from .run import Run
+from .sealed import box
 from .values import DATA, Bound, Native, Taint, Unknown, Value, either, guessed, join_all, one
 
 if TYPE_CHECKING:
@@ -138,6 +139,8 @@ def _shown(run: Run, obj: Obj, mode: Mode, via: Taint | None, given: list[Value]
         return []
     if obj.kind in ("generator", "iterator"):
         return [_drained(run, obj, via)] if mode == "all" else []
+    if run.box and obj is run.box.obj:  # its `__eq__` gets the other operands
+        return [box.use(run, run.box, given if mode in ("equal", "compare") else [])]
     if obj.kind == "view":
         return _fields(run, containers.viewed(run, obj))
     parts, hooks = [], _hooks(run, obj, mode)

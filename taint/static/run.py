@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .lifetimes import Suspension
     from .live.mirror import Mirror
     from .live.pending import Pending
+    from .sealed.box import Box
     from .tasks import Task
     from .values import Atom
 
@@ -86,6 +87,8 @@ class Run:
         #: Healed references that locals have held, and how much of the journal has been searched for others.
         self.references: list[Value] = []
         self.references_checked = 0
+        #: The package around the site, if it is taken as one sealed object.
+        self.box: Box | None = None
         self.live: Mirror | None = None
         self.pending: Pending | None = None
 

@@ -12,6 +12,7 @@ from . import control, limits, statements
 from .frames import Catcher, Frame, Path, Region, Skip, join_env
 from .results import HEAL, Question, StackEntry
 from .run import Run
+from .sealed import box
 from .values import Taint, Value
 
 
@@ -47,6 +48,9 @@ def _shows(run: Run, frame: Frame) -> bool:
 
 def fail_and_heal(run: Run, node: ir.Line, questions: list[Question]) -> None:
     """Follow the statement both ways: as it should have run, and failing, with the heal after it."""
+    if run.box:
+        box.fail_inside(run, run.box, node)
+        return
     if run.question.caught:
         fail_into_handler(run, node)
         return

@@ -38,6 +38,8 @@ def operate(run: Run, atom: Unknown, operands: list[Value], what: str, *, is_cal
     if atom.package:
         run.assumptions["Unread packages reach the program's state only through what it hands them."] = None
         _count_use(run, atom.package)
+    if run.box:  # it may use the sealed package too
+        run.report("unread-code", f"cannot follow {what}: {atom.reason}", None, sure=False)
     if run.live:
         operands = [*operands, *run.live.held_by(atom)]
     taint = None

@@ -9,7 +9,7 @@ from guardcore.taint.library import catalog
 
 # Raise these when rows are added; a fall means that the test has stopped reaching some.
 LEAST_FUNCTIONS, LEAST_ROWS = 630, 360
-# The static pass misses these; library_flows.txt has an example of each kind.
+# The engines follow these without the row's help; library_flows.txt has an example of each kind.
 USE_UP_A_STREAM = """
     difflib.get_close_matches email.utils.getaddresses fnmatch.filter linecache.getline posixpath.commonpath shlex.join
     subprocess.list2cmdline xml.etree.ElementTree.ElementTree

@@ -261,7 +261,9 @@ def _copied(run: Run, value: Value, copies: dict[Obj, Obj] | None) -> Value:
     result = Value((), value.taint)
     for atom in value.atoms:
         hook = attributes.special(run, atom, "__copy__" if copies is None else "__deepcopy__")
-        if hook:
+        if run.box and atom is run.box.obj:
+            made = one(atom)
+        elif hook:
             memo = [] if copies is None else [containers.mapping(run, [], "memo")]
             made = calls.call(run, hook.tainted(value.taint), Args(memo))
         elif isinstance(atom, Unknown):
