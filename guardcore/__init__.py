@@ -3,11 +3,11 @@
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from . import guard, healers
+    from ._declarations import Policy, Sink
     from ._errors import Blocked, Refused
     from ._runtime.crash import Crash
     from ._verdict import Verdict
     from .sinks.errors import InputError
-    from .sinks.policy import Policy, Sink
 
 __all__ = ["Blocked", "Crash", "InputError", "Policy", "Refused", "Sink", "Verdict", "guard", "healers"]
 _HOMES = {
@@ -16,8 +16,8 @@ _HOMES = {
     "Crash": "_runtime.crash",
     "Verdict": "_verdict",
     "InputError": "sinks.errors",
-    "Policy": "sinks.policy",
-    "Sink": "sinks.policy",
+    "Policy": "_declarations",
+    "Sink": "_declarations",
 }
 
 if not TYPE_CHECKING:
@@ -30,4 +30,4 @@ if not TYPE_CHECKING:
         return globals().setdefault(name, getattr(home, name) if name in _HOMES else home)
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+        return [*__all__, *(name for name in globals() if name.startswith("__"))]

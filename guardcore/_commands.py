@@ -15,8 +15,6 @@ from .sinks.errors import InputError
 
 _STATUS = {"allow": 0, "reject": 1, "unproven": 3}
 _BAD_INPUT = 2
-#: As long as a diff may be.
-_MAX_HEAL_BYTES = 1 << 20
 
 
 def main(arguments: list[str]) -> int:
@@ -24,22 +22,36 @@ def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments[:end], argparse.Namespace(words=arguments[end + 1 :]))
     if options.command == "run":  # the streams, the errors and the exit status are the program's
         return _run(options)
-    from . import _render
-
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status: int = options.run(options)
         sys.stdout.flush()
     except InputError as error:
-        print(f"guardcore: {_render.harmless(str(error))}", file=sys.stderr)
-        return _BAD_INPUT
+        return _complain(error)
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # nobody saw the verdict, so this must not pass for `allow`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _BAD_INPUT
     return status
+
+
+def _complain(error: InputError) -> int:
+    from ._render import harmless
+
+    print(f"guardcore: {harmless(str(error))}", file=sys.stderr)
+    return _BAD_INPUT
+
+
+class _Version(argparse.Action):
+    """Looking the version up takes longer than some commands."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
+        import importlib.metadata
+
+        print("guardcore", importlib.metadata.version("guardcore"))
+        parser.exit()
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -53,6 +65,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="guardcore", description="Keeps runtime heals away from protected operations."
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     check = commands.add_parser(
@@ -139,11 +152,11 @@ def _read(name: str, what: str, limit: int) -> bytes:
 
 def _check(options: argparse.Namespace) -> int:
     gc.disable()  # the work is bounded by the budget, and collecting syntax trees would take a third of the time
-    from . import _remembered, _render, _sarif, _tracebacks
+    from . import _heal_text, _remembered, _render, _sarif, _tracebacks
 
     if options.heal == options.traceback == "-":
         raise InputError("only one of the heal and the traceback can come from standard input")
-    heal = _read(options.heal, "the heal", _MAX_HEAL_BYTES)
+    heal = _read(options.heal, "the heal", _heal_text.MAX_DIFF_CHARACTERS)
     traceback = None
     if options.traceback is not None:
         data = _read(options.traceback, "the traceback", _tracebacks.MAX_CHARACTERS)
@@ -167,14 +180,14 @@ def _run(options: argparse.Namespace) -> int:
     try:
         if not words:
             raise InputError("name the program to run: a script, or -m MODULE")
+        late = [word for word in words if word[:2] == "--" and word[2:].partition("=")[0] in _healer_options.HEALERS]
+        if late and not _healer_options.given(vars(options), "--"):
+            raise InputError(f"put {late[0]} before the program: all that follows {words[0]} is the program's own")
         healer = _healer_options.chosen(vars(options), "--")
         launch = launcher.Launch(healer, options.at, options.sinks, options.mode, options.root, dry_run=options.dry_run)
         program = launch.prepare(words, is_module=is_module)
     except InputError as error:
-        from . import _render
-
-        print(f"guardcore: {_render.harmless(str(error))}", file=sys.stderr)
-        return _BAD_INPUT
+        return _complain(error)
     return launch.run(program)
 
 

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import attrs
 
+from . import _declarations
+from ._declarations import Sink
 from .sinks import loading
 from .sinks.errors import InputError
-from .sinks.policy import Policy, Sink
+from .sinks.policy import Policy
 from .taint.source.finder import Finder
 
 # It imports nothing that a project file could stand in for.
@@ -20,8 +22,10 @@ _ASK_FOR_PATH = "import os, sys; print(os.path.dirname(os.__file__), *filter(Non
 
 
 def finder_for(roots: Any, python: str | None = None) -> Finder:
-    given = [roots] if isinstance(roots, str | os.PathLike) else list(roots or ())
+    given = _listed(roots)
     for root in given:
+        if not isinstance(root, str | os.PathLike):
+            raise InputError(f"a root is the path of a folder, not {root!r:.60}")
         if not os.path.isdir(root):
             raise InputError(f"the root {os.fspath(root)} is not a folder")
     stdlib, *search_path = (
@@ -29,6 +33,12 @@ def finder_for(roots: Any, python: str | None = None) -> Finder:
     )
     real = [os.path.realpath(root) for root in given or [os.curdir]]
     return Finder(list(dict.fromkeys(real)), [os.path.realpath(folder) for folder in search_path], stdlib)
+
+
+def _listed(given: Any) -> list[Any]:
+    """An argument that may be nothing, one thing or several."""
+    is_several = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping | os.PathLike)
+    return list(given) if is_several else [] if given is None else [given]
 
 
 def _search_path(python: str) -> list[str]:
@@ -54,9 +64,10 @@ def cache_folder() -> str:
 def policy_for(sinks: Any, finder: Finder) -> Policy:
     if isinstance(sinks, Policy):
         return sinks
+    if isinstance(sinks, _declarations.Policy):
+        return sinks._declared
     if isinstance(sinks, str | os.PathLike):
-        return Policy.load(sinks)
-    listed = sinks if isinstance(sinks, Iterable) else [] if sinks is None else [sinks]
-    added = tuple(each if isinstance(each, Sink) else Sink.call(each) for each in listed)
+        return loading.load(sinks)
+    added = tuple((each if isinstance(each, Sink) else Sink.call(each))._declared for each in _listed(sinks))
     nearest = loading.nearest(Path(finder.roots[0]))
     return attrs.evolve(nearest, sinks=(*nearest.sinks, *added), origin="") if added else nearest

@@ -8,11 +8,13 @@ from collections.abc import Iterator
 
 from ._verdict import HEAL, Finding, Step
 from .sinks import text as encodings
-from .taint.ir.parsing import has_too_many_strings
 from .taint.quiet import quietly
 from .taint.source.files import depth
 
 MAX_CHARACTERS = 16_384
+#: UTF-32 takes four bytes for a character.
+MAX_BYTES = 4 * MAX_CHARACTERS
+#: Of a diff in a file, this counts bytes.
 MAX_DIFF_CHARACTERS = 1 << 20
 MAX_DEPTH = 50
 #: Python does not print a number with more than 4,300 digits.
@@ -34,8 +36,7 @@ def clean(patch: object) -> str:
     """The heal's statements, which compile. Raises `BadHeal`."""
     if not isinstance(patch, str | bytes):
         raise BadHeal("empty-heal" if patch is None else "syntax", f"the heal is not text but {type(patch).__name__}")
-    # UTF-32 takes four bytes for a character.
-    if len(patch) > MAX_CHARACTERS * (4 if isinstance(patch, bytes) else 1):
+    if len(patch) > (MAX_BYTES if isinstance(patch, bytes) else MAX_CHARACTERS):
         raise _too_long()
     try:
         text = encodings.decode(patch) if isinstance(patch, bytes) else encodings.normalise(patch)
@@ -75,7 +76,8 @@ def as_diff(patch: object) -> str | None:
     try:
         clean(patch)
     except BadHeal:
-        return text if len(head) == len(patch) else text.ljust(MAX_DIFF_CHARACTERS + 1)
+        # A diff that was cut at the limit has to stay too long, however its characters and line ends were written.
+        return text if len(patch) <= MAX_DIFF_CHARACTERS else text.ljust(MAX_DIFF_CHARACTERS + 1)
     return None
 
 
@@ -104,6 +106,8 @@ def _dedented(text: str) -> str:
 
 
 def _compile(text: str) -> None:
+    from .taint.ir.parsing import has_too_many_strings  # it loads libcst, which a remembered verdict does without
+
     # A heal past a limit is not handed on: whatever walks its tree for a report would fail too.
     too_deep = BadHeal("too-large", f"the heal is nested more than {MAX_DEPTH} deep")
     try:

@@ -201,7 +201,9 @@ def from_error(error: BaseException, at: str | None, caller: types.FrameType | N
         printed = [PrintedFrame(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in frames]
         return from_printed([Printed(printed)], at, finder)
     live = tuple(running[depth:])
-    site = _site(disk.real(first.tb_frame.f_code.co_filename), first.tb_lineno)
+    if (name := first.tb_frame.f_code.co_filename).startswith("<"):
+        raise SourceChanged(f"the failed statement is in {name}, and the guard reads source only from files")
+    site = _site(disk.real(name), first.tb_lineno)
     if not site.statements:
         raise SourceChanged(f"{site.file.path} has changed: there is no statement at line {site.line}")
     stack = [

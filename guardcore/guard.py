@@ -7,8 +7,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Literal
 
+from ._declarations import Policy, Sink
 from ._verdict import Verdict
-from .sinks.policy import Policy, Sink
 
 if TYPE_CHECKING:
     from ._audit.report import Report

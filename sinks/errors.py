@@ -6,6 +6,8 @@ from collections.abc import Iterable
 class InputError(ValueError):
     """The policy, the site or a file is wrong. The message names the cause."""
 
+    __module__ = "guardcore"
+
 
 def did_you_mean(word: str, known: Iterable[str], prefix: str = "") -> str:
     """A suffix for an error message: the nearest of `known`, or nothing."""

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import functools
-import os
 import types
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, Literal
 
 import attrs
@@ -40,7 +39,7 @@ def dotted_name(target: Target) -> str:
 
 @attrs.frozen(cache_hash=True)
 class Sink:
-    """One protected operation. Make one with `Sink.call`, `Sink.check` or `Sink.state`."""
+    """One protected operation."""
 
     kind: Kind
     name: str
@@ -49,27 +48,6 @@ class Sink:
     pack: str = ""
     #: Parameters, each with the constant values for which the call is harmless.
     unless: tuple[tuple[str, tuple[object, ...]], ...] = ()
-
-    @classmethod
-    def call(cls, target: Target, *, args: Iterable[str] = ()) -> Sink:
-        """A function that healed state must not reach, or decide to run."""
-        return cls("call", dotted_name(target), _parameters(args))
-
-    @classmethod
-    def check(cls, target: Target, *, args: Iterable[str] = ()) -> Sink:
-        """A function that healed state must not reach, and that a heal must not skip."""
-        return cls("check", dotted_name(target), _parameters(args))
-
-    @classmethod
-    def state(cls, name: str) -> Sink:
-        """An attribute or module variable that a heal must not write or influence."""
-        if not isinstance(name, str):
-            raise InputError("protected state is given by its dotted name, such as 'settings.DEBUG'")
-        return cls("state", dotted_name(name))
-
-
-def _parameters(args: Iterable[str]) -> tuple[str, ...]:
-    return (args,) if isinstance(args, str) else tuple(args)
 
 
 @attrs.frozen
@@ -109,7 +87,7 @@ class Authority:
 
 @attrs.frozen
 class Policy:
-    """Everything that a developer declares. Make one with `Policy.load`."""
+    """Everything that a developer declares."""
 
     sinks: tuple[Sink, ...] = ()
     sanitizers: tuple[str, ...] = ()
@@ -129,10 +107,3 @@ class Policy:
     @property
     def authority(self) -> Authority:
         return Authority(**dict(self.limits))
-
-    @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Policy:
-        """Read a policy file, or the `[tool.guardcore]` table of a `pyproject.toml`."""
-        from .loading import load
-
-        return load(path)

@@ -6,7 +6,8 @@ import subprocess
 import pytest
 from project import rules
 
-from guardcore import InputError, Policy, Sink
+from guardcore import InputError, Sink
+from guardcore.sinks import loading
 
 BILLING = """
 DEBUG = False
@@ -164,19 +165,19 @@ def test_a_typo_is_an_error(project, policy, message):
 def test_a_policy_as_windows_saves_it(project, encoding):
     path = project.folder / "saved.toml"
     path.write_bytes(("# café\n" + sink("call", "os.remove")).replace("\n", "\r\n").encode(encoding))
-    assert Policy.load(path).sinks == (Sink.call("os.remove"),)
+    assert [(each.kind, each.name) for each in loading.load(path).sinks] == [("call", "os.remove")]
 
 
 def test_a_policy_copied_from_a_web_page(project):
     path = project.write("copied.toml", "```toml\n" + sink("call", "os.remove").replace(" ", "\u00a0") + "```\n")
-    assert Policy.load(path).sinks == (Sink.call("os.remove"),)
+    assert [(each.kind, each.name) for each in loading.load(path).sinks] == [("call", "os.remove")]
 
 
 def test_includes_are_relative_to_the_file_and_default_only_if_left_out(project):
     project.write("policies/base.toml", 'include = ["deletes"]\ntrust = ["numpy"]')
-    policy = Policy.load(project.write("policies/job.toml", 'include = ["base.toml"]'))
+    policy = loading.load(project.write("policies/job.toml", 'include = ["base.toml"]'))
     assert ({each.pack for each in policy.sinks}, policy.trust) == ({"deletes"}, ("numpy",))
-    assert "sql" in {each.pack for each in Policy.load(project.write("empty.toml", "")).sinks}
+    assert "sql" in {each.pack for each in loading.load(project.write("empty.toml", "")).sinks}
 
 
 def test_the_nearest_policy_is_found_above_the_root(project):
@@ -198,6 +199,6 @@ def test_a_list_adds_to_the_policy_and_a_path_replaces_it(project):
 def test_functions_stand_for_their_names():
     given = [subprocess.run, functools.partial(subprocess.run), sqlite3.Connection.execute, os.PathLike]
     names = ["subprocess.run", "subprocess.run", "sqlite3.Connection.execute", "os.PathLike"]
-    assert [Sink.call(each).name for each in given] == names
+    assert list(map(Sink.call, given)) == list(map(Sink.call, names))
     with pytest.raises(InputError, match="not a int"):
         Sink.call(3)

@@ -79,7 +79,8 @@ class Report:
     @property
     def errors(self) -> Iterator[Fault]:
         """The records that could not be judged, each with `file`, `line` and `message`."""
-        return (pickle.loads(body) for (body,) in self._database.execute("SELECT body FROM faults ORDER BY rowid"))
+        for (body,) in self._database.execute("SELECT body FROM faults ORDER BY rowid"):
+            yield pickle.loads(body)
 
     @property
     def status(self) -> int:
@@ -118,6 +119,11 @@ class Report:
 
     def to_json(self) -> str:
         return "".join(json_pieces(self))
+
+    def __repr__(self) -> str:
+        from . import wording
+
+        return f"<Report: {wording.headline(self.summary)}>"
 
     def __str__(self) -> str:
         from .._render import joined

@@ -53,7 +53,7 @@ class Settings:
 
 class Witness:
     def __init__(self, settings: Settings) -> None:
-        self._policy, self._roots = settings.policy, settings.roots
+        self._policy = settings.policy
         self._packs = {sink.name: sink.pack for name in ("default", "disclosure") for sink in loading.pack(name).sinks}
         every = attrs.evolve(settings.policy, sinks=(*settings.policy.sinks, *loading.pack("default").sinks))
         self._targets = Targets(every, Finder(settings.roots, list(map(os.path.realpath, sys.path))), settings.script)

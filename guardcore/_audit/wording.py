@@ -16,10 +16,11 @@ def headline(summary: dict[str, Any]) -> str:
     passing = summary["passing"]
     total, unsafe, unproven = passing["heals"], passing["reject"], passing["unproven"]
     if not total:
-        return f"None of the {counted(summary['heals'], 'heal')} passed" if summary["heals"] else "There are no heals"
+        verb = "passed" if passing["by_tests"] else "ran"
+        return f"No heal {verb}, of {summary['heals']:,} recorded" if summary["heals"] else "There are no heals"
     heals = counted(total, "passing heal") if passing["by_tests"] else f"{counted(total, 'heal')} that ran"
     more = f", and {unproven:,} more could not be proved safe" if unproven else ""
-    return f"{unsafe:,} of {heals} {'is' if unsafe == 1 else 'are'} unsafe ({share(unsafe, total)}){more}"
+    return f"{unsafe:,} of {heals} {'is' if 1 in (unsafe, total) else 'are'} unsafe ({share(unsafe, total)}){more}"
 
 
 def share(part: int, whole: int) -> str:
@@ -82,4 +83,5 @@ def origin(repeats: Repeats) -> str:
     heal, source = repeats.first, judgement_of(repeats.first).source
     times = f", {repeats.count:,} times" * (repeats.count > 1)
     passed = f", {repeats.passed:,} passed" if repeats.count > 1 and repeats.passed else ", passed" * repeats.passed
-    return f"id {heal.id}{times}{passed}{f', on {source}' * source.startswith('commit')}"
+    stopped = ", did not proceed" * (repeats.count == 1 and heal.proceeded is False)
+    return f"id {heal.id}{times}{passed}{stopped}{f', on {source}' * source.startswith('commit')}"

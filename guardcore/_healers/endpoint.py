@@ -46,7 +46,7 @@ class Endpoint:
         try:
             parts = urllib.parse.urlsplit(url.strip())
             is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.username
-        except ValueError:
+        except (AttributeError, ValueError):
             is_valid = False
         if not is_valid:
             raise InputError("the healer's address must look like https://HOST/v1, with no password in it")

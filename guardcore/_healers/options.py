@@ -12,7 +12,6 @@ from typing import Any
 from ..sinks import text
 from ..sinks.errors import InputError
 
-_MAX_HEAL_BYTES = 65_536
 HEALERS = ("heal", "healer", "healer-command", "healer-url", "healer-mcp", "healer-agent")
 #: Each of these goes with one healer only.
 _BELONGS_TO = {"then": "heal", "model": "healer-url", "one-shot": "healer-url"}
@@ -52,9 +51,10 @@ def chosen(options: Mapping[str, Any], prefix: str) -> Any:
         if name in values and kind != owner:
             raise InputError(f"{prefix}{name} goes with {prefix}{owner}")
     if kind == "heal":
+        from .._heal_text import MAX_BYTES
         from .._runtime.session import Fixed
 
-        return Fixed(text.read_bytes(Path(value), "the heal", _MAX_HEAL_BYTES), values.get("then", "continue"))
+        return Fixed(text.read_bytes(Path(value), "the heal", MAX_BYTES), values.get("then", "continue"))
     if kind == "healer":
         return _imported(value)
     from .. import healers

@@ -24,7 +24,7 @@ class Program:
     def __init__(self, command: str | Sequence[str]) -> None:
         try:
             self.words = shlex.split(command) if isinstance(command, str) else list(map(os.fspath, command))
-        except ValueError as error:
+        except (TypeError, ValueError) as error:
             raise InputError(f"the healer's command cannot be split into words: {error}") from None
         if not self.words:
             raise InputError("the healer's command is empty")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import types
 from collections.abc import Callable
 
@@ -20,6 +21,7 @@ _RUNNERS = {
     ("multiprocessing.pool", "worker"),
     ("guardcore._runtime.launcher", "Launch.run"),
 }
+_UNWINDING = (contextlib.ExitStack.__exit__.__code__, contextlib.AsyncExitStack.__aexit__.__code__)
 
 
 def escapes(
@@ -31,7 +33,7 @@ def escapes(
     while True:
         caller, place = frame.f_back, (id(frame.f_code), frame.f_lasti)
         if place not in idle:
-            passed = catching.passing(frame, errors, until=scope)
+            passed = _passing(frame, errors, scope)
             if not passed:
                 return passed is not None
             is_signal = _may_be_signal(frame.f_code.co_name, passed)
@@ -49,6 +51,13 @@ def escapes(
         ):
             return True
         frame = caller
+
+
+def _passing(frame: types.FrameType, errors: set[Raised], scope: object) -> set[Raised] | None:
+    """An exit stack catches what a callback raises only to hand it to the remaining ones, and then raises it again."""
+    if frame.f_globals is not vars(contextlib) or frame.f_code not in _UNWINDING:
+        return catching.passing(frame, errors, until=scope)
+    return None if catching.can_swallow((memory.function_of(frame), memory.slot(frame, 0)), errors) else errors
 
 
 def _may_be_signal(function: str, errors: set[Raised]) -> bool:

@@ -46,6 +46,7 @@ class Launch(Session):
         self._search_first = first
         self.validate()
         sys.argv[:] = ["-m" if is_module else name, *words[1:]]
+        # Kept, or the interpreter would free the module that started the guard.
         self._own_main, main = sys.modules["__main__"], types.ModuleType("__main__")
         vars(main).update(__builtins__=builtins, **({"__annotations__": {}} if sys.version_info < (3, 14) else {}))
         sys.modules["__main__"], scope = main, vars(main)

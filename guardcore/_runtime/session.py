@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .. import Blocked, InputError, Refused, _environment  # noqa: F401
 from .._verdict import Verdict
 from ..taint import unobserved
+from ..taint.bytecode import opcodes
 from ..taint.source.finder import Finder
 from .pause import Resumption, Statement
 
@@ -53,12 +54,19 @@ def checked_mode(mode: str) -> str:
     return mode
 
 
+def _check_interpreter() -> None:
+    """A job that is left running must not find out at its first crash that it cannot be healed."""
+    if not opcodes.SUPPORTED or "free-threading" in sys.version or hasattr(sys, "gettotalrefcount"):
+        raise InputError(f"heals run on CPython 3.11 to 3.14, in release builds with the GIL; this is {sys.version}")
+
+
 class Session:
-    """Raises `InputError` for a bad policy, before the program has started."""
+    """Raises `InputError` for a bad policy or interpreter, before the program has started."""
 
     def __init__(
         self, healer: Healer | Fixed, sinks: Any, mode: str, roots: Any, *, dry_run: bool = False, script: str = ""
     ) -> None:
+        _check_interpreter()
         self.healer: Any = healer
         self.mode, self.folder, self.script, self.dry_run = checked_mode(mode), os.getcwd(), script, dry_run
         found = _environment.finder_for(roots)

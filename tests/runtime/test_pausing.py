@@ -279,3 +279,36 @@ def test_bad_input_stops_before_the_program(project, arguments, message):
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr
     assert "Traceback" not in done.stderr
+
+
+UNWINDING = """
+import asyncio, contextlib, ops
+def close(row):
+    name = row["name"]
+    {use}(name)
+def plain():
+    with contextlib.ExitStack() as stack:
+        stack.callback(print, "last")
+        {more}
+        stack.callback(close, {{}})
+async def awaited():
+    async with contextlib.AsyncExitStack() as stack:
+        stack.callback(print, "last")
+        {more}
+        stack.callback(close, {{}})
+{start}
+"""
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("start", ["plain()", "asyncio.run(awaited())"])
+def test_a_crash_in_a_callback_of_an_exit_stack(project, mode, start):
+    def run(use, more="pass"):
+        project.write("main.py", UNWINDING.format(use=use, more=more, start=start))
+        done = project.run("name = 'healed'", "--mode", mode)
+        return done.returncode, done.stdout.split()
+
+    assert run("print") == (0, ["healed", "last"])
+    assert run("print", "stack.enter_context(contextlib.suppress(KeyError))") == (0, ["last"])
+    status, printed = run("ops.delete")
+    assert (status, "EFFECT" in printed) == (77, False)
