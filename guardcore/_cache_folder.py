@@ -7,15 +7,18 @@ import functools
 import hashlib
 import os
 
-from ._environment import cache_folder
-
 _CHECKSUM_BYTES = 32
+
+
+def location() -> str:
+    base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/.cache")
+    return os.path.join(base, "guardcore")
 
 
 @functools.cache
 def _folder(kind: str) -> str | None:
     """None if someone else could write there."""
-    folder = os.path.join(cache_folder(), kind)
+    folder = os.path.join(location(), kind)
     try:
         os.makedirs(folder, 0o700, exist_ok=True)
         status = os.stat(folder)

@@ -4,26 +4,21 @@ from __future__ import annotations
 
 import functools
 import os
-import sys
-import types
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
-import attrs
-
-from . import _environment, _heal_text, _site, _subset
+from . import _environment, _findings, _heal_text, _site, _subset
+from ._request import Case, Paused, Request
 from ._site import Site, SourceChanged
-from ._tracebacks import Printed, PrintedFrame
-from ._verdict import HEAL, Finding, Scope, Step, Verdict
+from ._tracebacks import Printed
+from ._verdict import HEAL, Finding, Scope, Verdict
 from .sinks.errors import InputError
-from .sinks.policy import Policy
 from .taint.ir import nodes as ir
 from .taint.ir.statements import heal_code
 from .taint.source import disk, files, loaded
 from .taint.source.finder import Finder
 from .taint.source.targets import Targets
 from .taint.static import prove, threads
-from .taint.static.results import Answer, Flow, Question
+from .taint.static.results import Answer, Question
 
 #: A heal that breaks one of these cannot be analyzed any further.
 UNANALYZABLE = (
@@ -35,56 +30,6 @@ UNANALYZABLE = (
     "import",
     "non-ascii-name",
 )
-_GATES = ("input", "subset", "acts", "taint")
-
-
-@attrs.frozen
-class Paused:
-    """It holds no frame: the analysis leaves cycles behind, which would keep the frame's objects alive."""
-
-    script: str
-    #: The running code and its lines, outermost first, and the column at which the failed statement starts.
-    stack: tuple[tuple[types.CodeType, int], ...]
-    column: int
-    #: Of the source that the frame runs.
-    digest: str
-    #: The heals that have run in this process. None if they cannot all be followed.
-    earlier: tuple[Question, ...] | None
-
-
-@attrs.frozen
-class Case:
-    """A verdict, with what it was made from."""
-
-    verdict: Verdict
-    site: Site | None = None
-    targets: Targets | None = None
-    question: Question | None = None
-    #: The work that it took.
-    steps: int = 0
-
-
-@attrs.frozen
-class Request:
-    """The arguments of `guard.check`, as they were given."""
-
-    patch: object
-    sinks: Any = None
-    error: BaseException | None = None
-    at: str | None = None
-    traceback: str | None = None
-    roots: Any = None
-    then: str = "continue"
-    caller: types.FrameType | None = None
-    python: str | None = None
-    #: For a crash at which the program is paused.
-    paused: Paused | None = None
-    #: In the place of `roots` and `python`.
-    finder: Finder | None = None
-    #: For a recorded heal: its stack, whether the program's own handler asked, and the heals that had run before.
-    stack: tuple[PrintedFrame, ...] = ()
-    caught: bool = False
-    earlier: tuple[Question, ...] = ()
 
 
 def judge(request: Request) -> Verdict:
@@ -116,21 +61,14 @@ def fail_closed(hearing: Callable[[], Case], heal: str) -> Case:
 
 
 def _judge(request: Request) -> Case:
-    paused = request.paused
     finder = request.finder or _environment.finder_for(request.roots, request.python)
     policy = _environment.policy_for(request.sinks, finder)
-    if not paused and (diff := _heal_text.as_diff(request.patch)) is not None:
+    if not request.paused and (diff := _heal_text.as_diff(request.patch)) is not None:
         from ._edits import judging
 
         return Case(judging.judge_diff(diff, policy, finder))
-    findings, site = [], None
-    try:
-        site = _locate(request, finder)
-        if site is None:
-            findings.append(Finding("no-site", "input", "there is no site to judge the heal for", certain=False))
-    except SourceChanged as error:
-        findings.append(Finding("source-changed", "input", str(error), certain=False))
-    if site and request.roots is None and not request.finder:
+    site, findings = _find_site(request, finder)
+    if site and request.has_default_roots:
         finder = _including(finder, site)
     targets = Targets(policy, finder, _script(request, site))
 
@@ -146,21 +84,20 @@ def _judge(request: Request) -> Case:
         if site and not any(fault.rule in UNANALYZABLE for fault in faults):
             question = question_for(text, site, request)
             answer = prove.prove(question, targets)
-            findings += _doubts(paused, answer) if paused else []
-            findings += findings_in(answer, faults)
-    findings.sort(key=rank)
-    with_source = (attrs.evolve(each, path=tuple(_quoted(step, text) for step in each.path)) for each in findings)
-    verdict = Verdict(text, tuple(with_source), scope_of(request.then, policy, site, answer))
+            findings += _doubts(request.paused, answer) if request.paused else []
+            findings += _findings.of(answer, faults)
+    ranked = tuple(_findings.with_source(each, text) for each in sorted(findings, key=_findings.rank))
+    verdict = Verdict(text, ranked, _findings.scope_of(request.then, policy, site, answer))
     return Case(verdict, site, targets, question, answer.steps)
 
 
-def _doubts(paused: Paused, answer: Answer) -> list[Finding]:
-    """A proof from source holds only if that source is all that has run."""
-    if not loaded.source_matches([code for code, _ in paused.stack], answer.files):
-        return [Finding("source-changed", "input", "a file has changed since the program loaded it", certain=False)]
-    if paused.earlier is None:
-        return [Finding("budget", "taint", "the heals that have run before cannot all be followed", certain=False)]
-    return []
+def _find_site(request: Request, finder: Finder) -> tuple[Site | None, list[Finding]]:
+    """The site, or the finding that says why there is none."""
+    try:
+        site = _locate(request, finder)
+    except SourceChanged as error:
+        return None, [Finding("source-changed", "input", str(error), certain=False)]
+    return site, [] if site else [Finding("no-site", "input", "there is no site to judge the heal for", certain=False)]
 
 
 def _locate(request: Request, finder: Finder) -> Site | None:
@@ -189,7 +126,7 @@ def _script(request: Request, site: Site | None) -> str:
         return site.script
     if request.paused and request.paused.script:
         return request.paused.script
-    running = getattr(sys.modules.get("__main__"), "__file__", None) if request.caller else None
+    running = _environment.main_file() if request.caller else ""
     return disk.real(running) if running else site.file.path if site else ""
 
 
@@ -207,45 +144,10 @@ def question_for(text: str, site: Site, request: Request) -> Question:
     )  # fmt: skip
 
 
-def rank(finding: Finding) -> tuple[bool, int]:
-    return not finding.certain, _GATES.index(finding.gate)
-
-
-def findings_in(answer: Answer, faults: Sequence[Finding]) -> list[Finding]:
-    reported = {(fault.path[-1].file, fault.path[-1].line) for fault in faults if fault.path}
-    # After an `eval`, everything is unread code.
-    followed = "unread-code" if any(fault.rule == "dynamic-code" for fault in faults) else None
-    return [_finding(flow) for flow in answer.flows if flow.rule != followed and not _repeats(flow, reported)]
-
-
-def _repeats(flow: Flow, places: set[tuple[str, int]]) -> bool:
-    """It follows from a fault that the validator has reported on the same line."""
-    on_line = bool(flow.path) and (flow.path[-1].file, flow.path[-1].line) in places
-    return on_line and (flow.gate == "subset" or not flow.sure or flow.sink.startswith("builtins."))
-
-
-def _finding(flow: Flow) -> Finding:
-    path = tuple(Step(step.file, step.line, step.note) for step in flow.path)
-    return Finding(flow.rule, flow.gate, flow.message, path, flow.sink or None, flow.sure)
-
-
-def _quoted(step: Step, heal: str) -> Step:
-    try:
-        lines = heal.split("\n") if step.file == HEAL else files.read(step.file).lines
-    except files.Unreadable:
-        return step
-    return attrs.evolve(step, source="".join(lines[step.line - 1 : step.line]).strip()[:200])
-
-
-def scope_of(then: str, policy: Policy, site: Site | None, answer: Answer) -> Scope:
-    return Scope(
-        site=f"{site.file.path}:{site.line}" if site else None,
-        stack=tuple(f"{entry.path}:{entry.line} in {entry.function}" for entry in (site.stack if site else ())),
-        then=then,
-        packs=tuple(dict.fromkeys(sink.pack for sink in policy.sinks if sink.pack)),
-        sinks=tuple(f"{sink.kind} {sink.name}" for sink in policy.sinks if not sink.pack),
-        exemptions=answer.exemptions,
-        files=answer.files,
-        functions=sum(name != "<module>" for _, name in answer.entered),
-        assumptions=answer.assumptions,
-    )
+def _doubts(paused: Paused, answer: Answer) -> list[Finding]:
+    """A proof from source holds only if that source is all that has run."""
+    if not loaded.source_matches([code for code, _ in paused.stack], answer.files):
+        return [Finding("source-changed", "input", "a file has changed since the program loaded it", certain=False)]
+    if paused.earlier is None:
+        return [Finding("budget", "taint", "the heals that have run before cannot all be followed", certain=False)]
+    return []

@@ -153,6 +153,7 @@ def _read(name: str, what: str, limit: int) -> bytes:
 def _check(options: argparse.Namespace) -> int:
     gc.disable()  # the work is bounded by the budget, and collecting syntax trees would take a third of the time
     from . import _heal_text, _remembered, _render, _sarif, _tracebacks
+    from ._request import Request
 
     if options.heal == options.traceback == "-":
         raise InputError("only one of the heal and the traceback can come from standard input")
@@ -163,8 +164,9 @@ def _check(options: argparse.Namespace) -> int:
         if len(data) > _tracebacks.MAX_CHARACTERS:
             raise InputError(f"a traceback may have at most {_tracebacks.MAX_CHARACTERS:,} bytes")
         traceback = text.decode(data, errors="replace")
-    given = {"at": options.at, "traceback": traceback, "then": options.then, "python": options.python}
-    verdict = _remembered.verdict(heal, options.sinks, roots=options.root, **given)
+    verdict = _remembered.verdict(
+        Request(heal, options.sinks, None, options.at, traceback, options.root, options.then, python=options.python)
+    )
     if options.format == "text":
         _render.show(_render.lines(verdict))
     else:

@@ -1,4 +1,4 @@
-"""The roots, the search path and the policy that a request means."""
+"""What the arguments of a request mean here: the roots, the search path, the policy and the site's file."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from ._declarations import Sink
 from .sinks import loading
 from .sinks.errors import InputError
 from .sinks.policy import Policy
+from .taint.source import disk
 from .taint.source.finder import Finder
 
 # It imports nothing that a project file could stand in for.
@@ -56,11 +57,6 @@ def _search_path(python: str) -> list[str]:
     return folders
 
 
-def cache_folder() -> str:
-    base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/.cache")
-    return os.path.join(base, "guardcore")
-
-
 def policy_for(sinks: Any, finder: Finder) -> Policy:
     if isinstance(sinks, Policy):
         return sinks
@@ -71,3 +67,20 @@ def policy_for(sinks: Any, finder: Finder) -> Policy:
     added = tuple((each if isinstance(each, Sink) else Sink.call(each))._declared for each in _listed(sinks))
     nearest = loading.nearest(Path(finder.roots[0]))
     return attrs.evolve(nearest, sinks=(*nearest.sinks, *added), origin="") if added else nearest
+
+
+def main_file() -> str:
+    """The file that runs as `__main__` in this process, as Python names it, or nothing."""
+    path = getattr(sys.modules.get("__main__"), "__file__", None)
+    return path if isinstance(path, str) else ""
+
+
+def position(at: object, roots: Iterable[str]) -> tuple[str, str, int]:
+    """For `FILE:LINE`: the file as it was named, its real path, and the line."""
+    name, _, number = str(at).strip().rpartition(":")
+    if not name or not number.isascii() or not number.isdigit() or len(number) > 9:
+        raise InputError(f"the site must be FILE:LINE, not {at!r}")
+    path = next(filter(disk.is_file, (os.path.join(folder, name) for folder in ("", *roots))), None)
+    if path is None:
+        raise InputError(f"the site's file does not exist: {name}")
+    return name, disk.real(path), int(number)

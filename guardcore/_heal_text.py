@@ -81,6 +81,16 @@ def as_diff(patch: object) -> str | None:
     return None
 
 
+def returning(text: str) -> str:
+    """Clean statements, made to return the value of the last."""
+    tree = ast.parse(text)
+    last = tree.body[-1]
+    if isinstance(last, ast.Expr):
+        tree.body[-1] = ast.Return(last.value)
+        return ast.unparse(tree)
+    return text if isinstance(last, ast.Return) else f"{text}return\n"
+
+
 def _too_long() -> BadHeal:
     return BadHeal("too-large", f"the heal has more than {MAX_CHARACTERS:,} characters")
 

@@ -12,13 +12,13 @@ import importlib.util
 import json
 import os
 import sys
-import types
 from collections.abc import Hashable
 from typing import Any
 
 import attrs
 
 from . import _cache_folder, _environment
+from ._request import Request
 from ._verdict import Finding, Scope, Step, Verdict
 from .taint.source import disk
 
@@ -28,34 +28,25 @@ _NAME_DIGITS = 3
 _verdicts: dict[Hashable, tuple[Verdict, disk.Seen]] = {}
 
 
-def verdict(
-    patch: object,
-    sinks: Any,
-    *,
-    at: str | None,
-    traceback: str | None,
-    roots: Any,
-    then: str,
-    python: str | None = None,
-    caller: types.FrameType | None = None,
-) -> Verdict:
+def verdict(request: Request) -> Verdict:
     """For a caller it is kept in memory, and for the command in the user's cache folder. Raises `InputError`."""
-    finder = _environment.finder_for(roots, python)
-    policy = _environment.policy_for(sinks, finder)
-    script = getattr(sys.modules.get("__main__"), "__file__", None) if caller else None
-    given = (patch, at, traceback, then, script, roots is None, finder.roots, finder.search_path, finder.stdlib)
-    key = (*given, _current_folder(), policy)
-    is_plain = all(type(each) in (str, bytes, type(None)) for each in given[:5])
-    known = None if not is_plain else _verdicts.get(key) if caller else _load(_digest(key))
+    finder = _environment.finder_for(request.roots, request.python)
+    policy = _environment.policy_for(request.sinks, finder)
+    in_memory = request.caller is not None
+    texts = (request.patch, request.at, request.traceback, request.then, _environment.main_file() if in_memory else "")
+    places = (request.has_default_roots, finder.roots, finder.search_path, finder.stdlib, _current_folder())
+    key = (*texts, *places, policy)
+    is_plain = all(type(each) in (str, bytes, type(None)) for each in texts)
+    known = None if not is_plain else _verdicts.get(key) if in_memory else _load(_digest(key))
     if known and disk.is_unchanged(known[1]):
         return known[0]
     from . import _checking
 
     with disk.noting() as seen:
-        case = _checking.hear(_checking.Request(patch, policy, None, at, traceback, roots, then, caller, python))
+        case = _checking.hear(attrs.evolve(request, sinks=policy, finder=finder))
     # A diff has no question, and nor has a failure of the guard.
-    if is_plain and case.question and case.targets and case.targets.finder.search_path == finder.search_path:
-        _keep(key, case.verdict, seen) if caller else _store(_digest(key), case.verdict, seen)
+    if is_plain and case.question:
+        _keep(key, case.verdict, seen) if in_memory else _store(_digest(key), case.verdict, seen)
     return case.verdict
 
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import ast
 import functools
-import os
 import traceback
 import types
 
 import attrs
 
-from . import _tracebacks
+from . import _environment, _tracebacks
 from ._paths import PathMap, shows_same_line
 from ._subset import Surroundings
 from ._tracebacks import Printed, PrintedFrame
@@ -84,18 +83,12 @@ def _imports(node: ast.stmt) -> dict[str, str]:
 
 
 def from_position(at: str, finder: Finder) -> Site:
-    name, _, number = str(at).strip().rpartition(":")
-    if not name or not number.isascii() or not number.isdigit() or len(number) > 9:
-        raise InputError(f"the site must be FILE:LINE, not {at!r}")
-    paths = (os.path.join(folder, name) for folder in ("", *finder.roots))
-    path = next(filter(disk.is_file, paths), None)
-    if path is None:
-        raise InputError(f"the site's file does not exist: {name}")
-    site = _site(disk.real(path), int(number))
+    name, path, line = _environment.position(at, finder.roots)
+    site = _site(path, line)
     text = site.file.lines[site.line - 1].strip() if site.statements else ""
     on_clause = all(_is_clause(node, site.line) for node, _ in site.statements)
     if not site.statements or not text or text.startswith("#") or on_clause:
-        raise InputError(f"there is no statement at {name}:{number}")
+        raise InputError(f"there is no statement at {name}:{line}")
     return site
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Sequence
 from typing import Literal
 
 import attrs
@@ -122,6 +123,11 @@ class Verdict:
 
 def _ends(path: tuple[Step, ...]) -> tuple[Step, ...]:
     return path if len(path) <= 6 else (*path[:3], *path[-3:])
+
+
+def quoted_line(lines: Sequence[str], number: int) -> str:
+    """For a step's `source`."""
+    return "".join(lines[number - 1 : number]).strip()[:200]
 
 
 def shortened(path: str) -> str:

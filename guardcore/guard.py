@@ -41,9 +41,8 @@ def check(
 
     A bad heal gets a verdict. A bad policy or site raises `InputError`.
     """
-    from . import _remembered
-    from ._checking import Request, judge
-    from ._heal_text import as_diff
+    from . import _checking, _heal_text, _remembered
+    from ._request import Request
     from ._runtime import tickets
 
     caller = sys._getframe(1)
@@ -55,10 +54,11 @@ def check(
         sinks = list(sinks)
     if isinstance(roots, Iterator):
         roots = list(roots)
+    request = Request(patch, sinks, error, at, traceback, roots, then, caller)
     if error is None:
-        return _remembered.verdict(patch, sinks, at=at, traceback=traceback, roots=roots, then=then, caller=caller)
-    verdict = judge(Request(patch, sinks, error, at, traceback, roots, then, caller))
-    if at is None and as_diff(patch) is None:
+        return _remembered.verdict(request)
+    verdict = _checking.judge(request)
+    if at is None and _heal_text.as_diff(patch) is None:
         tickets.issue(verdict, error, sinks, roots)
     return verdict
 

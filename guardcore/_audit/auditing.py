@@ -10,7 +10,7 @@ from typing import Any
 
 import attrs
 
-from .. import _environment
+from .. import _cache_folder, _environment
 from ..sinks.errors import InputError
 from ..taint.source.targets import Targets
 from . import reading, report, reviews, workers
@@ -75,7 +75,7 @@ def audit_with_reviews(records: Any, sinks: Any, roots: Any) -> Report:
 
 def _workspace() -> str:
     try:
-        os.makedirs(folder := _environment.cache_folder(), 0o700, exist_ok=True)
+        os.makedirs(folder := _cache_folder.location(), 0o700, exist_ok=True)
         return os.path.realpath(tempfile.mkdtemp(prefix="audit-", dir=folder))
     except OSError:
         return os.path.realpath(tempfile.mkdtemp(prefix="guardcore-audit-"))

@@ -12,8 +12,8 @@ from typing import Any
 import attrs
 
 from .. import _checking, _heal_text
-from .._checking import Case, Request
 from .._fingerprints import fingerprint, site_key
+from .._request import Case, Request
 from .._verdict import HEAL, Finding, Scope, Verdict
 from ..sinks.errors import InputError
 from ..sinks.policy import Policy

@@ -12,8 +12,8 @@ from typing import Any
 
 import attrs
 
+from .._runtime.earlier import MAX_EARLIER
 from ..taint.quiet import quietly
-from .ledgers import MAX_EARLIER
 from .records import BadRecord, Heal, Record
 
 _RESULT = "_eh_rtn"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._runtime.earlier import MAX_EARLIER
 from .._site import MAX_STACK
 from .._tracebacks import PrintedFrame
 from ..sinks.text import can_be_path
@@ -11,7 +12,6 @@ from . import records
 from .records import BadRecord, Ending, Heal, Record
 
 _VERSION = 1
-MAX_EARLIER = 32
 _PROCESSES = 256
 
 

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 
 import attrs
 
-from .. import _checking
-from .._checking import Case
+from .. import _findings
+from .._request import Case
 from .._verdict import Finding, Verdict, shortened
 from . import contrast
 from .auditor import Job
@@ -71,7 +71,7 @@ def _compare(
 
 
 def _rank(finding: Finding) -> tuple[object, ...]:
-    return finding.evidence != "reproduced", *_checking.rank(finding)
+    return finding.evidence != "reproduced", *_findings.rank(finding)
 
 
 def _ending(trial: Trial) -> str:

@@ -11,9 +11,10 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from .. import _checking, _heal_text, _subset
+from .. import _checking, _findings, _heal_text, _subset
+from .._request import Case
 from .._site import Site
-from .._verdict import Finding, Scope, Step, Verdict, shortened
+from .._verdict import Finding, Scope, Step, Verdict, quoted_line, shortened
 from ..sinks.policy import Policy
 from ..taint.ir.statements import heal_code
 from ..taint.quiet import quietly
@@ -47,7 +48,7 @@ def judge_diff(text: str, policy: Policy, finder: Finder) -> Verdict:
 
 def judge(edits: Sequence[Edit], policy: Policy, finder: Finder) -> Verdict:
     """Raises `InputError` for a bad policy."""
-    return _checking.fail_closed(lambda: _checking.Case(_judge(edits, policy, finder)), "").verdict
+    return _checking.fail_closed(lambda: Case(_judge(edits, policy, finder)), "").verdict
 
 
 def _judge(edits: Sequence[Edit], policy: Policy, finder: Finder) -> Verdict:
@@ -76,12 +77,12 @@ def _judge(edits: Sequence[Edit], policy: Policy, finder: Finder) -> Verdict:
             answer = _prove(merged, declared)
         except files.Unreadable as error:
             findings.append(unsupported(str(error)))
-    findings = sorted([*findings, *faults, *_checking.findings_in(answer, faults)], key=_checking.rank)
+    findings = sorted([*findings, *faults, *_findings.of(answer, faults)], key=_findings.rank)
     quoted = (attrs.evolve(each, path=tuple(_quoted(step, merged) for step in each.path)) for each in findings)
     bases = (each for each in (finder.roots[0], os.getcwd()) if all(is_within(edit.path, each) for edit in edits))
     base = next(bases, finder.roots[0])
     site = next((f"{each.new.path}:{change.line}" for each, change in every), None)
-    scope = attrs.evolve(_checking.scope_of("continue", declared.policy, None, answer), site=site)
+    scope = attrs.evolve(_findings.scope_of("continue", declared.policy, None, answer), site=site)
     text = "".join(edit.as_diff(base) for edit in edits).encode(errors="replace").decode()
     return Verdict(text, tuple(dict.fromkeys(quoted)), scope)
 
@@ -108,7 +109,7 @@ def _merge(edit: Edit, finder: Finder) -> Merged:
     except (SyntaxError, ValueError, RecursionError, MemoryError, files.Unreadable) as error:
         message = f"{name} does not parse after the edit: {getattr(error, 'msg', None) or error}"
         line = getattr(error, "lineno", None) or 1
-        step = Step(edit.path, line, message, "".join(edit.text.split("\n")[line - 1 : line]).strip()[:200])
+        step = Step(edit.path, line, message, quoted_line(edit.text.split("\n"), line))
         raise _Refused(Finding("syntax", "input", message, (step,))) from None
     try:
         old = files.read(edit.path)
@@ -198,6 +199,4 @@ def _quoted(step: Step, merged: dict[str, Merged]) -> Step:
         file = merged[step.file].new if step.file in merged else files.read(step.file)
     except files.Unreadable:
         return step
-    return (
-        step if step.source else attrs.evolve(step, source="".join(file.lines[step.line - 1 : step.line]).strip()[:200])
-    )
+    return step if step.source else attrs.evolve(step, source=quoted_line(file.lines, step.line))

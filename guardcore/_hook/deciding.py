@@ -13,6 +13,7 @@ from typing import Any
 from .. import _checking, _environment
 from .._edits import judging
 from .._edits.edit import DoesNotApply, Edit
+from .._request import Request
 from .._runtime import ledger
 from .._verdict import shortened
 from ..sinks.errors import InputError
@@ -63,9 +64,7 @@ def _about_heal(tool: HealTool, given: dict[str, Any], policy: Policy, finder: F
     if not isinstance(given.get(tool.heal), str):
         return f"the policy expects a heal as text in `{tool.heal}`, which this call of {tool.name} lacks"
     at, traceback, then = (given.get(key) or None for key in (tool.at, tool.traceback, tool.then))
-    request = _checking.Request(
-        given[tool.heal], policy, at=at, traceback=traceback, then=then or "continue", finder=finder
-    )
+    request = Request(given[tool.heal], policy, at=at, traceback=traceback, then=then or "continue", finder=finder)
     verdict = _checking.judge(request)
     return "" if verdict else verdict.feedback
 

@@ -9,7 +9,7 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .._checking import Case
+from .._request import Case
 from .._secrets import Secrets
 from .._site import Site
 from ..taint.bytecode import peek

@@ -13,7 +13,7 @@ from typing import Any
 import attrs
 
 from .. import _checking
-from .._checking import Case, Request
+from .._request import Case, Request
 from .._verdict import HEAL
 from ..taint.bytecode import peek
 from ..taint.source.finder import Finder

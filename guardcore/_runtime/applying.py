@@ -1,18 +1,17 @@
-"""Running one judged heal: whole, or not at all."""
+"""Recording one judged heal, and running it: whole, or not at all."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import sys
-import threading
 import types
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
-from .._checking import Case
 from .._errors import Blocked, Refused
 from .._paused.stack import describe
+from .._request import Case
 from .._verdict import Verdict
 from ..sinks.errors import InputError
 from ..taint.bytecode import memory, tracing
@@ -20,16 +19,14 @@ from ..taint.bytecode.listing import Unsupported
 from ..taint.monitor.heals import Watched
 from ..taint.monitor.labels import Stop
 from ..taint.monitor.undo import Undo
-from ..taint.static.results import Question
-from . import pause
 from .deadline import Deadline, TimedOut
+from .earlier import MAX_EARLIER, history
 from .heal_code import CannotRun, HealCode
 from .ledger import Entry, Occasion
 from .pause import Resumption
 from .watching import watch
 
 TIME_LIMIT = 10.0
-_MAX_EARLIER = 32
 #: No mode runs a heal with one of these.
 _FATAL = ("no-site", "guard-error", "empty-heal", "syntax", "too-large")
 _JUMPS = {"returning": "return", "breaking": "break", "continuing": "continue"}
@@ -44,35 +41,36 @@ class Failed(Exception):
         self.lasting = lasting
 
 
-class _History:
-    """One heal is judged and run at a time, each knowing of those before it."""
-
-    def __init__(self) -> None:
-        self.lock = threading.RLock()
-        self._questions: dict[Question, None] = {}
-        self._complete = True
-        self.count = 0
-        os.register_at_fork(after_in_child=self._unlock) if hasattr(os, "register_at_fork") else None
-
-    def _unlock(self) -> None:
-        self.lock = threading.RLock()
-
-    def add(self, question: Question) -> None:
-        self.count += 1
-        if question.caught or len(self._questions) >= _MAX_EARLIER:
-            self._complete = self._complete and question.alone() in self._questions
-        else:
-            self._questions[question.alone()] = None
-
-    @property
-    def earlier(self) -> tuple[Question, ...] | None:
-        return tuple(self._questions) if self._complete else None
+class Withheld(Exception):
+    """In a dry run: the heal would have run."""
 
 
-history = _History()
+def carry_out(case: Case, occasion: Occasion, frame: types.FrameType, ways_on: list[str]) -> Resumption:
+    """Record the heal, and run it if the mode lets it. Call it untraced, holding the history's lock.
+
+    Raises `Refused`, `Withheld`, `Failed` or `Blocked`.
+    """
+    try:
+        if watch.latched():
+            raise Refused("the program has been blocked", case.verdict)
+        application = _Application(case, occasion, frame, ways_on)
+    except Refused as refusal:
+        with contextlib.suppress(OSError):
+            Entry(case, occasion, "refused").end("refused", detail=str(refusal))
+        raise
+    action = ("would run" if occasion.dry_run else "runs") + " monitored" * bool(application.monitored or watch.monitor)
+    try:
+        entry = Entry(case, occasion, action)
+    except OSError as fault:
+        reason = f"the ledger under {occasion.folder} cannot be written: {fault.strerror or fault}"
+        raise Refused(reason, case.verdict) from None
+    if occasion.dry_run:
+        entry.end("withheld")
+        raise Withheld
+    return application.run(entry)
 
 
-def is_monitored(case: Case, mode: str) -> bool:
+def _is_monitored(case: Case, mode: str) -> bool:
     """Raises `Refused` if this mode does not run the heal at all."""
     verdict = case.verdict
     fatal = [each for each in verdict.findings if each.rule in _FATAL or (each.gate == "subset" and each.certain)]
@@ -85,11 +83,9 @@ def is_monitored(case: Case, mode: str) -> bool:
     return mode == "traced" or not verdict
 
 
-class Application:
-    """Make and run it untraced, holding the history's lock."""
-
+class _Application:
     def __init__(self, case: Case, occasion: Occasion, frame: types.FrameType, ways_on: list[str]) -> None:
-        self.monitored, self._secrets = is_monitored(case, occasion.mode), occasion.secrets
+        self.monitored, self._secrets = _is_monitored(case, occasion.mode), occasion.secrets
         self._mode = occasion.mode
         assert case.site
         assert case.targets
@@ -142,7 +138,7 @@ class Application:
             return
         try:
             monitor = watch.wake(self.targets, self._mode)
-            watch.entries = [*watch.entries[-_MAX_EARLIER:], self.entry]
+            watch.entries = [*watch.entries[-MAX_EARLIER:], self.entry]
             first = self.error.__traceback__
             self._watched = Watched(
                 monitor, self.frame, first.tb_lasti if first and first.tb_frame is self.frame else self.frame.f_lasti
@@ -235,13 +231,3 @@ class Application:
                 self.entry.end("failed", detail=str(failure))
                 self.error.add_note(f"guardcore: {failure}")
             raise self.error from self.error.__cause__
-
-
-@contextlib.contextmanager
-def busy() -> Iterator[None]:
-    """An error inside a heal or a healer is not offered for healing."""
-    before, pause.thread.busy = getattr(pause.thread, "busy", False), True
-    try:
-        yield
-    finally:
-        pause.thread.busy = before

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import ast
 import copy
+import inspect
 import os
 import time
 from collections.abc import Callable
@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from .. import _heal_text
 from .._errors import Refused
-from .._paused import brief, browsing
+from .._paused import brief, browsing, stack
 from .._verdict import Verdict
 from ..sinks.errors import InputError
 from ..taint.static import threads
+from .deadline import TimedOut
+from .desk import Desk, no_longer_paused
 
 if TYPE_CHECKING:
-    from .desk import Desk
     from .treatment import Treatment
 
 T = TypeVar("T")
@@ -39,7 +40,7 @@ class Crash:
         #: The failed statement, as `FILE:LINE`.
         self.site = treatment.story.site
         #: As Python would print it, if the error went on.
-        self.traceback = treatment.traceback
+        self.traceback = treatment.wording.traceback
 
     @property
     def feedback(self) -> str:
@@ -117,8 +118,35 @@ class Crash:
         """Thread-local state, and the locks that the frame holds, belong to the thread that crashed."""
         treatment = self._treatment
         if treatment is None or not self.is_open:
-            raise Refused("the program is no longer paused at this crash")
+            raise no_longer_paused()
         return self._desk.ask(lambda: work(treatment))
+
+
+def take_turns(healer: Callable[[Crash], Any], crash: Crash) -> None:
+    """On the healer's thread."""
+    try:
+        while crash.is_open:
+            answer = healer(crash)
+            if inspect.iscoroutine(answer):
+                import asyncio
+
+                answer = asyncio.run(answer)
+            if crash.is_open:
+                crash.give_up() if answer is None else crash.submit(answer)
+    except TimedOut:
+        raise
+    except BaseException as fault:
+        if crash.is_open:
+            is_own = type(fault).__module__.startswith("guardcore._healers")
+            why = str(fault) if is_own else f"the healer raised {stack.describe(fault, crash._secrets, _text(fault))}"
+            crash._story.end("fault", why)
+
+
+def _text(fault: BaseException) -> str | None:
+    try:
+        return str(fault)
+    except Exception:
+        return None
 
 
 def _of_type(kind: type[T], given: object, name: str) -> T:
@@ -135,15 +163,6 @@ def _as_judged(heal: object, then: str) -> tuple[object, str]:
     if then != "return":
         return heal, then
     try:
-        return threads.on_fresh_stack(lambda: _returning(_heal_text.clean(heal))), "continue"
+        return threads.on_fresh_stack(lambda: _heal_text.returning(_heal_text.clean(heal))), "continue"
     except _heal_text.BadHeal:
         return heal, "continue"
-
-
-def _returning(text: str) -> str:
-    tree = ast.parse(text)
-    last = tree.body[-1]
-    if isinstance(last, ast.Expr):
-        tree.body[-1] = ast.Return(last.value)
-        return ast.unparse(tree)
-    return text if isinstance(last, ast.Return) else f"{text}return\n"

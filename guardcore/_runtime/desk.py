@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import _signal  # type: ignore[import-not-found]
 import contextlib
 import contextvars
 import queue
-import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .._errors import Refused
 from ..taint.bytecode import memory
-from . import applying, deadline
+from . import deadline, pause
 
 T = TypeVar("T")
 _POLL_SECONDS = 0.1
@@ -31,7 +29,7 @@ class Desk:
         """Raises `RuntimeError` if the process can start no thread."""
 
         def work() -> None:
-            with memory.untraced(), applying.busy(), contextlib.suppress(deadline.TimedOut):
+            with memory.untraced(), pause.busy(), contextlib.suppress(deadline.TimedOut):
                 healer()
 
         thread = threading.Thread(target=contextvars.copy_context().run, args=[work], name="guardcore", daemon=True)
@@ -42,7 +40,7 @@ class Desk:
         replies: queue.SimpleQueue[tuple[T, BaseException | None]] = queue.SimpleQueue()
         with self._closing:
             if not self.is_open:
-                raise _closed()
+                raise no_longer_paused()
             self._requests.put((work, replies))
         result, error = replies.get()
         if error:
@@ -55,7 +53,7 @@ class Desk:
             work, replies = self._requests.get(timeout=_POLL_SECONDS)
         except queue.Empty:
             return
-        reply: tuple[Any, BaseException | None] = (None, _closed())
+        reply: tuple[Any, BaseException | None] = (None, no_longer_paused())
         try:
             reply = (work(), None)
         except Refused as refusal:
@@ -68,7 +66,7 @@ class Desk:
         with self._closing:
             self.is_open = False
         while not self._requests.empty():
-            self._requests.get()[1].put((None, _closed()))
+            self._requests.get()[1].put((None, no_longer_paused()))
         if thread := self._thread:
             try:
                 thread.join(patience)
@@ -77,36 +75,5 @@ class Desk:
                     deadline.interrupt(thread.ident)
 
 
-def _closed() -> Refused:
+def no_longer_paused() -> Refused:
     return Refused("the program is no longer paused at this crash")
-
-
-@contextlib.contextmanager
-def hearing_ctrl_c() -> Iterator[Callable[[], bool]]:
-    """Tells whether it has come. Only the main thread gets it, and asyncio's handler does not raise the first time."""
-    heard: list[int] = []
-    usual, main = _signal.getsignal(_signal.SIGINT), threading.main_thread().ident or 0
-    earlier = [getattr(sys, "last_value", None), _handled_in(main)]
-
-    def handler(number: int, frame: object) -> None:
-        heard.append(number)
-        usual(number, frame)
-
-    def has_come() -> bool:
-        now = (getattr(sys, "last_value", None), _handled_in(main))
-        return bool(heard) or any(type(each) is KeyboardInterrupt and each not in earlier for each in now)
-
-    listens = threading.get_ident() == main and callable(usual) and usual is not _signal.default_int_handler
-    if listens:
-        _signal.signal(_signal.SIGINT, handler)
-    try:
-        yield has_come
-    finally:
-        if listens and _signal.getsignal(_signal.SIGINT) is handler:
-            _signal.signal(_signal.SIGINT, usual)
-
-
-def _handled_in(thread: int) -> object:
-    found: Any = sys._current_exceptions().get(thread)
-    error = found[1] if type(found) is tuple else found  # a tuple on Python 3.11
-    return error if type(error) is KeyboardInterrupt else None

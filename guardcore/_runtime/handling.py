@@ -1,52 +1,24 @@
-"""Applying a verdict: in the user's own `except` block, or at a paused crash."""
+"""`guard.apply`: a heal for the error that the user's own `except` block is handling."""
 
 from __future__ import annotations
 
-import contextlib
 import os
 import sys
 import traceback
 import types
 
 from .. import _checking
-from .._checking import Case, Request
 from .._errors import Refused
 from .._paused import stack
+from .._request import Case, Request
 from .._verdict import Verdict
 from ..sinks.errors import InputError
 from ..taint.bytecode import memory
-from . import applying, tickets
-from .applying import Application, Failed, history
-from .ledger import Entry, Occasion
-from .pause import Resumption
+from . import applying, pause, tickets
+from .applying import Failed
+from .earlier import history
+from .ledger import Occasion
 from .session import checked_mode
-from .watching import watch
-
-
-class Withheld(Exception):
-    """In a dry run: the heal would have run."""
-
-
-def carry_out(case: Case, occasion: Occasion, frame: types.FrameType, ways_on: list[str]) -> Resumption:
-    """Record the heal, and run it if the mode lets it. Raises `Refused`, `Withheld`, `Failed` or `Blocked`."""
-    try:
-        if watch.latched():
-            raise Refused("the program has been blocked", case.verdict)
-        application = Application(case, occasion, frame, ways_on)
-    except Refused as refusal:
-        with contextlib.suppress(OSError):
-            Entry(case, occasion, "refused").end("refused", detail=str(refusal))
-        raise
-    action = ("would run" if occasion.dry_run else "runs") + " monitored" * bool(application.monitored or watch.monitor)
-    try:
-        entry = Entry(case, occasion, action)
-    except OSError as fault:
-        reason = f"the ledger under {occasion.folder} cannot be written: {fault.strerror or fault}"
-        raise Refused(reason, case.verdict) from None
-    if occasion.dry_run:
-        entry.end("withheld")
-        raise Withheld
-    return application.run(entry)
 
 
 def apply(verdict: Verdict, mode: str, caller: types.FrameType) -> None:
@@ -54,7 +26,7 @@ def apply(verdict: Verdict, mode: str, caller: types.FrameType) -> None:
         raise InputError(f"`apply` takes the verdict that `guard.check` gave, not a {type(verdict).__name__}")
     checked_mode(mode)
     error = sys.exception()
-    with memory.untraced(), applying.busy(), history.lock:
+    with memory.untraced(), pause.busy(), history.lock:
         ticket = tickets.of(verdict, error)
         first = error.__traceback__ if error else None
         if not (ticket and error and first and any(each is first.tb_frame for each, _ in traceback.walk_stack(caller))):
@@ -69,7 +41,7 @@ def apply(verdict: Verdict, mode: str, caller: types.FrameType) -> None:
             case = Case(verdict, case.site, case.targets, case.question)
         try:
             occasion = Occasion(os.getcwd(), mode, error, stack.secrets_at(first.tb_frame, error))
-            carry_out(case, occasion, first.tb_frame, [])
+            applying.carry_out(case, occasion, first.tb_frame, [])
         except Failed as failure:
             error.add_note(f"guardcore: {failure}")
         else:

@@ -14,6 +14,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from .. import _environment
 from .._verdict import Verdict
 from ..sinks.errors import InputError
 from ..taint.source.finder import Finder
@@ -130,19 +131,14 @@ def _read(path: str) -> bytes:
 
 def _position(at: str, roots: tuple[str, ...]) -> tuple[str, int, set[int]]:
     """The file, the line, and the first lines of the statements that it means."""
-    name, _, number = at.strip().rpartition(":")
-    if not name or not number.isascii() or not number.isdigit() or len(number) > 9:
-        raise InputError(f"the site must be FILE:LINE, not {at!r}")
-    path = next(filter(os.path.isfile, (os.path.join(folder, name) for folder in ("", *roots))), None)
-    if path is None:
-        raise InputError(f"the site's file does not exist: {name}")
+    name, path, line = _environment.position(at, roots)
     try:
-        lines = wrapping.sites(_read(path), int(number))
+        lines = wrapping.sites(_read(path), line)
     except (SyntaxError, ValueError, OSError) as error:
         raise InputError(f"the site's file cannot be read as Python: {error}") from None
     if not lines:
-        raise InputError(f"there is no statement that can fail at {name}:{number}")
-    return os.path.realpath(path), int(number), lines
+        raise InputError(f"there is no statement that can fail at {name}:{line}")
+    return path, line, lines
 
 
 def _without_launcher(error: BaseException) -> BaseException:

@@ -8,21 +8,20 @@ import functools
 import hashlib
 import json
 import os
-import re
 import sys
 import time
 import traceback
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from .._checking import Case
 from .._paused import stack
+from .._request import Case
 from .._secrets import Secrets
 from .._verdict import Finding
 from ..sinks.policy import Policy
 from ..taint.source import files
+from . import git
 
 if sys.platform != "win32":
     import fcntl
@@ -37,16 +36,18 @@ _CODE = ("heal", "source", "feedback", "code", "result")
 _WORDS = (*_CODE, "error", "detail", "message", "note", "healer", "text")
 _MAX_RESULT = 2000
 _REREAD_BYTES = 16 << 20
-_COMMIT = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
+
+
+def _path(folder: str) -> str:
+    return os.path.join(folder, ".guardcore", "ledger.jsonl")
 
 
 def append(folder: str, record: dict[str, Any], secrets: Secrets | None = None) -> None:
     """One write to a file opened for appending, so that records of several processes do not mix."""
     record = _redacted(record, secrets or Secrets())
-    directory = os.path.join(folder, ".guardcore")
-    os.makedirs(directory, 0o700, exist_ok=True)
+    os.makedirs(os.path.dirname(_path(folder)), 0o700, exist_ok=True)
     flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_BINARY", 0)
-    ledger = os.open(os.path.join(directory, "ledger.jsonl"), flags, 0o600)
+    ledger = os.open(_path(folder), flags, 0o600)
     try:
         if sys.platform != "win32":
             fcntl.flock(ledger, fcntl.LOCK_EX)
@@ -117,7 +118,7 @@ class Entry:
                 "pid": os.getpid(),
                 "process": _PROCESS,
                 "roots": case.targets.finder.roots if case.targets else [],
-                "commit": commit_at(case.targets.finder.roots[0] if case.targets else folder),
+                "commit": git.commit_at(case.targets.finder.roots[0] if case.targets else folder),
                 "policy": _digest_of_policy(case.targets.policy if case.targets else None),
                 "sources": {path: _digest(path) for path in read},
                 **occasion.notes,
@@ -149,7 +150,7 @@ def tell(folder: str, story: Story, error: str, healer: str, secrets: Secrets) -
 def applied(folder: str, failure: str) -> list[tuple[str, str]]:
     """The heals for this failure that the end of the ledger shows to have passed, latest first."""
     try:
-        with open(os.path.join(folder, ".guardcore", "ledger.jsonl"), "rb") as file:
+        with open(_path(folder), "rb") as file:
             file.seek(max(os.fstat(file.fileno()).st_size - _REREAD_BYTES, 0))
             lines = file.read(_REREAD_BYTES).split(b"\n")
     except OSError:
@@ -178,23 +179,3 @@ def _digest(path: str) -> str | None:
         return files.read(path).digest
     except files.Unreadable:
         return None
-
-
-def commit_at(folder: str) -> str | None:
-    """Read from git's files: the program would see a child process."""
-    git = next((each / ".git" for each in (Path(folder), *Path(folder).parents) if os.path.exists(each / ".git")), None)
-    try:
-        if git and git.is_file():  # a linked worktree, or a submodule
-            git = git.parent / git.read_text("utf-8").removeprefix("gitdir:").strip()
-        head = (git / "HEAD").read_text("utf-8").strip() if git else ""
-        if git and head.startswith("ref: "):
-            name = head.removeprefix("ref: ")
-            git = git / (git / "commondir").read_text("utf-8").strip() if (git / "commondir").exists() else git
-            if (git / name).is_file():
-                head = (git / name).read_text("utf-8").strip()
-            else:
-                packed = (line.split() for line in (git / "packed-refs").read_text("utf-8").splitlines())
-                head = next((line[0] for line in packed if line[1:] == [name]), "")
-    except (OSError, ValueError):
-        return None
-    return head if _COMMIT.fullmatch(head) else None

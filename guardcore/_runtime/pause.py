@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import functools
 import os
@@ -9,7 +10,7 @@ import sys
 import threading
 import types
 import weakref
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable, Generator, Iterator
 from typing import Any, NamedTuple, Protocol
 
 from ..taint.source.stamp import Stamp
@@ -56,6 +57,16 @@ def _after_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
+
+
+@contextlib.contextmanager
+def busy() -> Iterator[None]:
+    """An error inside a heal or a healer is not offered for healing."""
+    before, thread.busy = getattr(thread, "busy", False), True
+    try:
+        yield
+    finally:
+        thread.busy = before
 
 
 def current_scope() -> Any:

@@ -10,6 +10,7 @@ import types
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from .. import _environment
 from ..sinks.errors import InputError
 from ..taint import unobserved
 from . import arming, decorating, pause
@@ -88,8 +89,7 @@ def healing(healer: Healer, sinks: Any, mode: str, roots: Any, *, dry_run: bool)
     if not callable(healer):
         raise InputError(f"the healer must be callable, not a {type(healer).__name__}")
     with unobserved.work():
-        script = getattr(sys.modules.get("__main__"), "__file__", None)
-        script = os.path.realpath(script) if isinstance(script, str) else ""
+        script = os.path.realpath(main) if (main := _environment.main_file()) else ""
         roots = roots if roots is not None else _default_roots(script)
         return Healing(Session(healer, sinks, mode, roots, dry_run=dry_run, script=script))
 

@@ -4,29 +4,26 @@ from __future__ import annotations
 
 import atexit
 import functools
-import inspect
 import os
-import sys
 import time
-import traceback
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from .. import _checking
-from .._checking import Case, Paused, Request
+from .. import _checking, _environment
 from .._errors import Blocked, Refused
-from .._paused import brief, forking, probes, stack, values
+from .._paused import brief, probes, stack, values
+from .._paused.wording import Wording
+from .._request import Case, Paused, Request
 from .._verdict import Verdict, shortened
 from ..sinks.errors import InputError
 from ..taint.bytecode import memory
-from . import applying, handling, ledger, reuse
-from .applying import Failed, history
-from .crash import Crash
-from .deadline import TimedOut
-from .desk import Desk, hearing_ctrl_c
-from .handling import Withheld
+from . import applying, ctrl_c, ledger, pause, reuse
+from .applying import Failed, Withheld
+from .crash import Crash, take_turns
+from .desk import Desk
+from .earlier import history
 from .ledger import Occasion
 from .pause import Resumption, Statement
 from .session import Fixed, name_of
@@ -37,7 +34,6 @@ if TYPE_CHECKING:
 
 #: For a healer to clear up after itself, once it has healed the crash or is no longer waited for.
 _PATIENCE_SECONDS = {True: 5.0, False: 1.0}
-_MESSAGE_SECONDS = 1.0
 _waiting: set[Story] = set()
 
 
@@ -53,8 +49,24 @@ def _at_exit() -> None:
 
 def treat(session: Session, statement: Statement, error: Exception) -> Resumption | None:
     """None if the error goes on."""
-    with memory.untraced(), applying.busy():
+    with memory.untraced(), pause.busy():
         return Treatment(session, statement, error).run()
+
+
+@attrs.define
+class _Wait:
+    """Apart from the treatment: a cycle through that would keep the frame's objects alive."""
+
+    story: Story
+    seconds: float
+    is_interrupted: Callable[[], bool] = bool
+
+    def is_wanted(self) -> bool:
+        if self.is_interrupted():
+            self.story.end("interrupted", "Ctrl-C came while the program waited for the healer")
+        if time.monotonic() > self.story.deadline:
+            self.story.end("fault", f"no heal came within the deadline of {self.seconds:g} seconds")
+        return not self.story.outcome
 
 
 class Treatment:
@@ -71,7 +83,8 @@ class Treatment:
         self._failure = reuse.failure_key(statement, error)
         self._resumption: Resumption | None = None
         self._reused: list[dict[str, str]] = []
-        self._is_interrupted: Callable[[], bool] = bool
+        self._wait = _Wait(self.story, authority.deadline)
+        self.wording = Wording(error, self._stack[:-1], self.secrets, self._wait.is_wanted)
 
     def run(self) -> Resumption | None:
         healer, story = self.session.healer, self.story
@@ -97,8 +110,7 @@ class Treatment:
 
     def _hear(self, heal: object, then: str) -> Case:
         session, statement = self.session, self.statement
-        script = getattr(sys.modules.get("__main__"), "__file__", None)
-        script = os.path.realpath(script) if isinstance(script, str) else session.script
+        script = os.path.realpath(main) if (main := _environment.main_file()) else session.script
         codes = tuple((frame.f_code, line) for frame, line in self._stack)
         paused = Paused(script, codes, statement.column, statement.digest, history.earlier)
         try:
@@ -128,7 +140,7 @@ class Treatment:
                 return
             try:
                 case = self._hear(heal, then)
-                self._resumption = handling.carry_out(case, occasion, self.statement.frame, self.statement.ways_on)
+                self._resumption = applying.carry_out(case, occasion, self.statement.frame, self.statement.ways_on)
                 story.end("healed")
             except Withheld:
                 story.end("withheld", f"dry run: this heal would have run: {story.entries[-1].heal.strip()}")
@@ -165,14 +177,17 @@ class Treatment:
     def _consult_in_turn(self) -> None:
         """Threads that fail in the same way wait for one answer, and do not each ask for it."""
         story = self.story
-        with hearing_ctrl_c() as self._is_interrupted, reuse.turn_at(self.session, self._failure, self._is_wanted):
+        with (
+            ctrl_c.listening() as self._wait.is_interrupted,
+            reuse.turn_at(self.session, self._failure, self._wait.is_wanted),
+        ):
             self._reuse()
             if story.outcome:
                 return
             in_reach = stack.everything_in_reach(self.statement.frame, self.error, self.session.finder())
             values.learn(self.secrets, in_reach, values.FAR)
             _waiting.add(story)
-            story.status.start(f"paused at {shortened(story.site)}: {self._summary}")
+            story.status.start(f"paused at {shortened(story.site)}: {self.wording.summary}")
             try:
                 self._consult()
             except BaseException as error:
@@ -183,22 +198,17 @@ class Treatment:
             finally:
                 story.status.line("healed" if self._resumption else "not healed")
                 story.status.stop()
-                ledger.tell(self.session.folder, story, self._summary, name_of(self.session.healer), self.secrets)
+                ledger.tell(
+                    self.session.folder, story, self.wording.summary, name_of(self.session.healer), self.secrets
+                )
                 _waiting.discard(story)
-
-    def _is_wanted(self) -> bool:
-        if self._is_interrupted():
-            self.story.end("interrupted", "Ctrl-C came while the program waited for the healer")
-        if time.monotonic() > self.story.deadline:
-            self.story.end("fault", f"no heal came within the deadline of {self._authority.deadline:g} seconds")
-        return not self.story.outcome
 
     def _consult(self) -> None:
         desk, story = Desk(), self.story
         crash = Crash(self, desk)
         try:
-            desk.start(functools.partial(_take_turns, self.session.healer, crash, story))
-            while self._is_wanted():
+            desk.start(functools.partial(take_turns, self.session.healer, crash))
+            while self._wait.is_wanted():
                 story.status.tick(story.deadline)
                 desk.serve()
         except Exception as fault:
@@ -221,37 +231,7 @@ class Treatment:
         if not (case.site and case.targets):
             return f"The probe is refused: {case.verdict.findings[0].message}."
         prober = probes.Prober(self.statement.frame, self.error, case.site, case.targets, self.secrets)
-        return prober.run(code, self.session.policy.time_limit or applying.TIME_LIMIT, self._is_wanted)
-
-    # What it is told
-
-    @functools.cached_property
-    def _summary(self) -> str:
-        return self._described(self.error)
-
-    def _described(self, error: BaseException) -> str:
-        """The program's own `__str__` may do anything, so it runs in a copy."""
-        message = None
-        if not stack.has_plain_message(error) and forking.is_possible():
-            try:
-                message = forking.in_a_copy(lambda _: str(error), _MESSAGE_SECONDS, probes.is_code, self._is_wanted)
-            except forking.Ended:
-                message = None
-        return stack.describe(error, self.secrets, message)
-
-    @functools.cached_property
-    def traceback(self) -> str:
-        places = [*self._stack[:-1], *traceback.walk_tb(self.error.__traceback__)]
-        texts = [self._formatted(places, self.error, self._summary)]
-        for error in stack.with_causes(self.error)[1:]:
-            text = self._formatted(list(traceback.walk_tb(error.__traceback__)), error, self._described(error))
-            texts.insert(0, f"{text}\nDuring handling of the above exception, another exception occurred:\n\n")
-        return "".join(texts)
-
-    def _formatted(self, places: list[stack.Place], error: BaseException, summary: str) -> str:
-        summary = "\n".join([summary, *stack.more_about(error, self.secrets)])
-        frames = traceback.StackSummary.extract(iter(places[-100:])).format()
-        return f"Traceback (most recent call last):\n{self.secrets.redact(''.join(frames), is_code=True)}{summary}\n"
+        return prober.run(code, self.session.policy.time_limit or applying.TIME_LIMIT, self._wait.is_wanted)
 
     @functools.cached_property
     def facts(self) -> dict[str, Any]:
@@ -260,8 +240,8 @@ class Treatment:
             "version": brief.FORMAT_VERSION,
             "id": self.story.id,
             "site": self.story.site,
-            "error": self._summary,
-            "traceback": self.traceback,
+            "error": self.wording.summary,
+            "traceback": self.wording.traceback,
             "frames": brief.frames(self._stack, self.error, self.session.finder(), secrets),
             **brief.advice(statement.frame, statement.ways_on, self._hear, secrets),
             "mode": self.session.mode,
@@ -270,33 +250,6 @@ class Treatment:
             ],
             "rules": brief.RULES,
         }
-
-
-def _take_turns(healer: Callable[[Crash], Any], crash: Crash, story: Story) -> None:
-    """On the healer's thread."""
-    try:
-        while crash.is_open:
-            answer = healer(crash)
-            if inspect.iscoroutine(answer):
-                import asyncio
-
-                answer = asyncio.run(answer)
-            if crash.is_open:
-                crash.give_up() if answer is None else crash.submit(answer)
-    except TimedOut:
-        raise
-    except BaseException as fault:
-        if crash.is_open:
-            is_own = type(fault).__module__.startswith("guardcore._healers")
-            why = str(fault) if is_own else f"the healer raised {stack.describe(fault, crash._secrets, _text(fault))}"
-            story.end("fault", why)
-
-
-def _text(fault: BaseException) -> str | None:
-    try:
-        return str(fault)
-    except Exception:
-        return None
 
 
 def _as_text(given: object) -> str:

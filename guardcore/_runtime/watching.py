@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from .._errors import Blocked
-from .._verdict import HEAL, Finding, Step
+from .._verdict import HEAL, Finding, Step, quoted_line
 from ..taint import unobserved
 from ..taint.bytecode import memory
 from ..taint.monitor.engine import Monitor
@@ -85,23 +85,18 @@ class Watch:
             places = places[1:]
         heal = self.entries[-1].heal.split("\n") if self.entries else []
         steps = tuple(
-            Step(
-                file,
-                line,
-                note,
-                ("".join(heal[line - 1 : line]) if file == HEAL else _source_line(file, line)).strip()[:200],
-            )
+            Step(file, line, note, quoted_line(heal if file == HEAL else _source_lines(file), line))
             for file, line, note in places
         )
         gate = _GATES.get(violation.rule, "taint" if violation.sink or len(steps) > 1 else "subset")
         return Finding(violation.rule, gate, violation.message, steps, violation.sink, evidence="observed")  # type: ignore[arg-type]
 
 
-def _source_line(file: str, line: int) -> str:
+def _source_lines(file: str) -> list[str]:
     try:
-        return linecache.getline(file, line)
+        return linecache.getlines(file)
     except ImportError:  # the interpreter is shutting down
-        return ""
+        return []
 
 
 def _strictest(old: Targets, new: Targets) -> Targets:
