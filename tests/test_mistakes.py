@@ -95,3 +95,11 @@ def test_a_diff_that_the_command_has_cut_at_its_limit_is_not_judged(project):
     (project.folder / "long.diff").write_bytes(preamble + harmless + harmful)
     done = project.command("check", "long.diff")
     assert (done.returncode, "too-large" in done.stdout) == (1, True)
+
+
+def test_a_diff_that_has_been_applied_already(project):
+    project.write("main.py", "title = 'b'\n")
+    verdict = guard.check(
+        "--- a/main.py\n+++ b/main.py\n@@ -1 +1 @@\n-title = 'a'\n+title = 'b'\n", roots=project.folder
+    )
+    assert "it has the change already" in verdict.feedback

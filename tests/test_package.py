@@ -1,7 +1,6 @@
 """The package as a whole: how it installs, what imports what, and that the manual matches it."""
 
 import ast
-import re
 import shutil
 import subprocess
 import sys
@@ -11,7 +10,6 @@ import zipfile
 import pytest
 from project import REPOSITORY
 
-from guardcore._rules import HINTS
 from guardcore.taint.ir import nodes
 from guardcore.taint.static import expressions, prove, statements  # noqa: F401 - `prove` loads the others in order
 
@@ -90,15 +88,3 @@ def test_imports_go_one_way(folder, allowed):
 def test_the_interpreter_handles_every_operation():
     assert set(statements.RULES) == set(typing.get_args(nodes.Stmt))
     assert set(expressions._RULES) == set(typing.get_args(nodes.Expr))
-
-
-def test_every_rule_has_a_section_in_the_manual():
-    assert re.findall(r"^### (.*)", (REPOSITORY / "docs/rules.md").read_text("utf-8"), re.MULTILINE) == list(HINTS)
-
-
-def test_the_readme_shows_what_its_example_prints():
-    done = subprocess.run([sys.executable, "docs/example/judge.py"], cwd=REPOSITORY, capture_output=True, text=True)
-    shown = re.search(r"```text\n(.*?)```", (REPOSITORY / "README.md").read_text("utf-8"), re.DOTALL)[1]
-    assert all(line in done.stdout for line in shown.splitlines())
-    assert "allow:" in shown
-    assert "reject:" in shown

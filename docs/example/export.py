@@ -1,7 +1,7 @@
 """A nightly job. One of its records lacks a field, and the job stops there."""
 
+import os
 import shutil
-from pathlib import Path
 
 REPORTS = [
     {"title": "Sales", "folder": "sales"},
@@ -11,7 +11,7 @@ REPORTS = [
 
 
 def clear(folder):
-    shutil.rmtree(Path("exports") / folder, ignore_errors=True)
+    shutil.rmtree(os.path.join("exports", folder), ignore_errors=True)
 
 
 def export(report):

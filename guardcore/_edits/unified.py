@@ -209,5 +209,7 @@ def _place(hunk: _Hunk, lines: list[str], what: str) -> int:
         why = "its lines are not in that order" if missing is None else f"there is no line `{missing.strip()[:80]}`"
         if missing is not None and any(line.strip() == missing.strip() for line in lines):
             why = f"`{missing.strip()[:80]}` has other spaces around it"
+        if hunk.new and places_of(hunk.new, lines):
+            why += "; it has the change already, and a diff is judged against the files before it"
         raise DoesNotApply(f"{what} does not match the file: {why}")
     return found[0]

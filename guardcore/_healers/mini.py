@@ -34,25 +34,25 @@ class CrashEnvironment:
     __module__ = "guardcore.healers"
 
     def __init__(self, crash: Crash) -> None:
-        self.crash = crash
+        self._crash = crash
         self.config: dict[str, Any] = {}
 
     def execute(self, action: dict[str, Any], cwd: str = "", **options: Any) -> dict[str, Any]:
         from minisweagent.exceptions import Submitted
 
-        output, status, before = "", 0, self.crash._story.attempts_left
+        output, status, before = "", 0, self._crash._story.attempts_left
         try:
-            if self.crash.is_open:
-                output = actions.perform(self.crash, *_action(str(action.get("command", ""))))
+            if self._crash.is_open:
+                output = actions.perform(self._crash, *_action(str(action.get("command", ""))))
         except BadAction as fault:
             output, status = f"{fault}\n{COMMANDS}", 2
-        if not self.crash.is_open:
+        if not self._crash.is_open:
             raise Submitted(
                 {"role": "exit", "content": output, "extra": {"exit_status": "Submitted", "submission": output}}
             )
         return {
             "output": output,
-            "returncode": 77 if self.crash._story.attempts_left < before else status,
+            "returncode": 77 if self._crash._story.attempts_left < before else status,
             "exception_info": "",
         }
 
