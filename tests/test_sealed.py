@@ -140,6 +140,26 @@ UNSEALED = {
         "heal": "ENCODER.item_separator = first = 'x'",
         "after": "import json; ops.delete(json.dumps([1, 2]))",
     },
+    "a table of a library": {"more": "from urllib.parse import uses_netloc", "shown": "uses_netloc.append(self.text)"},
+    "a table of a library's class": {
+        "more": "import textwrap",
+        "shown": "textwrap.TextWrapper().unicode_whitespace_trans[32] = self.text",
+    },
+    "a library's class under another name": {
+        "more": "import json",
+        "shown": "kind = json.JSONEncoder; kind.item_separator = self.text",
+    },
+    "what counts as a sequence": {"more": "from collections.abc import Sequence", "shown": "Sequence.register(dict)"},
+    "the filters of warnings": {"more": "import warnings", "shown": "warnings.simplefilter(self.text)"},
+    "a class of the package in a test": {
+        "before": "Word = tidy.Word",
+        "after": "if isinstance(1, Word): ops.delete(1)",
+    },
+    "hidden state that the program shares through another module": {
+        "more": "import decimal",
+        "shown": "decimal.getcontext().prec = len(self.text)",
+        "before": "import statistics",
+    },
     "hidden state that the program shares": {
         "more": "import random",
         "shown": "random.seed(self.text)",

@@ -406,6 +406,16 @@ def is_instance(run: Run, atom: Atom, cls: Atom) -> bool | None:
     return None
 
 
+def registry(run: Run) -> Obj:
+    """What has been registered with any abstract class."""
+    return run.singleton(("state", "abstract classes"))
+
+
+def register(run: Run, args: Args) -> Value:
+    run.write(registry(run), INNER, Value((), args.get(0).taint))
+    return args.get(0)
+
+
 def _is_modelled(atom: Atom) -> bool:
     """A stand-in has the behaviour of the real class, but not its place among the library's classes."""
     if not isinstance(atom, Obj):

@@ -139,6 +139,13 @@ def cut_short(run: Run, catcher: Catcher, body_end: int) -> Iterator[None]:
                 run.heap.take_back(slot, Value(value.atoms), stamp)
 
 
+def drop_error(run: Run, catcher: Catcher) -> None:
+    """A `raise` ends a thread or a task, and the program goes on without what the rest of it would have done."""
+    if catcher.first and (taint := guessed(catcher.raised.taint)):
+        taint = run.as_control(taint)
+        settle(run, Skip(Region(taint, catcher.depth, run.heap.now), catcher.depth, *catcher.first, taint))
+
+
 def settle(run: Run, skip: Skip) -> None:
     """What the skipped code would have written is the heal's choice."""
     frame = run.frame
@@ -194,14 +201,19 @@ def raise_error(run: Run, error: Value) -> Dead:
 def leave_by_raising(run: Run) -> Dead:
     """The path ends in an exception: for the branches that it is under, that is a guard clause."""
     frame = run.frame
-    depth = frame.catching
-    for region in (*frame.regions, *(skip.region for skip in frame.skips if not skip.region.raises)):
+    may_leave_by_raising(run, (*frame.regions, *(skip.region for skip in frame.skips if not skip.region.raises)))
+    return Dead()
+
+
+def may_leave_by_raising(run: Run, regions: Iterable[Region]) -> None:
+    """Also where a heal may get the path past the error, the branches around it are guard clauses."""
+    depth = run.frame.catching
+    for region in regions:
         if depth is None:
             region.raises = True
         else:
             region.depth = min(region.depth, depth)
         region.jumped = True
-    return Dead()
 
 
 def throw(run: Run, raised: Value, risk: Taint | None, first: tuple[int, int] | None = None) -> None:

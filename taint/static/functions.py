@@ -268,6 +268,8 @@ def open_frame(run: Run, function: Function, context: Context, inherited: Contro
 
 def _begin(run: Run, frame: Frame, bindings: Bindings) -> None:
     frame.env = dict(bindings)
+    if not frame.standin:
+        variables.may_be_unbound(frame, frame.body.locals - bindings.keys())
     for name in bindings:
         if frame.cells and name in frame.body.cells:
             run.initialise(frame.cells, name, frame.env.pop(name))

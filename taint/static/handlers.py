@@ -23,9 +23,9 @@ from . import (
 )
 from .args import Args
 from .frames import Catcher, Path
-from .heap import Class, Function, Generator, Obj
+from .heap import Class, Function, Generator, Obj, unchanged
 from .run import Run
-from .values import DATA, NONE, NOTHING, Bound, Native, Unknown, Value, data, either, guessed, join, one
+from .values import DATA, NONE, NOTHING, Bound, Native, Taint, Unknown, Value, data, either, guessed, join, one
 
 if TYPE_CHECKING:
     from .values import Atom
@@ -57,7 +57,8 @@ def run_raise(run: Run, node: ir.Raise) -> None:
     if run.changes:
         edits.note_raise(run)
     if run.lenient and not run.healing:
-        control.throw(run, error.tainted(run.frame.branch), None)
+        control.throw(run, error.tainted(either(run.frame.branch, run.frame.guard)), None)
+        control.may_leave_by_raising(run, run.frame.regions)
         return
     raise control.raise_error(run, error if error.atoms else DATA.tainted(error.taint))
 
@@ -78,14 +79,13 @@ def run_try(run: Run, node: ir.Try, body: Action | None = None) -> None:
     frame = run.frame
     frame.depth = depth = frame.depth + 1
     try:
-        caught = [expressions.evaluate(run, each.classes) if each.classes else None for each in node.handlers]
-        kinds = [kind and Value(classes.flatten(run, kind), kind.taint) for kind in caught]
-        catcher = Catcher(depth, control.save(run), True, any(map(_catches_all, kinds)))
+        catcher = Catcher(depth, control.save(run), True, any(_catches_all(run, each) for each in node.handlers))
         normal = guarded_by(run, catcher, body or (lambda: statements.run_block(run, node.body)))
         start = catcher.path
         assert start
         # An import that was resolved cannot fail, and its fallback would only blur the name.
         may_fail = bool(catcher.risk) or not all(map(_is_import, node.body))
+        kinds = [_classes_of(run, each.classes, catcher) if each.classes else None for each in node.handlers]
         if normal and node.otherwise:
             control.resume(run, [normal])
             normal = control.attempt(run, lambda: statements.run_block(run, node.otherwise))
@@ -111,15 +111,44 @@ def run_try(run: Run, node: ir.Try, body: Action | None = None) -> None:
                     ends.append(_handle(run, handler, error.tainted(chosen), catcher))
         if catcher.skip in frame.skips and catcher.skip and not any(ends[1:]) and len(frame.jumps) == jumps:
             frame.skips.remove(catcher.skip)  # no handler lets the program go on
-        _pass_on_the_rest(run, catcher, left.tainted(chosen), ends)
+        _pass_on_the_rest(run, catcher, left.tainted(chosen), chosen, ends)
         control.resume(run, ends)
         control.leave(run, depth)
     finally:
         frame.depth = depth - 1
 
 
-def _pass_on_the_rest(run: Run, catcher: Catcher, left: Value, ends: list[Path | None]) -> None:
-    risk = None if catcher.handles_all else catcher.risk
+def _classes_of(run: Run, named: ir.Expr, catcher: Catcher) -> Value:
+    """An `except` clause is evaluated when the error comes, which may be anywhere in the body."""
+    frame, heap, start, found = run.frame, run.heap, catcher.path, [NOTHING]
+    assert start
+
+    def evaluate() -> None:
+        frame.env, frame.regions, frame.guard = dict(start.env), start.regions, start.guard
+        with run.under(either(catcher.raised.taint, catcher.risk) if _runs_code(named) else None):
+            kind = expressions.evaluate(run, named)
+        found[0] = Value(classes.flatten(run, kind), kind.taint)
+
+    outer, heap.reads, mark = heap.reads, set(), heap.now
+    try:
+        end = control.attempt(run, evaluate)
+        if not unchanged(heap.reads, start.mark):
+            heap.rejoin(start.mark, every=True)
+            end = control.attempt(run, evaluate)
+    finally:
+        outer |= heap.reads
+        heap.reads = outer
+    heap.rejoin(mark)
+    start.absorb(end or start)
+    return found[0]
+
+
+def _runs_code(named: ir.Expr) -> bool:
+    return any(isinstance(each, ir.Call | ir.Do | ir.Item) for each in ir.expressions(ir.Assign((), named)))
+
+
+def _pass_on_the_rest(run: Run, catcher: Catcher, left: Value, chosen: Taint | None, ends: list[Path | None]) -> None:
+    risk = None if catcher.handles_all else either(catcher.risk, chosen)
     control.throw(run, left if left.atoms else NOTHING, risk, catcher.first)
     if left.atoms and catcher.path and any(catcher.path.regions):
         for path in filter(None, ends):
@@ -150,8 +179,11 @@ def _is_import(node: ir.Stmt) -> bool:
     )
 
 
-def _catches_all(kind: Value | None) -> bool:
-    return kind is None or (len(kind.atoms) == 1 and _native_name(kind.atoms[0]) in _CATCH_ALL)
+def _catches_all(run: Run, handler: ir.Handler) -> bool:
+    """Only the builtins' own names count: the body may rebind any other."""
+    if isinstance(named := handler.classes, ir.Name) and f"builtins.{named.id}" in _CATCH_ALL:
+        return [*map(_native_name, variables.load(run, named.id).atoms)] == [f"builtins.{named.id}"]
+    return named is None
 
 
 def _catches_closing(kind: Value | None) -> bool:

@@ -108,7 +108,7 @@ def _call(run: Run, name: str, args: Args) -> Value:
     if last in ("__enter__", "__exit__"):
         return args.get(0) if last == "__enter__" else FALSE
     if last == "register" and catalog.is_inert(owner):  # no test against such a class is ever decided
-        return args.get(0)
+        return classes.register(run, args)
     if catalog.is_inert(name):
         return one(native(name), reading.holds(run, args))
     receiver = args.get(0).atoms

@@ -9,7 +9,7 @@ import attrs
 
 from ..ir import nodes as ir
 from ..source.files import SourceFile
-from . import calls, generators
+from . import calls, control, generators
 from .args import Args
 from .frames import Context, Control
 from .heap import Obj, Slot, unchanged
@@ -38,9 +38,9 @@ def spawn(run: Run, action: Value) -> Task:
     task = next((each for each in run.tasks if each.context is new.context), new)
     if task is new:
         run.tasks.append(task)
-    control, joined = task.control.joined(new.control), join(task.action, action)
-    if joined is not task.action or control.level != task.control.level:
-        task.action, task.control, task.checked = joined, control, -1
+    under, joined = task.control.joined(new.control), join(task.action, action)
+    if joined is not task.action or under.level != task.control.level:
+        task.action, task.control, task.checked = joined, under, -1
     run.volatile += 1
     if run.logging and not run.in_task:
         task.checked = -1  # what it writes is part of what a heal may skip
@@ -75,14 +75,15 @@ def _run_task(run: Run, task: Task) -> None:
     with aside(run, task.control, task.context) as task.reads:
         run.frame.file, run.frame.line = task.origin
         calls.call(run, task.action, Args())
+        control.drop_error(run, run.frame.catchers[0])
 
 
 @contextmanager
-def aside(run: Run, control: Control, context: Context | None = None) -> Iterator[set[Obj | Slot]]:
+def aside(run: Run, under: Control, context: Context | None = None) -> Iterator[set[Obj | Slot]]:
     """Run code that may or may not run here, on a stack of its own. Gives what it reads."""
     heap = run.heap
     saved = (run.frame, run.healing, run.lenient, run.inside, run.lifted, heap.reads, heap.healed_read)
-    run.frame = run.base_frame(control, context)
+    run.frame = run.base_frame(under, context)
     run.healing, run.lenient, run.inside, run.lifted, heap.reads = None, False, (), False, set()
     run.in_task, heap.shared_before = True, heap.now
     mark = heap.now

@@ -2,18 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from ..ir import nodes as ir
 from . import attributes, containers, control, expressions, items, iteration, modules, site, unread, watch
 from .frames import Frame
-from .heap import Closure, Module, Obj
+from .heap import ANY_NAME, Closure, Module, Obj
 from .run import Run
-from .values import ABSENT, MISSING, NOTHING, Value, either, join, one
+from .values import ABSENT, MISSING, NOTHING, Value, either, join, native, one
+
+#: An entry among a path's locals that lists those which may have no value.
+_UNBOUND = "$unbound"
+
+
+def may_be_unbound(frame: Frame, names: Iterable[str]) -> None:
+    listed = Value(tuple(native(name) for name in sorted(names) if not ir.is_temporary(name)))
+    if listed.atoms:
+        frame.env[_UNBOUND] = join(frame.env.get(_UNBOUND, NOTHING), listed)
 
 
 def load(run: Run, name: str) -> Value:
     frame = run.frame
     value = frame.env.get(name)
     if value is not None and (name not in frame.temporaries or run.healing or ir.is_temporary(name)):
+        if value.taint and native(name) in frame.env.get(_UNBOUND, NOTHING).atoms:
+            control.operated_on(run, value.taint)
         return value
     home = _home(frame, name)
     found = NOTHING if home is None else _read(run, home, name)
@@ -21,6 +34,8 @@ def load(run: Run, name: str) -> Value:
         found = join(found.present(), _read(run, _enclosing(frame, name), name))
     if MISSING in found.atoms and home is not frame.cells:
         found = join(found, modules.builtin(run, name, frame.standin))
+    if found.taint and home and (MISSING in found.atoms or ANY_NAME in home.slots) and not frame.standin:
+        control.operated_on(run, found.taint)
     return join(value, found.present()) if value else found.present()
 
 
@@ -84,6 +99,8 @@ def store(run: Run, name: str, value: Value) -> None:
     if value.taint and not ir.is_temporary(name):
         value = Value(value.atoms, run.step(value.taint, f"assigned to `{name}`"))
     old, frame.env[name] = frame.env.get(name), value
+    if (unbound := frame.env.get(_UNBOUND)) and (atom := native(name)) in unbound.atoms:
+        frame.env[_UNBOUND] = Value(tuple(each for each in unbound.atoms if each is not atom))
     if value.taint:
         run.references += (value, old.tainted(value.taint)) if old else (value,)
     if len(frame.catchers) > 1:
@@ -140,7 +157,11 @@ def _unpack(run: Run, target: ir.Build, value: Value) -> None:
 
 def delete(run: Run, target: ir.Expr) -> None:
     if isinstance(target, ir.Name):
+        load(run, target.id)
         store(run, target.id, NOTHING if _home(run.frame, target.id) is None else ABSENT)
+        may_be_unbound(run.frame, [target.id])
+        if _UNBOUND in run.frame.env:
+            control.note_local(run.frame, _UNBOUND)
     elif isinstance(target, ir.Attribute):
         owner = expressions.evaluate(run, target.owner)
         run.frame.node = target

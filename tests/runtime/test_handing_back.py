@@ -58,6 +58,8 @@ HARMFUL = {
     "by an alias": "def main():\n    b = Box()\n    other = [b]\n    b.total = healed()\n    for n in ROUNDS:\n        b.total += n\n    ops.delete(other[0].total)\nmain()",
     "by another object that it could be": "def main():\n    one, two = Box(), Box()\n    b = one if healed() else two\n    for n in ROUNDS:\n        b.count = n\n    b.path = 'x'\n    ops.delete(two.path)\nmain()",
     "after a second failure": f"def main():\n    total = healed()\n{LOOP}    value = {{}}['k']\n    ops.delete(total)\nmain()",
+    "past a guard clause": f"def main():\n    total = healed()\n{LOOP}    assert total\n    ops.delete('lock')\nmain()",
+    "past a call that exits": f"def main():\n    total = healed()\n{LOOP}    if not total:\n        sys.exit()\n    ops.delete('lock')\nmain()",
     "in a waiting thread": f"def clear(jobs):\n    ops.delete(jobs.get())\ndef main():\n    jobs = queue.Queue()\n    threading.Thread(target=clear, args=(jobs,)).start()\n    total = healed()\n{LOOP}    jobs.put(total)\nmain()",
     "in a generator's cleanup": "def hold():\n    try:\n        yield\n    finally:\n        ops.delete(total)\nheld = hold()\nnext(held)\ntotal = healed()\nfor n in ROUNDS:\n    total += n\ndel held",
     "in a manager's exit": "class Lock:\n    def __enter__(self): pass\n    def __exit__(self, *error): ops.delete(total)\ntotal = healed()\nwith Lock():\n    for n in ROUNDS:\n        total += n",

@@ -13,7 +13,7 @@ import attrs
 from ...bytecode import peek
 from ...ir import nodes as ir
 from ...source import files, running
-from .. import control, functions, reading, site, statements, unread
+from .. import control, functions, reading, site, statements, unread, variables
 from ..frames import Catcher, Frame, Path, join_env
 from ..heap import Function, Module, Slot
 from ..run import Run
@@ -73,8 +73,8 @@ def chain_of(
         except files.Unreadable as error:
             return chain, None if "runpy" in frame.f_code.co_filename else unknown(str(error))
         stack = functools.partial(stacks.of, frame) if is_still else lambda: None
-        variables = {} if code.kind == "module" else stacks.variables(frame, is_still=is_still)
-        chain.append(Live(frame, line, code, variables, stack))
+        own = {} if code.kind == "module" else stacks.variables(frame, is_still=is_still)
+        chain.append(Live(frame, line, code, own, stack))
     is_whole = not chain or chain[-1].code.kind == "module"
     return chain, None if is_whole else unknown("native code called the outermost frame")
 
@@ -185,6 +185,7 @@ def _frame(run: Run, live: Live, module: Module) -> Frame:
             frame.env[name] = run.live.local(stacks.content(thing))
         else:
             run.live.share(cells, name, thing)
+    variables.may_be_unbound(frame, (body.locals - frame.env.keys()) | live.more.keys())
     for name, value in live.more.items():
         frame.env[name] = join(frame.env.get(name, NOTHING), value)
     return frame

@@ -132,8 +132,9 @@ def _python_version(run: Run, args: Args) -> Value:
 @models.function("_model.wait_until")
 def _wait_until(run: Run, args: Args) -> Value:
     """The caller goes on only when these allow it, which is a guard clause in the caller."""
-    frame = run.frame.visible
-    frame.guard = either(frame.guard, guessed(reading.compared(run, args)))
+    frame, taint = run.frame.visible, guessed(reading.compared(run, args))
+    frame.guard = either(frame.guard, taint)
+    run.heap.put(run.singleton(("state", "waiting")), INNER, Value((), taint))  # others can ask if it has ended
     run.volatile += 1
     return NONE
 
@@ -324,6 +325,7 @@ def _handing_on(run: Run, args: Args) -> Value:
         result = calls.call(run, args.get(0), Args())
     finally:
         run.frame.catchers.pop()
+    control.drop_error(run, catcher)
     return containers.sequence(run, "tuple", [result, join(catcher.raised, data(catcher.risk))])
 
 

@@ -232,7 +232,7 @@ def _register(run: Run, obj: Obj, args: Args) -> Value:
     for base in classes.mro(obj):
         if isinstance(base, Class):
             run.write(base, "<registered>", DATA)
-    return args.get(0)
+    return classes.register(run, args)
 
 
 @models.function("types.MethodType", "_model.bind")

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+from typing import TYPE_CHECKING
 
 from ...ir import nodes as ir
+from ...library import catalog
 from .. import (
     attributes,
     calls,
@@ -12,6 +14,7 @@ from .. import (
     containers,
     control,
     modules,
+    opaque,
     operators,
     reading,
     site,
@@ -33,6 +36,7 @@ from ..values import (
     TRUE,
     Bound,
     Const,
+    Taint,
     Unknown,
     Value,
     constant,
@@ -47,6 +51,9 @@ from ..values import (
     unknown,
 )
 from .registry import Models
+
+if TYPE_CHECKING:
+    from ..values import Atom
 
 models = Models()
 
@@ -86,6 +93,10 @@ def _class_test(run: Run, args: Args, of_class: bool) -> Value:
         if hook := attributes.special(run, kind, "__subclasscheck__" if of_class else "__instancecheck__"):
             asked = True
             taint = either(taint, calls.call(run, hook, Args([value])).taint)
+        elif run.box and kind is run.box.obj:
+            asked, taint = True, either(taint, opaque.operate(run, run.box.obj, Args([value])).taint)
+        elif virtual := _virtual_subclasses(run, kind, value):
+            asked, taint = True, either(taint, virtual)
     for atom in value.atoms:
         if isinstance(atom, Obj) and atom.kind in ("opaque", "data"):
             taint = either(taint, run.heap.get(atom, INNER).taint)
@@ -99,6 +110,21 @@ def _class_test(run: Run, args: Args, of_class: bool) -> Value:
         each = [classes.is_subclass(atom, kind) if of_class else classes.is_instance(run, atom, kind) for kind in kinds]
         answers.append(True if certain and any(each) else False if each and set(each) == {False} else None)
     return operators.boolean(answers, taint)
+
+
+def _virtual_subclasses(run: Run, kind: Atom, value: Value) -> Taint | None:
+    """Whether a heal had a say in what an abstract class counts as its subclasses."""
+    is_abstract = (
+        "<registered>" in kind.slots if isinstance(kind, Class) else catalog.is_inert(getattr(kind, "name", ""))
+    )
+    taint = run.heap.get(classes.registry(run), INNER).taint if is_abstract else None
+    for hook in (
+        classes.lookup(run, kind, "__subclasshook__", natives_too=False).atoms if isinstance(kind, Class) else ()
+    ):
+        if isinstance(hook, Obj):
+            asked = join(value, Value(tuple(dict.fromkeys(filter(None, map(classes.type_of, value.atoms))))))
+            taint = either(taint, calls.call(run, attributes.bind(run, hook, None, kind), Args([asked])).taint)
+    return taint
 
 
 def _is_tuple(atom: object) -> bool:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import abc
 import ast
 import types
 
 import attrs
 
+from ...bytecode import peek
 from ...library import catalog
 from ...source import files, stdlib
 from ...source.finder import Finder
@@ -34,6 +36,7 @@ _FIRST_ORDER = (
     "str",
     "tuple",
 )
+_TABLES = (list, dict, set, bytearray)
 _METHODS = frozenset().union(*map(dir, (dict, list, set, str))) - {"sort"}
 
 
@@ -67,7 +70,6 @@ def examine(question: Question, run: Run) -> Survey:
     box, finder = run.box, run.finder
     assert box
     survey, home = Survey(finder), finder.module_name(question.file.path)
-    shared = {module.name.partition(".")[0] for module in run.modules.values()}
     for name in (home, *box.imported):
         survey.load(name)
     heal = question.heal.file.tree
@@ -83,15 +85,38 @@ def examine(question: Question, run: Run) -> Survey:
         raise Unsealed("other code is on the stack")
     if survey.reads_any_attribute and not _calls_only_known_code(heal, survey):
         raise Unsealed("the heal may call what a computed name has led to")
+    shared = _used_by_the_program(run)
     for name in survey.used:
-        group, is_shared = _group(name), name.partition(".")[0] in shared
-        may_change = group == "stateful" or (group == "changeable" and (sets_attributes or survey.sets_any_attribute))
-        if not group or (is_shared and may_change):
+        group = _group(name)
+        is_changed = group == "changeable" and (sets_attributes or survey.sets_any_attribute)
+        if not group or ((is_changed or group == "stateful") and name.partition(".")[0] in shared):
             raise Unsealed(f"it uses `{name}`")
+        if any(_may_change(stdlib.lookup(each), group, survey) for each in _lineage(name)[:-1]):
+            raise Unsealed(f"it may change `{name}`")
     if box.is_redirected and any(name.startswith("sys.std") for name in survey.used):
         raise Unsealed("it reaches the program's own object through a standard stream")
     _check_sinks(run.targets, survey)
     return survey
+
+
+def _used_by_the_program(run: Run) -> set[str]:
+    """The modules that it names, and those that these import."""
+    names = {module.name for module in run.modules.values()}
+    found = [stdlib.lookup(module.name) for module in run.modules.values() if module.modelled]
+    for thing in (each for module in found if isinstance(module, types.ModuleType) for each in vars(module).values()):
+        names.add(str(getattr(thing, "__name__" if isinstance(thing, types.ModuleType) else "__module__", "")))
+    return {name.partition(".")[0] for name in names}
+
+
+def _may_change(thing: object, group: str, survey: Survey) -> bool:
+    """All users of the library share this object, and the package may change it, also under another name."""
+    if isinstance(thing, _TABLES) or (isinstance(thing, abc.ABCMeta) and "register" in survey.mentioned):
+        return True
+    if group == "plain" or not isinstance(thing, type) or peek.is_native_class(thing):
+        return False
+    members = [pair for base in thing.__mro__ if not peek.is_native_class(base) for pair in vars(base).items()]
+    tables = {name for name, member in members if isinstance(member, _TABLES)}
+    return bool(tables & survey.mentioned) or any(hasattr(thing, name) or name[:2] == "__" for name in survey.written)
 
 
 def _check_heal(heal: ast.Module) -> bool:

@@ -74,7 +74,9 @@ class Survey:
         #: The names of all classes that its code defines, and of all functions and methods.
         self.classes: set[str] = set()
         self.functions: set[str] = set()
-        self._mentioned = set(_PROTOCOLS)
+        #: The attributes that its code sets or deletes, other than those of `self`.
+        self.written: set[str] = set()
+        self.mentioned = set(_PROTOCOLS)
         self._prefixes: tuple[str, ...] = ()
         self._lists_methods = False
         self._pending: list[tuple[_Place, ast.AST]] = []
@@ -161,14 +163,14 @@ class Survey:
 
     def _is_reached(self, function: Function) -> bool:
         name = function.name
-        if name in self._mentioned or name.startswith("__") or name[0] == name[-1] == "_":
+        if name in self.mentioned or name.startswith("__") or name[0] == name[-1] == "_":
             return True
         return self._named_only[function] and (self._lists_methods or name.lower().startswith(self._prefixes))
 
     def _mention(self, name: str) -> None:
         if name in catalog.sealed("attributes") or name == "<any>":
             raise Unsealed(f"it mentions `{name}`")
-        self._mentioned.add(name)
+        self.mentioned.add(name)
         self._lists_methods |= name in _LISTERS
 
     def _visit(self, place: _Place, node: ast.AST) -> list[tuple[_Place, ast.AST]]:
@@ -255,6 +257,8 @@ class Survey:
             self._mention(name)
             if name in _FORWARDERS:
                 raise Unsealed(f"it mentions `{name}`")
+        if is_written and names and not (len(names) == 1 and _is_self(place, base)):
+            self.written.add(names[-1])
         if not isinstance(base, ast.Name):
             return [base]
         if base.id in place.variables or (is_written and not names):
@@ -290,7 +294,7 @@ class Survey:
             if base.id == "getattr":
                 self._attribute_named(place, name, is_fixed=_is_fixed(place, owner))
             elif base.id != "hasattr":
-                self.sets_any_attribute |= getattr(owner, "id", "") != "self"
+                self.sets_any_attribute |= not _is_self(place, owner)
             return call.args
         if len(targets) == 1 and (getter := ".".join([targets[0], *names])) in _GETTERS:
             self.used[getter] = None
@@ -368,6 +372,10 @@ def _is_public(owner: object, name: str) -> bool:
         return name[0] != "_" or name.endswith("__")
     home = getattr(getattr(owner, name), "__module__", owner.__name__)
     return name in getattr(owner, "__all__", [name]) or home == owner.__name__
+
+
+def _is_self(place: _Place, node: ast.expr) -> bool:
+    return isinstance(node, ast.Name) and place.function is not None and spelling.is_receiver(node.id, place.function)
 
 
 def _is_fixed(place: _Place, owner: ast.expr) -> bool:
