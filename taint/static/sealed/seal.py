@@ -88,7 +88,8 @@ def examine(question: Question, run: Run) -> Survey:
     shared = _used_by_the_program(run)
     for name in survey.used:
         group = _group(name)
-        is_changed = group == "changeable" and (sets_attributes or survey.sets_any_attribute)
+        is_fixed = isinstance(thing := stdlib.lookup(name), type) and peek.is_native_class(thing)
+        is_changed = group == "changeable" and not is_fixed and (sets_attributes or survey.sets_any_attribute)
         if not group or ((is_changed or group == "stateful") and name.partition(".")[0] in shared):
             raise Unsealed(f"it uses `{name}`")
         if any(_may_change(stdlib.lookup(each), group, survey) for each in _lineage(name)[:-1]):
