@@ -144,14 +144,15 @@ COMMANDS = [
 BEFORE = {
     "crash.log": "python job.py 2> crash.log",
     "git diff": "git init -q && git add job.py && git -c user.name=t -c user.email=t@example.org commit -qm t && "
-    "git apply fix.diff",
+    "git apply --unidiff-zero fix.diff",
 }
 
 
-@pytest.mark.parametrize(("page", "command", "status", "printed"), COMMANDS)
+@pytest.mark.parametrize(("page", "command", "status", "printed"), COMMANDS, ids=lambda each: str(each)[:30])
 def test_a_command(app, page, command, status, printed):
     assert command in "".join(blocks(page, "sh"))
-    shell(app, "".join(steps for need, steps in BEFORE.items() if need in command))
+    for steps in (steps for need, steps in BEFORE.items() if need in command):
+        shell(app, steps)
     done = shell(app, command)
     assert (done.returncode, printed in done.stdout) == (status, True), done.stdout
 
@@ -233,7 +234,7 @@ def test_settings_parse(page):
     for text in blocks(page, "toml"):
         tomllib.loads(text)
     for text in blocks(page, "json"):
-        json.loads(f"[{text.replace('}' + chr(10) + '{', '},{')}]")
+        json.loads("[" + text.replace("}\n{", "},{") + "]")
 
 
 def test_a_command_gets_the_keys_and_may_take_the_actions_that_are_listed(app):
@@ -337,9 +338,7 @@ def test_each_link_leads_somewhere(page):
 @pytest.mark.parametrize("page", ["CONTRIBUTING.md", "docs/architecture.md"])
 def test_each_file_that_is_named_exists(page):
     folders = ("guardcore", "taint", "sinks", "tests", "benchmarks", "docs")
-    paths = [each.as_posix() for folder in folders for each in (REPOSITORY / folder).glob("**/*")] + [
-        f"/{each}" for each in folders
-    ]
+    paths = [each.as_posix() for top in map(REPOSITORY.joinpath, folders) for each in (top, *top.rglob("*"))]
     names = re.findall(r"`([a-z_][a-z_/.]*\.(?:py|toml|txt)|[a-z_]+/[a-z_/]*)[` ]", prose(page))
     missing = [name for name in names if not any(each.endswith(f"/{name.rstrip('/')}") for each in paths)]
     assert names
