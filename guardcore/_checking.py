@@ -60,6 +60,17 @@ def fail_closed(hearing: Callable[[], Case], heal: str) -> Case:
         return Case(Verdict(heal, (failure,), Scope()))
 
 
+def holds(question: Question, targets: Targets) -> bool:
+    """Whether a heal that has run can be proved from source."""
+    try:
+        answer = threads.on_fresh_stack(lambda: prove.prove(question, targets))
+    except Exception:
+        if os.environ.get("GUARDCORE_DEBUG"):
+            raise
+        return False
+    return not answer.flows and loaded.source_matches([], answer.files)
+
+
 def _judge(request: Request) -> Case:
     finder = request.finder or _environment.finder_for(request.roots, request.python)
     policy = _environment.policy_for(request.sinks, finder)

@@ -104,6 +104,9 @@ class _Application:
             )
         if self.code.suspends and "resuming" not in ways_on:
             raise Refused("a statement that yields in an asynchronous generator cannot be retried", self.verdict)
+        if self.monitored and not history.can_be_monitored():
+            reason = "what an earlier heal wrote may reach a sink if the program goes on, and it ran unmonitored"
+            raise Refused(reason, self.verdict)
         self._watched: Watched | None = None
 
     def run(self, entry: Entry) -> Resumption:
@@ -125,7 +128,7 @@ class _Application:
             failure = Failed(reason, undo.lasting(watch.monitor.marks if watch.monitor else None))
             entry.end("failed", detail=str(failure))
             raise failure
-        history.add(self.question)
+        history.add(self.question, self.targets, is_watched=bool(self._watched))
         if code.suspends and not code.jump:
             self._commit("resuming")
             return Resumption("resuming", retry=self._awaiting if code.suspends == "await" else self._yielding)

@@ -130,6 +130,7 @@ def activate(run: Run, function: Function, context: Context, bindings: Bindings,
         run.in_task,
         run.inside,
         run.asking,
+        len(run.hooked),
     )
     memo = context.memos.get(conditions)
     run.spend(5)

@@ -269,13 +269,19 @@ def library(run: Run, name: str) -> Module:
     key = f"<library> {name}"
     if key not in run.modules:
         run.modules[key] = Module("module", name=name, public_name=name, modelled=True)
+        if run.live:
+            run.live.adopt(run.modules[key])
     return run.modules[key]
+
+
+def is_builtin(name: str) -> bool:
+    return name in _BUILTIN_NAMES
 
 
 def builtin(run: Run, name: str, standin: bool) -> Value:
     """A name that the module does not define."""
     module = library(run, "builtins")
-    found = variable(run, module, name) if name in _BUILTIN_NAMES or name in module.slots else ABSENT
+    found = variable(run, module, name) if is_builtin(name) or name in module.slots else ABSENT
     if name in _MODULE_TEXTS or name == "__path__":
         return DATA
     if name == "__annotations__":  # they are not followed, and an edit may change them

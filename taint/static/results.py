@@ -42,9 +42,14 @@ class Question:
     changes: tuple[tuple[str, int], ...] = ()
     #: For advice, never for a verdict: follow what the heal writes, as if the statement had not failed.
     supposed: bool = False
+    #: Later heals may get the program past any failure.
+    goes_on: bool = False
 
     def alone(self) -> Question:
         return attrs.evolve(self, frames=(), earlier=())
+
+    def going_on(self) -> Question:
+        return attrs.evolve(self, frames=(), goes_on=True)
 
 
 @attrs.frozen

@@ -121,6 +121,8 @@ class Run:
         self.lenient = False
         #: Any statement may be healed later, so none is sure to end its path by failing.
         self.goes_on = False
+        #: The code has already run on the live objects, and may have met them in another state.
+        self.recalling = False
         #: The last result that a sanitizer gave to the heal itself.
         self.vouched: Value | None = None
         #: What each copy was made from.
@@ -153,6 +155,8 @@ class Run:
         self.sink_calls: list[Sink] = []
         #: Variables that functions in the hands of unread code can see.
         self.seen_by_unread: dict[tuple[Obj, str], Unknown] = {}
+        #: The libraries into which the program has put code of its own.
+        self.hooked: dict[str, Unknown] = {}
         self.frames_exposed = False
         self.exposure: tuple[int, Taint | None] = (0, None)
         #: Variables and attributes that such functions may assign.

@@ -10,10 +10,11 @@ import attrs
 from ..ir import nodes as ir
 from . import control, limits, statements
 from .frames import Catcher, Frame, Path, Region, Skip, join_env
+from .heap import INNER
 from .results import HEAL, Question, StackEntry
 from .run import Run
 from .sealed import box
-from .values import Taint, Value
+from .values import DATA, Taint, Value
 
 
 def reached(run: Run, node: ir.Line) -> list[Question]:
@@ -107,7 +108,8 @@ def _heal_for(run: Run, question: Question, region: Region, node: ir.Line) -> Pa
 
 
 def heal_region(run: Run, depth: int, origin: Taint | None = None) -> Region:
-    run.logging = True
+    run.logging, run.goes_on = True, run.goes_on or run.questions[0].goes_on
+    run.heap.put(run.singleton("heal"), INNER, DATA)
     run.healed_by = run.healed_by or origin or Taint(None, HEAL, 1, "the heal runs")
     origin = origin or run.healed_by
     for sink in run.inside:

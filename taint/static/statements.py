@@ -172,6 +172,7 @@ def _round(run: Run, node: ir.Loop, source: Value, exits: list[Path]) -> None:
         enters, ends = element.atoms or taint or run.lenient or not source.atoms, True
     else:
         enters, ends, taint = truth.decide(run, node, node.head)
+        ends = ends or (run.goes_on and not frame.standin)  # a later heal may `break`
     if taint:
         control.branch(run, node, taint, frame.loop_depth, "decides how often a loop runs")
     if ends:

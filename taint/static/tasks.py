@@ -9,7 +9,7 @@ import attrs
 
 from ..ir import nodes as ir
 from ..source.files import SourceFile
-from . import calls, control, generators
+from . import calls, control, generators, unread
 from .args import Args
 from .frames import Context, Control
 from .heap import Obj, Slot, unchanged
@@ -76,6 +76,7 @@ def _run_task(run: Run, task: Task) -> None:
         run.frame.file, run.frame.line = task.origin
         calls.call(run, task.action, Args())
         control.drop_error(run, run.frame.catchers[0])
+        unread.uncaught(run, "threading", run.frame.catchers[0])
 
 
 @contextmanager
@@ -110,6 +111,7 @@ def _task(run: Run, action: Value) -> Task:
 
 def finish(run: Run) -> None:
     """The program ends: exit handlers run in any order, and suspended generators are closed."""
+    unread.uncaught(run, "sys", run.frame.catchers[0])
     run.tasks += run.exit_tasks
     run.tasks_checked = 0
     while True:

@@ -91,6 +91,8 @@ def split(run: Run, value: Value) -> Sides:
         if answer is not True:
             no.append(atom)
     control.operated_on(run, taint, may_raise=False)
+    if run.recalling and not run.frame.standin:
+        return value, value, None
     if is_unbounded(taint) or (taint and yes and no) or not value.atoms:
         return value.tainted(taint), value.tainted(taint), taint
     return Value(tuple(yes), taint) if yes else None, Value(tuple(no), taint) if no else None, None

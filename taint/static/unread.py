@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from . import control, reading
+from . import control, opaque, reading
 from .args import Args
+from .frames import Catcher
 from .heap import Class, Function, Generator, Module, Obj
 from .results import OutOfBudget
 from .run import Passed, Run
@@ -173,6 +174,23 @@ def reflection(run: Run, atom: Atom, name: str) -> Value:
 def patched_library(run: Run, name: str, value: Value) -> None:
     cause = unknown(f"the model of `{name.rpartition('.')[0]}` does not know what `{name}` is used for")
     operate(run, cause, [value], "writing a library's setting")
+    library, _, setting = name.partition(".")
+    if opaque.callables([value]).atoms and (library != "builtins" or setting.startswith("__")):
+        run.hooked.setdefault(library, cause)
+
+
+def may_call_hook(run: Run, name: str, args: Args) -> None:
+    """A model does not call the code that the program has put into its library."""
+    if not run.frame.standin and (cause := run.hooked.get(name.partition(".")[0])):
+        operate(run, cause, list(args), f"calling `{name}`", is_call=True)
+
+
+def uncaught(run: Run, library: str, catcher: Catcher) -> None:
+    """The library hands an error that nothing catches to a hook."""
+    if cause := run.hooked.get(library):
+        taint = either(reading.holds(run, [catcher.raised]), catcher.risk)
+        if taint:
+            refuse(run, cause, "an error that nothing catches", taint)
 
 
 def is_unmodelled(obj: Obj) -> bool:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import gc
 import itertools
-import os
-import re
+import signal
 import sys
 import threading
 import traceback
@@ -16,17 +15,17 @@ from typing import TYPE_CHECKING
 import attrs
 
 from ...bytecode import peek
-from ...source import files
 from .. import modules, reading, tasks, unread
 from ..heap import Pipe
 from ..run import Run
 from ..values import DATA, Taint, Value, one, unknown
-from . import stacks
+from . import settings, stacks
 
 if TYPE_CHECKING:
     from .resuming import Chain
 
-_RUNS_BY_ITSELF = re.compile(r"atexit|signal\.signal|import signal|from signal|weakref|__del__|excepthook")
+_RUNS_BY_ITSELF = r"atexit|signal\.signal|import signal|from signal|weakref|__del__|excepthook"
+_MAX_REACHED = 5000
 _PLAIN_START = ["run", "_bootstrap_inner", "_bootstrap"]
 
 
@@ -37,9 +36,15 @@ class Threads:
     chains: list[Chain] = attrs.Factory(list)
     #: Why the chains are not all that those threads will do.
     unfollowed: str = ""
+    #: The threads and tasks that may run code of the program's which no chain shows.
+    waiting: list[object] = attrs.Factory(list)
 
     def start(self, run: Run) -> None:
         assert run.live
+        _lay_open(run, self.waiting)
+        for number in signal.valid_signals():
+            if settings.is_own(run.live, handler := signal.getsignal(number)):
+                run.live.call("signal.signal", DATA, run.live.value(handler))
         for chain in self.chains:
             steps = Pipe("iterator", step=lambda chain=chain: self._follow(run, chain))  # type: ignore[misc]
             tasks.spawn(run, run.live.call("functools.partial", modules.external(run, "builtins.next"), one(steps)))
@@ -53,33 +58,67 @@ class Threads:
         return DATA, None
 
 
-def threads(run: Run, own: types.FrameType, *, are_still: bool) -> Threads:
-    """All but the thread of this frame, and the guard's."""
+def threads(run: Run, own: Chain, *, are_still: bool) -> Threads:
+    """All but the thread of this chain, and the guard's."""
     from . import resuming
 
     assert run.live
     found, guards = Threads(), {each.ident for each in threading.enumerate() if each.name == "guardcore"}
     for ident, top in sys._current_frames().items():
         frames = list(traceback.walk_stack(top))
-        if ident in guards or any(frame is own for frame, _ in frames):
+        if ident in guards or any(frame is own[0].frame for frame, _ in frames):
             continue
         runs = [(is_own, [*part]) for is_own, part in itertools.groupby(frames, lambda each: _is_own(run, each[0]))]
         last = runs[-1][1][-1:] if runs[-1][0] else runs[-1][1]
         is_followed = sum(is_own for is_own, _ in runs) == 1 and is_outermost(last)
         for part in (part for is_own, part in runs if is_own):
             chain, _ = resuming.chain_of(run, part, is_still=are_still)
+            if chain and (callee := next((each for each, _ in frames if each.f_back is chain[0].frame), None)):
+                chain[0].waits_on.extend(stacks.receiver(callee, is_still=are_still))
             found.chains += [chain] * bool(chain)
             is_followed = is_followed and len(chain) == len(part)
         if not is_followed:
             found.unfollowed, run.live.is_settled = "other threads are running", False
+            found.waiting += [each for each in threading.enumerate() if each.ident == ident]
             run.assumptions["Library code in other threads does not replace the program's objects or functions."] = None
+    if any(live.code.is_async for live in own) and (tasks_ := _other_tasks(run)):
+        found.waiting, run.live.is_settled = [*found.waiting, *tasks_], False
     return found
+
+
+def _other_tasks(run: Run) -> list[object]:
+    handle = getattr(sys.modules.get("asyncio"), "Handle", types.CoroutineType)
+    found = [each for each in gc.get_objects() if peek.is_a(each, (types.CoroutineType, handle))]
+    return [each for each in found if type(each) is not types.CoroutineType or _is_waiting(run, each)]
+
+
+def _lay_open(run: Run, holders: list[object]) -> None:
+    """What these hold may be called or changed at any moment, in a way that is not followed."""
+    assert run.live
+    cause, seen, found = unknown("another thread or task may run at any time"), set(map(id, holders)), []
+    for holder in holders:
+        if len(seen) > _MAX_REACHED:
+            run.report("unread-code", "other threads or tasks hold too much to follow", None, sure=False)
+            return
+        is_running = peek.is_exactly(holder, peek.SUSPENDED) and not stacks.waiting(holder)
+        is_own = settings.is_own(run.live, holder)
+        found += [holder] * (is_own or peek.is_exactly(holder, settings.TABLES))
+        if not (is_running or peek.is_a(holder, (type, types.ModuleType, types.FunctionType, types.FrameType))):
+            parts = {id(each): each for each in gc.get_referents(holder) if gc.is_tracked(each) or type(each) is dict}
+            holders += [each for key, each in parts.items() if key not in seen]
+            seen |= parts.keys()
+    unread.escape(run, map(run.live.value, found), cause)
 
 
 def _is_own(run: Run, frame: types.FrameType) -> bool:
     assert run.live
-    path = frame.f_code.co_filename
-    return run.live.is_read(path) and run.finder.in_roots(os.path.realpath(path))
+    return run.live.is_own(frame.f_code.co_filename)
+
+
+def _is_waiting(run: Run, thing: object) -> bool:
+    return (
+        peek.is_exactly(thing, peek.SUSPENDED) and (frame := stacks.waiting(thing)) is not None and _is_own(run, frame)
+    )
 
 
 def is_outermost(frames: Sequence[tuple[types.FrameType, int]]) -> bool:
@@ -94,16 +133,10 @@ def is_outermost(frames: Sequence[tuple[types.FrameType, int]]) -> bool:
 
 def handlers(run: Run) -> str:
     """Why code may read the heap that no frame calls."""
-    for module in list(sys.modules.values()):
-        path = vars(module).get("__file__") if type(module) is types.ModuleType else None
-        if type(path) is str and path.endswith(".py") and run.finder.in_roots(os.path.realpath(path)):
-            try:
-                found = _RUNS_BY_ITSELF.search(files.read(os.path.realpath(path)).text)
-            except files.Unreadable as error:
-                return str(error)
-            if found and run.live and run.live.is_read(path):
-                return f"{os.path.basename(path)} may have registered a handler or finalizer (`{found[0]}`)"
+    assert run.live
+    if found := run.live.mention(_RUNS_BY_ITSELF):
+        return f"a handler or finalizer may have been registered: {found}"
     for each in gc.get_objects():
-        if peek.is_exactly(each, peek.SUSPENDED) and (frame := stacks.waiting(each)) and _is_own(run, frame):
-            return f"`{frame.f_code.co_name}` is suspended, and may go on or clean up at any time"
+        if _is_waiting(run, each):
+            return f"`{each.__name__}` is suspended, and may go on or clean up at any time"
     return ""

@@ -9,8 +9,8 @@ import types
 from ...bytecode import peek
 from ...source import files
 from .. import modules, watch
-from ..heap import Class, Module, Obj
-from ..values import join, one
+from ..heap import Module, Obj
+from ..values import one
 from . import stacks
 from .mirror import Mirror
 
@@ -18,6 +18,7 @@ from .mirror import Mirror
 def find(mirror: Mirror, frames: list[tuple[types.FrameType, dict[str, object]]]) -> None:
     """Each frame comes with its variables."""
     run = mirror.run
+    modules.library(run, "sys")  # before anything that its streams hold
     homes = _homes(mirror)
     for module in homes.values():
         run.heap.slots(module)
@@ -30,7 +31,6 @@ def find(mirror: Mirror, frames: list[tuple[types.FrameType, dict[str, object]]]
         for atom in (atom for value in held for atom in value.atoms):
             if isinstance(atom, Obj) and atom.kind == "instance":  # the heal may reach its state by another way
                 run.heap.slots(atom)
-    _follow_replaced_streams(mirror)
 
 
 def _homes(mirror: Mirror) -> dict[str, Module]:
@@ -49,11 +49,3 @@ def _follow_imports(mirror: Mirror, module: Module, homes: dict[str, Module]) ->
         if isinstance(node, ast.ImportFrom) and node.module in homes:
             for alias in node.names:
                 watch.imported(mirror.run, one(homes[node.module]), alias.name, module)
-
-
-def _follow_replaced_streams(mirror: Mirror) -> None:
-    run = mirror.run
-    for name in ("stdout", "stderr"):
-        image = mirror.value(getattr(sys, name))
-        if any(isinstance(atom, Obj) and isinstance(atom.cls, Class) and not atom.cls.standin for atom in image.atoms):
-            run.heap.preset(modules.library(run, "sys"), name, join(modules.external(run, f"sys.{name}"), image))

@@ -68,7 +68,7 @@ def _follow(run: Run, healed: Healed) -> None:
     run.live = mirror = Mirror(run)
     frames = run.question.frames
     chain, beyond = resuming.chain_of(run, frames, is_still=True)
-    others = bystanders.threads(run, frames[0][0], are_still=True)
+    others = bystanders.threads(run, chain, are_still=True)
     everyone = [*chain, *(live for each in others.chains for live in each)]
     rest = frames[[frame for frame, _ in frames].index(chain[-1].frame) + 1 :]
     is_thread = rest and bystanders.is_outermost(rest)

@@ -24,14 +24,17 @@ if TYPE_CHECKING:
     from .mirror import Mirror
 
 _FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
+#: A connection does not show what these have given it.
+_SQL_CALLBACKS = (
+    r"create_(function|aggregate|window_function|collation)|set_\w*(callback|handler|authorizer)|text_factory"
+)
 
 
 def image(mirror: Mirror, thing: Any) -> Value | None:
     """An object of the standard library, made anew from its stand-in."""
     kind, value = type(thing), mirror.value
-    for name, real in (("os.environ", os.environ), ("sys.stdout", sys.__stdout__), ("sys.stderr", sys.__stderr__)):
-        if thing is real:
-            return modules.external(mirror.run, name)
+    if thing is os.environ or thing is getattr(os, "environb", os.environ):
+        return modules.external(mirror.run, "os.environ")
     if kind is property:
         return mirror.call("builtins.property", *map(mirror.local, (thing.fget, thing.fset, thing.fdel)))
     if peek.is_exactly(thing, (classmethod, staticmethod)):
@@ -50,23 +53,19 @@ def image(mirror: Mirror, thing: Any) -> Value | None:
         mirror.call("builtins.setattr", made, constant("attrname"), value(thing.attrname))
         return made
     if peek.is_exactly(thing, (logging.Logger, logging.RootLogger)):
-        return _logger(mirror)
+        return modules.external(mirror.run, "logging.root")
     name = catalog.canonical(peek.class_name(kind))
     if name in ("pathlib.Path", "pathlib.PurePath") and peek.is_a(thing, pathlib.PurePath):
         return mirror.call(name, value(str(thing)))
     if peek.is_exactly(thing, _FILES):
-        path = (
-            getattr(thing, "name", None)
-            if kind is not io.TextIOWrapper or peek.is_exactly(thing.buffer, _FILES)
-            else None
-        )
-        return mirror.call("io._opened", value(path), constant("r")) if path is not None else None
+        return _file(mirror, thing)
     if name in ("io.StringIO", "io.BytesIO", "random.Random", "threading.Event"):
         return mirror.call(name)
     if name in ("_thread.lock", "_thread.RLock"):
         return mirror.call("threading.Lock")
-    if name == "sqlite3.Connection" and peek.is_exactly(thing.row_factory, (type(None), type)):
-        return mirror.call(name, DATA)
+    if name == "sqlite3.Connection":
+        is_plain = thing.row_factory is None or thing.row_factory is stdlib.lookup("sqlite3.Row")
+        return mirror.call(name, DATA) if is_plain and not mirror.mention(_SQL_CALLBACKS) else None
     if name.startswith(("guardcore.", "typing.")) or peek.is_exactly(thing, (types.GenericAlias, types.UnionType)):
         return DATA
     row = catalog.model(name)
@@ -86,23 +85,42 @@ def _cache(mirror: Mirror, cached: Any) -> Value:
     return made
 
 
-def _logger(mirror: Mirror) -> Value:
+def _file(mirror: Mirror, file: Any) -> Value | None:
+    """A text file, its buffer and the raw file under that are one object."""
+    raw = _raw(file)
+    for name in ("__stdout__", "__stderr__", "stdin"):
+        if raw is _raw(getattr(sys, f"__{name.strip('_')}__")):
+            return modules.external(mirror.run, f"sys.{name}")
+    if type(raw) is not io.FileIO:
+        return None
+    if raw is not file:
+        return mirror.value(raw)
+    return mirror.call("io._opened", mirror.value(raw.name), constant("r" if raw.mode == "rb" else "a"))
+
+
+def _raw(file: Any) -> Any:
+    while peek.is_exactly(file, _FILES) and type(file) is not io.FileIO:
+        file = file.buffer if type(file) is io.TextIOWrapper else file.raw
+    return file
+
+
+def is_console(stream: object) -> bool:
+    """What pytest captures is only shown."""
+    is_standard = stream is sys.__stdout__ or stream is sys.__stderr__ or stream is sys.__stdin__
+    return is_standard or peek.class_name(type(stream)).startswith("_pytest.")
+
+
+def copy_log_handlers(mirror: Mirror) -> None:
     root = modules.external(mirror.run, "logging.root")
-    if not mirror.has_logging:
-        mirror.has_logging = True
-        loggers = [
-            each
-            for each in (logging.root, *logging.root.manager.loggerDict.values())
-            if peek.is_a(each, logging.Logger)
-        ]
-        handlers = [handler for logger in loggers for handler in vars(logger)["handlers"]]
-        for holder in (*loggers, *handlers):
-            for check in vars(holder).get("filters", ()):
-                mirror.call("logging.Logger.addFilter", root, mirror.value(check))
-        for handler in handlers:
-            if mirrored := _handler(mirror, handler):
-                mirror.call("logging.Logger.addHandler", root, mirrored)
-    return root
+    every = (logging.root, *logging.root.manager.loggerDict.values())
+    loggers = [each for each in every if peek.is_a(each, logging.Logger)]
+    handlers = [handler for logger in loggers for handler in vars(logger)["handlers"]]
+    for holder in (*loggers, *handlers):
+        for check in vars(holder).get("filters", ()):
+            mirror.call("logging.Logger.addFilter", root, mirror.value(check))
+    for handler in handlers:
+        if mirrored := _handler(mirror, handler):
+            mirror.call("logging.Logger.addHandler", root, mirrored)
 
 
 def _handler(mirror: Mirror, handler: object) -> Value | None:
@@ -113,6 +131,5 @@ def _handler(mirror: Mirror, handler: object) -> Value | None:
     if name.startswith("logging.") and "baseFilename" in state and not own_formatter:
         return mirror.call("logging.FileHandler", mirror.value(state["baseFilename"]))
     if name == "logging.StreamHandler" and not own_formatter:
-        console = any(state["stream"] is each for each in (sys.stdout, sys.stderr))
-        return None if console else mirror.call(name, mirror.value(state["stream"]))
+        return None if is_console(state["stream"]) else mirror.call(name, mirror.value(state["stream"]))
     return mirror.unknown(handler, name)

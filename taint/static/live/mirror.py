@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import abc
 import collections
 import dataclasses
 import enum
+import functools
 import gc
 import os
+import re
 import sys
 import types
+import weakref
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +27,7 @@ from ..heap import INNER, KEYS, REST, SIZE, Class, Function, Kind, Module, Obj
 from ..native import records
 from ..run import Run
 from ..values import DATA, NOTHING, Unknown, Value, const, constant, join, native, one, unknown
-from . import iterators, library, stacks
+from . import iterators, library, settings, stacks
 
 if TYPE_CHECKING:
     from ..values import Atom
@@ -58,17 +62,33 @@ def _is_short_text(thing: object) -> bool:
     return type(thing) is str and len(thing) < 200
 
 
+def _has_model(name: str) -> bool:
+    """The program may have put something else under this name."""
+    return bool(catalog.model(catalog.canonical(name), exact=True)) or catalog.has_standin(catalog.canonical(name))
+
+
+def _mention(path: Any, pattern: str) -> str:
+    try:
+        found = re.search(pattern, files.read(os.path.realpath(path)).text)
+    except files.Unreadable as error:
+        return str(error)
+    return f"{os.path.basename(path)} mentions `{found[0]}`" if found else ""
+
+
 class Mirror:
     def __init__(self, run: Run) -> None:
         self.run = run
         #: Each object is kept with its image, so that its id is not reused.
         self._images: dict[int, tuple[object, Value]] = {}
         self._opaque: dict[Unknown, object] = {}
-        self.has_logging = False
+        self._own: dict[str, bool] = {}
+        self._mentions: dict[str, str] = {}
         #: Nothing changes the heap that the proof does not follow, so the texts in it are facts.
         self.is_settled = True
         #: Names an object that runs code of the program's when it is freed.
         self.finalizer = ""
+        #: Says why it is not clear what another thread will do.
+        self.unclear = ""
         #: By id: the images that keep their object's parts as they are, also under the id of its `__dict__`.
         self.plain: dict[int, Obj] = {}
         self.cell_slots: dict[int, tuple[Obj, str]] = {}
@@ -77,6 +97,31 @@ class Mirror:
 
     def objects(self) -> list[Obj]:
         return [atom for _, value in self._images.values() for atom in value.atoms if isinstance(atom, Obj)]
+
+    def originals(self) -> dict[Obj, object]:
+        """For a module, its globals."""
+        pairs = ((atom, thing) for thing, value in self._images.values() for atom in value.atoms)
+        return {atom: thing for atom, thing in pairs if isinstance(atom, Obj) and type(thing) is not types.ModuleType}
+
+    def subclasses(self, cls: Obj) -> Value:
+        real = self.originals().get(cls)
+        return self.any_of(type.__subclasses__(real)) if peek.is_a(real, type) else NOTHING  # type: ignore[arg-type]
+
+    def adopt(self, module: Module) -> None:
+        settings.adopt(self, module)
+
+    @functools.cached_property
+    def library_globals(self) -> settings.Globals:
+        return settings.changeable_globals()
+
+    def mention(self, pattern: str) -> str:
+        """Where a loaded module of the program has this in its text, or may have."""
+        if pattern not in self._mentions:
+            paths = (vars(each).get("__file__") for each in [*sys.modules.values()] if type(each) is types.ModuleType)
+            self._mentions[pattern] = next(
+                filter(None, (_mention(each, pattern) for each in paths if self.is_own(each))), ""
+            )
+        return self._mentions[pattern]
 
     def is_loaded(self, name: str) -> bool:
         return name in sys.modules
@@ -147,7 +192,8 @@ class Mirror:
             return self._class(thing)
         if peek.is_exactly(thing, (types.BuiltinFunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)):
             return self._builtin(thing)
-        return library.image(self, thing) or iterators.image(self, thing) or self._instance(thing)
+        found = settings.shared(self, thing) or library.image(self, thing) or iterators.image(self, thing)
+        return found or self._instance(thing)
 
     def _finalizes(self, code: types.CodeType) -> None:
         if self.is_read(code.co_filename):
@@ -160,6 +206,11 @@ class Mirror:
         if finder.in_stdlib(real) or finder.module_name(real).partition(".")[0] == "guardcore":
             return False
         return finder.in_roots(real) or finder.module_name(real).partition(".")[0] in self.run.readable
+
+    def is_own(self, path: object) -> bool:
+        if type(path) is str and path not in self._own:
+            self._own[path] = self.run.finder.in_roots(os.path.realpath(path)) and self.is_read(path)
+        return type(path) is str and self._own[path]
 
     def unknown(self, thing: object, name: str) -> Value:
         package = name.partition(".")[0]
@@ -254,7 +305,7 @@ class Mirror:
 
     def _by_name(self, thing: object, name: str) -> Value:
         top = name.partition(".")[0]
-        if stdlib.lookup(name) is thing or top == "guardcore" or catalog.model(catalog.canonical(name), exact=True):
+        if stdlib.lookup(name) is thing or top == "guardcore" or _has_model(name):
             public = name if top != "guardcore" or ".guard." in name else f"guardcore.{name.rpartition('.')[2]}"
             with modules.all_along(self.run):
                 found = modules.external(self.run, catalog.canonical(public))
@@ -271,7 +322,11 @@ class Mirror:
             return self._by_name(function, f"{peek.class_name(function.__objclass__)}.{function.__name__}")
         if receiver is None or type(receiver) is types.ModuleType:
             name = f"{function.__module__}.{function.__name__}"
-            return self._by_name(function, name) if stdlib.lookup(name) is function else one(native(name))
+            return (
+                self._by_name(function, name)
+                if stdlib.lookup(name) is function or _has_model(name)
+                else one(native(name))
+            )
         return self.call("builtins.getattr", self.value(receiver), constant(function.__name__))
 
     def _class(self, cls: type) -> Value:
@@ -329,6 +384,8 @@ class Mirror:
             preset(image, "_members", self.value(list(own["_member_map_"].values())))
             for name, member in own["_member_map_"].items():
                 preset(image, name, self.value(member))
+        if peek.is_a(cls, abc.ABCMeta):  # other classes may have been registered with it
+            preset(image, "<registered>", DATA)
         watch.mark_overrides(self.run, image)
 
     def _is_generated(self, name: str, thing: Any) -> bool:
@@ -357,6 +414,8 @@ class Mirror:
         self.plain[id(thing)] = image = Obj(_KINDS[base] if base else "instance", cls)
         if type(finalizer := peek.class_attribute(kind, "__del__")) is types.FunctionType:
             self._finalizes(finalizer.__code__)
+        elif weakref.getweakrefcount(thing):
+            self.finalizer = f"a weak reference shows when a live `{name}` is freed"
 
         def fill() -> None:
             if (own := peek.own_dict(thing)) is not None and self.plain.setdefault(id(own), image) is not image:

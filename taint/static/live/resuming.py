@@ -14,11 +14,11 @@ from ...bytecode import peek
 from ...ir import nodes as ir
 from ...source import files, running
 from .. import control, functions, reading, site, statements, unread, variables
-from ..frames import Catcher, Frame, Path, join_env
-from ..heap import Function, Module, Slot
+from ..frames import Frame, Path
+from ..heap import Function, Slot
 from ..run import Run
-from ..values import NEVER, NOTHING, Bound, Unknown, Value, either, join, unknown
-from . import bystanders, declared, stacks
+from ..values import NEVER, NOTHING, Bound, Const, Unknown, Value, either, join, unknown
+from . import bystanders, declared, failure, stacks
 from .mirror import Mirror
 from .pending import Pending
 from .seeking import Seek, is_declared
@@ -37,6 +37,8 @@ class Live:
     stack: Callable[[], Stack | None]
     #: What its variables may hold beside what they do.
     more: dict[str, Value] = attrs.Factory(dict)
+    #: The object of a library whose method it is waiting for.
+    waits_on: list[object] = attrs.Factory(list)
 
 
 #: Frames that call each other, from the innermost outwards.
@@ -53,9 +55,9 @@ def run_live(run: Run) -> None:
         reason = cause.reason if cause else "the site has no source"
         run.report("source-changed", reason, None, sure=False, gate="input")
         return
-    others = bystanders.threads(run, run.question.frames[0][0], are_still=False)
+    others = bystanders.threads(run, chain, are_still=False)
     declared.find(run.live, [(each.frame, each.variables) for each in chain])
-    follow(run, chain, cause, others, _from_the_handler)
+    follow(run, chain, cause, others, failure.from_the_handler)
 
 
 def chain_of(
@@ -80,15 +82,16 @@ def chain_of(
 
 
 def follow(run: Run, chain: Chain, beyond: Unknown | None, others: bystanders.Threads, start: Start) -> None:
+    assert run.live
     others.start(run)
     result = resume(run, chain, start)
     taint = unread.exposed(run)
     if beyond and (leaving := either(reading.holds(run, [result]), taint)):
         place = (chain[-1].code.file.path, chain[-1].line)
         unread.refuse(run, beyond, "healed state back to the caller", leaving, place)
-    elif taint and (other := others.unfollowed or bystanders.handlers(run)):
+    elif taint and (other := others.unfollowed or run.live.unclear or bystanders.handlers(run)):
         unread.refuse(run, unknown(other), "healed state that outlives the stack", taint)
-    elif run.live and run.live.finalizer and run.healed_by:
+    elif run.live.finalizer and run.healed_by:
         unread.refuse(run, unknown(run.live.finalizer), "the moment at which it is freed", run.healed_by)
 
 
@@ -96,7 +99,7 @@ def resume(run: Run, chain: Chain, start: Start) -> Value:
     """Follow the outermost frame to its end. The frames inside it finish first."""
     assert run.live
     live = chain[-1]
-    frame = _frame(run, live, run.live.namespace(live.frame.f_globals))
+    frame = frame_of(run, live)
     saved = run.inside
     if frame.function:
         marked = (names for each, names in run.marks.items() if getattr(each, "code", None) is live.code)
@@ -139,7 +142,7 @@ def _at_call(run: Run, chain: Chain, start: Start, node: ir.Line, stack: Stack |
     control.resume(run, [end])
 
 
-def _again(run: Run, node: ir.Line, stack: Stack | None) -> tuple[Path | None, bool]:
+def _again(run: Run, node: ir.Line, stack: Stack | None, taken: Sequence[object] = ()) -> tuple[Path | None, bool]:
     """Run a statement that is under way from its start. Also says whether that covers what is left of it."""
     heap, env = run.heap, run.frame.env
     named = [env[each.id] for each in ir.expressions(node) if isinstance(each, ir.Name) and each.id in env]
@@ -150,7 +153,8 @@ def _again(run: Run, node: ir.Line, stack: Stack | None) -> tuple[Path | None, b
     finally:
         heap.reads |= reads
     heap.rejoin(mark, every=True)  # what its earlier parts overwrite now, they really overwrote before
-    return end, _can_replay(run, node) and _has_operands(run, stack, found)
+    operands = [*taken, *(stack.operands() if stack else ())]
+    return end, _can_replay(run, node) and _has_operands(run, node, operands, found)
 
 
 def _can_replay(run: Run, node: ir.Line) -> bool:
@@ -160,18 +164,21 @@ def _can_replay(run: Run, node: ir.Line) -> bool:
     return not any(isinstance(each, ir.Do) for each in parts) and not any(is_declared(run, name) for name in callees)
 
 
-def _has_operands(run: Run, stack: Stack | None, found: list[Value]) -> bool:
+def _has_operands(run: Run, node: ir.Line, taken: list[object], found: list[Value]) -> bool:
     """The running call may have rebound what led to an object that the statement had already taken."""
     assert run.live
     atoms = {atom.receiver if isinstance(atom, Bound) else atom for value in found for atom in value.atoms}
-    taken = [each for each in (stack.operands() if stack else ()) if not peek.is_a(each, BaseException)]
-    images = (atom for each in taken for atom in run.live.value(each).atoms)
+    images = [atom for each in taken if not peek.is_a(each, BaseException) for atom in run.live.value(each).atoms]
+    written = {each.value for each in ir.expressions(node) if isinstance(each, ir.Constant)}
+    texts = {atom for atom in images if isinstance(atom, Const) and atom.value not in written}
+    if not texts <= atoms and any(isinstance(atom, Const) and type(atom.value) is str for atom in atoms):
+        return False
     return all(atom in atoms or getattr(atom, "kind", "class") in ("class", "module") for atom in images)
 
 
-def _frame(run: Run, live: Live, module: Module) -> Frame:
+def frame_of(run: Run, live: Live) -> Frame:
     assert run.live
-    code, caller = live.code, run.frame
+    code, caller, module = live.code, run.frame, run.live.namespace(live.frame.f_globals)
     body = functions.read_body(run, code)
     frame = Frame(code, body, module, caller.context.enter(code, module), caller, caller.control, code.file)
     if code.kind == "module":
@@ -196,44 +203,15 @@ def from_a_wait(run: Run, live: Live) -> None:
     stack = live.stack()
 
     def arrive(node: ir.Line) -> None:
-        end, is_same = _again(run, node, stack)
+        assert run.live
+        end, is_same = _again(run, node, stack, live.waits_on)
         is_whole = is_same and not any(isinstance(each, ir.Choice) for each in ir.expressions(node))
-        if stack and run.healed_by and (not is_whole or stack.is_in_a_handler or not stack.is_calling):
-            unread.refuse(run, unknown("it is not clear how far this statement has come"), "a thread", run.healed_by)
+        is_waiting = not stack or (stack.is_calling and not stack.is_in_a_handler)
+        # An earlier call may have taken its result out of where it was.
+        if not is_whole or not is_waiting or stacks.has_called(live.frame, node):
+            run.live.unclear = "it is not clear how far a statement of another thread has come"
+            if stack and run.healed_by:
+                unread.refuse(run, unknown(run.live.unclear), "a thread", run.healed_by)
         control.resume(run, [end])
 
     Seek(run, live.line, stack, arrive).block(run.frame.body.block)
-
-
-def _from_the_handler(run: Run, live: Live) -> None:
-    """Work out what the rest of the `try` would have done, then go on from where the guard was called."""
-    frame, failed, line = run.frame, run.question.line, live.line
-    steps = ir.walk(frame.body.block)
-    tries = [step for step in steps if isinstance(step, ir.Try) and ir.covers(step.body, failed)]
-    catching = [step for step in tries if any(ir.covers(handler.body, line) for handler in step.handlers)]
-    skipped = [(*step.body, *step.otherwise) for step in catching[-1:] or tries[:1]]
-    skipped = skipped or [step.body for step in steps if isinstance(step, ir.With) and ir.covers(step.body, failed)][:1]
-    lines = (step for step in steps if isinstance(step, ir.Line))
-    node = next(step for step in lines if (step.first, step.column) in run.question.statements)
-
-    def at_guard(asking: ir.Line) -> None:
-        start = control.save(run)
-        region = site.heal_region(run, frame.depth + 1)
-        skip = control.begin_skip(run, region, frame.depth + 1, site.omitted(run, node))
-        rest = Seek(run, failed, None, lambda first: statements.run_block(run, first.body))
-        frame.catchers.append(Catcher(frame.depth, handles_all=True))
-        frame.depth += 1
-        ghost = site.omit(run, lambda: rest.block(skipped[0]) if skipped else statements.run_block(run, node.body))
-        frame.catchers.pop()
-        frame.depth -= 1
-        control.resume(run, [start])
-        if ghost:
-            join_env(frame.env, ghost.env)
-        if not region.jumped:
-            frame.skips.remove(skip)
-        run.asked = (frame, node)
-        with site.asking(run, skip):
-            site.heal_here(run)
-            statements.run_block(run, asking.body)
-
-    Seek(run, line, live.stack(), at_guard).block(frame.body.block)

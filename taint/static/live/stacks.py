@@ -6,6 +6,7 @@ Only the interpreter's own memory shows these. On a build where that cannot be r
 from __future__ import annotations
 
 import functools
+import itertools
 import os
 import sys
 import types
@@ -69,6 +70,25 @@ def variables(frame: types.FrameType, *, is_still: bool) -> dict[str, Any]:
     code = listing.of(frame.f_code)
     found = zip(code.variables, memory.slots(frame, 0, len(code.variables)), strict=True)
     return {name: thing for name, thing in found if thing is not memory.NULL}
+
+
+def receiver(frame: types.FrameType, *, is_still: bool) -> list[Any]:
+    """The object whose method it runs, if any."""
+    found = variables(frame, is_still=is_still) if frame.f_code.co_varnames[:1] == ("self",) else {}
+    return [content(found["self"])] if "self" in found else []
+
+
+def has_called(frame: types.FrameType, statement: ir.Line) -> bool:
+    """A call in the statement's own lines may have ended before the instruction that is running."""
+    try:
+        code = listing.of(frame.f_code)
+    except listing.Unsupported:
+        return True
+    inner = [step.first for step in ir.walk(statement.body) if isinstance(step, ir.Line)]
+    lines = range(statement.first, max(min(inner, default=statement.last + 1), statement.first + 1))
+    before = code.ops[: code.ops.index(code.at[max(frame.f_lasti, 0)])]
+    own = itertools.takewhile(lambda op: not op.line or op.line in lines, reversed(before))
+    return any(op.kind in ("call", "call_spread") for op in own)
 
 
 class Stack:

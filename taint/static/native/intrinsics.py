@@ -372,5 +372,5 @@ def _blur(run: Run, obj: Obj, args: Args) -> Value:
 @models.function("_model.since_heal")
 def _since_heal(run: Run, args: Args) -> Value:
     """Something that any heal may have changed in a way that is not followed, such as which objects are alive."""
-    run.volatile += 1
+    run.heap.get(run.singleton("heal"), INNER)  # so that it is asked again after the heal
     return data(guessed(run.healed_by))

@@ -65,7 +65,7 @@ def _pop(run: Run, obj: Obj, args: Args) -> Value:
     key = args.get(0)
     found = items.look_up(run, obj, key)
     control.operated_on(run, items.presence(run, obj, key, found), may_raise=args.lacks(1))
-    if found.atoms != ABSENT.atoms:
+    if found.atoms != ABSENT.atoms or run.recalling:
         items.put(run, obj, key, ABSENT)
     return join(found.present(), args.get(1)) if MISSING in found.atoms else found
 

@@ -224,6 +224,7 @@ def _mro(run: Run, obj: Obj, args: Args) -> Value:
 @models.method("builtins.type.__subclasses__")
 def _subclasses(run: Run, obj: Obj, args: Args) -> Value:
     found = run.heap.get(obj, classes.SUBCLASSES).present()
+    found = join(found, run.live.subclasses(obj)) if run.live else found
     return containers.collection(run, "list", join(found, one(obj.escaped) if obj.escaped else NOTHING), found.taint)
 
 
@@ -253,7 +254,9 @@ def _copy(run: Run, args: Args) -> Value:
 
 @models.function("copy.deepcopy")
 def _deep_copy(run: Run, args: Args) -> Value:
-    return _copied(run, args.get(0, "x"), {})
+    memos = [atom for atom in args.get(1, "memo").atoms if isinstance(atom, Obj)]
+    given = join_all(containers.elements(run, each).tainted(containers.shape(run, each)) for each in memos)
+    return _copied(run, args.get(0, "x"), {}).tainted(either(given.taint, args.get(1, "memo").taint))
 
 
 def _copied(run: Run, value: Value, copies: dict[Obj, Obj] | None) -> Value:

@@ -62,6 +62,7 @@ def _read(run: Run, store: Obj, path: Value) -> Taint | None:
     keys, taint = _names(run, path)
     if any(slot.value.taint for slot in store.slots.values()):
         run.assumptions["Paths whose last parts differ name different files."] = None
+        keys = [REST] if run.live and run.live.mention(r"link_to|\b(sym)?link\b") else keys
     if REST in keys or _LINKED in run.heap.slots(_existence(run)):
         return either(taint, guessed(reading.holds(run, [one(store)])))
     return either(join_all(run.heap.get(store, key) for key in keys).taint, guessed(run.heap.get(store, REST).taint))

@@ -56,7 +56,8 @@ models["builtins.frozenset"] = _constructor("set")
 
 @models.method(f"{LIST}.append", f"{SET}.add")
 def _append(run: Run, obj: Obj, args: Args) -> Value:
-    containers.add(run, obj, args.get(0))
+    if not run.recalling or obj.born or obj.cls:  # a live list shows what was added to it
+        containers.add(run, obj, args.get(0))
     return NONE
 
 
