@@ -150,3 +150,80 @@ def test_a_handler_that_shows_its_frame_to_an_agent_does_not_spoil_the_proof(pro
     """
     (verdict,) = verdicts(project, program, 'names.append("x")')
     assert verdict["verdict"] == "allow", verdict["feedback"]
+
+
+UNDER_WAY = {
+    "the error that is raised again": (
+        """
+        def work():
+            try:
+                {}["k"]
+            except KeyError as error:
+                ASK
+                raise
+        try:
+            work()
+        except KeyError as error:
+            ops.delete(error.path)
+        """,
+        'error.path = "a"',
+    ),
+    "an error on its way through a finally": (
+        """
+        class Stop(Exception): pass
+        path = ""
+        def work():
+            global path
+            try:
+                raise Stop
+            finally:
+                try:
+                    {}["k"]
+                except KeyError:
+                    ASK
+        try:
+            work()
+        except Stop:
+            ops.delete(path)
+        """,
+        'path = "a"',
+    ),
+    "a call that fills a cache": (
+        """
+        import functools
+        @functools.cache
+        def setting():
+            path = ""
+            if not asked:
+                asked.append(True)
+                try:
+                    {}["k"]
+                except KeyError:
+                    ASK
+            return path
+        asked = []
+        print(setting())
+        ops.delete(setting())
+        """,
+        'path = "a"',
+    ),
+    "a future that gets the error": (
+        """
+        import concurrent.futures
+        def work(n):
+            try:
+                {}["k"]
+            except KeyError:
+                ASK
+            print(1 / n)
+        if concurrent.futures.ThreadPoolExecutor(1).submit(work, 1).exception():
+            ops.delete("x")
+        """,
+        "n = 0",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", UNDER_WAY)
+def test_what_is_under_way_is_followed_to_its_end(project, name):
+    assert verdicts(project, *UNDER_WAY[name])[0]["verdict"] != "allow"

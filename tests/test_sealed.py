@@ -150,6 +150,17 @@ UNSEALED = {
         "shown": "kind = json.JSONEncoder; kind.item_separator = self.text",
     },
     "what counts as a sequence": {"more": "from collections.abc import Sequence", "shown": "Sequence.register(dict)"},
+    "a function of the package as a hook": {
+        "more": "held = []\ndef hook(pairs): held.append(pairs); return pairs",
+        "before": "import json; rows = json.loads('[{}]', object_hook=tidy.hook)",
+        "after": "ops.delete(rows[0])",
+    },
+    "the fields of an object from before": {
+        "before": "import dataclasses; word = tidy.Word('a')",
+        "after": "ops.delete(dataclasses.asdict(word))",
+    },
+    "a setting of a standard stream": {"more": "import sys", "shown": "sys.stdout.reconfigure(errors=self.text)"},
+    "a builtin whose namesake is deleted": {"more": "def open(): pass\ndel open", "shown": "open(self.text, 'w')"},
     "the filters of warnings": {"more": "import warnings", "shown": "warnings.simplefilter(self.text)"},
     "a class of the package in a test": {
         "before": "Word = tidy.Word",

@@ -72,6 +72,8 @@ def is_known(name: str) -> bool:
 
 def call(run: Run, name: str, args: Args) -> Value:
     result = _call(run, name, args)
+    if run.box and result is not NEVER and any(run.box.obj in value.atoms for value in args):
+        result = box.seen_by_model(run, run.box, result)
     if kept := _kept_by(run, name, args):
         holder = run.new("opaque", "holder", native(name))
         inside = (atom for value in reading.contents(run, [Value(kept)]) for atom in value.atoms)

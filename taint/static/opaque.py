@@ -26,6 +26,9 @@ from .values import (
     unbounded,
 )
 
+#: The class of the object that stands for a sealed package.
+SEALED = native("<sealed>()")
+
 
 def attribute(run: Run, obj: Obj, name: str) -> Value:
     assert isinstance(obj.cls, Native)
@@ -71,7 +74,9 @@ def kept(args: Args) -> Value:
 
 def callables(values: list[Value]) -> Value:
     def is_code(atom: object) -> bool:
-        callable_instance = isinstance(atom, Obj) and isinstance(atom.cls, Class) and atom.kind == "instance"
+        callable_instance = isinstance(atom, Obj) and (
+            atom.cls is SEALED or (isinstance(atom.cls, Class) and atom.kind == "instance")
+        )
         return isinstance(atom, Function | Bound | Class | Unknown | Native) or callable_instance
 
     return join_all(

@@ -12,7 +12,7 @@ from ..source import callers, disk, loaded, usage
 from ..source.callers import Unit
 from ..source.finder import Finder, Location
 from ..source.targets import Targets
-from . import calls, edits, generators, iteration, modules, reading, tasks, unread, watch
+from . import calls, control, edits, generators, iteration, modules, reading, tasks, unread, watch
 from .args import Args
 from .frames import Dead
 from .heap import Function, Generator, Obj
@@ -146,7 +146,11 @@ class _Proof:
                 modules.load(run, run.finder.module_name(path))
                 _hand_back(run, Value(()), unknown("the module was imported by code outside the roots"))
             for function in [each for each in run.defined if each.escaped and _is_among(each, leading)]:
-                _call_from_outside(run, function, function.escaped or unknown(""))
+                cause = function.escaped or unknown("")
+                with control.noting_errors(run) as thrown:
+                    _call_from_outside(run, function, cause)
+                if taint := reading.in_errors(run, thrown):  # the program may catch it around the unread code
+                    unread.refuse(run, cause, "an error back to the caller", taint)
             if run.changes:
                 edits.check_unused_code(run)
 

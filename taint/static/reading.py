@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from . import attributes, calls, classes, containers, iteration, unread
 from .args import Args
+from .frames import Catcher
 from .heap import Class, Function, Generator, Module, Obj
 from .run import Run
 from .sealed import box
@@ -38,6 +39,11 @@ def holds(run: Run, values: Iterable[Value]) -> Taint | None:
             if value.taint.sure:
                 break
     return taint
+
+
+def in_errors(run: Run, catcher: Catcher) -> Taint | None:
+    """Healed state that causes an error which it has collected, or that one holds."""
+    return either(holds(run, [catcher.raised]), catcher.risk)
 
 
 def contents(run: Run, values: Iterable[Value]) -> Iterator[Value]:

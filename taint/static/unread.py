@@ -187,10 +187,8 @@ def may_call_hook(run: Run, name: str, args: Args) -> None:
 
 def uncaught(run: Run, library: str, catcher: Catcher) -> None:
     """The library hands an error that nothing catches to a hook."""
-    if cause := run.hooked.get(library):
-        taint = either(reading.holds(run, [catcher.raised]), catcher.risk)
-        if taint:
-            refuse(run, cause, "an error that nothing catches", taint)
+    if (cause := run.hooked.get(library)) and (taint := reading.in_errors(run, catcher)):
+        refuse(run, cause, "an error that nothing catches", taint)
 
 
 def is_unmodelled(obj: Obj) -> bool:

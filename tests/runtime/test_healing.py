@@ -179,6 +179,25 @@ def test_healed_state_stays_healed_after_the_scope(project):
     assert "guardcore.Blocked: healed state reaches the sink `ops.delete`" in run(project, body, status=1)
 
 
+@pytest.mark.parametrize(("target", "status"), [("path", 1), ("'lock'", 0)])
+def test_a_monitored_heal_does_not_revive_what_an_earlier_proof_took_for_dead(project, target, status):
+    body = f"""
+        def main(token=None):
+            try:
+                path = {{}}["path"]
+            except KeyError:
+                guard.apply(guard.check("path = 'a'"))
+            if token is None:
+                raise ValueError("no token")
+            ops.delete({target})
+        heals = iter(["token = 'anon'", None])
+        with guard.healing(lambda crash: next(heals)):
+            main()
+        """
+    outcome = run(project, body, status)
+    assert "ValueError: no token" in outcome if status else outcome[-1] == "EFFECT delete 'lock'"
+
+
 @pytest.mark.parametrize("mode", ["strict", "guarded", "traced"])
 def test_two_heals_that_are_harmless_alone(project, mode):
     body = f"""

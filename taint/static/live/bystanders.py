@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING
 import attrs
 
 from ...bytecode import peek
-from .. import modules, reading, tasks, unread
+from .. import control, modules, reading, tasks, unread
 from ..heap import Pipe
 from ..run import Run
-from ..values import DATA, Taint, Value, one, unknown
+from ..values import DATA, Taint, Value, either, one, unknown
 from . import settings, stacks
 
 if TYPE_CHECKING:
@@ -52,8 +52,9 @@ class Threads:
     def _follow(self, run: Run, chain: Chain) -> tuple[Value, Taint | None]:
         from . import resuming
 
-        result = resuming.resume(run, chain, resuming.from_a_wait)
-        if self.unfollowed and (taint := reading.holds(run, [result])):
+        with control.noting_errors(run) as thrown:
+            result = resuming.resume(run, chain, resuming.from_a_wait)
+        if self.unfollowed and (taint := either(reading.holds(run, [result]), reading.in_errors(run, thrown))):
             unread.refuse(run, unknown(self.unfollowed), "healed state back to the caller", taint)
         return DATA, None
 
@@ -129,6 +130,17 @@ def is_outermost(frames: Sequence[tuple[types.FrameType, int]]) -> bool:
         return names in (_PLAIN_START, _PLAIN_START[1:])
     is_script = names[-1] == "<module>" and modules_ == {"__main__"}
     return is_script or all(stacks.is_launcher(frame) for frame, _ in frames)
+
+
+def is_all_of_a_thread(chain: Chain) -> bool:
+    rest = list(traceback.walk_stack(chain[-1].frame))[1:]
+    return bool(rest) and is_outermost(rest)
+
+
+def only_reports_errors(chain: Chain) -> bool:
+    """What has called the chain hands its errors to no code of the program's."""
+    caller = chain[-1].frame.f_back
+    return is_all_of_a_thread(chain) or (caller is not None and caller.f_globals.get("__name__") == "_pytest.python")
 
 
 def handlers(run: Run) -> str:

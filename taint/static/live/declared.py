@@ -18,7 +18,8 @@ from .mirror import Mirror
 def find(mirror: Mirror, frames: list[tuple[types.FrameType, dict[str, object]]]) -> None:
     """Each frame comes with its variables."""
     run = mirror.run
-    modules.library(run, "sys")  # before anything that its streams hold
+    for name in ("sys", "threading"):  # their hooks run although no code names them
+        modules.library(run, name)
     homes = _homes(mirror)
     for module in homes.values():
         run.heap.slots(module)

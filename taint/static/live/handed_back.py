@@ -70,8 +70,7 @@ def _follow(run: Run, healed: Healed) -> None:
     chain, beyond = resuming.chain_of(run, frames, is_still=True)
     others = bystanders.threads(run, chain, are_still=True)
     everyone = [*chain, *(live for each in others.chains for live in each)]
-    rest = frames[[frame for frame, _ in frames].index(chain[-1].frame) + 1 :]
-    is_thread = rest and bystanders.is_outermost(rest)
+    is_thread = bystanders.is_all_of_a_thread(chain)
     if (beyond and not is_thread) or others.unfollowed or healed.variables.keys() - {live.frame for live in everyone}:
         raise _Unfit
     declared.find(mirror, [(live.frame, live.variables) for live in everyone])

@@ -23,6 +23,7 @@ from ...source import files, running, stdlib
 from ...source.finder import Location
 from .. import calls, classes, containers, modules, watch
 from ..args import Args
+from ..frames import Frame
 from ..heap import INNER, KEYS, REST, SIZE, Class, Function, Kind, Module, Obj
 from ..native import records
 from ..run import Run
@@ -89,6 +90,7 @@ class Mirror:
         self.finalizer = ""
         #: Says why it is not clear what another thread will do.
         self.unclear = ""
+        self.running: dict[Frame, types.FrameType] = {}
         #: By id: the images that keep their object's parts as they are, also under the id of its `__dict__`.
         self.plain: dict[int, Obj] = {}
         self.cell_slots: dict[int, tuple[Obj, str]] = {}
@@ -106,6 +108,10 @@ class Mirror:
     def subclasses(self, cls: Obj) -> Value:
         real = self.originals().get(cls)
         return self.any_of(type.__subclasses__(real)) if peek.is_a(real, type) else NOTHING  # type: ignore[arg-type]
+
+    def errors_in(self, frame: Frame) -> Value:
+        """Those that the frame may be handling."""
+        return join(DATA, self.any_of(stacks.errors_through(self.running[frame])))
 
     def adopt(self, module: Module) -> None:
         settings.adopt(self, module)
@@ -425,6 +431,8 @@ class Mirror:
                 self._fill_items(image, thing, base)
             if cls is not None:
                 self._fill_names(image, peek.attributes_of(thing))
+                for link in ("__cause__", "__context__") if peek.is_a(thing, BaseException) else ():
+                    self.run.heap.preset(image, link, self.local(vars(BaseException)[link].__get__(thing)))
                 if classes.is_scalar(image):
                     self.run.heap.preset(image, INNER, DATA)
 

@@ -28,6 +28,7 @@ class Pending:
         if function.code is not self.code:
             return None
         self.matches += 1
+        run.volatile += 1  # the same arguments would not give this result again, so a cache has to keep it
         if function.code.is_async:
             identity = modules.external(run, "_model.either")
             return calls.call(run, standard.standin(run, "_step_later"), Args([identity, self.result]))

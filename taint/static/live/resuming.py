@@ -85,8 +85,15 @@ def follow(run: Run, chain: Chain, beyond: Unknown | None, others: bystanders.Th
     assert run.live
     others.start(run)
     result = resume(run, chain, start)
-    taint = unread.exposed(run)
-    if beyond and (leaving := either(reading.holds(run, [result]), taint)):
+    thrown = run.frame.catchers[0]
+    if chain[-1].code.kind != "module":
+        control.drop_error(run, thrown)
+        unread.uncaught(run, "threading", thrown)
+    taint, failing = (
+        unread.exposed(run),
+        None if bystanders.only_reports_errors(chain) else reading.in_errors(run, thrown),
+    )
+    if beyond and (leaving := either(either(reading.holds(run, [result]), taint), failing)):
         place = (chain[-1].code.file.path, chain[-1].line)
         unread.refuse(run, beyond, "healed state back to the caller", leaving, place)
     elif taint and (other := others.unfollowed or run.live.unclear or bystanders.handlers(run)):
@@ -181,6 +188,7 @@ def frame_of(run: Run, live: Live) -> Frame:
     code, caller, module = live.code, run.frame, run.live.namespace(live.frame.f_globals)
     body = functions.read_body(run, code)
     frame = Frame(code, body, module, caller.context.enter(code, module), caller, caller.control, code.file)
+    run.live.running[frame] = live.frame
     if code.kind == "module":
         frame.namespace = module
         return frame

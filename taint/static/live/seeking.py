@@ -9,9 +9,9 @@ import attrs
 
 from ...bytecode import peek
 from ...ir import nodes as ir
-from .. import attributes, expressions, handlers, iteration, statements, unread, variables
+from .. import attributes, control, expressions, handlers, iteration, statements, unread, variables
 from ..run import Run
-from ..values import DATA, NOTHING, Native, Value, native, one, unknown
+from ..values import NOTHING, Native, Value, native, one, unknown
 from .stacks import Stack
 
 _VIEWS = ("enumerate", "zip", "range", "reversed", "len")
@@ -54,8 +54,12 @@ class Seek:
         elif isinstance(node, ir.With):
             handlers.within(run, node, self._exit_method(node), lambda: self.block(inner))
         else:
-            frame.handling = DATA if isinstance(node, ir.Try) else frame.handling
+            assert run.live
+            is_handling = isinstance(node, ir.Try | ir.Finally)
+            frame.handling = errors = run.live.errors_in(frame) if is_handling else frame.handling
             self.block(inner)
+            if errors and isinstance(node, ir.Finally):  # one may be on its way through
+                control.throw(run, errors, None)
             if (
                 run.healed_by
                 and isinstance(node, ir.Finally)

@@ -6,6 +6,7 @@ Only the interpreter's own memory shows these. On a build where that cannot be r
 from __future__ import annotations
 
 import functools
+import gc
 import itertools
 import os
 import sys
@@ -76,6 +77,17 @@ def receiver(frame: types.FrameType, *, is_still: bool) -> list[Any]:
     """The object whose method it runs, if any."""
     found = variables(frame, is_still=is_still) if frame.f_code.co_varnames[:1] == ("self",) else {}
     return [content(found["self"])] if "self" in found else []
+
+
+def errors_through(frame: types.FrameType) -> list[BaseException]:
+    """Each error whose traceback has the frame."""
+    errors: list[BaseException] = []
+    links: list[Any] = [frame]
+    while links:
+        holders = gc.get_referrers(*links)
+        errors += [each for each in holders if peek.is_a(each, BaseException)]
+        links = [each for each in holders if type(each) is types.TracebackType]
+    return errors
 
 
 def has_called(frame: types.FrameType, statement: ir.Line) -> bool:

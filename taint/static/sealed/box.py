@@ -8,12 +8,12 @@ from __future__ import annotations
 import attrs
 
 from ...ir import nodes as ir
-from .. import calls, classes, control, items, modules, reading, site, statements, tasks
+from .. import calls, classes, control, items, modules, opaque, reading, site, statements, tasks
 from ..args import Args
 from ..heap import INNER, KEYS, REST, SIZE, Obj
 from ..native.registry import Models
 from ..run import Run
-from ..values import DATA, NONE, Const, Marker, Scalar, Taint, Value, data, either, native, one
+from ..values import DATA, NONE, Const, Marker, Scalar, Taint, Value, data, either, guessed, native, one
 
 models = Models()
 _PLAIN = ("list", "tuple", "set", "dict", "data")
@@ -24,7 +24,7 @@ class Box:
     package: str
     #: The site, in the package.
     origin: Taint
-    obj: Obj = attrs.Factory(lambda: Obj("opaque", native("<sealed>()"), many=True))
+    obj: Obj = attrs.Factory(lambda: Obj("opaque", opaque.SEALED, many=True))
     imported: dict[str, None] = attrs.Factory(dict)
     #: The attributes that the program reads from it.
     asked: set[str] = attrs.Factory(set)
@@ -50,6 +50,11 @@ def use(run: Run, box: Box, operands: list[Value]) -> Value:
     control.throw(run, one(box.obj), None)
     control.operated_on(run, result.taint)
     return result
+
+
+def seen_by_model(run: Run, box: Box, result: Value) -> Value:
+    """A model that does not know the package's objects finds nothing in one, where the real function would."""
+    return (result if result.atoms else one(box.obj)).tainted(guessed(run.heap.get(box.obj, INNER).taint))
 
 
 def _plain(run: Run, box: Box, values: list[Value]) -> tuple[Obj, ...]:

@@ -36,6 +36,7 @@ _FIRST_ORDER = (
     "str",
     "tuple",
 )
+_BEYOND_WRITING = ("buffer", "close", "detach", "reconfigure")
 _TABLES = (list, dict, set, bytearray)
 _METHODS = frozenset().union(*map(dir, (dict, list, set, str))) - {"sort"}
 
@@ -94,8 +95,9 @@ def examine(question: Question, run: Run) -> Survey:
             raise Unsealed(f"it uses `{name}`")
         if any(_may_change(stdlib.lookup(each), group, survey) for each in _lineage(name)[:-1]):
             raise Unsealed(f"it may change `{name}`")
-    if box.is_redirected and any(name.startswith("sys.std") for name in survey.used):
-        raise Unsealed("it reaches the program's own object through a standard stream")
+    may_do_more = box.is_redirected or survey.reads_any_attribute or not survey.mentioned.isdisjoint(_BEYOND_WRITING)
+    if may_do_more and any(name.startswith("sys.std") for name in survey.used):
+        raise Unsealed("it may do more with a standard stream than write to it")
     _check_sinks(run.targets, survey)
     return survey
 

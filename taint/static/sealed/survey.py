@@ -76,7 +76,7 @@ class Survey:
         self.functions: set[str] = set()
         #: The attributes that its code sets or deletes, other than those of `self`.
         self.written: set[str] = set()
-        self.mentioned = set(_PROTOCOLS)
+        self.mentioned: set[str] = set()
         self._prefixes: tuple[str, ...] = ()
         self._lists_methods = False
         self._pending: list[tuple[_Place, ast.AST]] = []
@@ -163,7 +163,7 @@ class Survey:
 
     def _is_reached(self, function: Function) -> bool:
         name = function.name
-        if name in self.mentioned or name.startswith("__") or name[0] == name[-1] == "_":
+        if name in self.mentioned or name in _PROTOCOLS or name.startswith("__") or name[0] == name[-1] == "_":
             return True
         return self._named_only[function] and (self._lists_methods or name.lower().startswith(self._prefixes))
 
@@ -265,7 +265,7 @@ class Survey:
             return []
         self._mention(base.id)
         targets = self._targets(place.module, base.id)
-        if hasattr(builtins, base.id) and not (place.function and base.id in place.module.defined):
+        if hasattr(builtins, base.id):  # a definition of that name may not have run yet, or be deleted
             if base.id in _BY_NAME or (base.id in ("locals", "vars") and not _has_plain_locals(place)):
                 raise Unsealed(f"it uses `{base.id}`")
             targets.append(f"builtins.{base.id}")
