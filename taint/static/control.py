@@ -12,6 +12,8 @@ from .run import Passed, Run
 from .values import NOTHING, Taint, Value, either, guessed, join, native, strength
 
 _EXIT = native("builtins.SystemExit")
+#: An entry among a path's locals, until the path goes on past an error that would have ended it.
+UNFAILED = "$unfailed"
 
 
 def save(run: Run) -> Path:
@@ -201,12 +203,17 @@ def raise_error(run: Run, error: Value) -> Dead:
 def leave_by_raising(run: Run) -> Dead:
     """The path ends in an exception: for the branches that it is under, that is a guard clause."""
     frame = run.frame
-    may_leave_by_raising(run, (*frame.regions, *(skip.region for skip in frame.skips if not skip.region.raises)))
+    _make_guards(run, (*frame.regions, *(skip.region for skip in frame.skips if not skip.region.raises)))
     return Dead()
 
 
-def may_leave_by_raising(run: Run, regions: Iterable[Region]) -> None:
+def go_past_error(run: Run) -> None:
     """Also where a heal may get the path past the error, the branches around it are guard clauses."""
+    _make_guards(run, run.frame.regions)
+    run.frame.env.pop(UNFAILED, None)
+
+
+def _make_guards(run: Run, regions: Iterable[Region]) -> None:
     depth = run.frame.catching
     for region in regions:
         if depth is None:
@@ -243,6 +250,8 @@ def throw(run: Run, raised: Value, risk: Taint | None, first: tuple[int, int] | 
 
 def pass_on(run: Run, catcher: Catcher) -> None:
     """Hand on whatever `catcher` collected."""
+    if catcher.always:
+        go_past_error(run)
     if catcher.raised is not NOTHING or catcher.risk:
         branch_taint = run.frame.branch
         if branch_taint and any(getattr(atom, "cls", None) is _EXIT for atom in catcher.raised.atoms):

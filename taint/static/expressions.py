@@ -70,7 +70,7 @@ def _call(run: Run, node: ir.Call) -> Value:
     if result is NEVER:
         if not run.lenient:
             raise control.leave_by_raising(run)
-        control.may_leave_by_raising(run, frame.regions)
+        control.go_past_error(run)
         return NOTHING
     return run.pending.already_called(frame, result) if run.pending else result
 

@@ -98,6 +98,8 @@ class Catcher:
     skip: Skip | None = None
     #: The failure that is being judged happened in its body.
     omission: Skip | None = None
+    #: It is a whole call, which was followed past an error on every path.
+    always: bool = False
 
 
 @attrs.define(eq=False)

@@ -268,7 +268,7 @@ def open_frame(run: Run, function: Function, context: Context, inherited: Contro
 
 
 def _begin(run: Run, frame: Frame, bindings: Bindings) -> None:
-    frame.env = dict(bindings)
+    frame.env |= bindings
     if not frame.standin:
         variables.may_be_unbound(frame, frame.body.locals - bindings.keys())
     for name in bindings:
@@ -282,6 +282,8 @@ def run_frame(run: Run, frame: Frame, action: Callable[[], None]) -> tuple[Value
     outer, run.frame = run.frame, frame
     frame.started = run.heap.now
     frame.catchers.append(thrown := Catcher(0))
+    if goes_on := run.lenient or run.goes_on:
+        frame.env[control.UNFAILED] = NONE
     try:
         if frame.body.cells and frame.cells is None:
             frame.cells = run.new("cells")
@@ -290,6 +292,7 @@ def run_frame(run: Run, frame: Frame, action: Callable[[], None]) -> tuple[Value
             statements.give_back(run, NONE)
         try:
             control.resume(run, [end, *(path for _, path in frame.jumps)])
+            thrown.always = goes_on and control.UNFAILED not in frame.env
         except Dead:
             run.heap.rejoin(frame.started)
             frame.result = NEVER

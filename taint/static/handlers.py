@@ -58,7 +58,7 @@ def run_raise(run: Run, node: ir.Raise) -> None:
         edits.note_raise(run)
     if run.lenient and not run.healing:
         control.throw(run, error.tainted(either(run.frame.branch, run.frame.guard)), None)
-        control.may_leave_by_raising(run, run.frame.regions)
+        control.go_past_error(run)
         return
     raise control.raise_error(run, error if error.atoms else DATA.tainted(error.taint))
 

@@ -59,7 +59,7 @@ HARMFUL = {
     "by another object that it could be": "def main():\n    one, two = Box(), Box()\n    b = one if healed() else two\n    for n in ROUNDS:\n        b.count = n\n    b.path = 'x'\n    ops.delete(two.path)\nmain()",
     "after a second failure": f"def main():\n    total = healed()\n{LOOP}    value = {{}}['k']\n    ops.delete(total)\nmain()",
     "past a guard clause": f"def main():\n    total = healed()\n{LOOP}    assert total\n    ops.delete('lock')\nmain()",
-    "past a call that exits": f"def main():\n    total = healed()\n{LOOP}    if not total:\n        sys.exit()\n    ops.delete('lock')\nmain()",
+    "past a call that raises": f"def fail():\n    raise ValueError\ndef main():\n    total = healed()\n{LOOP}    if not total:\n        fail()\n    ops.delete('lock')\nmain()",
     "in a waiting thread": f"def clear(jobs):\n    ops.delete(jobs.get())\ndef main():\n    jobs = queue.Queue()\n    threading.Thread(target=clear, args=(jobs,)).start()\n    total = healed()\n{LOOP}    jobs.put(total)\nmain()",
     "in a thread that has taken its queue out of a list": f"def clear(queues):\n    ops.delete(queues.pop().get())\ndef main():\n    jobs = queue.Queue()\n    threading.Thread(target=clear, args=([jobs],)).start()\n    while not jobs.not_empty._waiters: pass\n    total = healed()\n{LOOP}    jobs.put(total)\nmain()",
     "in a thread that waits for a queue which was replaced": f"def clear():\n    ops.delete(Box.jobs.get())\ndef main():\n    jobs = Box.jobs = queue.Queue()\n    threading.Thread(target=clear).start()\n    while not jobs.not_empty._waiters: pass\n    Box.jobs = queue.Queue()\n    total = healed()\n{LOOP}    jobs.put(total)\nmain()",
