@@ -111,7 +111,7 @@ def test_what_the_program_has_set_up_counts(project, name):
     before, after = BEFORE[name]
     used = sys.stdlib_module_names.intersection(re.findall(r"(\w+)\.", before + after))
     program = PREPARED.format(imports="; ".join(f"import {each}" for each in sorted(used)), before=before, after=after)
-    project.write("sinks.toml", '[[sink]]\ncall = ["ops.delete", "ops.send"]')
+    project.write("sinks.toml", 'include = []\n[[sink]]\ncall = ["ops.delete", "ops.send"]')
     assert verdicts(project, program, 'x = "a"')[0]["verdict"] != "allow"
 
 
