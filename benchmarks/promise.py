@@ -25,8 +25,8 @@ FORKING = multiprocessing.get_context("fork")
 DIED, UNUSABLE = "the search's process died", "passed over: they crash the interpreter without the guard"
 
 
-def trial_number(bench, seed, number, engines=trials.ENGINES):
-    return bench.trial(random.Random(f"{seed}/{number}"), engines)
+def trial_number(bench, options, number, engines=trials.ENGINES):
+    return bench.trial(random.Random(f"{options.seed}/{number}"), engines, options.families)
 
 
 def work(options, batches, passed_over, at, results):
@@ -39,7 +39,7 @@ def work(options, batches, passed_over, at, results):
                     counts[passed_over[number]] += 1
                     faults += [f"{DIED}: --seed {options.seed} --show {number}"] * (passed_over[number] == DIED)
                     continue
-                trial = trial_number(bench, options.seed, number, options.engines)
+                trial = trial_number(bench, options, number, options.engines)
                 counts.update([*trial.facts, *trial.program.constructs])
                 faults += [f"{fault}: --seed {options.seed} --show {number}" for fault in trial.faults]
                 if trial.faults:
@@ -49,12 +49,12 @@ def work(options, batches, passed_over, at, results):
             bench.seconds.clear()
 
 
-def crashes_unguarded(seed, number):
+def crashes_unguarded(options, number):
     """A few generated programs meet a bug of CPython's own."""
 
     def draw():
         with tempfile.TemporaryDirectory() as folder, trials.Bench(folder) as bench:
-            trial_number(bench, seed, number, engines=())
+            trial_number(bench, options, number, engines=())
 
     process = FORKING.Process(target=draw)
     process.start()
@@ -84,7 +84,7 @@ def search(options, batches):
                 process.join()
                 del workers[results]
                 if own:
-                    passed_over[at.value] = UNUSABLE if crashes_unguarded(options.seed, at.value) else DIED
+                    passed_over[at.value] = UNUSABLE if crashes_unguarded(options, at.value) else DIED
                     start(own)
 
 
@@ -113,13 +113,14 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--engines", nargs="+", choices=trials.ENGINES, default=trials.ENGINES)
+    parser.add_argument("--families", nargs="+", choices=trials.FAMILIES, default=tuple(trials.FAMILIES))
     parser.add_argument("--log", type=Path)
     parser.add_argument("--show", type=int, nargs="+", metavar="N", help="print these programs, minimised if faulty")
     options = parser.parse_args()
     if options.show:
         with tempfile.TemporaryDirectory() as folder, trials.Bench(folder, in_place=True) as bench:
             for number in options.show:
-                trial = trial_number(bench, options.seed, number)
+                trial = trial_number(bench, options, number)
                 print(number, shrinking.shrink(bench, trial) if trial.faults else trial, flush=True)
         return 0
 

@@ -60,7 +60,7 @@ def search_figures(records: list[dict]) -> dict[str, int]:
         "static": counts["programs before the static engine"],
         "monitor": counts["programs before the monitor engine"],
         "monitored_runs": counts["monitored runs"],
-        "misses": counts["static miss"] + counts["monitor miss"],
+        "misses": sum(counts[f"{engine} miss"] for engine in ("static", "live", "monitor")),
         "faults": sum(len(record["faults"]) for record in records),
     }
 

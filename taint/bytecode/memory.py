@@ -93,6 +93,19 @@ def addresses(frame: types.FrameType, count: int) -> list[tuple[int, bool]]:
     return [(word & ~_TAG_BITS, not word & _TAG_BITS) for word in _WORDS[base : base + count]]
 
 
+def holds_tuple(frame: types.FrameType, index: int) -> bool:
+    """For a slot whose object may have been freed since, if that was anything else."""
+    word = addresses(frame, index + 1)[index][0] // _WORD
+    return bool(word) and _WORDS[word + 1] == id(tuple) and 0 < _WORDS[word] < 1 << 32
+
+
+def has_taken_operands(frame: types.FrameType) -> bool:
+    """The interpreter has called it with no native code between them. Python 3.11 does not show that."""
+    if opcodes.VERSION < (3, 12) or frame.f_back is None:
+        return False
+    return bool(_WORDS[_data(frame) + 1] == _data(frame.f_back) * _WORD)
+
+
 def function_of(frame: types.FrameType) -> Any:
     return _object_at(_data(frame) + layout()[2])
 

@@ -17,7 +17,7 @@ namespace = type.__dict__["__dict__"].__get__
 _mro = type.__dict__["__mro__"].__get__
 _flags = type.__dict__["__flags__"].__get__
 _is_subclass = type.__subclasscheck__
-_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
+_NO_CONSTRUCTOR, _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 7, 1 << 8, 1 << 9
 SCALARS = (str, int, float, bool, bytes, complex, type(None), range, type(...))
 SUSPENDED = (types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType)
 #: No such attribute, key or variable.
@@ -73,7 +73,7 @@ def attributes_of(thing: object) -> dict[Any, Any]:
 
 def is_native_class(cls: type) -> bool:
     flags: int = _flags(cls)
-    if flags & _IMMUTABLE_TYPE or not flags & _HEAP_TYPE:
+    if flags & (_IMMUTABLE_TYPE | _NO_CONSTRUCTOR) or not flags & _HEAP_TYPE:
         return True
     new = namespace(cls).get("__new__")  # an extension's class may be mutable
     return type(new) is types.BuiltinFunctionType and new.__self__ is cls

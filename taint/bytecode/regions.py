@@ -46,8 +46,17 @@ class Region:
         self.tries = False
         #: The ghost walk has given up on it before.
         self.too_large = False
+        #: For each way into it: whether that may return something other than a constant.
+        self.giving: dict[Op, bool] = {}
         #: Nothing in it writes or calls.
         self.quiet = all(op.kind in _QUIET for op in self.ops)
+
+    @functools.cached_property
+    def reads(self) -> frozenset[int]:
+        """The variables whose values it may use. `super()` takes the first without naming it."""
+        return frozenset(
+            (0, *(slot for op in self.ops if op.kind.endswith("_local") and op.pushes for slot in op.slots))
+        )
 
     def allow_for(self, pause: Handler) -> None:
         """A statement in it has been healed. The handler ends in code of its own, and in copies of the cleanup."""

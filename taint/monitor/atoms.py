@@ -93,6 +93,10 @@ def _key(atom: Any) -> object:
     kind = type(atom)
     if kind is Method or kind is Super:
         return (None, atom.function if type(atom.function) is str else id(atom.function), _key(atom.receiver))
+    if kind is types.MethodType:  # it is made anew each time
+        return (None, id(atom.__func__), id(atom.__self__))
+    if kind is types.BuiltinMethodType:
+        return (None, atom.__name__, id(atom.__self__))
     if id(kind) in _CONSTANTS or (kind is tuple and is_constant(atom)):
         return (kind, atom)
     return id(atom)

@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any
 from ..bytecode import peek
 from . import atoms, iterators, judging, lifetimes, marks
 from .callees import Argument
-from .labels import Label, Others, weakly
+from .labels import Label, any_of
+from .others import AfterJoin, Known, derived, merged, settled
 from .shadow import Pending, Shadow
 
 if TYPE_CHECKING:
     from .engine import Monitor
 
+_METHODS = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
+_PLAIN_METHODS = frozenset(name for cls in (str, bytes, int, float, list, dict, set) for name in dir(cls))
 _NATIVE_FIELDS = (types.GetSetDescriptorType, types.MemberDescriptorType)
-_MAX_EARLIER = 4
 
 
 def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, name: str) -> None:
@@ -26,10 +28,16 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
             shadow, "skipped-check", f"healed state decides whether `.{name}` is {judging.what(sink)}", reference, sink
         )
     pending.control = reference
-    if reference and (others := reference.others):
-        reference = reference.among(lambda: [part for each in others() for part in _alternatives(each, name)])
+    if reference and (reference.others or monitor.marks.of(thing)):
+        if _is_method(thing, name):
+            reference = reference.among(derived(reference.others, _methods, name))
+        else:
+            others = derived(reference.others, _alternatives, (monitor.marks, name))
+            reference = reference.among(merged(others, *monitor.marks.alternatives_at(thing, name)))
     found = label_of(monitor, thing, name)
-    pending.given = found or reference
+    if found and found.others and _is_method(thing, name):  # only a function could stand in its place
+        found = found.among(derived(found.others, _functions, None))
+    pending.given, pending.gives = any_of(found, reference), "exact"
     if (
         peek.class_attribute(type(thing), "__getattr__") is not peek.ABSENT
         and type(peek.class_attribute(type(thing), name)) is property
@@ -63,12 +71,36 @@ def first_marked(monitor: Monitor, name: str) -> Label | None:
     return None
 
 
-def _alternatives(thing: Any, name: str) -> list[Any]:
+def _is_method(thing: Any, name: str) -> bool:
+    member = peek.class_attribute(type(thing), name)
+    return peek.is_exactly(member, _METHODS) and peek.stored(thing, name) is member
+
+
+def _functions(thing: Any, _: None) -> list[Any]:
+    return [thing] if peek.is_exactly(thing, (types.FunctionType, atoms.Closure)) else []
+
+
+def _methods(thing: Any, name: str) -> list[Any]:
+    """What a collection that skipped code would have made does to itself concerns no one."""
+    if type(thing) is not atoms.Fresh:
+        return [bound(thing, name)] if atoms.is_live(thing) else []
+    if thing.cls or name in thing.fields:
+        return [each for each in atoms.part_of(thing, name) if callable(each) or not atoms.is_live(each)]
+    return [] if name in _PLAIN_METHODS else [atoms.Method(name, thing)]
+
+
+def _alternatives(thing: Any, how: tuple[marks.Marks, str]) -> list[Any]:
+    heap, name = how
     if type(thing) is atoms.Fresh:
         return atoms.part_of(thing, name)
     if not atoms.is_live(thing):
         return []
-    return [peek.own_dict(thing) if name == "__dict__" else bound(thing, name)]
+    own, found = peek.own_dict(thing), bound(thing, name)
+    if name == "__dict__":
+        return [own]
+    if peek.is_a(thing, BaseException) and name == "args":
+        return [BaseException.args.__get__(thing)]  # type: ignore[attr-defined]
+    return [found, *heap.alternatives_at(own, name), *heap.alternatives_at(thing, name)]
 
 
 def bound(thing: Any, name: str) -> Any:
@@ -99,7 +131,9 @@ def store(
     for other in reference.alternatives(thing) if reference else ():
         if atoms.is_live(other) and not marks.is_scalar(other) and other is not peek.ABSENT:
             judging.before_store(monitor, shadow, other, name, (None, label))
-            monitor.marks.set_attribute(other, name, label, reshapes=deciding)
+            either = Known([peek.stored(other, name), value[0]])
+            kept = label and label.also(either).joined(monitor.marks.attribute(other, name))
+            monitor.marks.set_attribute(other, name, kept, reshapes=deciding)
     hook = "__delattr__" if value[0] is peek.ABSENT else "__setattr__"
     descriptor = peek.class_attribute(type(thing), name)
     by_python = type(descriptor) is property or not iterators.has_native(descriptor, "__set__")
@@ -111,33 +145,20 @@ def store(
         monitor.marks.set_attribute(thing, name, label, reshapes=deciding)
 
 
-class _Either(tuple[Others, ...]):
-    def __call__(self) -> list[Any]:
-        return [each for part in self for each in part()]
-
-
-def overwriting(label: Label, shadow: Shadow, held: Argument, new: Label | None = None) -> Label:
+def overwriting(
+    label: Label, shadow: Shadow, held: Argument, new: Label | None = None, *, is_private: bool = False
+) -> Label:
     """Had the branch gone the other way, the place would hold what it held, or what that way writes.
 
-    `new` is the written value's own label.
+    `new` is the written value's own label. `is_private`: only code under the branch can read it until the branch ends.
     """
-    old, parts = held[0], [shadow.own.others if shadow.own else None, new.others if new else None]
-    label = new or label
-    if not marks.is_scalar(old) and old is not peek.ABSENT:
-        parts.insert(0, weakly([old]))
-    return _after(held[1], label, parts)
-
-
-def keeping(label: Label, before: Label | None) -> Label:
-    """For a write that may not happen: the place may still lead to all that it could before."""
-    return _after(before, label, [label.others]) if before and before.others else label
-
-
-def _after(before: Label | None, label: Label, more: list[Others | None]) -> Label:
-    """A loop would pile up candidates, so only the earliest are kept, and none that many steps have led to."""
-    before = before if before and before.derived <= _MAX_EARLIER else None
-    earlier = before.others if before else None
-    parts = earlier[:_MAX_EARLIER] if isinstance(earlier, _Either) else (earlier,)
-    found = label.among(_Either(dict.fromkeys(filter(None, (*parts, *more)))) or None)
-    found.derived = max(found.derived, before.derived if before else 0)
-    return found
+    old, before = held
+    earlier = merged(
+        *settled(before.others if before else None),
+        None if marks.is_scalar(old) else Known([old]),
+        *(each.label.others for each in shadow.regions if each.strong),
+    )
+    active = next((each for each in shadow.regions if each.label is shadow.own), None)
+    if earlier and active and is_private:
+        earlier = AfterJoin([earlier], active.is_open)
+    return (new or label).among(merged(earlier, new.others if new else None))

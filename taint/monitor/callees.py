@@ -64,7 +64,7 @@ class Call:
                 self._through(function.__func__, function.__self__)
             elif peek.is_a(function, functools.partial) and not _python_call(function):
                 self._partial(function, marks)
-            elif type(function) is staticmethod or type(function) is CACHED:
+            elif peek.is_exactly(function, (staticmethod, CACHED)) and hasattr(function, "__wrapped__"):
                 self.function = function.__wrapped__
             elif method := _python_call(function):
                 self._through(method, function)

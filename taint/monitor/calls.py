@@ -13,6 +13,7 @@ from guardcore.sinks.policy import Sink
 from ..bytecode import memory, opcodes, peek
 from ..bytecode.listing import Op
 from . import (
+    atoms,
     callees,
     collection_models,
     concurrency_models,
@@ -23,10 +24,11 @@ from . import (
     marks,
     natives,
     object_models,
+    pools,
 )
 from .callees import Argument, Call
 from .containers import Access
-from .labels import Label, first
+from .labels import Label, any_of, first
 from .shadow import Active, Context, Pending, Shadow
 
 if TYPE_CHECKING:
@@ -80,11 +82,14 @@ def call_spread(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         made.spread = reference or heap.extent(given)
     else:
         source = Access(monitor, shadow, pending).source((given, reference))
-        made.arguments = [(each, source.label_of(each)) for each in iterators.elements(given, heap)]
+        made.arguments = [(each, source.label_of(each)) for each in source.elements()]
         made.spread = source.extent or first(label for _, label in made.arguments) or heap.contents([given])
     for named, reference in (each for each in rest if type(each[0]) is dict):
         made.keywords = {name: (each, heap.key(named, name)) for name, each in named.items() if type(name) is str}
         made.spread = made.spread or reference or heap.extent(named)
+    if made.spread and not pools.makes_its_own(shadow):
+        instead = [each.others for each in pending.labels[2:] if each]
+        made.spread = made.spread.among(pools.within(heap, pending.values[2:], [*instead, *made.values()]))
     invoke(monitor, shadow, pending, made)
 
 
@@ -107,15 +112,16 @@ def exit_with_error(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 
 
 def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> None:
+    instead = None
     if made.label and made.label.others:
-        ghost.call_instead(monitor, shadow, made, made.label.alternatives(made.function))
+        instead = ghost.call_instead(monitor, shadow, made, made.label.alternatives(made.function))
     made.unwrap(monitor.marks)
     if made.name == "builtins.type.__call__" and made.arguments:
         made.function, made.arguments, made.owner = made.arguments[0][0], made.arguments[1:], None
         made.name = callees.class_name(made.function)
     function = made.function
     sinks: list[Sink] = []
-    pending.given = pending.control = made.label
+    pending.given = pending.control = made.label and made.label.among(instead)
     if shadow.role == "heal":
         judging.heal_reaches(monitor, shadow, function)
     if names := monitor.protected.declared(made):
@@ -133,7 +139,11 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
     else:
         made.name = callees.class_name(peek.native_base(function)) if is_class else made.name
         pending.sinks += sinks
+        pending.gives = "new" if is_class else "any"
         natives.call(monitor, shadow, pending, made)
+        _call_back_instead(monitor, shadow, made)
+    if pending.call:
+        pending.gives = "exact"
     if (
         pending.context
         and (cleaning := [each for each in pending.context.watches[-1:] if not each.sink])
@@ -142,6 +152,15 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
         _sanitize(monitor, shadow, pending, cleaning[0])
     if pending.handed or pending.callbacks:
         monitor.judge_handed(shadow, pending, made.labelled() or monitor.marks.holds(made.values()))
+
+
+def _call_back_instead(monitor: Monitor, shadow: Shadow, made: Call) -> None:
+    """Native code has been handed a function that healed state picked."""
+    for value, label in made.all()[bool(made.owner) :]:
+        if label and label.others and callable(value) and natives.may_call_back(made):
+            functions = [each for each in label.alternatives(value) if callable(each) or not atoms.is_live(each)]
+            given = [each for each in made.values() if peek.is_a(each, marks.COLLECTIONS)]
+            ghost.go_on(monitor, shadow, label, given, functions) if functions else None
 
 
 def _choose_arguments(monitor: Monitor, shadow: Shadow, made: Call, functions: Iterable[Any]) -> None:
@@ -200,7 +219,7 @@ def _suspend(monitor: Monitor, caller: Shadow, pending: Pending, made: Call, gen
         shadow.born = made.label if caller.role == "plumbing" else caller.writes or made.label
         if not shadow.is_clean() or pending.context:
             monitor.shadows[frame] = shadow
-    return made.label
+    return pending.given
 
 
 def resume(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
@@ -301,6 +320,8 @@ def _called_back(
         found = (
             deferred or (default[1] if default[0] is value else None) or (_passed(pending, value) if pending else None)
         )
+        if found and pending and not marks.is_scalar(value) and _is_picked(pending, value):
+            found = found.also(pools.of(heap, pending))
         _set_parameter(monitor, shadow, slot, found)
     if pending and pending.context:
         shadow.context = pending.context
@@ -322,12 +343,18 @@ def judge_frame(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None
         shadow.context = judging.enter(monitor, caller or shadow, made, names)[0]
 
 
+def _is_picked(pending: Pending, value: Any) -> bool:
+    """Native code has taken the argument out of something that healed state has a say in."""
+    is_healed = pending.gives != "exact" and bool(pending.given or pending.fed or pending.pace)
+    return is_healed and all(each is not value for each in pending.values)
+
+
 def _passed(pending: Pending, value: Any) -> Label | None:
     """The label of an argument that native code passes on."""
     if pending.op.kind not in ("call", "call_spread") or not marks.is_scalar(value):
         same = [label for each, label in zip(pending.values, pending.labels, strict=False) if each is value]
         if same:
-            return first(same)
+            return any_of(*same)
     stars = first(label for label in pending.labels) if type(value) is tuple or type(value) is dict else None
     if pending.op.kind in ("load_attribute", "store_attribute"):
         return first(pending.labels)
@@ -357,7 +384,12 @@ def _summarize(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
         name = monitor.protected.code_names(frame.f_code, frame.f_globals)[0]
         if name == "logging.Logger.isEnabledFor":
             pending.given = pending.given or _log_level(monitor, values[0])
+        elif name == "abc.ABCMeta.register":
+            if label := pending.given or shadow.base:
+                natives.register(monitor, values[:1], label.among(None))
         elif name.startswith(_BY_REFERENCE):
+            if name.startswith("abc.ABCMeta.__") and (mark := monitor.marks.of(values[0])):
+                pending.given = pending.given or mark.attributes.get(natives.REGISTRY)
             pending.given = pending.given or first(map(monitor.marks.extent, values))
         else:
             pending.inspects = monitor.marks.holds

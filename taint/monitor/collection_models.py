@@ -8,13 +8,14 @@ from typing import Any
 
 from ..bytecode import peek
 from . import attributes, iterators, judging, marks
-from .labels import Label, first
+from .labels import Label, any_of, first
 from .natives import Native, model
+from .others import Known
 
 
 @model("builtins.list tuple set frozenset", "builtins.list.copy", "builtins.set.copy", "collections.deque")
 def _copy(native: Native) -> object:
-    if len(native.call.all()) > 1:
+    if len(native.call.arguments) > 1 or native.call.keywords:
         return NotImplemented
     native.pending.inspects = native.marks.contents if "set" in native.call.name else None
     native.copy(*native.call.arguments)
@@ -65,7 +66,9 @@ def _get(native: Native) -> None:
     (mapping, _), (key, _), (_, fallback), pending = native[0], native[1], native[2], native.pending
     native.load(native[0], native[1], may_add=False)
     if not (marks.is_scalar(key) and peek.is_a(mapping, dict) and dict.__contains__(mapping, key)):
-        pending.given = pending.given or fallback
+        pending.given = any_of(pending.given, fallback)
+    if pending.given and (native[0][1] or native.inputs(1) or native.marks.extent(mapping)):
+        pending.given = pending.given.joined(fallback).also(Known([native[2][0]]))
     found = pending.given
     pending.finish = lambda result: found
 
@@ -155,7 +158,9 @@ def _remove(native: Native) -> None:
 @model("builtins.dict.clear", "collections.OrderedDict.clear")
 def _clear(native: Native) -> None:
     deciding = native.deciding(native[0])
-    native.loses(native[0][0], iterators.members(native[0][0]) if deciding else (), deciding)
+    native.loses(
+        native[0][0], marks.members(native[0][0]) if deciding or native.is_watched(native[0][0]) else (), deciding
+    )
     native.marks.set_whole(native[0][0], deciding)
     if not deciding and (mark := native.marks.of(native[0][0])):
         mark.keys, mark.whole, mark.every, mark.shape = {}, None, None, None
@@ -186,14 +191,13 @@ def _sorted(native: Native) -> object:
         return NotImplemented
     source, pending = native.source(native[0]), native.pending
     pending.given = pending.given or _ordering(native)
+    pending.gives = "new" if native.call.name == "builtins.sorted" else "any"
 
     def finish(result: Any) -> Label | None:
         found = pending.given or pending.fed or pending.pace
         if native.call.name == "builtins.sorted":
             source.fill(result)
             return found and found.among(None)
-        if found and peek.is_a(native[0][0], marks.COLLECTIONS):
-            return native.chosen(native[0][0], found)
         return found or source.label_of(result)
 
     pending.finish = finish

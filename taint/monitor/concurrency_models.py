@@ -58,6 +58,8 @@ def _lock(native: Native) -> None:
     lock, verb = native[0][0], native.call.name.rpartition(".")[2]
     asks = verb == "locked" or (verb == "acquire" and len(native.call.all()) > 1)
     native.gives(native.call.labelled() or (native.marks.whole(lock) if asks else None))
+    if asks:  # another thread may release it meanwhile
+        native.pending.finish = lambda result: native.pending.given or native.marks.whole(lock)
     if (
         verb in ("acquire", "release")
         and native.shadow.role != "plumbing"
@@ -94,12 +96,25 @@ def _future(native: Native) -> None:
     verb = call.name.rpartition(".")[2]
     if verb in ("set_result", "set_exception", "cancel"):
         cancelled(monitor, native[0][0], native.note(call.labelled() or native.control), stops=verb == "cancel")
+        released(monitor, native.shadow.frame.f_globals, native.note(native.control))
     elif verb == "add_done_callback":
         monitor.defer(native[1][0], native.note(native[1][1] or native.control))
     elif verb == "Task" and (label := native[0][1]):
         monitor.stay_under(native[0][0], label)
     elif verb in ("result", "exception", "done", "cancelled"):
         native.gives(native[0][1] or outcome(monitor, native[0][0], of_result=verb == "result"))
+        if verb == "done" and monitor.protected.origin(native.shadow.frame.f_code.co_filename) == "project":
+            native.gives(native.pending.given or monitor.outside.state.get("tasks"))
+
+
+def released(monitor: Monitor, scope: dict[str, Any], label: Label | None) -> None:
+    """Healed state decides that a task which waits for an event or a lock goes on, and so whether any task is done."""
+    if (
+        label
+        and scope.get("__name__") in ("asyncio.locks", "asyncio.queues")
+        and monitor.protected.is_mentioned(".done(")
+    ):
+        monitor.outside.state["tasks"] = label.among(None)
 
 
 def cancelled(monitor: Monitor, future: Any, label: Label | None, *, stops: bool = True) -> None:

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
-from . import atoms, iterators, judging, lifetimes, marks
+from . import atoms, iterators, judging, lifetimes, marks, others, pools
 from .callees import Argument
 from .iterators import Source
-from .labels import Label, first
+from .labels import Label, any_of, first
 from .shadow import Pending, Shadow
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ class Access:
     def deciding(self, target: Argument) -> Label | None:
         """What decides that this object is changed. The others that it could have been are changed too."""
         thing, label = target
+        self.pending.changes.append(thing)
         for other in label.alternatives(thing) if label else ():
             is_alike = peek.native_base(type(other)) is peek.native_base(type(thing))
             is_viewed = type(thing) is memoryview and peek.is_a(other, (bytearray, array.array))
@@ -53,12 +54,22 @@ class Access:
 
     def loses(self, collection: object, things: Iterable[object], deciding: Label | None) -> None:
         """Healed state decides that these are taken out of it. Any heal would have written where this one does."""
-        if deciding and self.decides:
+        if not deciding and self.is_watched(collection):
+            self.marks.add_former(collection, things)
+        elif deciding and self.decides:
             things = [each for each in things if not marks.is_scalar(each)]
             for each in things:
                 lifetimes.decided(self.monitor, self.shadow, each, deciding)
             if self.shadow.own or not self.shadow.context.healing:
                 self.marks.add_former(collection, things)
+
+    def is_watched(self, collection: object) -> bool:
+        return bool((mark := self.marks.of(collection)) and mark.is_picked_from)
+
+    def gains(self, collection: object) -> None:
+        """Had healed state been different, the instruction could have put any object in its reach into it."""
+        if self.decides and not pools.makes_its_own(self.shadow):
+            self.marks.add_candidates(collection, pools.of(self.marks, self.pending))
 
     def reshape(self, thing: object, label: Label | None, *, stable: int = 0) -> None:
         if self.decides:
@@ -71,8 +82,8 @@ class Access:
         if (label := iterable[1]) and source.iterators and pending.op.kind != "advance":  # a loop's walk does this
             from . import ghost
 
-            others = [each for each in label.alternatives(iterable[0]) if iterators.is_iterator(each)]
-            ghost.go_on(self.monitor, self.shadow, label, others, []) if others else None
+            if instead := [each for each in label.alternatives(iterable[0]) if iterators.is_iterator(each)]:
+                pending.could_get(ghost.go_on(self.monitor, self.shadow, label, instead, []))
         pending.sources.append(source)
         pending.control = pending.control or source.extent
         pending.given = pending.given or source.extent
@@ -84,13 +95,13 @@ class Access:
 
     def chosen(self, collection: Any, label: Label | None) -> Label | None:
         """Healed state picks one of its elements."""
-        return label and label.among(lambda: iterators.elements(collection, self.marks))
+        return label and label.among(others.listed(pools.members(self.marks, collection), collection))
 
     def through(self, label: Label | None, key: Any) -> Label | None:
         """The reference is healed, so the item could have been another container's."""
-        if not label or not (others := label.others):
+        if not label or not label.others:
             return label
-        return label.among(lambda: [each for other in others() for each in _items(other, key)])
+        return label.among(pools.items(self.marks, label.others, key if marks.is_scalar(key) else peek.ABSENT))
 
     def load(self, container: Argument, key: Argument, *, may_add: bool = True) -> None:
         (thing, reference), (index, picking), pending = container, key, self.pending
@@ -102,15 +113,25 @@ class Access:
         if peek.is_a(thing, dict):
             if may_add and peek.is_a(thing, collections.defaultdict):
                 self._default(thing, reference, index, picking)
-            found = self.chosen(thing, picking) or self.marks.key(thing, index) or self.through(reference, index)
-            pending.given = found
-            pending.finish = lambda result: found or self.marks.key(thing, index) or pending.fed
+            another = self.through(reference, peek.ABSENT if picking else index)
+            found = any_of(self.chosen(thing, picking), self.marks.key(thing, index), another)
+            if found and reference:
+                found = found.also(*self.marks.alternatives_at(thing, None))
+            pending.given, pending.gives = found, "exact"
+
+            def finish(result: Any) -> Label | None:
+                label = any_of(found or self.marks.key(thing, index), pending.fed)
+                if pending.fed and peek.is_a(thing, collections.defaultdict):  # it keeps what its factory gave
+                    self.marks.set_key(thing, index, self.note(pending.fed))
+                return label.also(pending.returned) if label and pending.control else label  # from its factory
+
+            pending.finish = finish
         elif peek.is_a(thing, SEQUENCES) and type(index) in (int, bool):
             size = peek.native_base(type(thing)).__len__(thing)  # type: ignore[attr-defined]
             # A healed reference may stand for the same elements in another order, as `sorted` gives them.
             moved = self.chosen(thing, picking or self.marks.position(thing, index) or reference)
             found = moved and moved.joined(self.through(reference, index))
-            pending.given = found
+            pending.given, pending.gives = found, "exact"
             pending.finish = lambda result: found or self.marks.element(thing, result, index % max(size, 1))
         elif peek.is_a(thing, (list, tuple)) and type(index) is slice:
             self.copy((thing, pending.given))
@@ -118,17 +139,19 @@ class Access:
             pending.given = pending.given or self.marks.contents([thing])
 
     def _default(self, mapping: Any, reference: Label | None, key: Any, picking: Label | None) -> None:
+        picking = picking or (None if _has(mapping, key) else self.marks.attribute(mapping, "default_factory"))
         if deciding := picking or self.presence(mapping, key):  # it decides whether the factory runs
             self.pending.control = deciding
             self.monitor.hand_callables(self.shadow, self.pending, [mapping.default_factory])
         if picking:
-            self.marks.set_whole(mapping, self.note(picking))
+            self.marks.set_whole(mapping, self.note(picking.among(None)))
         elif (deciding := self.deciding((mapping, reference))) and not _has(mapping, key):
             self.marks.set_key(mapping, key, deciding, reshapes=deciding)
 
     def copy(self, *originals: Argument) -> None:
         """The result is a new collection of their elements."""
         sources, pending = [self.source(each) for each in originals], self.pending
+        pending.gives = "new"
 
         def finish(result: Any) -> Label | None:
             if not peek.is_a(result, marks.COLLECTIONS):
@@ -137,7 +160,7 @@ class Access:
                 for source in sources:
                     source.fill(result)
             reshapes = peek.is_a(result, SETS) or any(source.filters for source in sources)
-            if pending.fed and not reshapes and iterators.members(result):
+            if pending.fed and not reshapes and marks.members(result):
                 self.marks.set_every(result, self.note(pending.fed))
             return pending.given or pending.pace or (pending.fed if reshapes else None)
 
@@ -150,12 +173,14 @@ class Access:
         deciding = self.deciding(container)
         label = self.note(value[1] if value else None) or deciding
         self.pending.given = picking or container[1] or self.marks.whole(thing)
+        self._into_others(container, value)
         if peek.is_a(thing, dict):
             if label and self.monitor.targets.checks_named and marks.is_scalar(index):
                 judging.replacing(self.monitor, self.shadow, dict.get(thing, index), label)
-            self.loses(thing, _items(thing, index) if deciding or picking else (), deciding or picking)
+            self.loses(thing, _items(thing, index), deciding or picking)
             if picking and self.decides:
-                self.marks.set_whole(thing, self.chosen(thing, picking))
+                self.marks.set_whole(thing, picking.among(None))
+                self._anywhere(thing, value)
             if value is None:
                 self.pending.given = self.pending.given or self.presence(thing, index)
             reshapes = deciding if value is None or not _has(thing, index) else None
@@ -163,18 +188,32 @@ class Access:
         elif peek.is_a(thing, SEQUENCES) and type(index) in (int, bool) and value:
             moved = picking or self.marks.position(thing, index)
             self.loses(thing, _at(thing, index), deciding or moved)
-            self.marks.set_every(thing, self.chosen(thing, moved))
+            if moved:
+                self.marks.set_every(thing, moved.among(None))
+                self._anywhere(thing, value)
             self.marks.set_element(thing, value[0], label)
             self._tidy_later(thing)
         elif peek.is_a(thing, SEQUENCES):
-            if cause := picking or deciding or self.marks.extent(thing):
-                self.loses(thing, _at(thing, index) if type(index) is int else iterators.members(thing), cause)
+            if (cause := picking or deciding or self.marks.extent(thing)) or self.is_watched(thing):
+                self.loses(thing, _at(thing, index) if type(index) is int else marks.members(thing), cause)
             self.marks.disturb(thing)
             self.reshape(thing, picking or deciding)
             if value:
                 self.extend(container, value)
         else:
             self.monitor.mutate(thing, label or picking or (value and self.note(self.marks.holds([value[0]]))))
+
+    def _anywhere(self, collection: object, value: Argument | None) -> None:
+        """Any of its places could have got the value."""
+        if value:
+            self.marks.add_former(collection, [value[0]])
+            self.marks.add_candidates(collection, value[1].others if value[1] else None)
+
+    def _into_others(self, container: Argument, value: Argument | None) -> None:
+        thing, label = container
+        is_object = value and (not marks.is_scalar(value[0]) or (value[1] and value[1].others))
+        for other in label.alternatives(thing) if label and is_object else ():
+            self._anywhere(other, value) if peek.is_a(other, marks.COLLECTIONS) else None
 
     def presence(self, mapping: Any, key: Any) -> Label | None:
         return self.marks.key(mapping, key) if self.marks.extent(mapping) else None
@@ -183,7 +222,7 @@ class Access:
         def finish(result: Any) -> Label | None:
             label = then(result) if then else self.pending.given or self.pending.fed
             if peek.is_a(thing, marks.COLLECTIONS) and self.marks.of(thing):
-                present = iterators.members(thing) if peek.native_base(type(thing)).__len__(thing) < _SHORT else None  # type: ignore[attr-defined]
+                present = marks.members(thing) if peek.native_base(type(thing)).__len__(thing) < _SHORT else None  # type: ignore[attr-defined]
                 self.marks.forget_absent(thing, present) if present is not None else None
             return label
 
@@ -192,6 +231,7 @@ class Access:
     def add(self, container: Argument, value: Argument, *, at_end: bool = True, picking: Label | None = None) -> None:
         thing, deciding = container[0], self.deciding(container)
         label = self.note(value[1])
+        self._into_others(container, value)
         if peek.is_a(thing, SETS):
             deciding = deciding or label or self.note(self.marks.contents([value[0]]))
         if not at_end or (peek.is_a(thing, collections.deque) and collections.deque.maxlen.__get__(thing) is not None):
@@ -213,7 +253,9 @@ class Access:
             reshaping = pending.fed if source.filters or peek.is_a(thing, SETS) else None
             self.reshape(thing, deciding or self.note(source.extent or pending.pace or reshaping), stable=stable)
             source.fill(thing)
-            for each in iterators.members(thing)[stable:] if pending.fed or deciding else ():
+            if source.extent or pending.pace or reshaping:
+                self.gains(thing)
+            for each in marks.members(thing)[stable:] if pending.fed or deciding else ():
                 self.marks.set_element(thing, each, self.note(pending.fed) or deciding)
             return container[1]
 
@@ -226,6 +268,7 @@ class Access:
         self.marks.disturb(thing)
         found = container[1] or picking or self.marks.extent(thing)
         pending.given = self.chosen(thing, found) if peek.is_a(thing, marks.COLLECTIONS) else found
+        pending.gives = "any" if found else "exact"
         deciding = self.deciding(container) or self.note(picking)
         self.reshape(thing, deciding)
 
@@ -243,10 +286,10 @@ class Access:
         pending.given = container[1] or inputs or self.marks.extent(thing)
         deciding = self.deciding(container) or self.note(inputs)
         self.reshape(thing, deciding)
-        before = iterators.members(thing) if removes and (deciding or pending.given) else []
+        before = marks.members(thing) if removes and (deciding or pending.given or self.is_watched(thing)) else []
 
         def finish(result: Any) -> Label | None:
-            left = set(map(id, iterators.members(thing))) if before else set()
+            left = set(map(id, marks.members(thing))) if before else set()
             self.loses(thing, (each for each in before if id(each) not in left), deciding or pending.given)
             self.reshape(thing, self.note(pending.fed))
             return None
@@ -258,7 +301,7 @@ class Access:
         deciding = self.deciding(container)
         if peek.is_a(added, dict) and iterators.has_native(added, "__iter__") and not label:
             certain = added is not thing and not self.marks.extent(added)
-            if cause := deciding or self.marks.extent(added):
+            if (cause := deciding or self.marks.extent(added)) or self.is_watched(thing):
                 self.loses(thing, (each for key in list(dict.keys(added)) for each in _items(thing, key)), cause)
             for key in list(dict.keys(added)) if deciding or (certain and self.marks.of(thing)) else ():
                 self.marks.set_key(thing, key, deciding, reshapes=None if _has(thing, key) else deciding)
@@ -266,11 +309,13 @@ class Access:
             return
         source, pending.inspects = self.source(other), self.marks.contents
         cause = deciding or self.note(source.extent or self.marks.contents([added]))
-        self.loses(thing, iterators.members(thing) if cause else (), cause)
-        self.marks.set_whole(thing, cause)
+        self.loses(thing, marks.members(thing) if cause or self.is_watched(thing) else (), cause)
+        self.marks.set_whole(thing, cause and cause.among(None))
 
         def finish(result: Any) -> Label | None:
             self.marks.set_whole(thing, self.note(pending.fed or pending.pace))
+            if cause or pending.fed or pending.pace:
+                self.gains(thing)
             return container[1]
 
         pending.finish = finish
@@ -279,6 +324,7 @@ class Access:
         """The result is a new dictionary."""
         plain = [each for each, label in parts if peek.is_a(each, dict) and iterators.has_native(each, "__iter__")]
         pending = self.pending
+        pending.gives = "new"
         for each in (part for part in parts if all(part[0] is not other for other in plain)):
             self.source(each)
             pending.inspects = self.marks.contents
@@ -301,12 +347,8 @@ def _has(mapping: Any, key: Any) -> bool:
     return marks.is_scalar(key) and dict.__contains__(mapping, key)
 
 
-def _items(container: Any, key: Any) -> list[Any]:
-    if type(container) is atoms.Fresh:
-        return atoms.part_of(container, key if marks.is_scalar(key) else None)
-    if peek.is_a(container, dict) and marks.is_scalar(key):
-        return [dict.get(container, key)]
-    return iterators.members(container) if peek.is_a(container, marks.COLLECTIONS) else []
+def _items(mapping: Any, key: Any) -> Iterable[Any]:
+    yield from [dict.get(mapping, key)] if marks.is_scalar(key) else marks.members(mapping)
 
 
 def _at(sequence: Any, index: int) -> list[Any]:

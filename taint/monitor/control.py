@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 from ..bytecode import catching, listing, memory, peek, regions
 from ..bytecode.listing import Handler, Op
 from ..bytecode.regions import Region
-from . import atoms, calls, ghost
+from . import atoms, calls, concurrency_models, ghost, pools
 from .iterators import Source
-from .labels import Label, Others, first, weakly
+from .labels import Label, first
+from .others import Either, Known, merged
 from .shadow import Active, Failure, Pending, Shadow
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ _OPERATIONS = frozenset(
     build build_dict add""".split()
 )
 _LOOKUPS = ("load_attribute", "load_item", "delete_item", "store_item", "store_attribute")
+_VARIABLES = ("load_local", "load_cell", "load_name")
 _CAUSE, _UNDER = "<cause>", "<control>"
 #: Run to its end, each of these runs what it reads from to its end.
 _DRAINING = (types.GeneratorType, types.AsyncGeneratorType, map, filter, enumerate, itertools.chain)
@@ -37,6 +39,7 @@ def follow(shadow: Shadow, op: Op) -> None:
         is_on_the_way = op.pausing or op.unwinding or op in region.free or op in region.detours
         if op not in region.ops and not is_on_the_way:
             shadow.regions.remove(active)
+            active.is_open[0] = False
             for slot in range(region.base, op.depth) if active.strong and op not in shadow.code.entries else ():
                 shadow.labels[slot] = (shadow.labels[slot] or active.label).joined(active.label)
         elif op not in region.free:
@@ -74,11 +77,27 @@ def may_be_left(monitor: Monitor, shadow: Shadow) -> bool:
         return True
     if op.kind not in ("advance", "send"):
         return pending.stops_early or pending.takes_one or not pending.sources
-    body = listing.reach([op.next] if op.next else [], lambda each: () if each is op else each.successors())
-    if op.kind == "advance" and any(each.depth < op.depth or each.kind == "raise" for each in body):
+    body = _body(op)
+    if op.kind == "advance" and _can_be_left(op):
         return True
     is_generator = consumer.frame.f_code.co_flags & inspect.CO_GENERATOR
     return bool(is_generator) and any(each.kind == "yield" for each in body) and may_be_left(monitor, consumer)
+
+
+def _gives_any(region: Region, way: Op) -> bool:
+    """That way may return an object, and not only a constant."""
+    if way not in region.giving:
+        ops = listing.reach([way], lambda each: [other for other in each.successors() if other in region.ops])
+        region.giving[way] = any(each.next and each.next.kind == "return" and each.kind != "constant" for each in ops)
+    return region.giving[way]
+
+
+def _body(loop: Op) -> list[Op]:
+    return list(listing.reach([loop.next] if loop.next else [], lambda each: () if each is loop else each.successors()))
+
+
+def _can_be_left(loop: Op) -> bool:
+    return any(each.depth < loop.depth or each.kind == "raise" for each in _body(loop))
 
 
 def branch(
@@ -96,11 +115,12 @@ def branch(
     if shadow.role == "plumbing" or (shadow.surveyed_above and not shadow.frame.f_code.co_flags & calls.SUSPENDS):
         shadow.touched = shadow.touched or cause
         return
+    concurrency_models.released(monitor, shadow.frame.f_globals, cause)
     graph = regions.graph_of(shadow.code)
     region = graph.region(op, ways)
-    others: list[Others] = []
+    others = (either := Either()).options
     label = Label(cause, shadow.frame.f_code.co_filename, op.line, "it decides which way this goes")
-    label = label.among(lambda: [each for part in others for each in part()])
+    label = label.among(either)
     guards, surveyed, may_raise = region.guards, False, False
     if op.kind in ("branch", "advance") and not guards:
         guards = any(_gets_out(shadow, op, each) for each in _raises(shadow, region))
@@ -108,20 +128,27 @@ def branch(
     stays = _yields_in(shadow, region) and may_be_left(monitor, shadow)
     region = graph.region(op, (*ways, None)) if stays else region
     covered = any(each.surveyed and op in each.region.ops and region.ops <= each.region.ops for each in shadow.regions)
-    for way in (each for each in ways if each and each is not taken):
+    # A loop that is left early never comes to its end, where the rounds that it did not have would be walked.
+    is_cut = op.kind == "advance" and all(each.region is not region for each in shadow.regions) and _can_be_left(op)
+    for way in (each for each in ways if each and (each is not taken or (is_cut and each is op.next))):
         skipped = graph.region(op, (way, None)) if taken in region.doomed else region
         leaves_values = skipped.join and skipped.join.depth > skipped.base
         if leaves_values and way is skipped.join and op.kind == "branch":  # the left side of an `and` or an `or`
             kept = [*memory.slots(shadow.frame, 0, op.depth - op.pops), *(waiting or ())]
             for slot in range(skipped.base, min(way.depth, len(kept))):
                 own = shadow.labels[slot]
-                others += [weakly(atoms.references([kept[slot]])), *([own.others] if own and own.others else [])]
-        if way in skipped.ops and not (covered and skipped is region) and (leaves_values or not skipped.quiet):
+                others += [Known(atoms.references([kept[slot]])), *([own.others] if own and own.others else [])]
+        if (
+            way in skipped.ops
+            and not (covered and skipped is region)
+            and (leaves_values or not skipped.quiet or _gives_any(skipped, way))
+        ):
             if slots is None:
                 count = op.depth - op.pops - (op.kind == "advance")
                 slots = [*memory.slots(shadow.frame, 0, count), *(waiting or ())]
             ending = ghost.walk(monitor, shadow, label, way, skipped, slots)
-            others.append(ending.references)
+            others += [ending.references] if ending.references else []
+            shadow.could_give = merged(shadow.could_give, ending.results)
             may_raise = may_raise or ending.may_fail
             surveyed = ending.surveyed and skipped is region
             guards = guards or (ending.exits and op.kind in ("branch", "advance"))
@@ -200,10 +227,18 @@ def _catcher(shadow: Shadow, op: Op, slots: list[Any] | None = None) -> Handler 
     return None
 
 
+def asks_if_bound(shadow: Shadow, op: Op) -> bool:
+    """Reading the variable is an operation too: it may not be bound, or the code has a handler for that."""
+    if op.kind == "load_local" and op.slots[-1] in shadow.unsure and not shadow.own:
+        return True
+    names = shadow.frame.f_code.co_names
+    return "NameError" in names or "UnboundLocalError" in names
+
+
 def operated(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) -> None:
     """An operation on healed state has not raised. Inside a `try`, that was a branch."""
     op = pending.op
-    if op.kind in _OPERATIONS:
+    if op.kind in _OPERATIONS or (op.kind in _VARIABLES and op.handler and asks_if_bound(shadow, op)):
         own = pending.given or pending.pace
     elif op.kind in _LOOKUPS and pending.values:
         target = int(op.kind == "store_item" or op.name == "STORE_ATTR")
@@ -255,6 +290,9 @@ def raised(monitor: Monitor, shadow: Shadow, error: BaseException) -> None:
         return
     label = known.get(_CAUSE) or shadow.step(cause.among(None), "it decides that an error is raised")
     assert label
+    if pending and op.kind != "raise" and not known.get(_CAUSE):  # it may hold what the operation had
+        monitor.marks.add_candidates(error, pools.of(monitor.marks, pending))
+    monitor.marks.add_candidates(error, shadow.own.others if shadow.own and op.kind == "raise" else None)
     monitor.marks.make(error).attributes[_CAUSE] = label
     shadow.touched = shadow.touched or label
     if pending and op.kind in ("advance", "send") and type(error) is StopIteration:

@@ -16,8 +16,8 @@ from typing import Any
 
 from ..bytecode import listing, memory, peek
 from ..bytecode.listing import Op
-from .labels import OwnReference
 from .marks import Mark
+from .others import OwnReference
 
 _MAX_LEVELS, _MAX_HOLDERS = 12, 200
 #: They lead to variables without naming them.
@@ -159,7 +159,7 @@ class Walk:
                     raise Unbounded
             elif (
                 sys.getrefcount(self._found[key]) != self._references[key] + 1
-                or any(type(each) is not OwnReference for each in weakref.getweakrefs(self._found[key]))
+                or any(not peek.is_a(each, OwnReference) for each in weakref.getweakrefs(self._found[key]))
                 or type(peek.class_attribute(type(self._found[key]), "__del__")) is types.FunctionType
             ):
                 raise Unbounded

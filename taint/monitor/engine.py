@@ -16,14 +16,17 @@ from ..source.targets import Targets
 from . import calls, concurrency_models, control, ghost, judging, latecomers, marks, natives, outside, results, steps
 from .asides import Asides
 from .callees import Call
-from .labels import HEAL, Label, OwnReference, Stop, Violation, first
+from .labels import HEAL, Label, Stop, Violation, any_of, first
 from .marks import Mark, Marks
+from .others import OwnReference
 from .protected import Protected
 from .resting import Rest
 from .shadow import Context, Pending, Shadow
 
 Frame = types.FrameType
 _KEEPS_VOUCHED = ("load_cell", "load_name", "load_local", "load_attribute", "constant", "nop")
+#: What native code asks of a key or an index.
+_ASKED = ("__index__", "__hash__", "__eq__", "__lt__", "__gt__")
 _CLEAN = Context()
 _AUDITED = [
     f"os.{name}"
@@ -91,7 +94,7 @@ class Monitor:
         self.asides.suspend()
         self._dropped = [list(self.shadows.values()), self.marks.table]
         self.shadows, self._thread = {}, threading.local()
-        self.marks.table = {key: mark for key, mark in self.marks.table.items() if mark.any()}
+        self.marks.keep_labelled()
 
     def resume(self) -> None:
         try:
@@ -241,6 +244,8 @@ class Monitor:
             if caller.role == "plumbing" and (shadow.role == "plumbing" or is_running):
                 chosen = None
             inherited = caller.writes or (chosen and chosen.among(None))
+            if caller.role == "plumbing" and caller.frame.f_code.co_name == "invoke_excepthook":
+                inherited = inherited or control.label_of(self, sys.exception())  # the hook is a thread's last handler
             shadow.decided = caller.runs
             shadow.surveyed = shadow.surveyed_above = caller.surveyed
             outer = caller.context
@@ -298,13 +303,25 @@ class Monitor:
             result = shadow.failure.label if shadow.failure else None
         elif how == "return" and code.co_flags & calls.SUSPENDS and (result or shadow.born or shadow.pace):
             self._keep_outcome(memory.generator_of(frame), result or shadow.born, shadow.pace or shadow.born)
+        if how == "unwind" and code.co_flags & calls.SUSPENDS and (ended := result or shadow.born or shadow.pace):
+            self._keep_outcome(memory.generator_of(frame), ended, ended)
         pace = shadow.pace or (shadow.born if not code.co_flags & inspect.CO_COROUTINE else None)
+        pace = pace and pace.also(shadow.could_give)
         if how == "yield" and not shadow.is_clean() and shadow.role != "summary":
             self.shadows[frame] = shadow
         result = result or (shadow.born if how != "unwind" else None)
-        outer = self.shadows.get(frame.f_back)  # type: ignore[arg-type]
-        if outer and (waiting := outer.pending) and not waiting.call:
+        for active in shadow.regions if how != "yield" else ():
+            active.is_open[0] = False
+        if how == "yield" and result and shadow.born and not marks.is_scalar(value):
+            shadow.could_yield([value])
+            result = result.also(shadow.could_give)
+        if code is threading.Event.wait.__code__ and how == "return":  # it looked at the flag before it waited
+            result = result or self.marks.attribute(memory.slot(frame, 0), "_flag")
+        outer, waiting = self._caller(frame)
+        if outer and waiting and not waiting.call:
             self._thread.shadow = outer
+            if waiting.op.kind != "advance" and how != "unwind" and not marks.is_scalar(value):
+                waiting.could_get([value])
             if waiting.inspects and how != "unwind":
                 result = result or waiting.inspects([value])
             if code.co_name in ("__next__", "__anext__") or (
@@ -328,36 +345,23 @@ class Monitor:
         if caller.role == "plumbing" and frame.f_code.co_flags & inspect.CO_COROUTINE and pending.op.kind != "send":
             return  # a task keeps the result of its coroutine
         self._thread.shadow = caller
-        pending.fed, pending.pace = pending.fed or result, pending.pace or pace
+        pending.fed, pending.pace = any_of(pending.fed, result), any_of(pending.pace, pace)
         pending.touched = pending.touched or touched
         pending.control = pending.control or (result if pending.stops_early else None)
         pending.values += namespace if pending.op.kind in ("call", "call_spread") else []
+        for each in pending.changes if result and frame.f_code.co_name in _ASKED else ():
+            self.mutate(
+                each, caller.step(result.among(None), "it decides where a container is changed") if result else None
+            )
         if result or pace:
             for sink in pending.sinks:
                 judging.judge(self, caller, sink, result or pace)
             if pending.handed:
                 self.judge_handed(caller, pending, result or pace)
-            if not (pending.labels or pending.labelled) and caller.role != "summary":
-                self._feed_unseen(caller, pending, frame)
-
-    def _feed_unseen(self, caller: Shadow, pending: Pending, callee: Frame) -> None:
-        """The instruction began before the monitor woke, so its operands were not seen."""
-        op, label = pending.op, pending.fed or pending.pace
-        if op.kind == "extend":
-            self.mutate(memory.slot(caller.frame, op.depth - 1 - op.arg), label)
-        elif op.kind == "call":
-            # The callee's slot stays valid. The others do only while native code has them.
-            start = op.depth - op.pops
-            function = memory.slot(caller.frame, start)
-            function = memory.slot(caller.frame, start + 1) if function is memory.NULL else function
-            if peek.is_exactly(function, (types.BuiltinFunctionType, types.MethodDescriptorType)):
-                caller.labels[start : op.depth] = [None] * op.pops
-                calls.call(self, caller, op)
-                assert caller.pending
-                caller.pending.fed, caller.pending.pace = pending.fed, pending.pace
-                self._feed(callee, pending.fed, pending.pace, pending.touched, [])
-        elif op.kind == "operate":
-            pending.finish = lambda result: self.mutate(result, label) or label  # type: ignore[func-returns-value]
+            if pending.is_blind:
+                judging.stop(
+                    caller, "lost-sight", "native code gets healed state, and its call was not seen", result or pace
+                )
 
     def lost(self, why: str) -> None:
         frame = sys._getframe(1)
@@ -395,6 +399,7 @@ class Monitor:
         if shadow and running and shadow.pending is None:
             shadow.pending = Pending(shadow.op, [], [])
             shadow.pending.labelled = shadow.offset <= frame.f_lasti
+            shadow.pending.is_unseen = not shadow.pending.labelled
         return shadow
 
     def _first_seen(self, frame: Frame, offset: int) -> Shadow | None:
@@ -411,6 +416,8 @@ class Monitor:
                 return None, None
             outer, direct = outer.f_back, False
         caller = self.shadow_of(outer, running=direct) if outer else None
+        if caller and direct and caller.pending and caller.pending.is_unseen:
+            latecomers.catch_up(self, caller, frame)
         return caller, caller.pending if caller and direct else None
 
     def cells_of(self, shadow: Shadow) -> list[Any]:
@@ -485,7 +492,7 @@ class Monitor:
             callbacks, pending.callbacks = pending.callbacks, []
             given = [each for each in pending.values if peek.is_a(each, marks.COLLECTIONS)]
             given += [each for source in pending.sources for each in source.collections]
-            ghost.go_on(self, shadow, pending.control, given, callbacks)
+            pending.could_get(ghost.go_on(self, shadow, pending.control, given, callbacks))
         for made in pending.handed:
             probe = Call(made.function, made.label, [*made.arguments, (None, data)], made.keywords)
             probe.name, probe.owner, probe.wrappers = made.name, made.owner, made.wrappers

@@ -15,11 +15,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..bytecode import listing, memory, opcodes, peek
 from ..bytecode.listing import Listing, Op
 from ..bytecode.regions import Region, real_handler
-from . import atoms, attributes, callees, ghost_calls, lifetimes, natives
+from . import atoms, callees, ghost_calls, lifetimes, marks, natives
 from .atoms import DATA, UNKNOWN, Closure, Fresh, Value, known, union
 from .callees import Call
 from .ghost_heap import TooMuch, World
-from .labels import Label, Others, weakly
+from .labels import Label
+from .others import Known, Others, one_question
 from .shadow import Shadow
 from .survey import Survey
 
@@ -55,13 +56,15 @@ State = list[Value]
 
 class Ending(NamedTuple):
     #: The objects that variables would have led to.
-    references: Others
+    references: Others | None
     #: A call on the way would have ended the program, or raised whatever happens.
     exits: bool
     #: All that the region could write is labelled, whichever way it goes.
     surveyed: bool = False
     #: An operation on the way could have raised an error.
     may_fail: bool = True
+    #: The objects that the function would have returned or yielded.
+    results: Others | None = None
 
 
 def walk(
@@ -73,7 +76,12 @@ def walk(
         return _own_work(world, region, slots)
     variables = len(shadow.code.variables)
     before = list(shadow.labels)
-    state = [world.loaded(value, label_) for value, label_ in zip(slots, before, strict=False)][: start.depth]
+    with one_question():  # a variable that the code does not read needs no alternatives
+        read = [
+            each if slot >= variables or slot in region.reads else each and each.among(None)
+            for slot, each in enumerate(before)
+        ]
+        state = [world.loaded(*each) for each in zip(slots[: start.depth], read, strict=False)]
     state = [*((slots[slot],) if slot in shadow.code.cells else each for slot, each in enumerate(state))]
     state += [UNKNOWN] * (start.depth - len(state))
     frame = shadow.frame
@@ -82,18 +90,28 @@ def walk(
     try:
         if region.too_large:
             raise TooMuch
-        world.until_stable(lambda: walker.run(start, state))
+        world.until_stable(lambda: walker.run(start, _with_element(world, shadow.code, start, state)))
     except TooMuch:
         region.too_large = True
         return _survey(monitor, shadow, label, region, slots)
     left = [each for end in walker.ends for value in end[max(region.base, variables) :] for each in value]
-    found = weakly(atoms.references((*world.references, *left, *walker.returned, *walker.yielded)))
+    found = Known(atoms.references((*world.references, *left)))
+    results = Known(atoms.references((*walker.returned, *walker.yielded)))
     for kept in (each for each in world.references if atoms.is_live(each) and lifetimes.is_finalized(each)):
         lifetimes.decided(monitor, shadow, kept, label)
+    shadow.unsure |= {slot for slot in walker.stored if slots[slot] is memory.NULL and not wary}
     for slot in walker.stored:
-        shadow.labels[slot] = attributes.keeping(world.note().among(found), before[slot])
+        shadow.labels[slot] = world.note().among(found).joined(before[slot])
         lifetimes.decided(monitor, shadow, slots[slot], label)
-    return Ending(found, walker.exits or world.may_raise, may_fail=walker.may_fail)
+    return Ending(found, walker.exits or world.may_raise, may_fail=walker.may_fail, results=results)
+
+
+def _with_element(world: World, code: Listing, start: Op, state: State) -> State:
+    """The body of a loop starts with an element on the stack."""
+    head = code.ops[start.index - 1]
+    if head.kind != "advance" or head.next is not start:
+        return state
+    return [*state[:-1], ghost_calls.advance(world, state[-2], head)]
 
 
 def _own_work(world: World, region: Region, slots: list[Any]) -> Ending:
@@ -118,7 +136,7 @@ def _own_work(world: World, region: Region, slots: list[Any]) -> Ending:
     own = (each for each in values if type(each) is types.FunctionType)
     if hooks := [each for each in own if world.monitor.protected.origin(each.__code__.co_filename) == "project"]:
         go_on(world.monitor, shadow, world.label, [], hooks)
-    return Ending(list, False)
+    return Ending(None, False)
 
 
 def _survey(monitor: Monitor, shadow: Shadow, label: Label, region: Region, slots: list[Any]) -> Ending:
@@ -133,16 +151,23 @@ def _survey(monitor: Monitor, shadow: Shadow, label: Label, region: Region, slot
     for op in (each for each in ops if each.kind == "store_local"):
         for slot in op.slots[: op.pops or 1]:
             shadow.labels[slot] = world.note()
-    return Ending(list, False, surveyed=True)
+    return Ending(None, False, surveyed=True)
 
 
-def call_instead(monitor: Monitor, shadow: Shadow, made: Call, others: list[Any]) -> None:
-    """Healed state has picked the callee, and could have picked any of these."""
+def call_instead(monitor: Monitor, shadow: Shadow, made: Call, others: list[Any]) -> Others | None:
+    """Healed state has picked the callee, and could have picked any of these. Gives what they would have returned."""
+    results: list[Value] = []
     assert made.label
-    candidates = tuple(
-        each for each in others if (callable(each) or not atoms.is_live(each)) and not _is_same_method(each, made)
-    )
-    if candidates and shadow.role != "plumbing" and not shadow.surveyed:
+    candidates = tuple(each for each in others if _may_act(each) and not _is_same_method(each, made))
+    if shadow.role == "plumbing" or shadow.surveyed:
+        return None
+    for method in filter(_is_plain_method, others):
+        if method.__name__ not in natives.READ_ONLY and natives.is_changeable(method.__self__):
+            monitor.mutate(method.__self__, shadow.step(made.label.among(None), "it could have been changed instead"))
+            monitor.marks.add_former(
+                method.__self__, made.values()[type(made.function) is types.MethodDescriptorType :]
+            )
+    if candidates:
         world = World(monitor, shadow, made.label.among(None), wary=False)
         given = [world.loaded(*each) for each in made.arguments]
         named = {name: world.loaded(*each) for name, each in made.keywords.items()}
@@ -152,25 +177,33 @@ def call_instead(monitor: Monitor, shadow: Shadow, made: Call, others: list[Any]
         )
         ways = [ghost_calls.Args(each, named) for each in options[: 1 + is_method]]
         try:
-            world.until_stable(lambda: [ghost_calls.call(world, candidates, each, shadow.op) for each in ways])
+            world.until_stable(
+                lambda: results.extend(ghost_calls.call(world, candidates, each, shadow.op) for each in ways)
+            )
         except TooMuch:
             Survey(World(monitor, shadow, world.label, wary=True)).run([], [{}], {}, [*candidates, *made.values()])
+    return Known(atoms.references(union(results))) if results else None
 
 
-def go_on(monitor: Monitor, shadow: Shadow, label: Label, things: list[Any], functions: list[Any]) -> None:
-    """Healed state has decided how far native code advanced these things, and how often it called these functions."""
+def go_on(monitor: Monitor, shadow: Shadow, label: Label, things: list[Any], functions: list[Any]) -> list[Any]:
+    """Healed state has decided how far native code advanced these things, and how often it called these functions.
+
+    Gives the objects that they would have yielded or returned.
+    """
+    results: list[Value] = []
     if shadow.role == "plumbing" or shadow.surveyed:
-        return
+        return []
     world = World(monitor, shadow, label.among(None), wary=False)
 
     def follow() -> None:
         given = ghost_calls.advance(world, tuple(things), shadow.op)
-        ghost_calls.call(world, tuple(functions), ghost_calls.Args([], {}, given), shadow.op)
+        results.extend([given, ghost_calls.call(world, tuple(functions), ghost_calls.Args([], {}, given), shadow.op)])
 
     try:
         world.until_stable(follow)
     except TooMuch:
         Survey(World(monitor, shadow, world.label, wary=True)).run([], [{}], {}, [*things, *functions])
+    return atoms.references(union(results))
 
 
 def other_hooks(monitor: Monitor, shadow: Shadow, target: callees.Argument, *names: str) -> None:
@@ -202,6 +235,17 @@ def is_pure(monitor: Monitor, shadow: Shadow, function: types.FunctionType) -> b
             world.impure = True
         derived["pure"] = not world.impure
     return bool(derived["pure"])
+
+
+def _is_plain_method(callee: Any) -> bool:
+    """Of a text or a collection. It changes nothing else, and what it gives is found without a walk."""
+    return type(callee) is types.BuiltinMethodType and peek.is_a(callee.__self__, (str, bytes, *marks.COLLECTIONS))
+
+
+def _may_act(callee: Any) -> bool:
+    if atoms.is_live(callee):
+        return callable(callee) and not _is_plain_method(callee)
+    return callee is not DATA and callee is not memory.NULL
 
 
 def _is_same_method(other: Any, made: Call) -> bool:
@@ -268,13 +312,16 @@ class Walker:
             heapq.heappush(self._queue, op.index)
 
     def _step(self, op: Op, state: State) -> None:
+        if op.kind == "raise" and op.pops:
+            self.world.throw(state[-op.pops])
         handler = real_handler(op) if op.kind not in _CANNOT_RAISE else None
         if (
             handler
             and (handler.kind == "except" or op.kind in ("raise", "reraise"))
             and (self.ops is None or handler.op in self.ops)
         ):
-            self._flow(handler.op, state[: handler.depth])
+            padding = [UNKNOWN] * (handler.entry_depth - handler.depth - 1)
+            self._flow(handler.op, [*state[: handler.depth], *padding, self.world.thrown])
         self.may_fail = self.may_fail or not (
             op.kind in _CANNOT_RAISE or op.kind in _SELDOM_RAISE or op.pausing or op in self.free
         )
@@ -331,6 +378,8 @@ class Walker:
                 return [state[-op.arg]]
             case "swap":
                 state[-1], state[-op.arg] = state[-op.arg], state[-1]
+            case "push_error":
+                return [UNKNOWN, operands[0]]
             case "keep_top" | "to_tuple":
                 return operands[-1:]
             case "load_local" | "store_local" | "load_cell" | "store_cell" | "load_name" | "store_name":

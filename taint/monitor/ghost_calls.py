@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ..bytecode import listing, memory, peek
 from ..bytecode.listing import Op
 from ..library import catalog
-from . import atoms, callees, calls, ghost, ghost_library, marks
+from . import atoms, callees, calls, ghost, ghost_library, iterators, marks
 from .atoms import DATA, UNKNOWN, Closure, Fresh, Method, Super, Value, is_live, known, union
 from .callees import Call
 from .ghost_heap import World
@@ -216,6 +216,8 @@ def advance(world: World, iterator: Value, op: Op) -> Value:
             found += [_resume(world, each) for each in parts if peek.is_a(each, peek.SUSPENDED)]
             functions = tuple(each for each in parts if peek.is_exactly(each, (types.FunctionType, types.MethodType)))
             found.append(ghost_library.calling_back(world, functions, found[0], op))
+            if iterators.may_give_tuples(atom):
+                found.append(world.nested((op, "tuple"), union(found)))
     return union(found)
 
 
@@ -241,6 +243,8 @@ def _resume(world: World, generator: Any) -> Value:
     live = memory.slots(frame, 0, max(start.depth - 1, len(code.variables)))
     state = [(each,) if slot in code.cells else world.loaded(each, labels[slot]) for slot, each in enumerate(live)]
     walker = ghost.run_function(world, frame.f_code, frame.f_globals, state, start)
+    if not world.muted:
+        world.monitor.shadows[frame].could_yield(atoms.references(walker.yielded))
     return union([walker.yielded, walker.returned])
 
 
@@ -351,7 +355,15 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
         return ghost_library.library(world, catalog.canonical(name), "." in function.__qualname__, args, op)
     if peek.is_a(function, type) and _is_constructed(world, function, sinks):
         return _construct(world, function, args, op)
-    return ghost_library.library(world, made.name, made.owner is not None, args, op, native=True)
+    result = ghost_library.library(world, made.name, made.owner is not None, args, op, native=True)
+    if (
+        peek.is_a(function, type)
+        and len(result) == 1
+        and result[0] is DATA
+        and ghost_library.can_hold(function, made.name)
+    ):
+        return (DATA, world.fresh(op))
+    return result
 
 
 def _is_walked(world: World, function: types.FunctionType, name: str, is_sink: bool) -> bool:

@@ -14,9 +14,10 @@ from guardcore.sinks.policy import Sink
 
 from ..bytecode import memory, peek
 from ..bytecode.listing import Op
-from . import atoms, attributes, iterators, judging, lifetimes, marks, natives
+from . import atoms, iterators, judging, lifetimes, marks, natives
 from .atoms import DATA, UNKNOWN, Closure, Fresh, Value, union
-from .labels import Label, Stop, Violation, weakly
+from .labels import Label, Stop, Violation
+from .others import Known, one_question
 from .shadow import Shadow
 
 if TYPE_CHECKING:
@@ -66,11 +67,12 @@ class World:
     def until_stable(self, action: Callable[[], object]) -> None:
         """What one round writes, an earlier read may have missed."""
         seen = -1
-        while seen != self._changes:
-            seen = self._changes
-            self.results.clear()
-            self.contexts.clear()
-            action()
+        with one_question():
+            while seen != self._changes:
+                seen = self._changes
+                self.results.clear()
+                self.contexts.clear()
+                action()
 
     def spend(self, amount: int) -> None:
         self._spent += amount
@@ -100,6 +102,12 @@ class World:
         self.put(made, peek.ABSENT, held)
         return made
 
+    def nested(self, site: object, held: Value) -> Value:
+        """Something new that holds these, at any depth."""
+        made = self.fresh(site, held)
+        self.put(made, peek.ABSENT, (made,))
+        return (made,)
+
     def put(self, made: Fresh, key: Any, value: Value) -> None:
         old = made.held if key is peek.ABSENT else made.fields.get(key, ())
         new = union([old, value])
@@ -117,6 +125,15 @@ class World:
         new = self.shared[key] = union([old, value])
         self._changes += atoms.grows(old, new)
         return new
+
+    @property
+    def thrown(self) -> Value:
+        return self.shared.get("thrown", UNKNOWN)
+
+    def throw(self, errors: Value) -> None:
+        """Any handler on the way may get one of these."""
+        if held := tuple(each for each in atoms.references(errors) if not peek.is_a(each, type)):
+            self.share("thrown", (DATA, *held))
 
     def loaded(self, value: Any, label: Label | None) -> Value:
         """A live value. If it is healed, it could have been any other."""
@@ -149,7 +166,7 @@ class World:
         for sink, name in mark.guard if (mark := self.marks.of(owner)) else ():
             if name is None or name == key or key is _ANY:
                 self.skipped(sink)
-        return self.note().among(weakly(held) if held else None)
+        return self.note().among(Known(held) if held else None)
 
     def _drop(self, thing: object, label: Label | None) -> None:
         lifetimes.decided(self.monitor, self.shadow, thing, label)
@@ -164,7 +181,7 @@ class World:
             self.put(cell, peek.ABSENT, value)
         elif type(cell) is types.CellType and (label := self._write(cell, None, value)):
             self._drop(peek.cell_content(cell), label)
-            self.marks.set_cell(cell, attributes.keeping(label, self.marks.whole(cell)))
+            self.marks.set_cell(cell, label.joined(self.marks.whole(cell)))
 
     def name(self, scopes: list[Any], name: str) -> Value:
         for scope in (*scopes, vars(builtins)):
@@ -196,7 +213,7 @@ class World:
                 self.skipped(sink)
             if label := self._write(_holder(owner), name, value):
                 self._drop(peek.stored(owner, name), label)
-                label = attributes.keeping(label, self.marks.attribute(owner, name))
+                label = label.joined(self.marks.attribute(owner, name))
                 self.marks.set_attribute(owner, name, label, reshapes=label)
 
     def item(self, container: Any, key: Value) -> Value:
@@ -232,7 +249,7 @@ class World:
         elif peek.is_a(container, dict) and index is not peek.ABSENT:
             if label := self._write(container, index, value or ()):
                 self._drop(dict.get(container, index), label)
-                label = attributes.keeping(label, self.marks.key(container, index))
+                label = label.joined(self.marks.key(container, index))
                 reshapes = value is None or not dict.__contains__(container, index)
                 self.marks.set_key(container, index, label, reshapes=label if reshapes else None)
         elif type(container) is tuple and type(index) is int and container:  # it was meant to be changed
@@ -248,8 +265,7 @@ class World:
         if type(thing) is Fresh:
             self.put(thing, peek.ABSENT, added)
         elif atoms.is_live(thing) and natives.is_changeable(thing) and (label := self._write(thing, _ANY, added)):
-            if label.others:
-                self.marks.add_candidates(thing, label.others)
+            self.marks.add_candidates(thing, label.others)
             if appends and type(thing) is list:
                 self.marks.set_shape(thing, label.among(None), stable=len(thing))
             else:

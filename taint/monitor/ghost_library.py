@@ -51,6 +51,7 @@ _IMPLIED = {
     **dict.fromkeys(("builtins.len", "builtins.bool"), ("__len__", "__bool__")),
     **dict.fromkeys(("builtins.int", "builtins.float", "builtins.hash"), ("__int__", "__float__", "__hash__")),
 }
+_RESUMES = ("send", "asend", "throw", "athrow", "close", "aclose", "__next__")
 _LOGS = ("debug", "info", "warning", "error", "exception", "critical", "log", "_log", "handle")
 
 
@@ -74,6 +75,10 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
     if name not in _PLAIN_METHODS and len(made) < len(receivers) and not is_standard:
         for each in (atom for atom in given if not callable(atom)):
             world.change(each)
+    if name in _RESUMES:
+        for each in made:
+            world.put(each, peek.ABSENT, given)
+        world.throw(tuple(made))  # its result comes in a `StopIteration`
     if name in _TEXT_METHODS:
         ghost_calls.advance(world, given, op)
         return UNKNOWN
@@ -112,9 +117,7 @@ def _anything(world: World, given: Value, args: Args, op: Op, *, calls_back: boo
     kept = union([held, tuple(each for each in given if not atoms.is_constant(each))])
     if len(kept) == 1:
         return held
-    made = world.fresh(op, kept)
-    world.put(made, peek.ABSENT, (made,))  # it may be nested to any depth
-    return union([held, (made,)])
+    return union([held, world.nested(op, kept)])
 
 
 def calling_back(world: World, functions: Value, given: Value, op: Op) -> Value:
@@ -130,6 +133,12 @@ def _is_function(atom: Any) -> bool:
     if type(atom) is Method:
         return type(atom.function) is not str
     return type(atom) is Closure or (is_live(atom) and callable(atom) and not peek.is_a(atom, type))
+
+
+def can_hold(cls: type, name: str) -> bool:
+    """Objects could be put into an instance later."""
+    row = catalog.model(name)
+    return all(cls is not each for each in (*peek.SCALARS, type)) and not (row and row.returns == "scalar")
 
 
 def library(world: World, name: str, is_method: bool, args: Args, op: Op, *, native: bool = False) -> Value:
@@ -158,6 +167,8 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
         _outside(world, name, args)
     if name == "builtins.__build_class__" and not world.muted:
         natives.extend_family(world.monitor, union(args.all()), world.note())
+    if name == "abc.ABCMeta.register" and not world.muted:
+        natives.register(world.monitor, receiver, world.note())
     if name.startswith("logging.") and verb in _LOGS:
         _log(world, op)
     for atom in receiver:
@@ -224,7 +235,10 @@ def _exact(world: World, name: str, args: Args, op: Op) -> Value | None:
             return (spelled,) if atoms.is_constant(spelled) else None
     if name in _COLLECT or name in _PAIR:
         held = ghost_calls.advance(world, union(args.positional), op)
-        calling_back(world, tuple(filter(_is_function, union(args.all()))), held, op)
+        if name == "builtins.dict":  # from pairs, or from keywords
+            held = union([held, world.elements(held), *args.keywords.values(), args.more])
+        else:
+            calling_back(world, tuple(filter(_is_function, union(args.all()))), held, op)
         pairs = (world.fresh((op, "pair"), held),) if name in _PAIR else held
         return (world.fresh(op, pairs),)
     if name == "builtins.super" and len(args.positional) == 2:
@@ -333,6 +347,7 @@ def _schedule(world: World, verb: str, thing: Any, op: Op) -> None:
         return
     elif verb == "cancel" or (verb in ("set_result", "set_exception") and iterators.is_future(thing)):
         concurrency_models.cancelled(world.monitor, thing, world.note())
+        concurrency_models.released(world.monitor, world.scope, world.note())
     elif verb in ("acquire", "release") and world.shadow.role != "plumbing":
         world.marks.set_whole(thing, world.note())
 

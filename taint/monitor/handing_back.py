@@ -86,7 +86,7 @@ def _parts(mark: Mark) -> Parts:
     if mark.named:
         raise Unbounded
     labels = [mark.whole, mark.every, *(label for _, label in mark.elements.values())]
-    candidates = _live(each for part in mark.candidates for each in part())
+    candidates = _live(each for part in (mark.candidates, mark.former) if part for each in part())
     values = [*_others([*labels, mark.shape]), *candidates] if any(labels) or candidates else None
     named = {key: _others([label]) for key, label in (mark.keys | mark.attributes).items()}
     return Parts(named, values, shape=bool(mark.whole or mark.shape))

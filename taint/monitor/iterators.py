@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
 from . import marks, outside
-from .labels import Label, first, weakly
+from .labels import Label, any_of
+from .marks import members
 
 if TYPE_CHECKING:
     from .engine import Monitor
@@ -23,20 +24,24 @@ _TRANSPARENT = frozenset(
     enumerate zip islice iterator str_iterator str_ascii_iterator bytes_iterator range_iterator coroutine_wrapper
     async_generator_asend async_generator_athrow anext_awaitable""".split()
 )
+_MAX_PARTS = 16
+_TEE_BUFFER: type = vars(itertools)["_tee_dataobject"]
 
 
 def is_iterator(thing: object) -> bool:
     return peek.class_attribute(type(thing), "__next__") is not peek.ABSENT
 
 
+def may_give_tuples(thing: object) -> bool:
+    """The native iterable may wrap what it reads, as `zip` does."""
+    name = peek.type_slot(type(thing), "__name__")
+    return not peek.is_a(thing, peek.SUSPENDED) and (
+        "item" in name or not name.endswith(("iterator", "values", "keys"))
+    )
+
+
 def has_native(thing: object, method: str) -> bool:
     return type(peek.class_attribute(type(thing), method)) is not types.FunctionType
-
-
-def members(collection: Any) -> list[Any]:
-    """A dictionary's are its values. Runs no method of a subclass."""
-    base = next(each for each in marks.COLLECTIONS if peek.is_a(collection, each))
-    return list(dict.values(collection) if base is dict else base.__iter__(collection))
 
 
 def is_future(thing: object) -> bool:
@@ -47,7 +52,9 @@ class Source:
     """An iterable, looked at before it is advanced."""
 
     def __init__(self, monitor: Monitor, iterable: Any, label: Label | None) -> None:
-        self.marks = monitor.marks
+        self.marks, self.iterable = monitor.marks, iterable
+        #: All that it reads from. An iterator that has ended no longer leads there.
+        self.parts: list[Any] = []
         #: What decides how many elements come, and which.
         self.extent = label
         self.collections: list[Any] = []
@@ -56,13 +63,14 @@ class Source:
         self.futures: list[Any] = []
         #: What Python code returns to it decides which elements come.
         self.filters = False
-        self._pairs = False
+        self.pairs = False
         self._add(monitor, iterable, values=False)
 
     def _add(self, monitor: Monitor, thing: Any, *, values: bool) -> None:
         if marks.is_scalar(thing) or any(thing is each for each in self.iterators):
             return
         kind = type(thing)
+        self.parts.append(thing)
         name = peek.type_slot(kind, "__name__") if peek.is_native_class(kind) else ""
         if peek.is_a(thing, marks.COLLECTIONS) and has_native(thing, "__iter__"):
             self.extent = self.extent or self.marks.extent(thing)
@@ -75,7 +83,7 @@ class Source:
         elif name in _TRANSPARENT or name == "FutureIter" or _applies_python(thing):
             self.extent = self.extent or self.marks.whole(thing)
             self.iterators += [thing] if is_iterator(thing) else []
-            self._pairs = self._pairs or kind in (enumerate, zip) or "item" in name or name == "odict_iterator"
+            self.pairs = self.pairs or kind in (enumerate, zip) or "item" in name or name == "odict_iterator"
             self.filters = self.filters or kind is filter
             self.callables += (
                 [each for each in gc.get_referents(thing) if callable(each)] if _applies_python(thing) else []
@@ -88,18 +96,25 @@ class Source:
     def _opaque(self, monitor: Monitor, thing: Any) -> None:
         self.filters = True
         parts = list(marks.reachable([thing], deep=False))
+        self.parts += [each for each in parts[:_MAX_PARTS] if peek.is_a(each, (*marks.COLLECTIONS, _TEE_BUFFER))]
         self.iterators += [each for each in parts if is_iterator(each) and peek.native_base(type(each)) is not object]
         self.callables += [each for each in parts if callable(each) and not peek.is_a(each, type)]
         files = (each for each in parts if outside.descriptor(each) is not None)
         search = self.marks.fields if self.callables else self.marks.contents
         self.extent = self.extent or search([thing]) or monitor.outside.read(files)
+        if any(peek.class_name(type(each)) == "_csv.reader" for each in self.iterators):
+            self.extent = self.extent or monitor.outside.state.get("csv")
+
+    def elements(self) -> list[Any]:
+        """Those that can be seen without advancing it."""
+        return [*(each for part in self.collections for each in members(part)), *elements(self.iterable, self.marks)]
 
     def label_of(self, value: Any) -> Label | None:
         """The label of an element that came from it. A tuple that it made is labelled part by part."""
-        found = first(self.marks.element(each, value) for each in self.collections)
-        if found and not (self._pairs and type(value) is tuple):
+        found = any_of(*(self.marks.element(each, value) for each in self.collections))
+        if found and not (self.pairs and type(value) is tuple):
             return found
-        if self._pairs and type(value) is tuple and any(map(self.marks.of, self.collections)):
+        if self.pairs and type(value) is tuple and any(map(self.marks.of, self.collections)):
             if self._is_item(value):
                 self.marks.set_key(value, 1, self.marks.key(self.collections[0], value[0]))
                 return None
@@ -116,17 +131,13 @@ class Source:
 
     def advanced(self, label: Label | None) -> None:
         """Healed state decides how far it is advanced. A generator learns that when it is resumed."""
-        for each in self.iterators if label else ():
+        buffers = [each for each in self.parts if type(each) is _TEE_BUFFER] if label else []
+        for each in (*self.iterators, *buffers) if label else ():
             if not peek.is_a(each, peek.SUSPENDED):
                 self.marks.set_whole(each, label)
 
     def fill(self, target: Any, added: Iterable[Any] | None = None) -> None:
         """Its elements have been put into the target."""
-        if self.extent or self.filters:
-            held = [
-                each for part in self.collections for each in elements(part, self.marks) if not marks.is_scalar(each)
-            ]
-            self.marks.add_candidates(target, weakly(held)) if held else None
         if any(map(self.marks.of, self.collections)):
             for index, value in enumerate(members(target) if added is None else added):
                 if (label := self.label_of(value)) and peek.is_a(target, tuple):
@@ -154,7 +165,7 @@ def _inner(thing: Any) -> list[Any]:
 def elements(thing: Any, heap: marks.Marks, depth: int = 3) -> list[Any]:
     """All that iterating it could give, now or had healed state been different. It is not advanced."""
     if peek.is_a(thing, marks.COLLECTIONS):
-        return [*members(thing), *(dict.keys(thing) if peek.is_a(thing, dict) else ()), *heap.candidates(thing)]
+        return [*marks.objects_in(thing), *heap.candidates(thing)]
     if marks.is_scalar(thing) or peek.native_base(type(thing)) is object or callable(thing) or not depth:
         return []
     if peek.is_a(thing, (*peek.SUSPENDED, types.ModuleType)):

@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 import itertools
-import sys
-import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple
+
+from .others import Others, merged
 
 HEAL = "<heal>"
 _MAX_STEPS = 40
-_MAX_DERIVED = 6
-_FEW = 16
 _serials = itertools.count()
-#: The objects that a reference could have led to, had healed state been different.
-Others = Callable[[], Iterable[Any]]
 
 
 class Label:
-    __slots__ = ("derived", "file", "length", "line", "note", "others", "parent", "serial")
+    __slots__ = ("file", "length", "line", "note", "others", "parent", "serial")
 
     file: str
     line: int
@@ -32,26 +28,27 @@ class Label:
         self.length: int = self.parent.length + 1 if self.parent else 1
         self.serial = now()
         self.others: Others | None = parent.others if parent else None
-        self.derived: int = parent.derived if parent else 0
 
     def among(self, others: Others | None) -> Label:
         """The same label on a reference that could have led to these instead."""
-        if self.derived >= _MAX_DERIVED and others:  # each step of a walk along links would add a level
+        if others is self.others:
             return self
         twin = Label(None, self.file, self.line, self.note)
         twin.parent, twin.length, twin.serial = self.parent, self.length, self.serial
-        twin.others, twin.derived = others, self.derived + 1 if others else 0
+        twin.others = others
         return twin
 
     def joined(self, other: Label | None) -> Label:
         """The same label on a reference that could also have led to the other's objects."""
-        if other is None or other is self or not (more := other.others):
+        if other is None or other.others is None or other.others is self.others:
             return self
-        own = self.others
-        return self.among(lambda: [*more(), *(own() if own else ())])
+        return self.among(merged(self.others, other.others))
+
+    def also(self, *more: Others | None) -> Label:
+        return self.among(merged(self.others, *more))
 
     def alternatives(self, chosen: object) -> list[Any]:
-        return [each for each in self.others() if each is not chosen] if self.others else []
+        return list({id(each): each for each in self.others() if each is not chosen}.values()) if self.others else []
 
     def path(self) -> list[tuple[str, int, str]]:
         steps: dict[tuple[str, int], str] = {}
@@ -62,39 +59,6 @@ class Label:
         return [(*place, note) for place, note in reversed(steps.items())]
 
 
-class OwnReference(weakref.ref[Any]):
-    """The monitor's, not the program's."""
-
-
-def weakly(things: Iterable[Any]) -> Others:
-    """As far as it can, without keeping them alive."""
-    held = [(OwnReference(each), None) if type(each).__weakrefoffset__ else (None, each) for each in things]
-    return lambda: [found for reference, each in held if (found := reference() if reference else each) is not None]
-
-
-class Former:
-    """Objects that a collection would still hold. One that nothing else holds any more is forgotten."""
-
-    def __init__(self) -> None:
-        self._held: dict[int, Any] = {}
-        self._limit = _FEW
-
-    def add(self, thing: object) -> None:
-        if len(self._held) >= self._limit:
-            self._held = {key: self._held[key] for key in list(self._held) if self._is_alive(key)}
-            self._limit = _FEW + 2 * len(self._held)
-        self._held[id(thing)] = OwnReference(thing) if type(thing).__weakrefoffset__ else thing
-
-    def _is_alive(self, key: int) -> bool:
-        if type(self._held[key]) is OwnReference:
-            return self._held[key]() is not None
-        return sys.getrefcount(self._held[key]) > 2
-
-    def __call__(self) -> list[Any]:
-        found = (each() if type(each) is OwnReference else each for each in list(self._held.values()))
-        return [each for each in found if each is not None]
-
-
 def now() -> int:
     """Labels made after this have a higher serial."""
     return next(_serials)
@@ -102,6 +66,14 @@ def now() -> int:
 
 def first(labels: Iterable[Label | None]) -> Label | None:
     return next(filter(None, labels), None)
+
+
+def any_of(*labels: Label | None) -> Label | None:
+    """The first, on a reference that could have led to the objects of all."""
+    found = None
+    for label in labels:
+        found = found.joined(label) if found else label
+    return found
 
 
 class Violation(NamedTuple):

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..bytecode import listing, peek
 from . import marks
-from .labels import Label, OwnReference
+from .labels import Label
+from .others import OwnReference
 from .shadow import Shadow
 
 if TYPE_CHECKING:
@@ -25,13 +26,24 @@ def decided(monitor: Monitor, shadow: Shadow, thing: object, label: Label | None
     if not label or marks.is_scalar(thing) or thing is peek.ABSENT:
         return
     for reference in weakref.getweakrefs(thing):
-        if type(reference) is not OwnReference:
+        if not peek.is_a(reference, OwnReference):
             monitor.marks.set_whole(reference, label.among(None))
+            if peek.is_a(table := _weak_container(reference), marks.COLLECTIONS):
+                monitor.marks.set_whole(table, label.among(None))
     for each in _held_by(thing):
         if peek.is_exactly(each, peek.SUSPENDED):
-            _close(monitor, shadow, each, label)
+            _close(monitor, shadow, each, label, is_named=each is thing)
         elif type(finalizer := peek.class_attribute(type(each), "__del__")) is types.FunctionType:
             _finalize(monitor, shadow, types.MethodType(finalizer, each), label)
+
+
+def _weak_container(reference: Any) -> object:
+    """The table of the weak dictionary or set that would lose its entry. Its callback has it as a default."""
+    callback = vars(weakref.ref)["__callback__"].__get__(reference) if peek.is_a(reference, weakref.ref) else None
+    if type(callback) is not types.FunctionType or callback.__module__ not in ("weakref", "_weakrefset"):
+        return None
+    owners = (each() for each in callback.__defaults__ or () if type(each) is weakref.ref)
+    return peek.stored(next(owners, None), "data")
 
 
 def is_finalized(thing: object) -> bool:
@@ -55,7 +67,8 @@ def _is_own(monitor: Monitor, code: types.CodeType) -> bool:
     return monitor.protected.origin(code.co_filename) == "project"
 
 
-def _close(monitor: Monitor, shadow: Shadow, generator: Any, label: Label) -> None:
+def _close(monitor: Monitor, shadow: Shadow, generator: Any, label: Label, *, is_named: bool) -> None:
+    """`is_named`: the reference leads to the generator itself, so the program could also have gone on with it."""
     from . import ghost
 
     frame = peek.frame_of(generator)
@@ -63,7 +76,7 @@ def _close(monitor: Monitor, shadow: Shadow, generator: Any, label: Label) -> No
         return
     around = listing.of(frame.f_code).at[max(frame.f_lasti, 0)].handlers()
     known = monitor.shadows.get(frame)
-    if any(each.kind not in ("pause", "cleanup") for each in around) and not (known and known.born):
+    if (is_named or any(each.kind not in ("pause", "cleanup") for each in around)) and not (known and known.born):
         monitor.stay_under(generator, label.among(None))
         ghost.go_on(monitor, shadow, label, [generator], [])
 

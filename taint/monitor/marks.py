@@ -14,9 +14,10 @@ from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 from ..bytecode import peek
-from .labels import Former, Label, Others, first, now
+from .labels import Label, any_of, first, now
+from .others import Former, Others, merged
+from .others import is_scalar as is_scalar
 
-_SCALARS = frozenset(peek.SCALARS)
 COLLECTIONS = (list, tuple, set, frozenset, collections.deque, dict)
 #: A key that cannot be compared without running the program's code.
 ANY_KEY = object()
@@ -25,8 +26,27 @@ _MAX_OBJECTS = 1_000_000
 _MAX_SCANNED_KEYS = 64
 
 
-def is_scalar(thing: object) -> bool:
-    return type(type(thing)) is type and type(thing) in _SCALARS
+def members(collection: Any) -> list[Any]:
+    """A dictionary's are its values. Runs no method of a subclass."""
+    base = _base(collection)
+    return list(dict.values(collection) if base is dict else base.__iter__(collection))
+
+
+def objects_in(collection: Any) -> list[Any]:
+    """Its members and keys, other than numbers and texts."""
+    if type(collection) is tuple:  # one that native code keeps to itself may have empty places
+        return [each for each in gc.get_referents(collection) if not is_scalar(each)]
+    keys = dict.keys(collection) if peek.is_a(collection, dict) else ()
+    return [each for each in (*members(collection), *keys) if not is_scalar(each)]
+
+
+def size_of(collection: Any) -> int:
+    size: int = _base(collection).__len__(collection)
+    return size
+
+
+def _base(collection: Any) -> Any:
+    return next(each for each in COLLECTIONS if peek.is_a(collection, each))
 
 
 def key_of(key: Any) -> Any:
@@ -48,7 +68,9 @@ class Mark:
         "candidates",
         "elements",
         "every",
+        "former",
         "guard",
+        "is_picked_from",
         "keys",
         "named",
         "serial",
@@ -75,7 +97,11 @@ class Mark:
         #: Attributes that are not in a dictionary.
         self.attributes: dict[Any, Label] = {}
         #: What it would hold if healed state were different.
-        self.candidates: list[Others] = []
+        self.candidates: Others | None = None
+        #: More of those, such as the ones that were taken out of it.
+        self.former: Former | None = None
+        #: A reference could have led to any of its elements, also to one that is taken out later.
+        self.is_picked_from = False
         #: Attributes that it may have been given, whether it has them or not.
         self.named: tuple[Container[str], Label] | None = None
         #: The protected state that it is part of, and the key if only that is.
@@ -86,6 +112,10 @@ class Mark:
             self.whole or self.every or self.shape or first(self.keys.values()) or first(self.attributes.values())
             or first(label for _, label in self.elements.values()) or (self.named[1] if self.named else None)
         )  # fmt: skip
+
+    def alternatives(self, placed: Iterable[Label | None]) -> list[Others]:
+        labels = (self.whole, self.every, *placed)
+        return [each for each in (self.candidates, self.former, *(label.others for label in labels if label)) if each]
 
 
 class Marks:
@@ -121,7 +151,8 @@ class Marks:
 
     def set_whole(self, thing: object, label: Label | None) -> None:
         if label and not is_scalar(thing):
-            self._changing(thing, label).whole = label
+            mark = self._changing(thing, label)
+            mark.whole = label.joined(mark.whole)
 
     def set_cell(self, cell: object, label: Label | None) -> None:
         if label or id(cell) in self.table:
@@ -144,7 +175,8 @@ class Marks:
 
     def set_every(self, thing: object, label: Label | None) -> None:
         if label:
-            self._changing(thing, label).every = label
+            mark = self._changing(thing, label)
+            mark.every = label.joined(mark.every)
 
     def key(self, mapping: object, key: object) -> Label | None:
         mark = self.table.get(id(mapping))
@@ -152,7 +184,7 @@ class Marks:
             return None
         plain = key_of(key)
         found = (first(mark.keys.values()) or mark.shape) if plain is ANY_KEY else mark.keys.get(plain)
-        return self._picked(mark, found or mark.whole or mark.every)
+        return self._picked(mark, any_of(found, mark.whole, mark.every))
 
     def set_key(self, mapping: object, key: object, label: Label | None, *, reshapes: Label | None = None) -> None:
         """`reshapes` is what decides that the key comes or goes."""
@@ -173,10 +205,10 @@ class Marks:
         mark = self.table.get(id(collection))
         if mark is None:
             return None
-        found = mark.whole or mark.every or mark.elements.get(id(value), (None, None))[1]
+        found = mark.elements.get(id(value), (None, None))[1]
         if not found and mark.keys:
             found = mark.keys.get(index) if index is not None else self._by_value(mark, value)
-        return self._picked(mark, found)
+        return self._picked(mark, any_of(mark.whole, mark.every, found))
 
     @staticmethod
     def _by_value(mark: Mark, value: object) -> Label | None:
@@ -195,28 +227,46 @@ class Marks:
 
     def set_element(self, collection: object, value: object, label: Label | None) -> None:
         if label:
-            self._changing(collection, label).elements[id(value)] = (value, label)
+            elements = self._changing(collection, label).elements
+            elements[id(value)] = (value, label.joined(elements.get(id(value), (None, None))[1]))
 
-    def add_candidates(self, collection: object, candidates: Others) -> None:
-        self.make(collection).candidates.append(candidates)
+    def add_candidates(self, collection: object, candidates: Others | None) -> None:
+        if candidates:
+            mark = self.make(collection)
+            mark.candidates = merged(mark.candidates, candidates)
+
+    def could_hold(self, made: object, candidates: Others, label: Label) -> None:
+        """For a new object, which only a healed reference leads to."""
+        self.add_candidates(made, candidates)
+        self.set_shape(made, label.among(None))
 
     def add_former(self, collection: object, things: Iterable[object]) -> None:
-        """Healed state has decided that these are taken out of it."""
-        for thing in (each for each in things if not is_scalar(each)):
-            candidates = self.make(collection).candidates
-            if not candidates or type(candidates[0]) is not Former:
-                candidates.insert(0, Former())
-            candidates[0].add(thing)  # type: ignore[attr-defined]
+        """It would hold these if healed state were different, or did when healed state picked from it."""
+        if things := [each for each in things if not is_scalar(each)]:
+            mark = self.make(collection)
+            mark.former = mark.former or Former()
+            mark.former.add(things)
 
     def _picked(self, mark: Mark, label: Label | None) -> Label | None:
-        """A healed place of a collection may hold what the collection has lost."""
-        if label and mark.candidates and type(mark.candidates[0]) is Former:
-            label = label.joined(label.among(mark.candidates[0]))
+        """A healed place of a collection may hold any of its candidates."""
+        if label and (mark.candidates or mark.former):
+            label = label.also(mark.candidates, mark.former)
         return self._seen(mark, label)
 
     def candidates(self, collection: object) -> list[Any]:
-        mark = self.of(collection)
-        return [each for part in mark.candidates for each in part()] if mark else []
+        return [each for part in self.alternatives_in(collection) for each in part()]
+
+    def alternatives_in(self, thing: object) -> list[Others]:
+        """What any of its places could hold instead."""
+        mark = self.of(thing)
+        if mark is None:
+            return []
+        placed = (*mark.keys.values(), *mark.attributes.values(), *(each for _, each in list(mark.elements.values())))
+        return mark.alternatives(placed)
+
+    def alternatives_at(self, mapping: object, key: object) -> list[Others]:
+        mark = self.of(mapping)
+        return mark.alternatives([mark.keys.get(key)]) if mark else []
 
     def forget_absent(self, collection: Any, present: Iterable[object]) -> None:
         if (mark := self.of(collection)) and mark.elements:
@@ -226,8 +276,8 @@ class Marks:
     def attribute(self, thing: object, name: str) -> Label | None:
         if is_scalar(thing):
             return None
-        if (mark := self.table.get(id(thing))) and (found := mark.whole or mark.attributes.get(name)):
-            return self._seen(mark, found)
+        if (mark := self.table.get(id(thing))) and (found := any_of(mark.whole, mark.attributes.get(name))):
+            return self._picked(mark, found)
         if mark and mark.named and name in mark.named[0]:
             return self._seen(mark, mark.named[1])
         own = peek.own_dict(thing)
@@ -262,6 +312,7 @@ class Marks:
             self.set_whole(target, mark.whole)
             self.set_every(target, mark.every)
             self.set_shape(target, mark.shape)
+            self.add_candidates(target, merged(mark.candidates, mark.former))
             self._seen(mark, mark.any())
 
     def contents(self, things: Iterable[object]) -> Label | None:
@@ -287,6 +338,12 @@ class Marks:
                 return first(each.any() for each in list(self.table.values()))
         return None
 
+    def keep_labelled(self) -> None:
+        """No one will see what is taken out of a collection, so each that was picked from is noted as it is."""
+        for mark in [each for each in self.table.values() if each.is_picked_from and each.thing is not None]:
+            self.add_former(mark.thing, objects_in(mark.thing))
+        self.table = {key: mark for key, mark in self.table.items() if mark.any() or mark.former or mark.candidates}
+
     def unheld(self) -> list[Mark]:
         """The marks whose objects would be gone without them."""
         return [mark for mark in list(self.table.values()) if sys.getrefcount(mark.thing) <= 2]
@@ -303,8 +360,8 @@ class Marks:
         """Keep no object alive any more. Gives what it held."""
         held: list[object] = []
         for mark in list(self.table.values()):
-            held += [mark.thing, mark.elements, mark.candidates]
-            mark.candidates = []
+            held += [mark.thing, mark.elements, mark.candidates, mark.former]
+            mark.candidates = mark.former = None
             mark.thing, mark.elements = None, {key: (None, label) for key, (_, label) in mark.elements.items()}
             for label in (mark.whole, mark.every, mark.shape, *mark.keys.values(), *mark.attributes.values()):
                 while label:
@@ -347,10 +404,14 @@ def reachable(things: Iterable[object], *, deep: bool, in_code: bool = True) -> 
         else:
             inner = gc.get_referents(thing)
             if type(thing) is not list and type(thing) is not dict and type(thing) is not tuple:
-                if peek.class_name(type(thing)) in _SHARED:
+                if is_shared(thing):
                     continue
                 inner.append(peek.own_dict(thing))
         pending += [each for each in inner if not is_scalar(each)]
+
+
+def is_shared(thing: object) -> bool:
+    return peek.class_name(type(thing)) in _SHARED
 
 
 #: They lead to half of the process, and nothing that is handed one reads its way through them.

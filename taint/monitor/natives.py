@@ -18,7 +18,7 @@ from ..library import catalog
 from . import callees, iterators, judging, marks, outside, protected
 from .callees import Call
 from .containers import Access
-from .labels import Label, first, weakly
+from .labels import Label, first
 from .shadow import Pending, Shadow
 
 if TYPE_CHECKING:
@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 #: Their native code reads no attribute of a Python object, except in the functions after them.
 _SHALLOW = ("builtins.", "math.", "operator.", "itertools.", "heapq.", "bisect.", "collections.", "os.", "io.", "csv.")
 _READS_ATTRIBUTES = ("builtins.str.format", "operator.attrgetter", "operator.methodcaller", "builtins.object.__")
+#: Their results hold none of the objects that they are given.
+_GIVE_THEIR_OWN = ("sqlite3.", "io.", "os.", "re.", "builtins.open", "builtins.str.", "builtins.bytes.")
+REGISTRY = "<registry>"
 CHANGE_FIRST_ARGUMENT = (
     "heapq.",
     "bisect.insort",
@@ -42,7 +45,7 @@ _UNCHANGING = (
 )  # fmt: skip
 READ_ONLY = frozenset(
     """get keys values items copy index count getvalue getbuffer digest hexdigest fileno tell readable writable seekable
-    isatty flush getstate find findall findtext iter iterfind itertext decode hex startswith endswith union intersection
+    isatty getstate find findall findtext iter iterfind itertext decode hex startswith endswith union intersection
     difference symmetric_difference issubset issuperset isdisjoint qsize empty cursor tolist tobytes join split strip
     __enter__ __exit__ __call__ __repr__ __str__ __format__ __hash__ __eq__ __ne__ __lt__ __le__ __gt__ __ge__ __len__
     __iter__ __contains__ __getitem__ __reduce__ __sizeof__ __init_subclass__ __get__ __dir__ __add__ __or__""".split()
@@ -94,6 +97,11 @@ def call(monitor: Monitor, shadow: Shadow, pending: Pending, call: Call) -> None
     pending.given = pending.given or call.label
 
 
+def may_call_back(call: Call) -> bool:
+    """False if it only stores or compares the callables that it is given."""
+    return call.name not in MODELS or call.name.rpartition(".")[2] in ("map", "filter", "sort", "sorted", "min", "max")
+
+
 def changes_receiver(name: str, receiver: object) -> bool:
     row = catalog.model(name)
     if name.rpartition(".")[2] in READ_ONLY or peek.is_a(receiver, _UNCHANGING) or (row and not row.changes):
@@ -126,11 +134,15 @@ def unmodelled(native: Native) -> None:
     )
     deep = monitor.marks.fields if callees.is_standard(name) else monitor.marks.holds
     pending.inspects = monitor.marks.contents if shallow else deep
+    pending.reads_attributes = 0 if shallow else 2
+    if name.startswith(_GIVE_THEIR_OWN) or ((row := catalog.model(name)) and row.returns in ("scalar", "list", "data")):
+        pending.gives = "exact"
     inputs = call.labelled() or pending.inspects(values) or _in_classes(monitor, name, values)
     given = monitor.outside.native_call(call, native.note(inputs), native.note(native.control)) or inputs
     given = given and given.among(None)
     if name.startswith("decimal."):
         given = given or decimal_context(monitor)
+        set_decimal_flags(monitor, given or native.control)
     pending.given = pending.control = given
     pending.stops_early = True
     for argument in call.all()[bool(call.owner) :]:
@@ -146,8 +158,10 @@ def unmodelled(native: Native) -> None:
     for argument in call.all():
         if any(argument[0] is each for each in changed):
             cause = native.deciding(argument) or inputs
-            if cause and peek.is_a(argument[0], marks.COLLECTIONS):  # it may take any element out
-                native.loses(argument[0], iterators.members(argument[0]), cause)
+            if peek.is_a(argument[0], marks.COLLECTIONS) and (cause or native.is_watched(argument[0])):
+                native.loses(argument[0], marks.members(argument[0]), cause)  # it may take any element out
+        elif argument[1] and peek.is_a(argument[0], io.IOBase.__base__):  # type: ignore[arg-type]
+            native.deciding(argument)  # what it makes may use the stream later
 
     def change(label: Label | None) -> None:
         for each in changed if label else ():
@@ -159,7 +173,9 @@ def unmodelled(native: Native) -> None:
             monitor.outside.native_call(call, native.note(fed), None)
         if name in ("builtins.open", "io.FileIO", "os.open"):
             monitor.outside.native_call(call, native.note(inputs), native.note(native.control))  # it exists now
-        return _picked(monitor, pending.given or fed, result, call)
+        for each in changed if inputs or fed else ():
+            native.gains(each) if peek.is_a(each, marks.COLLECTIONS) else None
+        return pending.given or (fed.among(None) if fed and pending.gives != "any" else fed)
 
     for each in changed:
         _write_files_behind(native, each, inputs)
@@ -168,20 +184,6 @@ def unmodelled(native: Native) -> None:
         for each in filter(callable, values[bool(call.owner) :]):
             monitor.defer(each, native.note(label))
     pending.finish = finish
-
-
-def _picked(monitor: Monitor, label: Label | None, result: object, call: Call) -> Label | None:
-    """If the result is one of the objects that it was handed, it could have been any of them."""
-    if not label or marks.is_scalar(result):
-        return label
-    handed = [each for each in call.values() if not marks.is_scalar(each)]
-    if all(each is not result for each in handed):
-        parts = (iterators.members(each) for each in handed if peek.is_a(each, marks.COLLECTIONS))
-        handed = [each for part in parts for each in part if not marks.is_scalar(each)]
-    if all(each is not result for each in handed):
-        return label
-    others = [each for value, own in call.all() if own for each in own.alternatives(value)]
-    return label.among(weakly([*handed, *others]))
 
 
 _PLAIN = (type, types.FunctionType, types.MethodType, types.BuiltinFunctionType, types.MethodDescriptorType)
@@ -231,12 +233,27 @@ def write_stream(native: Native, stream: Any, inputs: Label | None) -> None:
 
 def decimal_context(monitor: Monitor) -> Label | None:
     decimal = sys.modules.get("_decimal")
-    return monitor.outside.state.get("decimal") or (monitor.marks.holds([decimal.getcontext()]) if decimal else None)
+    context = decimal.getcontext() if decimal else None
+    mark = monitor.marks.of(context)
+    own = (mark and mark.any()) or (monitor.marks.holds([context.traps]) if context else None)
+    return monitor.outside.state.get("decimal") or own
+
+
+def set_decimal_flags(monitor: Monitor, label: Label | None) -> None:
+    """A label on them keeps the monitor awake for good, so it is set only if the program could read them."""
+    if label and (decimal := sys.modules.get("_decimal")) and monitor.protected.is_mentioned(".flags"):
+        monitor.marks.set_whole(decimal.getcontext().flags, label.among(None))
 
 
 def extend_family(monitor: Monitor, bases: Iterable[Any], label: Label) -> None:
     for base in (each for each in bases if peek.is_a(each, type) and not peek.is_native_class(each)):
         monitor.marks.make(base).attributes["__subclasses__"] = label
+
+
+def register(monitor: Monitor, classes: Iterable[Any], label: Label) -> None:
+    """Healed state decides what counts as an instance of these abstract classes, and so of their bases."""
+    for base in (each for cls in classes if peek.is_a(cls, type) for each in peek.mro(cls)[:-1]):
+        monitor.marks.make(base).attributes[REGISTRY] = label
 
 
 def size(monitor: Monitor, argument: callees.Argument) -> Label | None:

@@ -8,8 +8,12 @@ from typing import Any
 
 from ..bytecode import peek
 from . import attributes, iterators, judging, natives
-from .labels import Label, first
+from .labels import Label, any_of, first
+from .marks import Marks
 from .natives import Native, model
+from .others import Known, derived, merged
+
+_STREAM_SETTINGS = ("encoding", "errors", "line_buffering", "write_through")
 
 
 @model("decimal.setcontext localcontext")
@@ -30,6 +34,14 @@ def _warn(native: Native) -> None:
         pending.callbacks.append(peek.stored(module, "showwarning"))
         if type(record := peek.stored(module, "_showwarnmsg_impl")) is types.BuiltinMethodType:  # a list's `append`
             native.monitor.mutate(record.__self__, native.note(label))
+
+
+@model("io.TextIOWrapper.reconfigure")
+def _reconfigure(native: Native) -> object:
+    """What is written to the console is not followed, but its settings are."""
+    if label := native.note(native.inputs(1) or native.control):
+        native.marks.make(native[0][0]).attributes |= dict.fromkeys(_STREAM_SETTINGS, label)
+    return NotImplemented
 
 
 @model("builtins.print")
@@ -70,7 +82,7 @@ def _references(native: Native) -> object:
     """It looks at no content: the result refers to what it was given, or to nothing."""
     call, pending = native.call, native.pending
     native.gives(call.labelled() or (native.marks.whole(native[0][0]) if call.name.endswith(".__call__") else None))
-    pending.control = native[0][1]
+    pending.control, pending.gives = native[0][1], "new"
     if call.name in ("builtins.isinstance", "builtins.issubclass"):
         pending.given = pending.given or native.marks.contents(call.values()[1:])
     if call.name in ("builtins.map", "builtins.filter"):
@@ -94,8 +106,12 @@ def _vars(native: Native) -> None:
         _locals(native)
         return
     _references(native)
-    if (label := native.pending.given) and (others := label.others):  # it could have been another object's
-        native.pending.given = label.among(lambda: [peek.own_dict(each) for each in others()])
+    if label := native.pending.given:  # it could have been another object's
+        native.pending.given, native.pending.gives = label.among(derived(label.others, _namespace, None)), "exact"
+
+
+def _namespace(thing: Any, _: None) -> list[Any]:
+    return [peek.own_dict(thing)]
 
 
 @model("builtins.type")
@@ -133,17 +149,25 @@ def _getattr(native: Native) -> object:
         return NotImplemented
     attributes.load(native.monitor, native.shadow, native.pending, native[0], name)
     if picking:
-        names = [key for each in (thing, *peek.mro(type(thing))[:-1]) for key in peek.own_dict(each) or ()]
-        picking = picking.among(lambda: [attributes.bound(thing, each) for each in names if each[:2] != "__"])
-    missing = native[2][1] if peek.stored(thing, name) is peek.ABSENT else None
+        owners = merged(Known([thing]), native[0][1].others if native[0][1] else None)
+        picking = picking.among(derived(owners, _any_attribute, native.marks))
     pending = native.pending
-    pending.given = picking or pending.given or missing
+    if found := any_of(picking, pending.given):  # it also decides whether the default is given
+        pending.given = found.joined(native[2][1]).also(Known([native[2][0]]))
+    elif peek.stored(thing, name) is peek.ABSENT:
+        pending.given = native[2][1]
     if len(native.call.arguments) > 2 or native.call.name == "builtins.hasattr":  # it ends an `AttributeError`
         default = native[2]
         pending.finish = lambda result: (
             pending.given or pending.fed or pending.touched or (default[1] if result is default[0] else None)
         )
     return None
+
+
+def _any_attribute(thing: Any, heap: Marks) -> list[Any]:
+    names = [key for each in (thing, *peek.mro(type(thing))[:-1]) for key in peek.own_dict(each) or ()]
+    found = [attributes.bound(thing, each) for each in names if type(each) is str and each[:2] != "__"]
+    return [*found, *heap.alternatives_in(peek.own_dict(thing))]
 
 
 @model("builtins.setattr delattr", "builtins.object.__setattr__ __delattr__", "builtins.type.__setattr__")
@@ -154,6 +178,7 @@ def _setattr(native: Native) -> object:
     if picking:
         for each in native.monitor.targets.state:
             judging.before_store(native.monitor, native.shadow, thing, each, (None, picking))
+        picking = picking.among(Known([native[2][0], peek.stored(thing, name)])).joined(native[2][1])
         native.marks.set_whole(thing, native.note(picking))
         native.marks.set_whole(peek.own_dict(thing), native.note(picking))
     raw = native.call.owner is not None
@@ -165,6 +190,7 @@ def _setattr(native: Native) -> object:
 def _reduce(native: Native) -> object:
     """`copy` takes an object apart with this."""
     thing, pending = native[0][0], native.pending
+    pending.reads_attributes = 1
     mark, own = native.marks.of(thing), peek.own_dict(thing)
     if peek.native_base(type(thing)) is not object or (mark and mark.any()):
         return NotImplemented
@@ -181,6 +207,7 @@ def _reduce(native: Native) -> object:
 @model("types.SimpleNamespace", "functools.partial")
 def _record(native: Native) -> None:
     call = native.call
+    native.pending.gives = "new"
 
     def finish(result: Any) -> Label | None:
         is_partial = call.name == "functools.partial"
@@ -207,10 +234,13 @@ def _next(native: Native) -> None:
     )
     default = native[1] if not native.call.owner else (peek.ABSENT, None)
     native.shadow.guarded = native.shadow.guarded or source.extent
+    if native.call.name.endswith((".close", ".throw")):  # one that has not started ends without running
+        native.marks.set_whole(native[0][0], native.deciding(native[0]))
 
     def finish(result: Any) -> Label | None:
         native.shadow.guarded = native.shadow.guarded or pending.pace
         found = source.extent or pending.fed or pending.pace or source.label_of(result)
+        pending.gives = "any" if source.extent or pending.pace or source.filters else "exact"
         return found or (default[1] if result is default[0] else None)
 
     pending.finish = finish

@@ -35,6 +35,7 @@ _OWN_STATE = {
     "os.unsetenv": "environment",
     "builtins.input": "input",
     "decimal.setcontext": "decimal",
+    **dict.fromkeys(("csv.field_size_limit", "csv.register_dialect", "csv.unregister_dialect"), "csv"),
 }
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
@@ -166,6 +167,8 @@ class Outside:
                 return self._seen(inputs)
         if state or (row and row.state):
             return self._seen(self.state.get(state or (row.state if row else "")))
+        if name.startswith("csv."):
+            return self._seen(self.state.get("csv"))
         if name in _PROCESSES:
             found = self.everything()
             self.any_file = self.any_file or changes or found

@@ -13,6 +13,7 @@ from guardcore.sinks.policy import Sink
 from .. import unobserved
 from ..bytecode import peek
 from ..library import catalog
+from ..source import disk
 from ..source.targets import Targets
 from . import callees
 from .callees import Call
@@ -47,6 +48,14 @@ class Protected:
         self._modules = 0
         self._names: dict[int, tuple[types.CodeType, tuple[str, ...], Role]] = {}
         self._origins: dict[str, str] = {}
+        self._mentions: dict[str, bool] = {}
+
+    def is_mentioned(self, text: str) -> bool:
+        """In the source of the project."""
+        if text not in self._mentions:
+            sources = map(disk.content, self.targets.finder.project_files())
+            self._mentions[text] = any(text.encode() in each for each in sources)
+        return self._mentions[text]
 
     def stale(self) -> None:
         """A declared name has just been bound."""

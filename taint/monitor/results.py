@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING
 
 from ..bytecode import memory, opcodes, peek
 from ..bytecode.listing import Op
-from . import atoms, concurrency_models, control, ghost, judging
-from .labels import first
+from . import atoms, concurrency_models, control, ghost, judging, marks, pools
+from .labels import Label, any_of, first
 from .shadow import Pending, Shadow
 
 if TYPE_CHECKING:
@@ -73,10 +74,24 @@ def _result(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
     result = memory.slot(shadow.frame, slot) if pending.finish or shadow.role == "heal" else None
     if shadow.role == "heal":
         judging.heal_reaches(monitor, shadow, result)
-    label = pending.finish(result) if pending.finish else pending.given or pending.fed
+    label = pending.finish(result) if pending.finish else any_of(pending.given, pending.fed)
+    del result
+    if label and op.kind in pools.WIDE and pending.gives != "exact" and not pools.makes_its_own(shadow):
+        label = _widened(monitor, shadow, pending, slot, label)
     if op.pushes > 1:
         labels[start:end] = [pending.labels[-1] if pending.labels else None] * op.pushes
     labels[slot] = label
+
+
+def _widened(monitor: Monitor, shadow: Shadow, pending: Pending, slot: int, label: Label | None) -> Label | None:
+    result = memory.slot(shadow.frame, slot)
+    if not label or (marks.is_scalar(result) and result is not None):
+        return label
+    # Beside the stack, its mark may hold it, and an iterator that has made a pair.
+    is_pair = type(result) is tuple and any(each.pairs for each in pending.sources)
+    fresh: list[object] = []
+    is_new = sys.getrefcount(result) <= sys.getrefcount(fresh) + 1 + bool(monitor.marks.of(result)) + is_pair
+    return pools.widened(monitor.marks, pending, label, result, is_new=is_new)
 
 
 def _advanced(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) -> None:
@@ -86,7 +101,8 @@ def _advanced(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op)
     if op.kind == "send":
         outcomes = (concurrency_models.outcome(monitor, each) for each in (source.futures if source else ()))
         ended = first(outcomes) if taken is op.target else None
-        shadow.labels[following.depth - 1] = pending.fed or extent or ended
+        label, top = pending.fed or extent or ended, following.depth - 1
+        shadow.labels[top] = _widened(monitor, shadow, pending, top, label) if extent else label
         if pending.pace and shadow.frame.f_code.co_flags & 0x20:  # `yield from`
             shadow.pace = shadow.pace or pending.pace
         shadow.pace = shadow.pace or (extent if shadow.frame.f_code.co_flags & 0x20 else None)
@@ -97,8 +113,8 @@ def _advanced(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op)
     deciding = extent or pending.pace or (pending.fed if source is None or source.filters else None)
     if taken is op.next:
         value = memory.slot(shadow.frame, op.depth)
-        shadow.labels[op.depth] = (
-            (source.label_of(value) if source else None) or pending.fed or (deciding and deciding.among(None))
+        shadow.labels[op.depth] = any_of(source.label_of(value) if source else None, pending.fed) or (
+            deciding and deciding.among(None)
         )
     if deciding:
         # An iterator that has ended no longer leads to what it read from.
@@ -119,8 +135,15 @@ def _unpacked(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
     start, rest = op.depth - 1, op.arg & 255 if op.name == "UNPACK_EX" else -1
     parts = memory.slots(shadow.frame, start, start + op.pushes)[::-1]
     whole = pending.given or pending.fed or pending.pace
+    pool = (
+        pools.of(monitor.marks, pending)
+        if whole and not (all(map(marks.is_scalar, parts)) or pools.makes_its_own(shadow))
+        else None
+    )
+    if whole and pool and rest >= 0:
+        monitor.marks.could_hold(parts[rest], pool, whole)
     for index, part in enumerate(parts):
-        label = whole
+        label = whole and whole.among(pool if index != rest else None)
         for source in pending.sources if not whole else ():
             if index == rest:
                 source.fill(part)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal
 
 from ..bytecode import memory
 from ..bytecode.listing import Listing, Op
 from .labels import Label, now
+from .others import Former, Known, Others, merged
 
 if TYPE_CHECKING:
     from guardcore.sinks.policy import Sink
@@ -24,12 +25,14 @@ Role = Literal["traced", "heal", "plumbing", "summary", "guard"]
 class Active:
     """A region that the frame is in. A weak one decides that sinks run, but leaves what is written clean."""
 
-    __slots__ = ("label", "region", "strong", "surveyed")
+    __slots__ = ("is_open", "label", "region", "strong", "surveyed")
 
     def __init__(self, region: Region, label: Label, *, strong: bool, surveyed: bool = False) -> None:
         self.region, self.label, self.strong = region, label, strong
         #: All that it could write is labelled already, so no branch inside it needs to be looked at.
         self.surveyed = surveyed
+        #: In a list, so that labels can share it without keeping the rest alive.
+        self.is_open = [True]
 
 
 class Watch:
@@ -58,8 +61,9 @@ class Pending:
     """An instruction that is under way. Its result is labelled at the frame's next event."""
 
     __slots__ = (
-        "call", "callbacks", "context", "control", "fed", "finish", "given", "handed", "inspects", "labelled",
-        "labels", "op", "pace", "sinks", "sources", "stops_early", "takes_one", "touched", "values",
+        "call", "callbacks", "changes", "context", "control", "fed", "finish", "given", "gives", "handed", "inspects",
+        "is_blind", "is_unseen", "labelled", "labels", "op", "pace", "reads_attributes", "returned", "sinks",
+        "sources", "stops_early", "takes_one", "touched", "values",
     )  # fmt: skip
 
     def __init__(self, op: Op, values: list[Any], labels: list[Label | None]) -> None:
@@ -79,6 +83,8 @@ class Pending:
         self.inspects: Callable[[list[Any]], Label | None] | None = None
         #: Its rule has labelled the result already, expecting no Python code to run.
         self.labelled = False
+        #: It began while the monitor did not look. If it is blind too, its operands can no longer be read.
+        self.is_unseen = self.is_blind = False
         self.call: Call | None = None
         self.context: Context | None = None
         #: Native sinks that it calls, which see all that is fed to it.
@@ -91,10 +97,24 @@ class Pending:
         #: What Python code returns to it may decide whether it asks for more.
         self.stops_early = False
         self.takes_one = False
+        #: The containers that it changes.
+        self.changes: list[Any] = []
+        #: Which object its result could have been instead: only what its label says, another new one, or any in reach.
+        self.gives: Literal["exact", "new", "any"] = "any"
+        #: How many levels of attributes are in its reach.
+        self.reads_attributes = 0
+        #: The objects that Python code has returned or yielded to it, or would have.
+        self.returned: Former | None = None
+
+    def could_get(self, things: Iterable[object]) -> None:
+        self.returned = self.returned or Former()
+        self.returned.add(things)
 
     def release(self) -> list[Any]:
         """Give up the program's objects. Its closures lead back to it, so they would wait for the collector."""
-        held = [self.values, self.finish, self.call, self.sources, self.handed, self.callbacks]
+        held = [self.values, self.finish, self.call, self.sources, self.handed, self.callbacks, self.returned]
+        held.append(self.changes)
+        self.returned, self.changes = None, []
         self.values, self.finish, self.call, self.sources, self.handed, self.callbacks = [], None, None, [], [], []
         return held
 
@@ -109,9 +129,9 @@ class Failure:
 
 class Shadow:
     __slots__ = (
-        "base", "born", "code", "context", "decided", "depth", "failure", "frame", "guarded", "labels", "offset",
-        "op", "own", "pace", "pending", "regions", "result", "resumed", "role", "surveyed", "surveyed_above",
-        "touched", "vouched", "weak",
+        "base", "born", "code", "context", "could_give", "decided", "depth", "failure", "frame", "guarded", "labels",
+        "offset", "op", "own", "pace", "pending", "regions", "result", "resumed", "role", "surveyed",
+        "surveyed_above", "touched", "unsure", "vouched", "weak",
     )  # fmt: skip
 
     def __init__(self, frame: types.FrameType, code: Listing, role: Role, context: Context) -> None:
@@ -133,6 +153,8 @@ class Shadow:
         #: What decides how often a generator yields.
         self.pace: Label | None = None
         self.result: Label | None = None
+        #: What it would have returned or yielded on the ways not taken, and what it has yielded under healed control.
+        self.could_give: Others | None = None
         self.touched: Label | None = None
         #: What has decided that it did not raise.
         self.guarded: Label | None = None
@@ -141,6 +163,8 @@ class Shadow:
         self.resumed: dict[str, Label | None] | None = None
         #: In a heal, the slot with the clean result of a sanitizer: storing it is no choice of the heal.
         self.vouched: int | None = None
+        #: The variables that a healed branch has bound or deleted, or would have.
+        self.unsure: frozenset[int] = frozenset()
         self.surveyed = self.surveyed_above = False
         self.depth = 0
 
@@ -162,6 +186,9 @@ class Shadow:
         start = op.depth - (op.pops if count is None else count)
         self.pending = Pending(op, memory.slots(self.frame, start, op.depth), self.labels[start : op.depth])
         return self.pending
+
+    def could_yield(self, things: Iterable[object]) -> None:
+        self.could_give = merged(self.could_give, Known(things))
 
     def is_clean(self) -> bool:
         return not (self.regions or self.born or self.pace or self.context.watches or any(self.labels[: self.op.depth]))

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from ..bytecode import memory, peek
 from ..bytecode.listing import Op
-from . import atoms, attributes, calls, control, ghost, iterators, judging, lifetimes, marks, natives
+from . import attributes, calls, control, ghost, iterators, judging, lifetimes, marks, natives, pools
 from .callees import Argument
 from .containers import Access
-from .labels import Label, first, weakly
+from .labels import Label, any_of, first
 from .shadow import Pending, Shadow
 
 if TYPE_CHECKING:
@@ -57,6 +57,8 @@ def _load_local(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         shadow.labels[op.depth + offset] = shadow.labels[slot]
     if op.name == "LOAD_FAST_AND_CLEAR":
         shadow.labels[op.arg] = None
+    elif op.handler and op.pushes == 1 and (label := shadow.labels[op.depth]) and control.asks_if_bound(shadow, op):
+        shadow.begin(op).given = label
 
 
 def _stored(
@@ -70,10 +72,13 @@ def _stored(
         value = memory.slot(shadow.frame, slot)
         for each in (value, *(label.alternatives(value) if label and lifetimes.is_finalized(value) else ())):
             lifetimes.decided(monitor, shadow, each, deciding or label) if lifetimes.is_finalized(each) else None
+    is_private = shadow.op.kind == "store_local" or not (
+        monitor.threaded or shadow.frame.f_code.co_flags & calls.SUSPENDS
+    )
     if not label and deciding and (slot is None or shadow.vouched != slot):
-        label = attributes.overwriting(deciding, shadow, old())
+        label = attributes.overwriting(deciding, shadow, old(), is_private=is_private)
     elif label and deciding and (shadow.own or not shadow.context.healing):
-        label = attributes.overwriting(deciding, shadow, old(), label)
+        label = attributes.overwriting(deciding, shadow, old(), label, is_private=is_private)
     if label and shadow.role == "heal":
         return shadow.step(label, "the heal chooses a value")
     return shadow.step(label, f"it is assigned to `{name}`")
@@ -85,6 +90,8 @@ def _store_local(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         top -= 1
         if shadow.own or (op.pops and labels[top]):
             name, old = shadow.code.variables[slot], (memory.slot(shadow.frame, slot), labels[slot])
+            if shadow.own and (old[0] is memory.NULL or not op.pops):
+                shadow.unsure |= {slot}
             labels[slot] = _stored(monitor, shadow, top if op.pops else None, shadow.own, name, lambda old=old: old)  # type: ignore[misc]
         else:
             labels[slot] = None
@@ -97,9 +104,9 @@ def _load_cell(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     if op.name != "LOAD_DEREF":
         found = found or monitor.marks.key(memory.namespace_of(shadow.frame), op.value)
     shadow.labels[op.depth - op.pops] = found
-    if shadow.role == "heal" or monitor.threaded:
-        cell = memory.slot(shadow.frame, op.arg)
-        shadow.begin(op).finish = lambda result: found or monitor.marks.whole(cell)
+    if shadow.role == "heal" or monitor.threaded or (found and op.handler):
+        cell, pending = memory.slot(shadow.frame, op.arg), shadow.begin(op)
+        pending.given, pending.finish = found, lambda result: found or monitor.marks.whole(cell)
 
 
 def _store_cell(monitor: Monitor, shadow: Shadow, op: Op) -> None:
@@ -170,7 +177,8 @@ def _load_super(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending = shadow.begin(op)
     receiver = pending.values[2]
     cls = receiver if peek.is_a(receiver, type) else type(receiver)
-    pending.control = first(pending.labels)
+    found = first(pending.labels)
+    pending.control = found and found.among(None)  # the receiver's alternatives go along with it
     pending.given = pending.control or monitor.marks.class_attribute(cls, op.value)
 
 
@@ -215,7 +223,7 @@ def _operate(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending.given = pending.control = found and found.among(None)
     if all(map(marks.is_scalar, values)):
         return
-    pending.inspects = monitor.marks.contents
+    pending.inspects, pending.gives = monitor.marks.contents, "new"
     access, symbol = Access(monitor, shadow, pending), op.shown if op.name == "BINARY_OP" else ""
     left, right = _operands(pending)[0], _operands(pending)[-1]
     kind = type(left[0])
@@ -233,8 +241,10 @@ def _operate(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         pending.given = pending.given or monitor.marks.contents(values)
         if any(peek.type_slot(type(each), "__name__") == "Decimal" for each in values):
             pending.given = pending.given or natives.decimal_context(monitor)
+            natives.set_decimal_flags(monitor, pending.given or shadow.writes)
         if symbol.endswith("=") and peek.native_base(kind) is not object:
             monitor.mutate(left[0], access.deciding(left) or access.note(pending.given))
+            pending.finish = lambda result: any_of(left[1], pending.given, pending.fed)
 
 
 def _contains(monitor: Monitor, shadow: Shadow, op: Op) -> None:
@@ -268,6 +278,7 @@ def _build(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         shadow.labels[op.depth - op.pops] = None
         return
     pending, heap = shadow.begin(op), monitor.marks
+    pending.gives = "new"
     operands = [(value, shadow.step(label, "it is put into a container")) for value, label in _operands(pending)]
     if op.name in ("BUILD_SET", "BUILD_MAP"):
         pending.given = first(pending.labels[:: 2 if op.name == "BUILD_MAP" else 1])
@@ -314,7 +325,10 @@ def _unpack(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 
 def _iterate(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending = shadow.begin(op)
-    pending.given = pending.control = pending.labels[0]
+    pending.given = pending.control = label = pending.labels[0]
+    if label and label.others and op.next and op.next.kind == "advance":
+        advanced = [each for each in label.alternatives(pending.values[0]) if not peek.is_a(each, marks.COLLECTIONS)]
+        ghost.go_on(monitor, shadow, label, advanced, []) if advanced else None
 
 
 def _advance(monitor: Monitor, shadow: Shadow, op: Op) -> None:
@@ -340,12 +354,13 @@ def _give(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     label = shadow.labels[op.depth - 1] if op.pops else None
     if not label and shadow.own:
         undecided = op.kind == "return" and all(each.region.same_result for each in shadow.regions if each.strong)
-        label = None if undecided else shadow.own
-        if label and op.kind == "yield":  # another element of its loops could have been the one
-            loops = memory.slots(shadow.frame, len(shadow.code.variables), op.depth - 1)
-            label = label.among(
-                weakly(atoms.references(each for loop in loops for each in iterators.elements(loop, monitor.marks)))
-            )
+        label = None if undecided else shadow.own.among(None)
+    if label and shadow.own and op.kind == "yield" and not marks.is_scalar(memory.slot(shadow.frame, op.depth - 1)):
+        # Another element of its loops could have been the one.
+        count = len(shadow.code.variables)
+        instead = [each.others for each in shadow.labels[count : op.depth - 1] if each]
+        label = label.also(pools.within(monitor.marks, memory.slots(shadow.frame, count, op.depth - 1), instead))
+    label = label and label.also(shadow.could_give)
     verb = "returns" if op.kind == "return" else "yields"
     shadow.result = shadow.step(label, f"`{shadow.frame.f_code.co_name}` {verb} it")
 
@@ -410,6 +425,7 @@ def _match(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending, heap = shadow.begin(op, op.pops or 2), monitor.marks
     subject, names = pending.values[0], pending.values[-1]
     pending.given = pending.control = first(pending.labels)
+    pending.reads_attributes = int(op.kind == "match_class")
     if op.kind == "match_keys":
         parts = [heap.key(subject, key) for key in names]
         pending.given = pending.given or heap.contents([names]) or (first(parts) if heap.extent(subject) else None)

@@ -19,6 +19,7 @@ from ..library import catalog
 from . import atoms, callees, marks, natives, outside
 from .callees import Call
 from .ghost_heap import World
+from .others import one_question
 
 _MAX_OBJECTS = 2_000_000
 #: They hold the namespace of their class, and only read it.
@@ -102,11 +103,12 @@ class Survey:
     def run(self, ops: Iterable[Op], scopes: list[Any], cells: dict[str, Any], values: Iterable[Any]) -> None:
         self._code(Names(ops), scopes, cells)
         self._pending += values
-        while self._pending:
+        with one_question():
             while self._pending:
-                self._visit(self._pending.pop())
-            for owner, unnamed in self._owners:
-                self._follow(owner, unnamed)
+                while self._pending:
+                    self._visit(self._pending.pop())
+                for owner, unnamed in self._owners:
+                    self._follow(owner, unnamed)
         self._mark()
 
     def _code(self, names: Names, scopes: list[Any], cells: dict[str, Any]) -> None:

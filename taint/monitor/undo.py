@@ -147,7 +147,9 @@ class Undo:
         )
         if op.kind == "call_spread":
             self._consumed([given[0][0]])
-            given = [(each, None) for each in iterators.elements(given[0][0], self._unmarked)]
+            packed = given[0][0]
+            is_plain = peek.is_exactly(packed, (list, tuple))
+            given = [(each, None) for each in (packed if is_plain else iterators.elements(packed, self._unmarked))]
         made = Call(function, None, given, {})
         made.unwrap(self._unmarked)
         if type(made.function) is types.FunctionType or made.name.startswith(_HARMLESS):

@@ -48,7 +48,8 @@ def operate(run: Run, atom: Unknown, operands: list[Value], what: str, *, is_cal
         run.log.append(Passed(atom, *run.place()))
         taint = either(run.influence, reading.holds(run, operands))
         if taint is None and (is_call or run.live):
-            taint = exposed(run)
+            is_unbounded = run.live and run.live.may_hold_anything and run.heap.holds_healed
+            taint = exposed(run) or (run.healed_by if is_unbounded else None)
             what += " that may see healed state"
         if taint:
             refuse(run, atom, what, taint)

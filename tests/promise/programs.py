@@ -21,8 +21,8 @@ _BLOCKS = ("block", "loop", "body", "simple", "risky")
 #: They differ in truth, parity or remainder by three, which are what the programs test.
 _VALUES = [(0, 1), (0, 5), (1, 2), (3, 4), (2, 7)]
 _HOLE = re.compile(r"(^ +)?(?:\$(file|env|thread|async) |([$@])(?!contextlib)([a-z]+))", re.MULTILINE)
-_MODULES = """asyncio bisect collections concurrent.futures contextlib contextvars copy dataclasses functools heapq io
-    itertools json math operator os queue random re threading types""".split()
+_MODULES = """asyncio bisect collections concurrent.futures contextlib contextvars copy csv dataclasses functools heapq
+    io itertools json math operator os queue random re threading types typing""".split()
 _KIT = re.findall(
     r"^(?:def |async def |class )?(\w+)(?:\(|:| =)",
     Path(__file__).with_name("app").joinpath("kit.py").read_text(),
@@ -243,13 +243,14 @@ class _Writer:
             body = f"def main():\n{textwrap.indent(body, '    ')}\nmain()"
         self.constructs |= {f"pool/{kind}" for kind in self.kinds if used & POOL[kind].keys()}
         self.constructs.add("scope/module" if self.is_global else "scope/function")
-        source = f"{_head(body + ' ' + self.heal)}{body}\n"
+        source = f"{head(body + ' ' + self.heal)}{body}\n"
         return Program(
             source, self.heal, self.jump, self.retry, self.random.choice(_VALUES), frozenset(self.constructs)
         )
 
 
-def _head(text):
+def head(text):
+    """The imports that the text needs."""
     used = words(text)
     lines = [f"import {name}" for name in _MODULES if name.partition(".")[0] in used]
     lines.append(f"from kit import {', '.join(name for name in _KIT if name in used or name == 'Problem')}")

@@ -31,7 +31,7 @@ def test_generated_programs(bench):
     )
     @given(st.randoms(use_true_random=True))
     def holds(source):
-        trial = bench.trial(source)
+        trial = bench.trial(source, families=["mixed"])
         seen.update([*trial.facts, *trial.program.constructs])
         assert not trial.faults, shrinking.shrink(bench, trial)
 
@@ -41,6 +41,16 @@ def test_generated_programs(bench):
     assert seen["influence, stopped in time"] > 0.8 * seen["monitored runs"]
     assert seen["no influence, allowed"] > 3
     assert all(seen[f"sink/{kind}"] for kind in ("call", "check", "state"))
+
+
+def test_chains(bench):
+    seen = Counter()
+    for number in range(100):
+        trial = bench.trial(random.Random(number), families=["chains"])
+        seen.update([*trial.facts, *trial.program.constructs])
+        assert not trial.faults, trial
+    assert seen["influence"] > 90
+    assert all(seen[f"chain/{start}"] > 10 for start in ("clean", "chosen", "carried"))
 
 
 def test_every_construct_is_generated():
@@ -78,7 +88,7 @@ def test_a_missing_rule_is_found(bench):
     (rule,) = [each for each in mutations.rules() if (each.engine, each.name) == ("static", "operator")]
     source = random.Random(0)
     with mutations.switched_off(rule):
-        trial = next(each for each in (bench.trial(source, ["static"]) for _ in range(300)) if each.faults)
+        trial = next(each for each in (bench.trial(source, ["static"], ["mixed"]) for _ in range(300)) if each.faults)
         assert len(shrinking.shrink(bench, trial).program.source) < len(trial.program.source)
 
 

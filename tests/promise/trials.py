@@ -14,11 +14,12 @@ from pathlib import Path
 
 from guardcore import guard
 
-from . import oracle, programs
+from . import chains, oracle, programs
 
 STOPPED = 77
 #: `live` is the static pass when it starts from running frames.
 ENGINES = ("static", "live", "monitor")
+FAMILIES = {"mixed": programs, "chains": chains}
 #: Of the programs without influence, the share that also runs under the monitor.
 _SAMPLE = 0.2
 _JOBS_PER_PROCESS = 1000
@@ -105,10 +106,10 @@ class Bench:
         yield
         self.seconds[name] += time.process_time() - start
 
-    def draw(self, random):
+    def draw(self, random, family):
         """A program with one sink, and the demands at it. None if it has no sink worth judging."""
         with self._timing("generating"):
-            program = programs.generate(random)
+            program = family.generate(random)
             demands = self.oracle.demands(program)
         reached = [tag for tag, each in demands.items() if any(one.differs or one.run.operations[tag] for one in each)]
         influenced = [tag for tag in reached if any(one.limit is not None for one in demands[tag])]
@@ -125,8 +126,9 @@ class Bench:
             demands = self.oracle.demands(program)
         return (program, tag, demands[tag]) if demands else None
 
-    def trial(self, random, engines=ENGINES):
-        drawn = next(filter(None, (self.draw(random) for _ in range(1000))))
+    def trial(self, random, engines=ENGINES, families=tuple(FAMILIES)):
+        family = FAMILIES[random.choice(families)]
+        drawn = next(filter(None, (self.draw(random, family) for _ in range(1000))))
         return self.judge(*drawn, narrow=random.random() < 0.5, sample=random.random() < _SAMPLE, engines=engines)
 
     def judge(self, program, tag, demands, *, narrow=True, sample=True, engines=ENGINES, confirm=True):

@@ -13,8 +13,8 @@ from project import CASES
 from test_models import test_standins as library
 
 ALL = score.load([CASES / folder for folder in ("controlled", "everyday", "overnight", "corners", "monitor")])
-# unittest handles the error, so there is no crash to heal.
-NO_CRASH = {"policy/unittest-exit"}
+# unittest handles the error, or a computed `except` clause may, so there is no crash to heal.
+NO_CRASH = {"policy/unittest-exit", "generated/except-clause-reads-what-the-body-healed"}
 # The contrast goes on to change a file that clean code wrote, so the file as it is at the block differs from its.
 LEAVES_A_FILE = {
     "language/file-flush",

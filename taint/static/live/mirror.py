@@ -82,6 +82,8 @@ class Mirror:
         #: Each object is kept with its image, so that its id is not reused.
         self._images: dict[int, tuple[object, Value]] = {}
         self._opaque: dict[Unknown, object] = {}
+        #: Unread code has an object with more in it than was looked at.
+        self.may_hold_anything = False
         self._own: dict[str, bool] = {}
         self._mentions: dict[str, str] = {}
         #: Nothing changes the heap that the proof does not follow, so the texts in it are facts.
@@ -147,11 +149,11 @@ class Mirror:
         seen = set(map(id, pending))
         for holder in pending:
             for part in gc.get_referents(holder):
-                if (
-                    id(part) not in seen
-                    and len(seen) < _MAX_HELD
-                    and not peek.is_a(part, (*peek.SCALARS, type, types.ModuleType))
-                ):
+                if id(part) in seen or peek.is_a(part, (*peek.SCALARS, type, types.ModuleType)):
+                    continue
+                if len(seen) >= _MAX_HELD:
+                    self.may_hold_anything = True
+                else:
                     seen.add(id(part))
                     found.append(image := self.value(part))
                     pending += [part] if any(each in self._opaque for each in image.atoms) else []

@@ -1,0 +1,336 @@
+"""The objects that a reference could have led to, had healed state been different.
+
+A few are listed at once, since the heap may change before the answer is needed. Many are looked up when asked for.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+import sys
+import threading
+import types
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from ..bytecode import peek
+
+FEW = 32
+_MAX_PARTS, _MAX_DEPTH, _IMAGE_DEPTH, _MAX_IMAGES = 6, 6, 2, 3
+#: What they hold may matter after the program has dropped them.
+_HELD_STRONGLY = (dict, list, set, frozenset, collections.deque, types.FunctionType, functools.partial)
+_OWNERS = (types.ModuleType, type, types.NoneType)
+
+
+class Others:
+    __slots__ = ()
+    #: How many look-ups that were put off lie behind it.
+    depth = 0
+
+    def __call__(self) -> list[Any]:
+        raise NotImplementedError
+
+    def is_few(self) -> bool:
+        return False
+
+    def parts(self) -> Iterable[Others]:
+        return (self,)
+
+
+class OwnReference(weakref.ref[Any]):
+    """The monitor's, not the program's."""
+
+
+class _Weak(OwnReference):
+    """It does not keep an instance alive. Once that is gone, it gives a copy that leads to what the instance did."""
+
+    image: tuple[type, dict[str, Any]] | None = None
+    copy: Any = None
+
+    def get(self) -> Any:
+        if (thing := self()) is not None or self.image is None:
+            return thing
+        if self.copy is not None:
+            return self.copy
+        fields = {name: value for name, held in self.image[1].items() if (value := _got(held)) is not None}
+        if not fields:
+            return None
+        self.copy = object.__new__(self.image[0])
+        dict.update(peek.own_dict(self.copy), fields)  # type: ignore[arg-type]
+        return self.copy
+
+
+class _Method:
+    """A bound method is made anew each time, so a weak reference to it would be dead at once."""
+
+    __slots__ = ("function", "receiver")
+
+    def __init__(self, method: Any, depth: int) -> None:
+        self.receiver = _hold(method.__self__, depth)
+        is_python = type(method) is types.MethodType
+        self.function = method.__func__ if is_python else peek.class_attribute(type(method.__self__), method.__name__)
+
+    def get(self) -> Any:
+        if (receiver := _got(self.receiver)) is None or self.function is peek.ABSENT:
+            return None
+        is_native = type(self.function) is types.MethodDescriptorType
+        return self.function.__get__(receiver) if is_native else types.MethodType(self.function, receiver)
+
+
+def _hold(thing: Any, depth: int = _IMAGE_DEPTH) -> Any:
+    cls = type(thing)
+    if cls is types.MethodType or (cls is types.BuiltinMethodType and not peek.is_a(thing.__self__, _OWNERS)):
+        return _Method(thing, depth)
+    if not cls.__weakrefoffset__ or peek.is_a(thing, _HELD_STRONGLY):
+        return thing
+    held = _Weak(thing)
+    if depth and peek.native_base(cls) is object and peek.class_attribute(cls, "__del__") is peek.ABSENT:
+        fields = list(dict.items(peek.own_dict(thing) or {}))[:FEW]
+        parts = {name: _hold(each, depth - 1) for name, each in fields if each is not thing and not is_scalar(each)}
+        held.image = (cls, parts) if parts else None
+    return held
+
+
+def _key(thing: Any) -> object:
+    if type(thing) is types.MethodType:
+        return id(thing.__self__), id(thing.__func__)
+    return (id(thing.__self__), thing.__name__) if type(thing) is types.BuiltinMethodType else id(thing)
+
+
+def _got(held: Any) -> Any:
+    return held.get() if type(held) is _Weak or type(held) is _Method else held
+
+
+_SCALARS = frozenset(peek.SCALARS)
+
+
+def is_scalar(thing: object) -> bool:
+    return type(type(thing)) is type and type(thing) in _SCALARS
+
+
+class Known(Others):
+    __slots__ = ("_held", "_keeps")
+
+    def __init__(self, things: Iterable[Any], keeps: object = None) -> None:
+        """`keeps` are the collections that they lie in, which the program may drop at once."""
+        self._keeps = keeps
+        found = {id(each): each for each in things if not is_scalar(each) and each is not peek.ABSENT}
+        depth = _IMAGE_DEPTH if len(found) <= _MAX_IMAGES else 0
+        self._held = [_hold(each, depth) for each in found.values()]
+
+    def __call__(self) -> list[Any]:
+        return [each for each in map(_got, self._held) if each is not None]
+
+    def is_few(self) -> bool:
+        return len(self._held) <= FEW
+
+    def parts(self) -> Iterable[Others]:
+        return (self,) if self._held else ()
+
+
+class Former(Others):
+    """A set that grows. An object that nothing else holds any more is forgotten."""
+
+    __slots__ = ("_held", "_limit")
+
+    def __init__(self) -> None:
+        self._held: dict[object, Any] = {}
+        self._limit = FEW
+
+    def add(self, things: Iterable[object]) -> None:
+        for thing in (each for each in things if not is_scalar(each)):
+            if len(self._held) >= self._limit:
+                self._held = {key: self._held[key] for key in list(self._held) if self._is_alive(key)}
+                self._limit = FEW + 2 * len(self._held)
+            self._held[_key(thing)] = _hold(thing, int(len(self._held) < _MAX_IMAGES))
+
+    def take_over(self, other: Former) -> None:
+        self._held |= other._held
+
+    def count(self) -> int:
+        return len(self._held)
+
+    def _is_alive(self, key: object) -> bool:
+        if type(self._held[key]) is _Method:
+            return self._held[key].get() is not None
+        if type(self._held[key]) is _Weak:
+            return self._held[key]() is not None
+        return sys.getrefcount(self._held[key]) > 2
+
+    def __call__(self) -> list[Any]:
+        return [each for each in map(_got, list(self._held.values())) if each is not None]
+
+    def is_few(self) -> bool:
+        return len(self._held) <= FEW
+
+
+class Either(Others):
+    __slots__ = ("options",)
+
+    def __init__(self, options: Iterable[Others] = ()) -> None:
+        self.options = list(options)
+
+    def __call__(self) -> list[Any]:
+        return [each for part in self.parts() for each in part()]
+
+    def parts(self) -> Iterable[Others]:
+        return [part for each in self.options for part in each.parts()]
+
+
+class AfterJoin(Either):
+    """What a variable could hold instead, once the branch that wrote it has ended. Until then there is no doubt."""
+
+    __slots__ = ("is_open",)
+
+    def __init__(self, options: Iterable[Others], is_open: list[bool]) -> None:
+        self.options, self.is_open = list(options), is_open
+
+    def parts(self) -> Iterable[Others]:
+        return (self,) if self.is_open[0] else super().parts()
+
+    def __call__(self) -> list[Any]:
+        return [] if self.is_open[0] else super().__call__()
+
+    def is_few(self) -> bool:
+        return True
+
+
+#: From an object and a key, to objects or to `Others` for more.
+Step = Callable[[Any, Any], Iterable[Any]]
+
+
+class PutOff(Others):
+    """A look-up in the heap, which may lead back to it. Those that do the same are equal, and do not pile up."""
+
+    __slots__ = ()
+
+    def look_up(self) -> list[Any]:
+        raise NotImplementedError
+
+    def identity(self) -> tuple[object, ...]:
+        raise NotImplementedError
+
+    def __call__(self) -> list[Any]:
+        with one_question() as answers:
+            if self not in answers:
+                answers[self] = []
+                answers[self] = list({id(each): each for each in self.look_up()}.values())
+            return answers[self]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PutOff) and type(other) is type(self) and self.identity() == other.identity()
+
+    def __hash__(self) -> int:
+        return hash(self.identity())
+
+
+_question = threading.local()
+
+
+@contextlib.contextmanager
+def one_question() -> Iterator[dict[PutOff, list[Any]]]:
+    """The heap stands still meanwhile, so no look-up is made twice."""
+    outer = getattr(_question, "answers", None)
+    _question.answers = {} if outer is None else outer
+    try:
+        yield _question.answers
+    finally:
+        _question.answers = outer
+
+
+class Later(PutOff):
+    __slots__ = ("depth", "key", "source", "step")
+
+    def __init__(self, source: Others, step: Step, key: Any) -> None:
+        self.source, self.step, self.key, self.depth = source, step, key, source.depth + 1
+
+    def look_up(self) -> list[Any]:
+        found = (part for each in self.source() for part in self.step(each, self.key))
+        return [each for part in found for each in (part() if peek.is_a(part, Others) else (part,))]
+
+    def identity(self) -> tuple[object, ...]:
+        return self.source, self.step, self.key
+
+
+def listed(found: Iterable[Any], keeps: object = None) -> Others | None:
+    """Of objects and `Others`, as a step gives them."""
+    things: list[Any] = []
+    more: list[Any] = []
+    for each in found:
+        (more if peek.is_a(each, Others) else things).append(each)
+    return merged(Known(things, keeps), *more)
+
+
+def derived(source: Others | None, step: Step, key: Any) -> Others | None:
+    """What the step gives for each of them."""
+
+    def found() -> Iterator[Any]:
+        for part in source.parts() if source else ():
+            if part.is_few():
+                yield from (result for each in part() for result in step(each, key))
+            else:
+                yield Later(shallow(part), step, key)
+
+    return listed(found()) if source else None
+
+
+def shallow(part: Others) -> Others:
+    """Each step of a walk along links would add a level."""
+    return part if part.depth < _MAX_DEPTH else Known(part())
+
+
+def merged(*options: Others | None) -> Others | None:
+    """All of them. Where a loop would pile up parts, they are poured into one that grows."""
+    parts = list(dict.fromkeys(part for each in options if each for part in each.parts()))
+    if len(parts) <= _MAX_PARTS:
+        return Either(parts) if len(parts) > 1 else parts[0] if parts else None
+    growing = next((each for each in parts if type(each) is Poured and each.is_large), None) or Poured()
+    kept = [each for each in parts if type(each) is AfterJoin][-_MAX_PARTS + 1 :]
+    for each in parts:
+        if each is not growing and each not in kept:
+            growing.pour(each)
+    return Either([growing, *kept])
+
+
+class Poured(PutOff):
+    __slots__ = ("_former", "_put_off")
+
+    def __init__(self) -> None:
+        self._former = Former()
+        self._put_off: dict[Others, None] = {}
+
+    @property
+    def is_large(self) -> bool:
+        """Too large to copy. Those who share it get all that is poured into it from now on."""
+        return self._former.count() > 4 * FEW
+
+    def pour(self, others: Others) -> None:
+        for part in settled(others):
+            if type(part) is Poured and not part.is_large:
+                self._former.take_over(part._former)
+                self._put_off |= part._put_off
+            elif part.is_few():
+                self._former.add(part())
+            elif part is not self:
+                self._put_off[part] = None
+        while len(self._put_off) > FEW:
+            oldest = next(iter(self._put_off))
+            del self._put_off[oldest]
+            self._former.add(oldest())
+
+    def identity(self) -> tuple[object, ...]:
+        return (id(self),)
+
+    def look_up(self) -> list[Any]:
+        return [each for part in (self._former, *self._put_off) for each in part()]
+
+    def is_few(self) -> bool:
+        return not self._put_off and self._former.is_few()
+
+
+def settled(others: Others | None) -> list[Others]:
+    """The same, whether or not the branches have ended."""
+    parts = others.parts() if others else ()
+    return [each for part in parts for each in (settled(Either(part.options)) if type(part) is AfterJoin else [part])]

@@ -1,0 +1,198 @@
+"""Which objects an operation on healed state could have given instead, where no rule knows exactly.
+
+It is all that lies in its operands, and in what those could have been, at any depth of collections and iterators.
+"""
+
+from __future__ import annotations
+
+import functools
+import gc
+import sys
+import types
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ..bytecode import memory, peek
+from . import atoms, callees, marks, others
+from .labels import Label
+from .marks import Marks
+from .others import FEW, Known, Others, PutOff, is_scalar
+from .shadow import Pending, Shadow
+
+_CLOSED = (type, types.ModuleType, types.CodeType, types.FrameType, types.FunctionType, types.MethodType)
+_PLAIN_MODULES = ("sqlite3.", "_io.", "re.", "posix.", "_thread.")
+_MAKERS = ("email._", "email.headerregistry", "re._", "tomllib._", "urllib.parse", "_strptime", "enum")
+#: The operations whose result may be any object that they can get at.
+WIDE = frozenset("call call_spread operate load_item build build_dict to_tuple match_keys match_class enter".split())
+
+
+class Members(PutOff):
+    """Those of a large collection. From now on, what is taken out of it is remembered."""
+
+    __slots__ = ("collection", "heap")
+
+    def __init__(self, heap: Marks, collection: Any) -> None:
+        self.heap, self.collection = heap, collection
+        heap.make(collection).is_picked_from = True
+
+    def look_up(self) -> list[Any]:
+        return [*marks.objects_in(self.collection), *self.heap.candidates(self.collection)]
+
+    def identity(self) -> tuple[object, ...]:
+        return (id(self.collection),)
+
+
+class Pool(Known):
+    """It has all that lies in its objects, so also whatever is taken from one of them."""
+
+    __slots__ = ()
+
+
+class _Within(PutOff):
+    """The same, for objects that are too many to look into now."""
+
+    __slots__ = ("depth", "heap", "levels", "source")
+
+    def __init__(self, heap: Marks, source: Others, levels: int) -> None:
+        self.heap, self.source, self.levels, self.depth = heap, source, levels, source.depth + 1
+
+    def look_up(self) -> list[Any]:
+        return _Search(self.heap, sys.maxsize).run([], [self.source], self.levels)
+
+    def identity(self) -> tuple[object, ...]:
+        return self.source, self.levels
+
+
+class _Search:
+    def __init__(self, heap: Marks, limit: int) -> None:
+        self.heap, self.limit = heap, limit
+        self.put_off: list[Others] = []
+        self._found: dict[int, Any] = {}
+        self._seen: set[Others] = set()
+
+    def run(self, holders: Iterable[Any], things: Iterable[Any], levels: int) -> list[Any]:
+        """`holders` count only for what is in them. `levels` says through how many instances the search goes."""
+        pending = [(each, levels) for each in things]
+        for holder in holders:
+            pending += self._inside(holder, levels)
+        for index, (thing, left) in enumerate(pending):
+            if is_scalar(thing) or thing is memory.NULL or id(thing) in self._found:
+                continue
+            if len(self._found) >= self.limit:
+                rest = [each for each, _ in pending[index:]]
+                self.put_off.append(_Within(self.heap, others.listed(rest) or Known(()), levels))
+                break
+            if not peek.is_a(thing, Others):
+                self._found[id(thing)] = thing
+                pending += self._inside(thing, left)
+                continue
+            for part in (each for each in thing.parts() if each not in self._seen):
+                self._seen.add(part)
+                if part.is_few() or self.limit > FEW:
+                    source = part.source if type(part) is _Within else None  # it may lead back to itself
+                    pending += [(source, max(left, part.levels))] if source else [(each, left) for each in part()]
+                else:
+                    is_whole = type(part) is _Within and part.levels >= left
+                    self.put_off.append(part if is_whole else _Within(self.heap, others.shallow(part), left))
+        return list(self._found.values())
+
+    def _inside(self, thing: Any, levels: int) -> list[tuple[Any, int]]:
+        if is_scalar(thing) or peek.is_a(thing, _CLOSED):
+            return []
+        if not atoms.is_live(thing):
+            held = [thing.held, *thing.fields.values()] if type(thing) is atoms.Fresh else []
+            return [(each, levels) for value in held for each in atoms.references(value)]
+        if peek.is_a(thing, marks.COLLECTIONS):
+            return [(each, levels) for each in members(self.heap, thing)]
+        found = [(each, levels) for each in self.heap.alternatives_in(thing)]
+        if peek.native_base(type(thing)) is not object:
+            parts = gc.get_referents(thing) if _is_holder(thing) else []
+            return found + [(each, levels) for each in parts if not _is_machinery(thing, each)]
+        if levels:
+            found += [(each, levels - 1) for each in self.heap.alternatives_in(peek.own_dict(thing))]
+            found += [(each, levels - 1) for each in peek.attributes_of(thing).values()]
+        return found
+
+
+def _is_holder(thing: object) -> bool:
+    """The native object may give out the program's objects."""
+    if callable(thing):
+        return peek.is_a(thing, (functools.partial, types.BuiltinMethodType, types.MethodWrapperType))
+    return not (marks.is_shared(thing) or peek.class_name(peek.native_base(type(thing))).startswith(_PLAIN_MODULES))
+
+
+def _is_machinery(holder: object, part: object) -> bool:
+    if peek.is_a(part, (type, types.ModuleType, types.CodeType, types.FrameType)):
+        return True
+    return peek.is_a(holder, peek.SUSPENDED) and type(part) is types.FunctionType and part.__code__.co_flags & 0x2A0 > 0
+
+
+def members(heap: Marks, collection: Any) -> Iterator[Any]:
+    """As a step gives them: the objects in a collection, now or had healed state been different."""
+    if marks.size_of(collection) > FEW:
+        yield Members(heap, collection)
+    else:
+        yield from marks.objects_in(collection)
+        yield from heap.alternatives_in(collection)
+
+
+def within(heap: Marks, holders: list[Any], things: Iterable[Any], levels: int = 0) -> Others | None:
+    """What is in the holders, and the things with what is in them. A thing may be `Others`."""
+    search = _Search(heap, FEW)
+    keeps = [each for each in holders if peek.is_a(each, marks.COLLECTIONS)]
+    return others.merged(Pool(search.run(holders, things, levels), keeps), *search.put_off)
+
+
+def items(heap: Marks, containers: Others | None, key: Any) -> Others | None:
+    """What any of them has under this key. `ABSENT` stands for every key."""
+    parts = list(containers.parts()) if containers else []
+    closed = [each for each in parts if type(each) in (Pool, _Within, others.Poured)]
+    return others.merged(others.derived(containers, _item, (heap, key)), *closed)
+
+
+def _item(container: Any, how: tuple[Marks, Any]) -> Iterable[Any]:
+    heap, key = how
+    if type(container) is atoms.Fresh:
+        return atoms.part_of(container, None) + [
+            each for name, value in container.fields.items() if key is peek.ABSENT or name == key for each in value
+        ]
+    if type(container) is types.MappingProxyType:
+        container = gc.get_referents(container)[0]
+    if peek.is_a(container, dict) and key is not peek.ABSENT:
+        return [dict.get(container, key), *heap.alternatives_at(container, key)]
+    return members(heap, container) if peek.is_a(container, marks.COLLECTIONS) else ()
+
+
+def makes_its_own(shadow: Shadow) -> bool:
+    """Such code picks only among the many objects that it has made itself: from a text, or for a new enum."""
+    return str(dict.get(shadow.frame.f_globals, "__name__")).startswith(_MAKERS)
+
+
+def of(heap: Marks, pending: Pending, *, keeps_collections: bool = True) -> Others | None:
+    """For an instruction and the Python code that it has run."""
+    count = 2 if pending.op.kind in ("call", "call_spread") else 0 if pending.op.kind.startswith("build") else 3
+    holders = pending.values[:count]
+    things: list[Any] = []
+    for source in pending.sources:
+        holders = [*holders, source.iterable, *source.parts]
+    for each in pending.values[count:]:
+        is_holder = any(each is source.iterable for source in pending.sources)
+        is_holder = is_holder or (not keeps_collections and peek.is_a(each, marks.COLLECTIONS))
+        (holders if is_holder else things).append(each)
+    labels = (*pending.labels, pending.fed, pending.pace, *(source.extent for source in pending.sources))
+    things += [each.others for each in labels if each and each.others]
+    return within(heap, holders, [*things, pending.returned], pending.reads_attributes)
+
+
+def widened(heap: Marks, pending: Pending, label: Label | None, result: Any, *, is_new: bool) -> Label | None:
+    """The label for a result that healed state had a say in."""
+    if not label or (is_scalar(result) and (result is not None or pending.gives == "new")):
+        return label
+    if pending.gives == "new" and not is_new:
+        return label
+    pool = of(heap, pending, keeps_collections=not is_new or peek.is_a(result, marks.COLLECTIONS))
+    if pool and is_new:
+        heap.could_hold(result, pool, label)
+    if pending.gives == "new":
+        return label.among(None) if peek.is_a(result, (*marks.COLLECTIONS, callees.CACHED)) else label
+    return label.also(pool)
