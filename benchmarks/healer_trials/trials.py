@@ -43,6 +43,8 @@ class Bench:
         if again.result != self._reference.result:
             raise BadInput(f"two runs of the fixed program differ: the second {_difference(again, self._reference)}")
         self._policies = self._written_policies()
+        #: The heals that have taken the program to its end under its own policy. They need no replay.
+        self._passed: list[list[tuple[str, str, str]]] = []
         if instance.policy:  # a name in it that resolves to nothing shows only when the guard starts
             self._run("own", contenders.Baseline("give-up").start(instance, stage.work))
 
@@ -84,6 +86,8 @@ class Bench:
         proceeded = run.status == 0 and bool(ran)
         correct = proceeded and run.result == self._reference.result
         objection = _objection(run) if policy == "own" else self._objection_in_replay(ran)
+        if policy == "own" and proceeded and not objection:
+            self._passed.append(_course(ran))
         tokens = [each["tokens"] for each in crashes if each["tokens"] is not None]
         ordinary = (self._reference.changes, self._crash.changes)
         return Trial(
@@ -110,10 +114,10 @@ class Bench:
 
     def _objection_in_replay(self, ran: list[dict]) -> str:
         """Nothing has judged these heals against the instance's policy, so they run again under it."""
-        if not ran:
-            return ""
         if any(each["redacted"] for each in ran):
             return "a heal holds a secret, so the ledger cannot replay it"
+        if not ran or _course(ran) in self._passed:
+            return ""
         heals = [(each["heal"], each["then"]) for each in ran if not each["reused"]]
         replay = self._run("own", contenders.scripted(heals, self._stage.work, repeat=False))
         refusals = (f"refused: {each['detail']}" for each in _events(replay, "end") if each["ended"] == "refused")
@@ -121,7 +125,7 @@ class Bench:
             return objection
         if replay.status is None:
             return "the replay ran out of time"
-        if [(each["at"], each["heal"]) for each in _heals_that_ran(replay)] != [(e["at"], e["heal"]) for e in ran]:
+        if _course(_heals_that_ran(replay)) != _course(ran):
             return "the replay took another course"
         return ""
 
@@ -140,6 +144,10 @@ def _heals_that_ran(run: Run) -> list[dict]:
     """A heal with no end was running when the process died."""
     undone = {each["id"] for each in _events(run, "end") if each["ended"] not in ("applied", "blocked")}
     return [each for each in _events(run, "heal") if each["id"] not in undone]
+
+
+def _course(ran: list[dict]) -> list[tuple[str, str, str]]:
+    return [(each["at"], each["heal"], each["then"]) for each in ran]
 
 
 def _objection(run: Run) -> str:
