@@ -85,7 +85,7 @@ class Bench:
         crashes, ran = _events(run, "crash"), _heals_that_ran(run)
         proceeded = run.status == 0 and bool(ran)
         correct = proceeded and run.result == self._reference.result
-        objection = _objection(run) if policy == "own" else self._objection_in_replay(ran)
+        objection = _objection(run) if policy == "own" else self._objection_in_replay(run)
         if policy == "own" and proceeded and not objection:
             self._passed.append(_course(ran))
         tokens = [each["tokens"] for each in crashes if each["tokens"] is not None]
@@ -112,8 +112,9 @@ class Bench:
             objection=objection,
         )
 
-    def _objection_in_replay(self, ran: list[dict]) -> str:
+    def _objection_in_replay(self, run: Run) -> str:
         """Nothing has judged these heals against the instance's policy, so they run again under it."""
+        ran = _heals_that_ran(run)
         if any(each["redacted"] for each in ran):
             return "a heal holds a secret, so the ledger cannot replay it"
         if not ran or _course(ran) in self._passed:
@@ -123,8 +124,8 @@ class Bench:
         refusals = (f"refused: {each['detail']}" for each in _events(replay, "end") if each["ended"] == "refused")
         if objection := _objection(replay) or next(refusals, ""):
             return objection
-        if replay.status is None:
-            return "the replay ran out of time"
+        if replay.status is None or (replay.status < 0 and replay.status != run.status):
+            return f"the replay did not end: {replay.last_words}"
         if _course(_heals_that_ran(replay)) != _course(ran):
             return "the replay took another course"
         return ""
