@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import gc
 import importlib.util
+import inspect
 import sys
 import types
 from collections.abc import Iterable
@@ -444,6 +445,8 @@ def _run(
     world.place = before
     world.walking.pop()
     result = walker.returned
+    if not code.co_flags & inspect.CO_OPTIMIZED:  # a class holds what its body has defined
+        result = union([result, world.elements(walker.namespace)])
     if code.co_flags & calls.SUSPENDS:
         result = (world.fresh((op, id(code)), union([walker.yielded, result])),)
     if (id(code), 0) in world.shared:

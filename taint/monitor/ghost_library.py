@@ -283,6 +283,8 @@ def _existing(world: World, name: str, args: Args) -> Value | None:
     """The functions that give an object that is there already."""
     subjects = args.get(0)
     match name:
+        case "typing.cast":
+            return args.get(1, "val")
         case "builtins.globals":
             return (world.scope,)
         case "builtins.type" if len(args.positional) == 1:
