@@ -19,9 +19,14 @@ _flags = type.__dict__["__flags__"].__get__
 _is_subclass = type.__subclasscheck__
 _NO_CONSTRUCTOR, _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 7, 1 << 8, 1 << 9
 SCALARS = (str, int, float, bool, bytes, complex, type(None), range, type(...))
+_SCALARS = frozenset(SCALARS)
 SUSPENDED = (types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType)
 #: No such attribute, key or variable.
 ABSENT: Any = type("Absent", (), {})()
+
+
+def is_scalar(thing: object) -> bool:
+    return type(type(thing)) is type and type(thing) in _SCALARS
 
 
 def mro(cls: type) -> tuple[type, ...]:

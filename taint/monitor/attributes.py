@@ -148,16 +148,12 @@ def store(
 def overwriting(
     label: Label, shadow: Shadow, held: Argument, new: Label | None = None, *, is_private: bool = False
 ) -> Label:
-    """Had the branch gone the other way, the place would hold what it held, or what that way writes.
+    """Had the branch gone the other way, the place would hold what it held. The walk has added what that way writes.
 
     `new` is the written value's own label. `is_private`: only code under the branch can read it until the branch ends.
     """
     old, before = held
-    earlier = merged(
-        *settled(before.others if before else None),
-        None if marks.is_scalar(old) else Known([old]),
-        *(each.label.others for each in shadow.regions if each.strong),
-    )
+    earlier = merged(*settled(before.others if before else None), None if marks.is_scalar(old) else Known([old]))
     active = next((each for each in shadow.regions if each.label is shadow.own), None)
     if earlier and active and is_private:
         earlier = AfterJoin([earlier], active.is_open)

@@ -25,7 +25,7 @@ _MAX_WRAPPERS = 20
 class Call:
     """After `unwrap`, the receiver of a method is the first argument."""
 
-    __slots__ = ("arguments", "function", "keywords", "label", "name", "owner", "spread", "wrappers")
+    __slots__ = ("arguments", "function", "keywords", "label", "name", "owner", "spread", "unsure", "wrappers")
 
     def __init__(
         self, function: Any, label: Label | None, arguments: list[Argument], keywords: dict[str, Argument]
@@ -33,6 +33,8 @@ class Call:
         self.function, self.label, self.arguments, self.keywords = function, label, arguments, keywords
         #: What decides which parameter gets which argument.
         self.spread: Label | None = None
+        #: If that concerns only the last few of the positional arguments: how many.
+        self.unsure: int | None = None
         #: The callables that it went through: a declared name may be bound to any of them.
         self.wrappers: list[Any] = []
         #: For native code: its name in the library tables, and the class if it is a method.
@@ -82,7 +84,7 @@ class Call:
         self.arguments = [*((each, marks.element(given, each, at)) for at, each in enumerate(given)), *self.arguments]
         self.keywords = {name: (each, marks.key(named, name)) for name, each in named.items()} | self.keywords
         if any(each is getattr(functools, "Placeholder", peek.ABSENT) for each in given):
-            self.spread = self.labelled()
+            self.spread, self.unsure = self.labelled(), None
 
     def _native(self, function: Any) -> bool:
         """Name it. True if it only hands the call on."""

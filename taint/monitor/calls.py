@@ -80,6 +80,8 @@ def call_spread(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     if type(given) is tuple or type(given) is list:
         made.arguments = [(each, heap.element(given, each, index)) for index, each in enumerate(given)]
         made.spread = reference or heap.extent(given)
+        if (mark := heap.of(given)) and mark.shape and not (reference or mark.whole):
+            made.unsure = len(given) - mark.stable
     else:
         source = Access(monitor, shadow, pending).source((given, reference))
         made.arguments = [(each, source.label_of(each)) for each in source.elements()]
@@ -274,9 +276,13 @@ def bind(monitor: Monitor, shadow: Shadow, caller: Shadow, made: Call, fed: Labe
         return
     star, double_star = callees.stars(code)
     values = parameters(shadow)
-    for slot in range(len(values)) if made.spread or fed else ():
-        _set_parameter(monitor, shadow, slot, caller.step(made.spread or fed, f"it is passed to `{code.co_name}`"))
-    for slot, arguments in callees.bind(function, made, heap, skipped).items() if not (made.spread or fed) else ():
+    bound = callees.bind(function, made, heap, skipped)
+    if made.spread or fed:
+        sure = 0 if fed or made.unsure is None else min(skipped + len(made.arguments) - made.unsure, code.co_argcount)
+        bound = {slot: bound.get(slot, [(None, None)]) for slot in range(sure)}
+        for slot in range(sure, len(values)):
+            _set_parameter(monitor, shadow, slot, caller.step(made.spread or fed, f"it is passed to `{code.co_name}`"))
+    for slot, arguments in bound.items():
         labels = [caller.step(label, f"it is passed to `{code.co_name}`") for _, label in arguments]
         if slot == star:
             for index, label in enumerate(labels, skipped and not code.co_argcount):
@@ -321,7 +327,7 @@ def _called_back(
             deferred or (default[1] if default[0] is value else None) or (_passed(pending, value) if pending else None)
         )
         if found and pending and not marks.is_scalar(value) and _is_picked(pending, value):
-            found = found.also(pools.of(heap, pending))
+            found = found.also(pools.for_callbacks(heap, pending))
         _set_parameter(monitor, shadow, slot, found)
     if pending and pending.context:
         shadow.context = pending.context

@@ -209,7 +209,7 @@ def _fold(native: Native) -> None:
     """It takes every element, whatever they are."""
     native.source(native[1 if native.call.owner else 0])
     pending = native.pending
-    inputs, pending.inspects = native.inputs(), native.marks.contents
+    inputs, pending.inspects, pending.gives = native.inputs(), native.marks.contents, "new"
     pending.finish = lambda result: inputs or pending.given or pending.fed or pending.pace
     if not iterators.is_iterator(native[1 if native.call.owner else 0][0]):
         pending.given = pending.given or inputs

@@ -43,10 +43,12 @@ class Access:
         thing, label = target
         self.pending.changes.append(thing)
         for other in label.alternatives(thing) if label else ():
+            if (mark := self.marks.of(other)) and mark.whole and not mark.guard:
+                continue
             is_alike = peek.native_base(type(other)) is peek.native_base(type(thing))
             is_viewed = type(thing) is memoryview and peek.is_a(other, (bytearray, array.array))
             if atoms.is_live(other) and (is_alike or is_viewed):
-                self.marks.set_whole(other, self.note(label))
+                self.marks.set_whole(other, self.note(label and label.among(None)))
         found = label or self.control
         if not found:
             judging.changed_in_place(self.monitor, self.shadow, thing)
@@ -252,7 +254,7 @@ class Access:
         def finish(result: Any) -> Label | None:
             reshaping = pending.fed if source.filters or peek.is_a(thing, SETS) else None
             self.reshape(thing, deciding or self.note(source.extent or pending.pace or reshaping), stable=stable)
-            source.fill(thing)
+            source.fill(thing, marks.members(thing)[stable:] if any(map(self.marks.of, source.collections)) else ())
             if source.extent or pending.pace or reshaping:
                 self.gains(thing)
             for each in marks.members(thing)[stable:] if pending.fed or deciding else ():
@@ -268,7 +270,8 @@ class Access:
         self.marks.disturb(thing)
         found = container[1] or picking or self.marks.extent(thing)
         pending.given = self.chosen(thing, found) if peek.is_a(thing, marks.COLLECTIONS) else found
-        pending.gives = "any" if found else "exact"
+        is_known = peek.is_a(thing, marks.COLLECTIONS) and not (container[1] and container[1].others)
+        pending.gives = "any" if found and not is_known else "exact"
         deciding = self.deciding(container) or self.note(picking)
         self.reshape(thing, deciding)
 

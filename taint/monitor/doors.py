@@ -16,8 +16,8 @@ from typing import Any
 
 from ..bytecode import listing, memory, peek
 from ..bytecode.listing import Op
+from .holding import OwnReference
 from .marks import Mark
-from .others import OwnReference
 
 _MAX_LEVELS, _MAX_HOLDERS = 12, 200
 #: They lead to variables without naming them.

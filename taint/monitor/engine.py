@@ -16,9 +16,9 @@ from ..source.targets import Targets
 from . import calls, concurrency_models, control, ghost, judging, latecomers, marks, natives, outside, results, steps
 from .asides import Asides
 from .callees import Call
+from .holding import OwnReference
 from .labels import HEAL, Label, Stop, Violation, any_of, first
 from .marks import Mark, Marks
-from .others import OwnReference
 from .protected import Protected
 from .resting import Rest
 from .shadow import Context, Pending, Shadow

@@ -55,7 +55,7 @@ State = list[Value]
 
 
 class Ending(NamedTuple):
-    #: The objects that variables would have led to.
+    #: The objects that it would have left on the stack, or raised.
     references: Others | None
     #: A call on the way would have ended the program, or raised whatever happens.
     exits: bool
@@ -95,13 +95,14 @@ def walk(
         region.too_large = True
         return _survey(monitor, shadow, label, region, slots)
     left = [each for end in walker.ends for value in end[max(region.base, variables) :] for each in value]
-    found = Known(atoms.references((*world.references, *left)))
+    found = Known(atoms.references((*left, *world.thrown)))
     results = Known(atoms.references((*walker.returned, *walker.yielded)))
-    for kept in (each for each in world.references if atoms.is_live(each) and lifetimes.is_finalized(each)):
+    for kept in (each for each in world.references.values() if atoms.is_live(each) and lifetimes.is_finalized(each)):
         lifetimes.decided(monitor, shadow, kept, label)
     shadow.unsure |= {slot for slot in walker.stored if slots[slot] is memory.NULL and not wary}
     for slot in walker.stored:
-        shadow.labels[slot] = world.note().among(found).joined(before[slot])
+        written = Known(atoms.references(walker.stored[slot]))
+        shadow.labels[slot] = world.note().among(written).joined(before[slot])
         lifetimes.decided(monitor, shadow, slots[slot], label)
     return Ending(found, walker.exits or world.may_raise, may_fail=walker.may_fail, results=results)
 
@@ -269,7 +270,7 @@ class Walker:
         self.namespace: Value = (scope,)
         #: The real frame, if this is it.
         self.shadow: Shadow | None = None
-        self.stored: set[int] = set()
+        self.stored: dict[int, Value] = {}
         self.ends: list[State] = []
         self.returned: Value = ()
         self.yielded: Value = ()
@@ -433,7 +434,7 @@ class Walker:
             for slot, value in zip(op.slots, operands[::-1] or [UNKNOWN], strict=False):
                 state[slot] = value
                 if self.shadow and not world.muted and slot not in self.code.cells:
-                    self.stored.add(slot)
+                    self.stored[slot] = union([self.stored.get(slot, ()), value])
                     world.refer(value)
             return [state[op.slots[1]]] if op.pushes else []
         if op.kind == "load_cell":

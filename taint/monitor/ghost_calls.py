@@ -188,7 +188,10 @@ def binary(world: World, left: Value, symbol: str, right: Value, op: Op) -> Valu
         computed = _special(world, atom, f"__i{name}__", op, right) if in_place else None
         computed = computed or _special(world, atom, f"__{name}__", op, right)
         if computed is None and in_place and not atoms.is_constant(atom) and atom is not DATA:
-            world.change(atom, advance(world, right, op), appends=symbol == "+=")
+            added = advance(world, right, op)
+            world.change(
+                atom, union([added, world.elements(added)]) if symbol == "|=" else added, appends=symbol == "+="
+            )
             computed = (atom,)
         found.append(computed or ())
     held = world.elements(union([left, right]))
@@ -217,9 +220,28 @@ def advance(world: World, iterator: Value, op: Op) -> Value:
             found += [_resume(world, each) for each in parts if peek.is_a(each, peek.SUSPENDED)]
             functions = tuple(each for each in parts if peek.is_exactly(each, (types.FunctionType, types.MethodType)))
             found.append(ghost_library.calling_back(world, functions, found[0], op))
-            if iterators.may_give_tuples(atom):
-                found.append(world.nested((op, "tuple"), union(found)))
-    return union(found)
+    held = union(found)
+    return union([held, _wrapped(world, iterator, held, op)])
+
+
+def _wrapped(world: World, iterator: Value, held: Value, op: Op) -> Value:
+    """The tuples that native iterators make of what they read."""
+    parts = [each for atom in iterator if is_live(atom) for each in iterators.wrappers(atom)]
+    if not parts:
+        return ()
+    if len(parts) > 1 or not iterators.makes_pairs(parts[0]):
+        return world.nested((op, "tuple"), held)
+    pair = world.fresh((op, "pair of a live iterator"))
+    pair.is_tuple = True
+    mappings = (
+        [each for each in marks.reachable(iterator, deep=False) if peek.is_a(each, dict)]
+        if type(parts[0]) is not enumerate
+        else []
+    )
+    world.spend(len(mappings))
+    world.put(pair, 0, (DATA, *atoms.references(key for each in mappings for key in dict.keys(each))))
+    world.put(pair, 1, held)
+    return (pair,)
 
 
 def search(world: World, among: Value, op: Op) -> None:

@@ -44,7 +44,7 @@ class World:
         self.place = (shadow.frame.f_code.co_filename, shadow.op.line)
         #: The real path runs this code too, so it is followed but changes nothing.
         self.muted = False
-        self.references: list[Any] = []
+        self.references: dict[int, Any] = {}
         #: The globals of the code that is being walked.
         self.scope = shadow.frame.f_globals
         self.closures: dict[Op, Closure] = {}
@@ -95,7 +95,7 @@ class World:
             self.stop(rule, f"{what}{judging.what(sink)} is skipped", sink)
 
     def refer(self, value: Value) -> None:
-        self.references += [each for each in value if all(each is not known for known in self.references[:64])]
+        self.references |= {id(each): each for each in value}
 
     def fresh(self, site: object, held: Value = (), cls: type | None = None) -> Fresh:
         made = self._made.setdefault((site, id(cls)), Fresh(cls))

@@ -35,13 +35,15 @@ _COLLECT = frozenset(
 _PAIR = ("builtins.enumerate", "builtins.zip", "builtins.dict.items", "collections.OrderedDict.items")
 _SCALAR = frozenset(
     f"builtins.{name}"
-    for name in """len str repr int float bool isinstance issubclass hasattr print sum any all round abs format range
+    for name in """len str repr int float bool isinstance issubclass hasattr print any all round abs format range
     id hash callable""".split()
 )
 NEVER_RETURN = ("sys.exit", "os._exit", "os.abort", "_sitebuiltins.Quitter.__call__")
 _SPELLING = ("posixpath.join", "pathlib.Path", "builtins.str", "os.fspath", "pathlib.PurePath.joinpath")
 _KEEP_CALLABLES = ("builtins.type", "builtins.next", "builtins.property", "builtins.vars", "functools.partial")
 _ADDS = ("append", "add", "insert", "extend", "update", "setdefault", "appendleft", "__setitem__")
+#: They may give back one of their arguments.
+_PICKERS = ("builtins.next", "builtins.max", "builtins.min", "builtins.sum", "functools.reduce")
 _TEXT_METHODS = frozenset(dir(str)) - frozenset(dir(list)) - frozenset(dir(pathlib.Path)) | {"replace", "decode"}
 _STATEFUL = ("email.", "zipfile.", "tarfile.", "tempfile.", "subprocess.", "urllib.", "gzip.", "http.", "smtplib.")
 _IMPLIED = {
@@ -66,7 +68,7 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
     if name in ("get", "pop") and args.positional and len(made) == len(receivers):
         return union([*(world.item(each, args.get(0)) for each in made), *args.positional[1:]])
     if name in _ADDS or name not in _PLAIN_METHODS:
-        added = given if name in ("append", "add") else union([given, world.elements(given)])
+        added = _added(world, name, given)
         for each in made:
             world.put(each, peek.ABSENT, added)
     for each in filter(is_live, receivers) if world.wary and name not in natives.READ_ONLY else ():
@@ -89,6 +91,14 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
         op,
         calls_back=name in ("sort", "start", "submit", "map") or name not in _PLAIN_METHODS,
     )
+
+
+def _added(world: World, verb: str, given: Value) -> Value:
+    """What a method of this name may put into its object: the arguments, their elements, or the parts of pairs."""
+    if verb in ("append", "add"):
+        return given
+    elements = world.elements(given)
+    return union([given, elements, world.elements(elements) if verb in ("update", "__init__") else ()])
 
 
 def _may_write(name: str, args: Args) -> bool:
@@ -177,9 +187,7 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
         if (native and natives.changes_receiver(name, atom) and not name.startswith(("_thread.", "_asyncio."))) or (
             name.startswith("logging.") and verb.startswith(("set", "add"))
         ):
-            added = union(args.all()[1:])
-            added = added if verb in ("append", "add") else union([added, world.elements(added)])
-            world.change(atom, added, appends=verb in ("append", "extend"))
+            world.change(atom, _added(world, verb, union(args.all()[1:])), appends=verb in ("append", "extend"))
         elif (
             not native
             and name.startswith(_STATEFUL)
@@ -200,6 +208,9 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
     ghost_calls.implied(world, _IMPLIED.get(name, ()), union(args.all()), op)
     if name == "builtins.print" and "file" not in args.keywords:
         world.change(sys.stdout)
+    if name in _PICKERS:
+        given = union(args.all() if len(args.positional) > 1 and verb in ("max", "min") else args.all()[1:])
+        return union([_anything(world, union(args.all()), args, op, calls_back=name != "builtins.next"), given])
     if name in _SCALAR and not any(iterators.is_iterator(each) for each in union(args.all()) if is_live(each)):
         return UNKNOWN
     stores = (

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
 from . import marks, outside
-from .labels import Label, any_of
+from .labels import Label, any_of, first
 from .marks import members
 
 if TYPE_CHECKING:
@@ -32,12 +32,20 @@ def is_iterator(thing: object) -> bool:
     return peek.class_attribute(type(thing), "__next__") is not peek.ABSENT
 
 
-def may_give_tuples(thing: object) -> bool:
-    """The native iterable may wrap what it reads, as `zip` does."""
+def wrappers(thing: object, depth: int = 3) -> list[Any]:
+    """The native iterators, in it or behind it, that may wrap what they read, as `zip` does."""
+    if peek.is_a(thing, (*peek.SUSPENDED, *marks.COLLECTIONS)) or marks.is_scalar(thing) or callable(thing):
+        return []
     name = peek.type_slot(type(thing), "__name__")
-    return not peek.is_a(thing, peek.SUSPENDED) and (
-        "item" in name or not name.endswith(("iterator", "values", "keys"))
-    )
+    if peek.native_base(type(thing)) is object or not (is_iterator(thing) or "item" in name) or not depth:
+        return []
+    behind = [each for part in _inner(thing) for each in wrappers(part, depth - 1)]
+    return behind if name.endswith("iterator") and "item" not in name and name != "odict_iterator" else [thing, *behind]
+
+
+def makes_pairs(wrapper: object) -> bool:
+    """Of a count or a key, and an element."""
+    return type(wrapper) is enumerate or "item" in peek.type_slot(type(wrapper), "__name__")
 
 
 def has_native(thing: object, method: str) -> bool:
@@ -102,6 +110,8 @@ class Source:
         files = (each for each in parts if outside.descriptor(each) is not None)
         search = self.marks.fields if self.callables else self.marks.contents
         self.extent = self.extent or search([thing]) or monitor.outside.read(files)
+        ended = (monitor.outcome_of(each, pace=True) for each in parts if peek.is_a(each, peek.SUSPENDED))
+        self.extent = self.extent or first(ended)
         if any(peek.class_name(type(each)) == "_csv.reader" for each in self.iterators):
             self.extent = self.extent or monitor.outside.state.get("csv")
 
@@ -171,8 +181,10 @@ def elements(thing: Any, heap: marks.Marks, depth: int = 3) -> list[Any]:
     if peek.is_a(thing, (*peek.SUSPENDED, types.ModuleType)):
         return []
     parts = _inner(thing)
+    if type(thing) is itertools.repeat:
+        return [*parts, *heap.candidates(thing)]
     found = [*heap.candidates(thing), *(each for part in parts for each in elements(part, heap, depth - 1))]
     if type(thing) is itertools.chain:
-        return [*found, *(each for part in found for each in elements(part, heap, 1))]
+        return [*found, *(each for part in found for each in elements(part, heap, min(depth - 1, 1)))]
     is_tree = not is_iterator(thing) and any(type(each) is type(thing) for each in parts)
     return [each for each in marks.reachable(parts, deep=False) if type(each) is type(thing)] if is_tree else found

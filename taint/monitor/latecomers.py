@@ -17,7 +17,7 @@ from .shadow import Context, Pending, Shadow
 if TYPE_CHECKING:
     from .engine import Monitor
 
-_KEEP_OPERANDS = ("advance", "extend", "unpack", "contains", "operate", "load_item", "store_item")
+_KEEP_OPERANDS = ("advance", "extend", "unpack", "contains", "operate", "load_item", "store_item", "delete_item")
 #: The interpreter may have moved the operands into the frames of these.
 _TAKE_OPERANDS = ("__getitem__", "__del__")
 _WAITED_FOR = (queue.SimpleQueue, _thread.LockType)
@@ -60,7 +60,7 @@ def catch_up(monitor: Monitor, caller: Shadow, callee: types.FrameType) -> None:
     """Native code has called back, in an instruction that began unseen. Its rule runs now, on clean operands."""
     op, unseen = caller.op, caller.pending
     assert unseen
-    unseen.is_unseen = False
+    unseen.is_unseen, unseen.gives = False, "exact"  # unless a rule takes its place, it gives what the callee does
     if caller.role != "traced" or callee.f_code.co_name in _TAKE_OPERANDS:
         return
     monitor.working_in(caller)

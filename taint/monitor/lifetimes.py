@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..bytecode import listing, peek
 from . import marks
+from .holding import OwnReference
 from .labels import Label
-from .others import OwnReference
 from .shadow import Shadow
 
 if TYPE_CHECKING:

@@ -14,9 +14,9 @@ from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 from ..bytecode import peek
+from ..bytecode.peek import is_scalar as is_scalar
 from .labels import Label, any_of, first, now
 from .others import Former, Others, merged
-from .others import is_scalar as is_scalar
 
 COLLECTIONS = (list, tuple, set, frozenset, collections.deque, dict)
 #: A key that cannot be compared without running the program's code.

@@ -5,23 +5,19 @@ A few are listed at once, since the heap may change before the answer is needed.
 
 from __future__ import annotations
 
-import collections
 import contextlib
-import functools
-import sys
 import threading
-import types
-import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ..bytecode import peek
+from ..bytecode.peek import is_scalar
+from .holding import got, hold, is_alive, key_of
 
 FEW = 32
-_MAX_PARTS, _MAX_DEPTH, _IMAGE_DEPTH, _MAX_IMAGES = 6, 6, 2, 3
-#: What they hold may matter after the program has dropped them.
-_HELD_STRONGLY = (dict, list, set, frozenset, collections.deque, types.FunctionType, functools.partial)
-_OWNERS = (types.ModuleType, type, types.NoneType)
+_MAX_PARTS = _MAX_DEPTH = 6
+#: For this many objects, this many levels of attributes are remembered in case the program drops them.
+_MAX_IMAGES, _IMAGE_DEPTH = 3, 2
 
 
 class Others:
@@ -39,77 +35,6 @@ class Others:
         return (self,)
 
 
-class OwnReference(weakref.ref[Any]):
-    """The monitor's, not the program's."""
-
-
-class _Weak(OwnReference):
-    """It does not keep an instance alive. Once that is gone, it gives a copy that leads to what the instance did."""
-
-    image: tuple[type, dict[str, Any]] | None = None
-    copy: Any = None
-
-    def get(self) -> Any:
-        if (thing := self()) is not None or self.image is None:
-            return thing
-        if self.copy is not None:
-            return self.copy
-        fields = {name: value for name, held in self.image[1].items() if (value := _got(held)) is not None}
-        if not fields:
-            return None
-        self.copy = object.__new__(self.image[0])
-        dict.update(peek.own_dict(self.copy), fields)  # type: ignore[arg-type]
-        return self.copy
-
-
-class _Method:
-    """A bound method is made anew each time, so a weak reference to it would be dead at once."""
-
-    __slots__ = ("function", "receiver")
-
-    def __init__(self, method: Any, depth: int) -> None:
-        self.receiver = _hold(method.__self__, depth)
-        is_python = type(method) is types.MethodType
-        self.function = method.__func__ if is_python else peek.class_attribute(type(method.__self__), method.__name__)
-
-    def get(self) -> Any:
-        if (receiver := _got(self.receiver)) is None or self.function is peek.ABSENT:
-            return None
-        is_native = type(self.function) is types.MethodDescriptorType
-        return self.function.__get__(receiver) if is_native else types.MethodType(self.function, receiver)
-
-
-def _hold(thing: Any, depth: int = _IMAGE_DEPTH) -> Any:
-    cls = type(thing)
-    if cls is types.MethodType or (cls is types.BuiltinMethodType and not peek.is_a(thing.__self__, _OWNERS)):
-        return _Method(thing, depth)
-    if not cls.__weakrefoffset__ or peek.is_a(thing, _HELD_STRONGLY):
-        return thing
-    held = _Weak(thing)
-    if depth and peek.native_base(cls) is object and peek.class_attribute(cls, "__del__") is peek.ABSENT:
-        fields = list(dict.items(peek.own_dict(thing) or {}))[:FEW]
-        parts = {name: _hold(each, depth - 1) for name, each in fields if each is not thing and not is_scalar(each)}
-        held.image = (cls, parts) if parts else None
-    return held
-
-
-def _key(thing: Any) -> object:
-    if type(thing) is types.MethodType:
-        return id(thing.__self__), id(thing.__func__)
-    return (id(thing.__self__), thing.__name__) if type(thing) is types.BuiltinMethodType else id(thing)
-
-
-def _got(held: Any) -> Any:
-    return held.get() if type(held) is _Weak or type(held) is _Method else held
-
-
-_SCALARS = frozenset(peek.SCALARS)
-
-
-def is_scalar(thing: object) -> bool:
-    return type(type(thing)) is type and type(thing) in _SCALARS
-
-
 class Known(Others):
     __slots__ = ("_held", "_keeps")
 
@@ -118,10 +43,10 @@ class Known(Others):
         self._keeps = keeps
         found = {id(each): each for each in things if not is_scalar(each) and each is not peek.ABSENT}
         depth = _IMAGE_DEPTH if len(found) <= _MAX_IMAGES else 0
-        self._held = [_hold(each, depth) for each in found.values()]
+        self._held = [hold(each, depth) for each in found.values()]
 
     def __call__(self) -> list[Any]:
-        return [each for each in map(_got, self._held) if each is not None]
+        return [each for each in map(got, self._held) if each is not None]
 
     def is_few(self) -> bool:
         return len(self._held) <= FEW
@@ -142,9 +67,9 @@ class Former(Others):
     def add(self, things: Iterable[object]) -> None:
         for thing in (each for each in things if not is_scalar(each)):
             if len(self._held) >= self._limit:
-                self._held = {key: self._held[key] for key in list(self._held) if self._is_alive(key)}
+                self._held = {key: self._held[key] for key in list(self._held) if is_alive(self._held, key)}
                 self._limit = FEW + 2 * len(self._held)
-            self._held[_key(thing)] = _hold(thing, int(len(self._held) < _MAX_IMAGES))
+            self._held[key_of(thing)] = hold(thing, int(len(self._held) < _MAX_IMAGES))
 
     def take_over(self, other: Former) -> None:
         self._held |= other._held
@@ -152,15 +77,8 @@ class Former(Others):
     def count(self) -> int:
         return len(self._held)
 
-    def _is_alive(self, key: object) -> bool:
-        if type(self._held[key]) is _Method:
-            return self._held[key].get() is not None
-        if type(self._held[key]) is _Weak:
-            return self._held[key]() is not None
-        return sys.getrefcount(self._held[key]) > 2
-
     def __call__(self) -> list[Any]:
-        return [each for each in map(_got, list(self._held.values())) if each is not None]
+        return [each for each in map(got, list(self._held.values())) if each is not None]
 
     def is_few(self) -> bool:
         return len(self._held) <= FEW
@@ -295,6 +213,8 @@ def merged(*options: Others | None) -> Others | None:
 
 
 class Poured(PutOff):
+    """Many parts as one."""
+
     __slots__ = ("_former", "_put_off")
 
     def __init__(self) -> None:

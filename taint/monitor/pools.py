@@ -15,13 +15,13 @@ from typing import Any
 from ..bytecode import memory, peek
 from . import atoms, callees, marks, others
 from .labels import Label
-from .marks import Marks
-from .others import FEW, Known, Others, PutOff, is_scalar
+from .marks import Marks, is_scalar
+from .others import FEW, Known, Others, PutOff
 from .shadow import Pending, Shadow
 
 _CLOSED = (type, types.ModuleType, types.CodeType, types.FrameType, types.FunctionType, types.MethodType)
 _PLAIN_MODULES = ("sqlite3.", "_io.", "re.", "posix.", "_thread.")
-_MAKERS = ("email._", "email.headerregistry", "re._", "tomllib._", "urllib.parse", "_strptime", "enum")
+_MAKERS = ("email._", "email.headerregistry.", "re._", "tomllib._", "urllib.parse.", "_strptime.", "enum.")
 #: The operations whose result may be any object that they can get at.
 WIDE = frozenset("call call_spread operate load_item build build_dict to_tuple match_keys match_class enter".split())
 
@@ -100,7 +100,10 @@ class _Search:
         if is_scalar(thing) or peek.is_a(thing, _CLOSED):
             return []
         if not atoms.is_live(thing):
-            held = [thing.held, *thing.fields.values()] if type(thing) is atoms.Fresh else []
+            is_open = type(thing) is atoms.Fresh and (
+                levels or not thing.cls or peek.native_base(thing.cls) is not object
+            )
+            held = [thing.held, *thing.fields.values()] if is_open else []
             return [(each, levels) for value in held for each in atoms.references(value)]
         if peek.is_a(thing, marks.COLLECTIONS):
             return [(each, levels) for each in members(self.heap, thing)]
@@ -124,7 +127,8 @@ def _is_holder(thing: object) -> bool:
 def _is_machinery(holder: object, part: object) -> bool:
     if peek.is_a(part, (type, types.ModuleType, types.CodeType, types.FrameType)):
         return True
-    return peek.is_a(holder, peek.SUSPENDED) and type(part) is types.FunctionType and part.__code__.co_flags & 0x2A0 > 0
+    frame = peek.frame_of(holder)
+    return frame is not None and type(part) is types.FunctionType and part.__code__ is frame.f_code
 
 
 def members(heap: Marks, collection: Any) -> Iterator[Any]:
@@ -165,11 +169,12 @@ def _item(container: Any, how: tuple[Marks, Any]) -> Iterable[Any]:
 
 def makes_its_own(shadow: Shadow) -> bool:
     """Such code picks only among the many objects that it has made itself: from a text, or for a new enum."""
-    return str(dict.get(shadow.frame.f_globals, "__name__")).startswith(_MAKERS)
+    return f"{dict.get(shadow.frame.f_globals, '__name__')}.".startswith(_MAKERS)
 
 
 def of(heap: Marks, pending: Pending, *, keeps_collections: bool = True) -> Others | None:
     """For an instruction and the Python code that it has run."""
+    # The callee and its receiver, or the operands of an operator, count only for what is in them.
     count = 2 if pending.op.kind in ("call", "call_spread") else 0 if pending.op.kind.startswith("build") else 3
     holders = pending.values[:count]
     things: list[Any] = []
@@ -182,6 +187,13 @@ def of(heap: Marks, pending: Pending, *, keeps_collections: bool = True) -> Othe
     labels = (*pending.labels, pending.fed, pending.pace, *(source.extent for source in pending.sources))
     things += [each.others for each in labels if each and each.others]
     return within(heap, holders, [*things, pending.returned], pending.reads_attributes)
+
+
+def for_callbacks(heap: Marks, pending: Pending) -> Others | None:
+    """The same for each of the many calls that an instruction may make, as long as they give it no objects."""
+    if pending.pool is None or pending.returned:
+        pending.pool = of(heap, pending) or Known(())
+    return pending.pool
 
 
 def widened(heap: Marks, pending: Pending, label: Label | None, result: Any, *, is_new: bool) -> Label | None:

@@ -113,9 +113,10 @@ def _advanced(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op)
     deciding = extent or pending.pace or (pending.fed if source is None or source.filters else None)
     if taken is op.next:
         value = memory.slot(shadow.frame, op.depth)
-        shadow.labels[op.depth] = any_of(source.label_of(value) if source else None, pending.fed) or (
-            deciding and deciding.among(None)
-        )
+        own = source.label_of(value) if source else None
+        if deciding:  # the walk of the loop stands for the other elements
+            own = (own or deciding).among(None)
+        shadow.labels[op.depth] = any_of(pending.fed, own)
     if deciding:
         # An iterator that has ended no longer leads to what it read from.
         waiting = [*source.collections, *source.iterators] if source else []

@@ -62,7 +62,7 @@ class Pending:
 
     __slots__ = (
         "call", "callbacks", "changes", "context", "control", "fed", "finish", "given", "gives", "handed", "inspects",
-        "is_blind", "is_unseen", "labelled", "labels", "op", "pace", "reads_attributes", "returned", "sinks",
+        "is_blind", "is_unseen", "labelled", "labels", "op", "pace", "pool", "reads_attributes", "returned", "sinks",
         "sources", "stops_early", "takes_one", "touched", "values",
     )  # fmt: skip
 
@@ -105,6 +105,7 @@ class Pending:
         self.reads_attributes = 0
         #: The objects that Python code has returned or yielded to it, or would have.
         self.returned: Former | None = None
+        self.pool: Others | None = None
 
     def could_get(self, things: Iterable[object]) -> None:
         self.returned = self.returned or Former()
@@ -112,9 +113,17 @@ class Pending:
 
     def release(self) -> list[Any]:
         """Give up the program's objects. Its closures lead back to it, so they would wait for the collector."""
-        held = [self.values, self.finish, self.call, self.sources, self.handed, self.callbacks, self.returned]
-        held.append(self.changes)
-        self.returned, self.changes = None, []
+        held: list[Any] = [
+            self.values,
+            self.finish,
+            self.call,
+            self.sources,
+            self.handed,
+            self.callbacks,
+            self.returned,
+        ]
+        held += [self.changes, self.pool]
+        self.returned, self.changes, self.pool = None, [], None
         self.values, self.finish, self.call, self.sources, self.handed, self.callbacks = [], None, None, [], [], []
         return held
 

@@ -13,6 +13,7 @@ from . import attributes, calls, control, ghost, iterators, judging, lifetimes, 
 from .callees import Argument
 from .containers import Access
 from .labels import Label, any_of, first
+from .others import merged
 from .shadow import Pending, Shadow
 
 if TYPE_CHECKING:
@@ -316,6 +317,16 @@ def _add(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 def _to_tuple(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending = shadow.begin(op)
     Access(monitor, shadow, pending, fresh=True).copy(*_operands(pending))
+    mark, fill = monitor.marks.of(pending.values[0]), pending.finish
+    if mark and mark.shape and mark.stable and not (mark.whole or pending.labels[0]) and fill:
+
+        def finish(result: Any) -> None:
+            """As in `f(first, *healed)`: what comes before the healed part keeps its place."""
+            fill(result)
+            monitor.marks.set_shape(result, mark.shape, stable=mark.stable)
+            monitor.marks.add_candidates(result, merged(mark.candidates, mark.former))
+
+        pending.finish = finish
 
 
 def _unpack(monitor: Monitor, shadow: Shadow, op: Op) -> None:
