@@ -108,7 +108,8 @@ def bound(thing: Any, name: str) -> Any:
     is_method = found is peek.class_attribute(type(thing), name)
     if is_method and type(found) is types.FunctionType:
         return types.MethodType(found, thing)
-    return found.__get__(thing) if is_method and type(found) is types.MethodDescriptorType else found
+    # Without the class, some native methods crash Python 3.12.
+    return found.__get__(thing, type(thing)) if is_method and type(found) is types.MethodDescriptorType else found
 
 
 def store(
@@ -153,7 +154,7 @@ def overwriting(
     `new` is the written value's own label. `is_private`: only code under the branch can read it until the branch ends.
     """
     old, before = held
-    earlier = merged(*settled(before.others if before else None), None if marks.is_scalar(old) else Known([old]))
+    earlier = merged(*settled(before.others if before else None), Known(atoms.references([old])))
     active = next((each for each in shadow.regions if each.label is shadow.own), None)
     if earlier and active and is_private:
         earlier = AfterJoin([earlier], active.is_open)

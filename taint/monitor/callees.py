@@ -25,7 +25,18 @@ _MAX_WRAPPERS = 20
 class Call:
     """After `unwrap`, the receiver of a method is the first argument."""
 
-    __slots__ = ("arguments", "function", "keywords", "label", "name", "owner", "spread", "unsure", "wrappers")
+    __slots__ = (
+        "arguments",
+        "function",
+        "is_by_position",
+        "keywords",
+        "label",
+        "name",
+        "owner",
+        "spread",
+        "unsure",
+        "wrappers",
+    )
 
     def __init__(
         self, function: Any, label: Label | None, arguments: list[Argument], keywords: dict[str, Argument]
@@ -35,6 +46,8 @@ class Call:
         self.spread: Label | None = None
         #: If that concerns only the last few of the positional arguments: how many.
         self.unsure: int | None = None
+        #: It has a `*` and no keywords.
+        self.is_by_position = False
         #: The callables that it went through: a declared name may be bound to any of them.
         self.wrappers: list[Any] = []
         #: For native code: its name in the library tables, and the class if it is a method.
@@ -82,6 +95,7 @@ class Call:
         self.label = self.label or marks.whole(partial)
         self.function = fields["func"].__get__(partial)
         self.arguments = [*((each, marks.element(given, each, at)) for at, each in enumerate(given)), *self.arguments]
+        self.is_by_position = self.is_by_position and not named
         self.keywords = {name: (each, marks.key(named, name)) for name, each in named.items()} | self.keywords
         if any(each is getattr(functools, "Placeholder", peek.ABSENT) for each in given):
             self.spread, self.unsure = self.labelled(), None

@@ -80,8 +80,9 @@ def call_spread(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     if type(given) is tuple or type(given) is list:
         made.arguments = [(each, heap.element(given, each, index)) for index, each in enumerate(given)]
         made.spread = reference or heap.extent(given)
-        if (mark := heap.of(given)) and mark.shape and not (reference or mark.whole):
-            made.unsure = len(given) - mark.stable
+        mark = heap.of(given)
+        if not (reference or (mark and mark.whole)):
+            made.unsure = len(given) - mark.stable if mark and mark.shape else 0
     else:
         source = Access(monitor, shadow, pending).source((given, reference))
         made.arguments = [(each, source.label_of(each)) for each in source.elements()]
@@ -89,9 +90,13 @@ def call_spread(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     for named, reference in (each for each in rest if type(each[0]) is dict):
         made.keywords = {name: (each, heap.key(named, name)) for name, each in named.items() if type(name) is str}
         made.spread = made.spread or reference or heap.extent(named)
+    made.is_by_position = not any(type(each) is dict for each, _ in rest)
     if made.spread and not pools.makes_its_own(shadow):
         instead = [each.others for each in pending.labels[2:] if each]
-        made.spread = made.spread.among(pools.within(heap, pending.values[2:], [*instead, *made.values()]))
+        holders, moving = pending.values[2:], made.values()
+        if made.unsure is not None:
+            holders, moving = holders[1:], [*heap.alternatives_in(given), *moving[len(given) - made.unsure :]]
+        made.spread = made.spread.among(pools.within(heap, holders, [*instead, *moving]))
     invoke(monitor, shadow, pending, made)
 
 
@@ -280,7 +285,8 @@ def bind(monitor: Monitor, shadow: Shadow, caller: Shadow, made: Call, fed: Labe
     if made.spread or fed:
         sure = 0 if fed or made.unsure is None else min(skipped + len(made.arguments) - made.unsure, code.co_argcount)
         bound = {slot: bound.get(slot, [(None, None)]) for slot in range(sure)}
-        for slot in range(sure, len(values)):
+        has_no_keywords = double_star is not None and not fed and made.is_by_position
+        for slot in range(sure, len(values) - has_no_keywords):
             _set_parameter(monitor, shadow, slot, caller.step(made.spread or fed, f"it is passed to `{code.co_name}`"))
     for slot, arguments in bound.items():
         labels = [caller.step(label, f"it is passed to `{code.co_name}`") for _, label in arguments]

@@ -102,6 +102,8 @@ def _attribute(world: World, atom: Any, name: str, op: Op) -> Value:
             if not hasattr(type(found), "__get__")
             else _bound(world, found, None, atom, name, op)
         )
+    if found is peek.ABSENT and peek.is_exactly(atom, marks.COLLECTIONS) and not world.wary:
+        return UNKNOWN  # it would have raised
     if found is peek.ABSENT:
         computed = _special(world, atom, "__getattr__", op, (name,))
         return union(

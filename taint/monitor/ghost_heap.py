@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 #: Instructions walked, and objects looked at, for one branch.
 BUDGET = 50_000
 _MAX_CALLS = 45
+_MAX_EARLIER = 4
 _ANY = object()
 
 
@@ -61,6 +62,8 @@ class World:
         self.impure = False
         self._written: dict[tuple[int, object], Value] = {}
         self._made: dict[object, Fresh] = {}
+        self._own: set[int] = set()
+        self._taken_in: dict[int, Fresh] = {}
         self._changes = self._spent = 0
         self._merged_before = atoms.merged()
 
@@ -99,6 +102,7 @@ class World:
 
     def fresh(self, site: object, held: Value = (), cls: type | None = None) -> Fresh:
         made = self._made.setdefault((site, id(cls)), Fresh(cls))
+        self._own.add(id(made))
         self.put(made, peek.ABSENT, held)
         return made
 
@@ -240,7 +244,23 @@ class World:
             [atoms.elements(value, self.marks), *(each for (owner, _), each in self._written.items() if owner in ids)]
         )
         self.spend((len(found) + len(value) + len(self._written) // 8) // 2)
-        return found
+        is_crowded = sum(type(each) is Fresh and id(each) not in self._own for each in found) > _MAX_EARLIER
+        return self._merged(found) if is_crowded else found
+
+    def _merged(self, value: Value) -> Value:
+        """The objects that earlier walks have made, as one for each class."""
+        return union(
+            (self._stand_in(each) if type(each) is Fresh and id(each) not in self._own else each,) for each in value
+        )
+
+    def _stand_in(self, earlier: Fresh) -> Fresh:
+        made = self.fresh("earlier", cls=earlier.cls)
+        if id(earlier) not in self._taken_in:
+            self._taken_in[id(earlier)] = earlier
+            self.put(made, peek.ABSENT, self._merged(earlier.held))
+            for key, value in list(earlier.fields.items()):
+                self.put(made, key if earlier.cls else peek.ABSENT, self._merged(value))
+        return made
 
     def set_item(self, container: Any, key: Value, value: Value | None) -> None:
         index = atoms.known(key)

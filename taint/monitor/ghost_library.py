@@ -68,7 +68,9 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
     if name in ("get", "pop") and args.positional and len(made) == len(receivers):
         return union([*(world.item(each, args.get(0)) for each in made), *args.positional[1:]])
     if name in _ADDS or name not in _PLAIN_METHODS:
-        added = _added(world, name, given)
+        added = _added(
+            world, name, given if name in _ADDS else tuple(each for each in given if not peek.is_a(each, type))
+        )
         for each in made:
             world.put(each, peek.ABSENT, added)
     for each in filter(is_live, receivers) if world.wary and name not in natives.READ_ONLY else ():

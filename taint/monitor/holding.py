@@ -55,7 +55,9 @@ class _Method:
         if (receiver := got(self.receiver)) is None or self.function is peek.ABSENT:
             return None
         is_native = type(self.function) is types.MethodDescriptorType
-        return self.function.__get__(receiver) if is_native else types.MethodType(self.function, receiver)
+        return (
+            self.function.__get__(receiver, type(receiver)) if is_native else types.MethodType(self.function, receiver)
+        )
 
 
 def hold(thing: Any, depth: int) -> Any:

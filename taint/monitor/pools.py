@@ -12,7 +12,7 @@ import types
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..bytecode import memory, peek
+from ..bytecode import peek
 from . import atoms, callees, marks, others
 from .labels import Label
 from .marks import Marks, is_scalar
@@ -76,7 +76,7 @@ class _Search:
         for holder in holders:
             pending += self._inside(holder, levels)
         for index, (thing, left) in enumerate(pending):
-            if is_scalar(thing) or thing is memory.NULL or id(thing) in self._found:
+            if not atoms.references([thing]) or id(thing) in self._found:
                 continue
             if len(self._found) >= self.limit:
                 rest = [each for each, _ in pending[index:]]

@@ -86,7 +86,7 @@ def _result(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
 def _widened(monitor: Monitor, shadow: Shadow, pending: Pending, slot: int, label: Label | None) -> Label | None:
     result = memory.slot(shadow.frame, slot)
     if not label or (marks.is_scalar(result) and result is not None):
-        return label
+        return label and (label.among(None) if pending.gives == "new" else label)
     # Beside the stack, its mark may hold it, and an iterator that has made a pair.
     is_pair = type(result) is tuple and any(each.pairs for each in pending.sources)
     fresh: list[object] = []

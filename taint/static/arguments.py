@@ -35,7 +35,7 @@ def _spread_keywords(run: Run, args: Args, value: Value) -> None:
     entries = containers.entries(run, value)
     for key, each in entries.known.items():
         if isinstance(key.value, str):
-            earlier = args.keywords.get(key.value)
+            earlier, each = args.keywords.get(key.value), join(each, entries.rest)  # a computed key may be this one
             args.keywords[key.value] = join(earlier, each) if earlier else each
     if entries.rest.atoms or entries.rest.taint:
         args.more_keywords = join(args.more_keywords or NOTHING, entries.rest)

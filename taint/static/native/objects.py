@@ -204,7 +204,7 @@ def _new_class(run: Run, args: Args) -> Value:
     found = containers.entries(run, namespace)
     for key, value in found.known.items():
         if isinstance(key.value, str):
-            run.initialise(cls, key.value, value)
+            run.initialise(cls, key.value, join(value, found.rest))
     if found.rest.atoms:
         run.initialise(cls, ANY_NAME, found.rest)
     return one(classes.complete(run, cls, keywords), join_all(args).taint)
