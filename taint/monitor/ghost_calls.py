@@ -6,6 +6,7 @@ import functools
 import gc
 import importlib.util
 import inspect
+import operator
 import sys
 import types
 from collections.abc import Iterable
@@ -339,11 +340,13 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
         return _run(
             world, atom.code, atom.scope, atom.cells, {}, args._replace(more=union([args.more, atom.defaults])), op
         )
+    if (picked := _by_getter(world, atom, args, op)) is not None:
+        return picked
     if type(atom) is Fresh:
         functions = tuple(
             each for each in atom.held if type(each) in (Closure, Method) or (is_live(each) and callable(each))
         )
-        bound = args._replace(more=union([args.more, atom.held]))
+        bound = Args([], {}, union([*args.all(), atom.held]))  # a partial puts its own arguments first
         if (id(atom), op) not in world.results:
             world.results[id(atom), op] = UNKNOWN
             return _special(world, atom, "__call__", op, *args.positional) or union(
@@ -378,6 +381,10 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
             defaults = {slot: world.loaded(*each) for slot, each in callees.defaults(function, world.marks).items()}
             return union([_run(world, function.__code__, function.__globals__, cells, defaults, args, op), cached])
         return ghost_library.library(world, catalog.canonical(name), "." in function.__qualname__, args, op)
+    if function is operator.attrgetter or function is operator.methodcaller:
+        getter = world.fresh(op, union(args.all()), cls=function)
+        world.put(getter, "names", union(args.all()) if function is operator.attrgetter else args.get(0))
+        return (getter,)
     if peek.is_a(function, type) and _is_constructed(world, function, sinks):
         return _construct(world, function, args, op)
     result = ghost_library.library(world, made.name, made.owner is not None, args, op, native=True)
@@ -389,6 +396,27 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
     ):
         return (DATA, world.fresh(op))
     return result
+
+
+def _by_getter(world: World, getter: Any, args: Args, op: Op) -> Value | None:
+    """What an `attrgetter` or a `methodcaller` gives. None for any other callee."""
+    if (cls := class_of(getter)) is not operator.attrgetter and cls is not operator.methodcaller:
+        return None
+    if type(getter) is Fresh:
+        names, given = getter.fields.get("names", UNKNOWN), getter.held
+    else:
+        given = tuple(marks.reachable([getter], deep=False))[1:]
+        maker, spelled = getter.__reduce__()[:2]
+        names = getattr(maker, "args", None) or spelled[: None if cls is operator.attrgetter else 1]
+    found = []
+    for name in names:
+        value = args.get(0)
+        for part in name.split(".") if type(name) is str else [DATA]:
+            value = ghost_library.library(world, "builtins.getattr", False, Args([value, (part,)], {}), op)
+        found.append(value)
+    if cls is operator.methodcaller:
+        return call(world, union(found), Args([], {}, union([given, UNKNOWN])), op) or UNKNOWN
+    return union([*found, world.nested(op, union(found)) if len(names) > 1 else UNKNOWN])
 
 
 def _is_walked(world: World, function: types.FunctionType, name: str, is_sink: bool) -> bool:

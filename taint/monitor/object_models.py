@@ -7,7 +7,7 @@ import types
 from typing import Any
 
 from ..bytecode import peek
-from . import attributes, iterators, judging, natives
+from . import atoms, attributes, iterators, judging, natives
 from .labels import Label, any_of, first
 from .marks import Marks
 from .natives import Native, model
@@ -179,8 +179,10 @@ def _setattr(native: Native) -> object:
         for each in native.monitor.targets.state:
             judging.before_store(native.monitor, native.shadow, thing, each, (None, picking))
         picking = picking.among(Known([native[2][0], peek.stored(thing, name)])).joined(native[2][1])
-        native.marks.set_whole(thing, native.note(picking))
-        native.marks.set_whole(peek.own_dict(thing), native.note(picking))
+        others = native[0][1].alternatives(thing) if native[0][1] else []
+        for owner in (thing, *filter(atoms.is_live, others)):
+            native.marks.set_whole(owner, native.note(picking))
+            native.marks.set_whole(peek.own_dict(owner), native.note(picking))
     raw = native.call.owner is not None
     attributes.store(native.monitor, native.shadow, native.pending, native[0], name, native[2], raw=raw)
     return None
