@@ -131,7 +131,7 @@ def _heappush(native: Native) -> None:
 def _extend(native: Native) -> object:
     if len(native.call.all()) != 2:
         return NotImplemented
-    native.extend(native[0], native[1])
+    native.extend(native[0], native[1], at_end=not native.call.name.endswith("__init__"))
     return None
 
 

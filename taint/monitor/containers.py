@@ -201,7 +201,7 @@ class Access:
             self.marks.disturb(thing)
             self.reshape(thing, picking or deciding)
             if value:
-                self.extend(container, value)
+                self.extend(container, value, at_end=False)
         else:
             self.monitor.mutate(thing, label or picking or (value and self.note(self.marks.holds([value[0]]))))
 
@@ -245,11 +245,11 @@ class Access:
         self.reshape(thing, deciding or self.note(picking), stable=stable)
         self.marks.set_element(thing, value[0], label or deciding)
 
-    def extend(self, container: Argument, iterable: Argument) -> None:
+    def extend(self, container: Argument, iterable: Argument, *, at_end: bool = True) -> None:
         thing, deciding, pending = container[0], self.deciding(container), self.pending
         source = self.source(iterable)
         pending.inspects = self.marks.contents if peek.is_a(thing, SETS) else None
-        stable = list.__len__(thing) if peek.is_a(thing, list) else 0
+        stable = list.__len__(thing) if at_end and peek.is_a(thing, list) else 0
 
         def finish(result: Any) -> Label | None:
             reshaping = pending.fed if source.filters or peek.is_a(thing, SETS) else None

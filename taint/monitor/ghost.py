@@ -394,9 +394,12 @@ class Walker:
             case "load_item":
                 return [ghost_calls.item(world, operands[0], operands[1] if op.pops == 2 else (slice(None),), op)]
             case "store_item":
+                value = operands[0]
                 if op.pops != 3 or any(not atoms.is_constant(each) for each in operands[2]):  # it may be a slice
-                    ghost_calls.search(world, operands[0], op)
-                ghost_calls.set_item(world, operands[1], operands[2] if op.pops == 3 else UNKNOWN, operands[0], op)
+                    ghost_calls.search(world, value, op)
+                if op.pops != 3 or self._is_slice(op):
+                    value = union([value, world.elements(value)])
+                ghost_calls.set_item(world, operands[1], operands[2] if op.pops == 3 else UNKNOWN, value, op)
             case "delete_item":
                 ghost_calls.set_item(world, operands[0], operands[1], None, op)
             case "operate" | "combine" | "contains" | "truth":
@@ -425,6 +428,10 @@ class Walker:
                 subject = operands[0] if operands else state[-2 if op.kind == "match_keys" else -1]
                 return [(world.fresh(op, ghost_calls.parts(world, subject, op)), DATA)]
         return []
+
+    def _is_slice(self, store: Op) -> bool:
+        key = self.code.ops[store.index - 1]
+        return key.name == "BUILD_SLICE" or type(key.value) is slice
 
     def _variable(self, op: Op, state: State, operands: list[Value]) -> list[Value]:
         world, value = self.world, operands[-1] if operands else UNKNOWN

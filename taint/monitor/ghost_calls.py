@@ -93,6 +93,9 @@ def _attribute(world: World, atom: Any, name: str, op: Op) -> Value:
         return (atom,) if type(atom) is Fresh else (peek.own_dict(atom),)
     if type(atom) is Fresh:
         own = atom.fields.get(name, ())
+        if peek.is_exactly(member, (peek.TUPLE_FIELD, types.GetSetDescriptorType, types.MemberDescriptorType)):
+            whole = (atom,) if name == "args" else ()
+            return union([own, atom.held if peek.native_base(cls) is not object else (), whole, UNKNOWN])
         return union(
             [own, _bound(world, member, atom, cls, name, op) if member is not peek.ABSENT else atom.held or UNKNOWN]
         )

@@ -8,47 +8,70 @@ from pathlib import Path
 from . import programs
 
 TABLES = tomllib.loads(Path(__file__).with_name("chains.toml").read_text("utf-8"))
+OBJECTS, STEPS = TABLES["object"], TABLES["step"]
+_NUMBER = {"new": "5", "change": ["own = IN"], "read": "own"}
+_NAMES = ("IN", "OUT", "TMP")
 
 
-def _pick(random, table):
-    """A template and its key. Each template is as likely as any other."""
-    return random.choice([(key, text) for key, texts in table.items() for text in texts])
-
-
-def _steps(random, start, change):
-    form, text = _pick(random, TABLES[start])
-    texts, least = [text], random.choice([0, 1, 1, 2, 2, 3])
-    while len(texts) <= least or form != "one":
-        onward = TABLES["step"][form]
-        form, text = _pick(random, onward if len(texts) < least else {"one": onward["one"]})
-        texts.append(text)
-    names = ("IN", "OUT", "TMP")
-    return [
-        re.sub("|".join(names), lambda found, at=at: (f"v{at}", f"v{at + 1}", f"t{at}_")[names.index(found[0])], text)
-        for at, text in enumerate([*texts, change])
-    ]
+def _templates(table):
+    return [(key, text) for key, texts in table.items() for text in texts]
 
 
 def _filled(text, hole, lines):
     return re.sub(f"( *){hole}", lambda found: textwrap.indent(lines, found[1]), text)
 
 
-def generate(random):
-    kind, subject = random.choice(list(TABLES["object"].items()))
-    start = random.choice(["clean", "chosen", "chosen", "carried"])
-    if start == "carried":
-        kind, subject = "number", {"new": "5", "change": ["own = IN"], "read": "own"}
-    steps = _steps(random, start, random.choice(subject["change"]))
-    constructs = {f"chain/{kind}", f"chain/{start}"}
-    if start == "clean" or (start == "chosen" and random.random() < 0.15):
-        how, wrapper = _pick(random, TABLES["decided"])
-        cut = random.randrange(1, len(steps))
-        wrapper = wrapper.replace("TMP", "task").replace("LAST", f"v{cut}")
-        steps[cut:] = [_filled(wrapper, "BODY", "\n".join(steps[cut:]))]
-        constructs.add(f"chain/{how}")
-    made = [f"{name} = {subject['new']}" for name in ("own", "rest")]
-    body = "\n".join([*made, *["SITE"] * (start != "carried"), *steps, f"end = {subject['read']}", "delete('s1', end)"])
+def _program(subject, texts, wrapper="", cut=0, *, in_function=True, constructs=()):
+    """The steps from `cut` on are put into the wrapper."""
+    steps = [
+        re.sub("|".join(_NAMES), lambda found, at=at: (f"v{at}", f"v{at + 1}", f"t{at}_")[_NAMES.index(found[0])], text)
+        for at, text in enumerate(texts)
+    ]
+    if wrapper:
+        steps[cut:] = [
+            _filled(wrapper.replace("TMP", "task").replace("LAST", f"v{cut}"), "BODY", "\n".join(steps[cut:]))
+        ]
+    start = [f"{name} = {subject['new']}" for name in ("own", "rest")] + ["SITE"] * ("SITE" not in texts[0])
+    body = "\n".join([*start, *steps, f"end = {subject['read']}", "delete('s1', end)"])
     body = _filled(body, "SITE", f"h = 0\n{programs.FAILS}")
-    if random.random() < 0.7:
+    if in_function:
         body = f"def main():\n{textwrap.indent(body, '    ')}\nmain()"
     return programs.Program(f"{programs.head(body)}{body}\n", "h = VALUE", "", False, (0, 1), frozenset(constructs))
+
+
+def generate(random):
+    start = random.choice(["clean", "chosen", "chosen", "carried"])
+    kind, subject = ("number", _NUMBER) if start == "carried" else random.choice(list(OBJECTS.items()))
+    form, text = random.choice(_templates(TABLES[start]))
+    texts, least = [text], random.choice([0, 1, 1, 2, 2, 3])
+    while len(texts) <= least or form != "one":
+        form, text = random.choice(_templates(STEPS[form] if len(texts) < least else {"one": STEPS[form]["one"]}))
+        texts.append(text)
+    texts.append(random.choice(subject["change"]))
+    is_decided = start == "clean" or (start == "chosen" and random.random() < 0.15)
+    how, wrapper = random.choice(_templates(TABLES["decided"])) if is_decided else (start, "")
+    constructs = {f"chain/{each}" for each in (kind, start, how)}
+    cut = random.randrange(1, len(texts))
+    return _program(subject, texts, wrapper, cut, in_function=random.random() < 0.7, constructs=constructs)
+
+
+def each_template():
+    """The shortest programs in which each template is skipped, and in which it passes on what healed state picked."""
+    rows, branch = OBJECTS["list"], TABLES["decided"]["branch"][0]
+    clean, chosen = TABLES["clean"]["one"][0], TABLES["chosen"]["one"][0]
+
+    def ending(form, subject=rows):
+        return [*STEPS[form]["one"][:1] * (form != "one"), subject["change"][0]]
+
+    for form, table in STEPS.items():
+        into = STEPS["one"][form][:1] * (form != "one")
+        for after, text in _templates(table):
+            yield _program(rows, [clean, *into, text, *ending(after)], branch, 1 + len(into))
+            yield _program(rows, [TABLES["chosen"][form][0], text, *ending(after)])
+    for subject in OBJECTS.values():
+        for change in subject["change"]:
+            yield _program(subject, [clean, change], branch, 1)
+            yield _program(subject, [chosen, change])
+    for start, subject in (("chosen", rows), ("carried", _NUMBER)):
+        for form, text in _templates(TABLES[start]):
+            yield _program(subject, [text, *ending(form, subject)])

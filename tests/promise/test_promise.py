@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from . import oracle, programs, shrinking, trials
+from . import chains, oracle, programs, shrinking, trials
 
 
 @pytest.fixture
@@ -45,12 +45,22 @@ def test_generated_programs(bench):
 
 def test_chains(bench):
     seen = Counter()
-    for number in range(100):
+    for number in range(50):
         trial = bench.trial(random.Random(number), families=["chains"])
         seen.update([*trial.facts, *trial.program.constructs])
         assert not trial.faults, trial
-    assert seen["influence"] > 90
-    assert all(seen[f"chain/{start}"] > 10 for start in ("clean", "chosen", "carried"))
+    assert seen["influence"] > 45
+    assert all(seen[f"chain/{start}"] > 5 for start in ("clean", "chosen", "carried"))
+
+
+@pytest.mark.parametrize("part", range(4))
+def test_each_template_of_the_chains(tmp_path, part):
+    with trials.Bench(tmp_path, in_place=True) as bench:
+        found = [
+            bench.judge(each, "s1", bench.oracle.demands(each)["s1"]) for each in [*chains.each_template()][part::4]
+        ]
+    assert not "\n".join(str(trial) for trial in found if trial.faults)
+    assert sum("influence" in trial.facts for trial in found) > 0.9 * len(found)
 
 
 def test_every_construct_is_generated():
