@@ -168,7 +168,7 @@ def _unopened(shadow: Shadow, op: Op) -> Handler | None:
     if handler is None or shadow.frame.f_globals.get("__name__", "").startswith("concurrent.futures."):
         return None
     tries = (each.region for each in shadow.regions if each.strong and each.region.tries)
-    return None if any(op in each.ops and handler.op in each.ops for each in tries) else handler
+    return None if any(op in each.ops and op not in each.free and handler.op in each.ops for each in tries) else handler
 
 
 def _open(monitor: Monitor, shadow: Shadow, op: Op, ways: tuple[Op, Handler], cause: Label) -> None:

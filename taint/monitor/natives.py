@@ -191,7 +191,7 @@ _PLAIN = (type, types.FunctionType, types.MethodType, types.BuiltinFunctionType,
 
 def _in_classes(monitor: Monitor, name: str, values: list[Any]) -> Label | None:
     """A class may be handed over as a bundle of settings, as a dialect is to `csv`."""
-    if name.startswith(_SHALLOW) and not name.startswith("csv."):
+    if name.startswith(_SHALLOW) and not name.startswith(("csv.", "operator.attrgetter")):
         return None
     classes = (each if peek.is_a(each, type) else type(each) for each in values)
     own = [peek.class_dict(base) for cls in classes for base in peek.mro(cls) if not peek.is_native_class(base)]
