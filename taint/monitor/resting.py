@@ -56,6 +56,7 @@ class Rest:
         #: Whether it may hand back, and whether it will try at the start of the next statement.
         self.hands_back = self.is_proof_due = False
         self._until_proof = self._proof_wait = FIRST_PROOF
+        self._proofs = 0
         #: Where a frame was unfit to start from, its callers get their turn.
         self._unfit_depth = sys.maxsize
         #: During a proof: the program's threads. Any other is the proof's own.
@@ -154,7 +155,7 @@ class Rest:
 
     def consider(self, shadow: Shadow) -> None:
         """Between two instructions of this frame."""
-        is_proving, proof_wait = self.can_prove(shadow), self._proof_wait
+        is_proving, proofs = self.can_prove(shadow), self._proofs
         self._unfit_depth = shadow.depth if is_proving else sys.maxsize
         self._count_down(FIRST_WAIT)
         if self._is_needed() or not _is_idle(shadow) or not self._monitor.asides.can_rest(shadow):
@@ -176,8 +177,8 @@ class Rest:
             finally:
                 if self.state == "changing":
                     self.state = ""
-        if self._proof_wait > proof_wait:
-            self._monitor.collect()  # the proof has left cycles that hold the program's objects
+        if self._proofs > proofs:  # the proof has left cycles that hold the program's objects
+            self._monitor.asides.collect(full=True) if self.state else self._monitor.collect()
         if self._monitor.asides.signals:
             self.rouse()
 
@@ -233,7 +234,7 @@ class Rest:
         finally:
             self._held = None
         self._until_proof = self._proof_wait = FIRST_PROOF if is_proved else 2 * self._proof_wait
-        self.is_proof_due = False
+        self.is_proof_due, self._proofs = False, self._proofs + 1
         if not is_proved:
             raise Unbounded
         self.counts["proved"] += 1

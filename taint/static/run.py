@@ -292,6 +292,11 @@ class Run:
             self.flows[key] = (flow, taint)
 
     @property
+    def is_failing(self) -> bool:
+        """The statement is known to fail, which explains an operation that makes no sense. Else a model is at fault."""
+        return self.lenient and not self.goes_on
+
+    @property
     def influence(self) -> Taint | None:
         """Whatever healed state decides that the current operation runs."""
         return either(self.frame.control.any, self.healing)
