@@ -73,6 +73,8 @@ def catch_up(monitor: Monitor, caller: Shadow, callee: types.FrameType) -> None:
         if type(made.function) is types.FunctionType or (is_class and callees.constructors(made.function)):
             if any(type(each) is callees.CACHED for each in made.wrappers):
                 calls.invoke(monitor, caller, unseen, Call(made.wrappers[0], None, [], {}))
+        elif made.name in ("builtins.exec", "builtins.eval"):
+            return  # it had its code before there was healed state, and that code is traced
         elif op.kind == "call" or _is_still_packed(caller, callee):
             steps.RULES[op.kind](monitor, caller, op)
         else:
