@@ -12,7 +12,7 @@ import types
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..bytecode import peek
+from ..bytecode import memory, peek
 from . import atoms, callees, marks, others
 from .labels import Label
 from .marks import Marks, is_scalar
@@ -21,7 +21,7 @@ from .shadow import Pending, Shadow
 
 _CLOSED = (type, types.ModuleType, types.CodeType, types.FrameType, types.FunctionType, types.MethodType)
 _PLAIN_MODULES = ("sqlite3.", "_io.", "re.", "posix.", "_thread.")
-_MAKERS = ("email._", "email.headerregistry.", "re._", "tomllib._", "urllib.parse.", "_strptime.", "enum.")
+_MAKERS = ("email.", "re._", "tomllib._", "urllib.parse.", "_strptime.", "enum.")
 #: The operations whose result may be any object that they can get at.
 WIDE = frozenset("call call_spread operate load_item build build_dict to_tuple match_keys match_class enter".split())
 
@@ -168,8 +168,16 @@ def _item(container: Any, how: tuple[Marks, Any]) -> Iterable[Any]:
 
 
 def makes_its_own(shadow: Shadow) -> bool:
-    """Such code picks only among the many objects that it has made itself: from a text, or for a new enum."""
+    """Such code picks only among the many objects that it has made itself: from a text, or for a deep copy."""
+    if "memo" in shadow.code.variables and dict.get(shadow.frame.f_globals, "__name__") == "copy":
+        return _is_deep(shadow)
     return f"{dict.get(shadow.frame.f_globals, '__name__')}.".startswith(_MAKERS)
+
+
+def _is_deep(shadow: Shadow) -> bool:
+    """A shallow copy has no memo."""
+    memo = memory.slot(shadow.frame, shadow.code.variables.index("memo"))
+    return (peek.cell_content(memo) if type(memo) is types.CellType else memo) is not None
 
 
 def of(heap: Marks, pending: Pending, *, keeps_collections: bool = True) -> Others | None:
