@@ -133,6 +133,14 @@ def stored(thing: object, name: str) -> Any:
     return found if own is ABSENT else own
 
 
+def referents(thing: object) -> list[Any]:
+    """What it holds. `zip_longest` empties the places of a tuple of its own, and reading those crashes the process."""
+    found = gc.get_referents(thing)
+    if not is_a(thing, itertools.zip_longest):
+        return found
+    return [tuple(gc.get_referents(each)) if type(each) is tuple else each for each in found]
+
+
 def frame_of(generator: Any) -> types.FrameType | None:
     """Of a generator or coroutine that has not ended."""
     for kind, name in zip(SUSPENDED, ("gi_frame", "cr_frame", "ag_frame"), strict=True):

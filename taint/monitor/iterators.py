@@ -164,7 +164,7 @@ def _applies_python(thing: object) -> bool:
 
 
 def _inner(thing: Any) -> list[Any]:
-    parts = [each for each in gc.get_referents(thing) if not callable(each)]
+    parts = [each for each in peek.referents(thing) if not callable(each)]
     if type(thing) is zip or type(thing) is map:  # they keep their iterators in a tuple, before the last result
         return list(parts[0])
     if type(thing) is enumerate or "item" in type(thing).__name__:

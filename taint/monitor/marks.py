@@ -34,7 +34,7 @@ def members(collection: Any) -> list[Any]:
 
 def objects_in(collection: Any) -> list[Any]:
     """Its members and keys, other than numbers and texts."""
-    if type(collection) is tuple:  # one that native code keeps to itself may have empty places
+    if type(collection) is tuple:  # one that native code is still filling has empty places
         return [each for each in gc.get_referents(collection) if not is_scalar(each)]
     keys = dict.keys(collection) if peek.is_a(collection, dict) else ()
     return [each for each in (*members(collection), *keys) if not is_scalar(each)]
@@ -389,20 +389,20 @@ def _is_instance(thing: object) -> bool:
 
 
 def reachable(things: Iterable[object], *, deep: bool, in_code: bool = True) -> Iterable[Any]:
-    pending, seen = [each for each in things if not is_scalar(each)], set[int]()
+    pending, seen = [each for each in things if not is_scalar(each)], dict[int, object]()
     closed = _NOT_DATA if deep and in_code else (*_NOT_DATA, *peek.SUSPENDED)
     while pending:
         thing = pending.pop()
         if id(thing) in seen:
             continue
-        seen.add(id(thing))
+        seen[id(thing)] = thing
         yield thing
         if type(thing) is types.FunctionType:
             inner = [*(thing.__closure__ or ()), thing.__defaults__, thing.__kwdefaults__] if deep and in_code else []
         elif peek.is_a(thing, closed) or (not deep and _is_instance(thing)):
             continue
         else:
-            inner = gc.get_referents(thing)
+            inner = peek.referents(thing)
             if type(thing) is not list and type(thing) is not dict and type(thing) is not tuple:
                 if is_shared(thing):
                     continue

@@ -109,7 +109,7 @@ class _Search:
             return [(each, levels) for each in members(self.heap, thing)]
         found = [(each, levels) for each in self.heap.alternatives_in(thing)]
         if peek.native_base(type(thing)) is not object:
-            parts = gc.get_referents(thing) if _is_holder(thing) else []
+            parts = peek.referents(thing) if _is_holder(thing) else []
             return found + [(each, levels) for each in parts if not _is_machinery(thing, each)]
         if levels:
             found += [(each, levels - 1) for each in self.heap.alternatives_in(peek.own_dict(thing))]

@@ -172,7 +172,7 @@ class Survey:
         if not peek.is_native_class(type(thing)) or own:
             self._owners.append((thing, peek.attributes_of(thing)))
         if peek.native_base(type(thing)) is not object:
-            self._pending += [each for each in gc.get_referents(thing) if each is not own]
+            self._pending += [each for each in peek.referents(thing) if each is not own]
 
     def _callable(self, thing: Any) -> None:
         made = Call(thing, None, [], {})
