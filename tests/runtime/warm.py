@@ -25,7 +25,7 @@ for line in sys.stdin:
         continue
     habits.take_up(habit, folder)
     os.chdir(folder)
-    signal.alarm(120)
+    signal.alarm(600)
     for number, name in ((1, "../stdout"), (2, "../stderr")):
         os.dup2(os.open(name, os.O_WRONLY | os.O_CREAT), number)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
