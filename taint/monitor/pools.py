@@ -21,7 +21,7 @@ from .shadow import Pending, Shadow
 
 _CLOSED = (type, types.ModuleType, types.CodeType, types.FrameType, types.FunctionType, types.MethodType)
 _PLAIN_MODULES = ("sqlite3.", "_io.", "re.", "posix.", "_thread.")
-_MAKERS = ("email.", "re._", "tomllib._", "urllib.parse.", "_strptime.", "enum.")
+_MAKERS = ("email.", "tarfile.", "re._", "tomllib._", "urllib.parse.", "_strptime.", "enum.")
 #: The operations whose result may be any object that they can get at.
 WIDE = frozenset("call call_spread operate load_item build build_dict to_tuple match_keys match_class enter".split())
 
