@@ -162,8 +162,13 @@ class _Application:
         code, monitor, untraced = self.code, watch.monitor, memory.untraced()
         deadline = Deadline(self.targets.policy.time_limit or TIME_LIMIT, code.expire)
         source = None if monitor else tracing.source(undo, all_threads=False)
+
+        def record(frame: types.FrameType, offset: int) -> None:
+            deadline.poll()
+            undo.step(frame, offset)
+
         if monitor:
-            monitor.recorders[undo.thread] = undo.step
+            monitor.recorders[undo.thread], deadline.is_polled = record, True
         source.start() if source else None
         deadline.start()
         reason: str | BaseException = ""

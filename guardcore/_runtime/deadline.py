@@ -11,6 +11,7 @@ from collections.abc import Callable
 from ..taint.bytecode import memory
 
 _REPEAT_SECONDS = 0.05
+_POLL_SECONDS = 1.0
 #: Nothing uses it, and it is ignored by default.
 _WAKE = getattr(_signal, "SIGURG", None)
 _interrupt = memory.api("PyThreadState_SetAsyncExc", ctypes.c_int, ctypes.c_ulong, ctypes.c_void_p)
@@ -33,6 +34,9 @@ class Deadline:
         self.expired = False
         #: Set this to False as the very first thing after the heal.
         self.running = False
+        #: Something calls `poll` at the heal's instructions.
+        self.is_polled = False
+        self._is_due = False
         self._thread = threading.get_ident()
         self._wakes = _WAKE is not None and threading.current_thread() is threading.main_thread()
         self._ended, self._gone = _thread.allocate_lock(), _thread.allocate_lock()
@@ -50,6 +54,11 @@ class Deadline:
         if self.expired and self.running:
             raise TimedOut
 
+    def poll(self) -> None:
+        if self._is_due and self.running:
+            self._is_due = False
+            raise TimedOut
+
     def _watch(self) -> None:
         with memory.untraced():
             wait = self.seconds
@@ -58,6 +67,9 @@ class Deadline:
                 self._on_expiry(TimedOut())
                 if self._wakes:
                     _signal.pthread_kill(self._thread, _WAKE)
+                elif self.is_polled and not self._is_due:
+                    # An interruption could land inside the tracer, which Python 3.11 would then remove.
+                    self._is_due, wait = True, _POLL_SECONDS
                 elif self.running:
                     interrupt(self._thread)
         self._gone.release()

@@ -71,10 +71,10 @@ def test_the_time_limit(project, mode, heal):
 
 
 def test_the_time_limit_in_a_thread(project):
-    project.write(
-        "main.py", "import threading\ndef f(d):\n    d['k']\nthreading.Thread(target=f, args=[{1: 2}]).start()\n"
-    )
-    project.write("sinks.toml", "[heal]\ntime_limit = 0.3\n")
+    """Many times, since the limit may be reached at any point of the monitor's own work."""
+    start = "    thread = threading.Thread(target=f, args=[{1: 2}])\n    thread.start()\n    thread.join()\n"
+    project.write("main.py", f"import threading\ndef f(d):\n    d['k']\nfor _ in range(40):\n{start}")
+    project.write("sinks.toml", "[heal]\ntime_limit = 0.02\n")
     done = project.run("x = [0 for _ in iter(d.copy, 0) if not d]", "--mode", "traced")
-    assert "ran for more than 0.3 seconds" in done.stderr
+    assert done.stderr.count("ran for more than 0.02 seconds") == 40, done.stderr
     assert done.stderr.endswith("KeyError: 'k'\n")
