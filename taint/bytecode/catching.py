@@ -160,7 +160,7 @@ def exit_among(slots: list[Any], handler: Handler) -> tuple[Any, Any]:
 def _unbound(method: Any) -> tuple[Any, Any]:
     if type(method) is types.MethodType:
         return method.__func__, method.__self__
-    return method, method.__self__ if type(method) is types.BuiltinMethodType else None
+    return method, method.__self__ if peek.is_builtin(method) else None
 
 
 def can_swallow(exit: tuple[Any, Any], errors: set[Raised], nesting: int = 0) -> bool:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import ctypes
 import enum
 import gc
 import itertools
 import threading
 import types
+import weakref
 from typing import Any
 
 #: The descriptor behind a field of a named tuple.
@@ -21,6 +23,7 @@ _NO_CONSTRUCTOR, _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 7, 1 << 8, 1 << 9
 SCALARS = (str, int, float, bool, bytes, complex, type(None), range, type(...))
 _SCALARS = frozenset(SCALARS)
 SUSPENDED = (types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType)
+_NATIVE_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 #: No such attribute, key or variable.
 ABSENT: Any = type("Absent", (), {})()
 
@@ -43,6 +46,11 @@ def is_a(thing: object, cls: type | tuple[type, ...]) -> bool:
     if type(cls) is not tuple:
         return _is_subclass(cls, type(thing))  # type: ignore[arg-type]
     return any(map(_is_subclass, cls, itertools.repeat(type(thing))))
+
+
+def is_builtin(thing: object) -> bool:
+    """A native function or bound method. Those that are told their defining class have a type of their own."""
+    return is_a(thing, types.BuiltinFunctionType)
 
 
 def type_slot(cls: type, name: str) -> Any:
@@ -136,9 +144,28 @@ def stored(thing: object, name: str) -> Any:
 def referents(thing: object) -> list[Any]:
     """What it holds. `zip_longest` empties the places of a tuple of its own, and reading those crashes the process."""
     found = gc.get_referents(thing)
+    if is_a(thing, weakref.ref) or is_exactly(thing, weakref.ProxyTypes):
+        return [*found, weak_target(thing)]
     if not is_a(thing, itertools.zip_longest):
         return found
     return [tuple(gc.get_referents(each)) if type(each) is tuple else each for each in found]
+
+
+def weak_target(reference: Any) -> Any:
+    """Of a weak reference or proxy; None once it is gone. A proxy has no way to ask, but the same first field."""
+    if is_a(reference, weakref.ref):
+        return weakref.ref.__call__(reference)
+    return ctypes.py_object.from_address(id(reference) + object.__basicsize__).value
+
+
+def behind_proxy(thing: Any) -> Any:
+    return weak_target(thing) if type(thing) is weakref.ProxyType or type(thing) is weakref.CallableProxyType else thing
+
+
+def borrowed(cls: type, name: str) -> Any:
+    """Native code that the class has under another name, as in `__getattr__ = dict.get`. Otherwise None."""
+    member = class_attribute(cls, name)
+    return member if is_exactly(member, _NATIVE_METHODS) and member.__name__ != name else None
 
 
 def frame_of(generator: Any) -> types.FrameType | None:

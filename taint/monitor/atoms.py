@@ -61,12 +61,14 @@ class Super(Method):
 
 
 class Closure:
-    __slots__ = ("cells", "code", "defaults", "scope")
+    __slots__ = ("cells", "code", "defaults", "own", "scope")
 
     def __init__(self, code: types.CodeType, scope: dict[str, Any]) -> None:
         self.code, self.scope = code, scope
         self.cells: list[Value] = [()] * len(code.co_freevars)
         self.defaults: Value = ()
+        #: Its attributes.
+        self.own = Fresh()
 
 
 _STAND_INS = frozenset(map(id, (_Data, type(memory.NULL), Fresh, Method, Super, Closure)))
@@ -95,7 +97,7 @@ def _key(atom: Any) -> object:
         return (None, atom.function if type(atom.function) is str else id(atom.function), _key(atom.receiver))
     if kind is types.MethodType:  # it is made anew each time
         return (None, id(atom.__func__), id(atom.__self__))
-    if kind is types.BuiltinMethodType:
+    if peek.is_builtin(atom):
         return (None, atom.__name__, id(atom.__self__))
     if id(kind) in _CONSTANTS or (kind is tuple and is_constant(atom)):
         return (kind, atom)

@@ -6,8 +6,8 @@ import types
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
-from . import atoms, iterators, judging, lifetimes, marks
-from .callees import Argument
+from . import atoms, calls, iterators, judging, lifetimes, marks
+from .callees import Argument, Call
 from .labels import Label, any_of
 from .others import AfterJoin, Known, derived, merged, settled
 from .shadow import Pending, Shadow
@@ -21,18 +21,22 @@ _NATIVE_FIELDS = (types.GetSetDescriptorType, types.MemberDescriptorType)
 
 
 def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, name: str) -> None:
-    thing, reference = owner
+    thing, reference = owner = peek.behind_proxy(owner[0]), owner[1]
     if reference and name in monitor.targets.checks_named and not marks.is_scalar(thing):
         sink = monitor.targets.checks_named[name][0]
         judging.stop(
             shadow, "skipped-check", f"healed state decides whether `.{name}` is {judging.what(sink)}", reference, sink
         )
+    if made := _by_native_code(monitor, owner, name):
+        calls.invoke(monitor, shadow, pending, made)
+        return
     pending.control = reference
     if reference and (reference.others or monitor.marks.of(thing)):
         if _is_method(thing, name):
             reference = reference.among(derived(reference.others, _methods, name))
         else:
             others = derived(reference.others, _alternatives, (monitor.marks, name))
+            others = merged(others, reference.others) if type(thing) is slice else others  # they may be its bounds
             reference = reference.among(merged(others, *monitor.marks.alternatives_at(thing, name)))
     found = label_of(monitor, thing, name)
     if found and found.others and _is_method(thing, name):  # only a function could stand in its place
@@ -47,7 +51,22 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
         pending.finish = lambda result: pending.fed or label_of(monitor, thing, name)
 
 
+def _by_native_code(monitor: Monitor, owner: Argument, name: str) -> Call | None:
+    """The call that computes the attribute, if it makes no frame that would show it."""
+    thing, cls = owner[0], type(owner[0])
+    if peek.is_native_class(cls):
+        return None
+    member = peek.class_attribute(cls, name)
+    if type(member) is property and member.fget and type(member.fget) is not types.FunctionType:
+        return Call(member.fget, owner[1] or monitor.marks.class_attribute(cls, name), [owner], {})
+    hook = peek.borrowed(cls, "__getattr__")
+    if hook and peek.stored(thing, name) is peek.ABSENT:
+        return Call(hook, owner[1] or monitor.marks.attribute(thing, name), [owner, (name, None)], {})
+    return None
+
+
 def label_of(monitor: Monitor, thing: Any, name: str) -> Label | None:
+    thing = peek.behind_proxy(thing)
     if type(thing) is super:
         return monitor.marks.class_attribute(thing.__self_class__, name)  # type: ignore[attr-defined]
     found = monitor.marks.attribute(thing, name)
@@ -58,16 +77,6 @@ def label_of(monitor: Monitor, thing: Any, name: str) -> Label | None:
         return monitor.marks.element(thing, peek.stored(thing, name), descriptor.__reduce__()[1][0])
     if peek.is_exactly(descriptor, _NATIVE_FIELDS) and peek.is_a(thing, BaseException):
         return monitor.marks.contents([BaseException.args.__get__(thing)]) if name[:2] != "__" else None  # type: ignore[attr-defined]
-    if peek.class_name(type(thing)).startswith("weakref.") and "Proxy" in type(thing).__name__:
-        return first_marked(monitor, name)
-    return None
-
-
-def first_marked(monitor: Monitor, name: str) -> Label | None:
-    """A weak proxy does not show its object, so it may be any that has this attribute healed."""
-    for mark in list(monitor.marks.table.values()):
-        if label := mark.keys.get(name) or mark.attributes.get(name):
-            return label
     return None
 
 
@@ -93,7 +102,7 @@ def _alternatives(thing: Any, how: tuple[marks.Marks, str]) -> list[Any]:
     heap, name = how
     if type(thing) is atoms.Fresh:
         return atoms.part_of(thing, name)
-    if not atoms.is_live(thing):
+    if not atoms.is_live(thing := peek.behind_proxy(thing)):
         return []
     own, found = peek.own_dict(thing), bound(thing, name)
     if name == "__dict__":
@@ -123,13 +132,13 @@ def store(
     raw: bool = False,
 ) -> None:
     """`raw` is `object.__setattr__`, which the class's own `__setattr__` has no part in."""
-    thing, reference = owner
+    thing, reference = owner = peek.behind_proxy(owner[0]), owner[1]
     deciding = reference or (None if shadow.vouched is not None else shadow.writes)
     judging.before_store(monitor, shadow, thing, name, (value[0], value[1] or reference))
     label = shadow.step(value[1] or (deciding and deciding.among(None)), f"it is written to `.{name}`")
     judging.changed_in_place(monitor, shadow, thing)
     pending.control = reference
-    for other in reference.alternatives(thing) if reference else ():
+    for other in map(peek.behind_proxy, reference.alternatives(thing) if reference else ()):
         if atoms.is_live(other) and not marks.is_scalar(other) and other is not peek.ABSENT:
             judging.before_store(monitor, shadow, other, name, (None, label))
             either = Known([peek.stored(other, name), value[0]])
@@ -138,7 +147,12 @@ def store(
     hook = "__delattr__" if value[0] is peek.ABSENT else "__setattr__"
     descriptor = peek.class_attribute(type(thing), name)
     by_python = type(descriptor) is property or not iterators.has_native(descriptor, "__set__")
-    if not by_python and (raw or iterators.has_native(thing, hook)):
+    given = [value] * (value[0] is not peek.ABSENT)
+    if not raw and (native := peek.borrowed(type(thing), hook)):
+        calls.invoke(monitor, shadow, pending, Call(native, reference, [owner, (name, None), *given], {}))
+    elif type(descriptor) is property and given and descriptor.fset and type(descriptor.fset) is not types.FunctionType:
+        calls.invoke(monitor, shadow, pending, Call(descriptor.fset, reference, [owner, *given], {}))
+    elif not by_python and (raw or iterators.has_native(thing, hook)):
         if label and deciding and (shadow.own or not shadow.context.healing):
             held = (peek.stored(thing, name), monitor.marks.attribute(thing, name))
             label = overwriting(label, shadow, held, label if value[1] else None)

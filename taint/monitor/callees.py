@@ -8,6 +8,7 @@ import inspect
 import operator
 import sys
 import types
+import weakref
 from typing import Any
 
 from ..bytecode import peek
@@ -20,6 +21,10 @@ CACHED = type(functools.cache(len))
 _UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
 _BOUND = (types.BuiltinFunctionType, types.MethodWrapperType)
 _MAX_WRAPPERS = 20
+_OPERATORS = {
+    "+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow", "@": "matmul",
+    "|": "or", "&": "and", "^": "xor", "<<": "lshift", ">>": "rshift",
+}  # fmt: skip
 
 
 class Call:
@@ -78,10 +83,12 @@ class Call:
             if type(function) is types.MethodType:
                 self._through(function.__func__, function.__self__)
             elif peek.is_a(function, functools.partial) and not _python_call(function):
-                self._partial(function, marks)
+                self.open_partial(function, marks)
             elif peek.is_exactly(function, (staticmethod, CACHED)) and hasattr(function, "__wrapped__"):
                 self.function = function.__wrapped__
-            elif method := _python_call(function):
+            elif type(function) is weakref.CallableProxyType:
+                self.function = peek.weak_target(function)
+            elif method := _python_call(function) or peek.borrowed(type(function), "__call__"):
                 self._through(method, function)
             elif not self._native(function):
                 return
@@ -89,7 +96,7 @@ class Call:
     def _through(self, function: Any, receiver: Any) -> None:
         self.function, self.arguments = function, [(receiver, self.label), *self.arguments]
 
-    def _partial(self, partial: Any, marks: Marks) -> None:
+    def open_partial(self, partial: Any, marks: Marks) -> None:
         fields = vars(functools.partial)
         given, named = fields["args"].__get__(partial), fields["keywords"].__get__(partial)
         self.label = self.label or marks.whole(partial)
@@ -103,7 +110,7 @@ class Call:
     def _native(self, function: Any) -> bool:
         """Name it. True if it only hands the call on."""
         self.owner, self.name = describe(function)
-        if self.owner and peek.is_exactly(function, _BOUND):
+        if self.owner and peek.is_a(function, _BOUND):
             self.arguments = [(function.__self__, self.label), *self.arguments]
         elif self.owner and not peek.is_exactly(function, _UNBOUND):
             self.arguments = [(function, self.label), *self.arguments]
@@ -120,6 +127,12 @@ def _python_call(thing: object) -> Any:
     return found if type(found) is types.FunctionType else None
 
 
+def operator_methods(symbol: str) -> list[str]:
+    """Those of the left operand, in the order in which they are tried."""
+    name = _OPERATORS.get(symbol.removesuffix("="))
+    return [] if name is None else [f"__i{name}__"] * symbol.endswith("=") + [f"__{name}__"]
+
+
 def class_name(cls: type) -> str:
     return catalog.canonical(peek.class_name(cls))
 
@@ -130,7 +143,7 @@ def describe(function: Any) -> tuple[type | None, str]:
         return None, class_name(function)
     if peek.is_exactly(function, (*_UNBOUND, types.MethodWrapperType)):
         owner = function.__objclass__
-    elif type(function) is types.BuiltinFunctionType or peek.is_a(function, types.BuiltinFunctionType):
+    elif peek.is_builtin(function):
         receiver = function.__self__
         if receiver is None or peek.is_a(receiver, types.ModuleType):
             return None, catalog.canonical(f"{function.__module__ or 'builtins'}.{function.__qualname__}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import inspect
 import sys
 import types
@@ -37,6 +38,8 @@ if TYPE_CHECKING:
 SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 #: Summaries that look at no content of their arguments.
 _BY_REFERENCE = ("abc.", "typing.", "importlib.", "_frozen_importlib", "logging.", "inspect.is", "asyncio.")
+_FILLED_LATER = (list, dict, set, collections.deque, bytearray)
+_BUILT_IN = (*_FILLED_LATER, tuple, frozenset, str, bytes, int, float)
 assert all((collection_models, concurrency_models, object_models))  # importing them fills the table of models
 
 
@@ -139,18 +142,13 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
     if type(function) is types.FunctionType:
         _python(monitor, shadow, pending, made)
     elif is_class and callees.constructors(function):
-        pending.call = made
-        base = peek.native_base(function)
-        if base is not object and not issubclass(base, marks.COLLECTIONS):
-            pending.given = made.labelled()
+        _construct(monitor, shadow, pending, made)
     else:
         made.name = callees.class_name(peek.native_base(function)) if is_class else made.name
         pending.sinks += sinks
         pending.gives = "new" if is_class else "any"
         natives.call(monitor, shadow, pending, made)
         _call_back_instead(monitor, shadow, made)
-    if pending.call:
-        pending.gives = "exact"
     if (
         pending.context
         and (cleaning := [each for each in pending.context.watches[-1:] if not each.sink])
@@ -159,6 +157,21 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
         _sanitize(monitor, shadow, pending, cleaning[0])
     if pending.handed or pending.callbacks:
         monitor.judge_handed(shadow, pending, made.labelled() or monitor.marks.holds(made.values()))
+
+
+def _construct(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> None:
+    """`__new__` or `__init__` is in Python. The other may be a native base's, and gets the arguments too."""
+    base = peek.native_base(made.function)
+    taking = "__init__" if issubclass(base, _FILLED_LATER) else "__new__"
+    member = peek.class_attribute(made.function, taking)
+    if issubclass(base, _BUILT_IN) and not peek.is_exactly(member, (types.FunctionType, staticmethod)):
+        made.name, pending.gives = callees.class_name(base), "new"
+        natives.call(monitor, shadow, pending, made)
+    elif base is not object and not issubclass(base, marks.COLLECTIONS):
+        pending.given = made.labelled()
+    else:
+        pending.gives = "exact"
+    pending.call = made
 
 
 def _call_back_instead(monitor: Monitor, shadow: Shadow, made: Call) -> None:
@@ -186,7 +199,7 @@ def _choose_arguments(monitor: Monitor, shadow: Shadow, made: Call, functions: I
 
 def _python(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> None:
     function, heap = made.function, monitor.marks
-    pending.call = made
+    pending.call, pending.gives = made, "exact"
     if (
         function.__name__ == "cancel"
         and made.arguments
@@ -210,6 +223,8 @@ def _consult_cache(monitor: Monitor, shadow: Shadow, pending: Pending, made: Cal
     """If the function is not pure, what the cache holds decides whether it runs, and when it read its inputs."""
     filled = monitor.marks.extent(cache)
     filling = made.labelled() or shadow.writes or monitor.marks.contents(made.values())
+    if filling:
+        natives.count_call(monitor, cache, filling)
     if (filled or filling) and not ghost.is_pure(monitor, shadow, made.function):
         monitor.marks.set_shape(cache, shadow.step(filling, "it decides what is cached"))
         made.label = pending.given = pending.control = made.label or filled or filling
@@ -303,6 +318,8 @@ def bind(monitor: Monitor, shadow: Shadow, caller: Shadow, made: Call, fed: Labe
 def start(monitor: Monitor, shadow: Shadow, caller: Shadow | None, pending: Pending | None) -> None:
     """Label the parameters of a frame that starts, and judge it if native code called it."""
     function, made = memory.function_of(shadow.frame), pending.call if pending else None
+    if pending and pending.prepare:
+        pending.prepare(parameters(shadow))
     if caller and pending and made and _is_target(made, function):
         shadow.context = pending.context or shadow.context
         bind(monitor, shadow, caller, made, pending.fed if pending.sources else None)

@@ -87,6 +87,8 @@ class Access:
             if instead := [each for each in label.alternatives(iterable[0]) if iterators.is_iterator(each)]:
                 pending.could_get(ghost.go_on(self.monitor, self.shadow, label, instead, []))
         pending.sources.append(source)
+        if source.filters and not pending.inspects:
+            pending.inspects = self.marks.contents if source.looks_inside else self.marks.extents
         pending.control = pending.control or source.extent
         pending.given = pending.given or source.extent
         self.monitor.hand_callables(self.shadow, pending, source.callables)
@@ -248,7 +250,7 @@ class Access:
     def extend(self, container: Argument, iterable: Argument, *, at_end: bool = True) -> None:
         thing, deciding, pending = container[0], self.deciding(container), self.pending
         source = self.source(iterable)
-        pending.inspects = self.marks.contents if peek.is_a(thing, SETS) else None
+        pending.inspects = self.marks.contents if peek.is_a(thing, SETS) else pending.inspects
         stable = list.__len__(thing) if at_end and peek.is_a(thing, list) else 0
 
         def finish(result: Any) -> Label | None:

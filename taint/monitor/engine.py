@@ -13,7 +13,20 @@ from typing import Any, Protocol
 
 from ..bytecode import listing, memory, peek, regions, tracing
 from ..source.targets import Targets
-from . import calls, concurrency_models, control, ghost, judging, latecomers, marks, natives, outside, results, steps
+from . import (
+    calls,
+    concurrency_models,
+    control,
+    ghost,
+    iterators,
+    judging,
+    latecomers,
+    marks,
+    natives,
+    outside,
+    results,
+    steps,
+)
 from .asides import Asides
 from .callees import Call
 from .holding import OwnReference
@@ -228,6 +241,8 @@ class Monitor:
             shadow.op, shadow.offset = shadow.code.at[max(frame.f_lasti, 0)], 1 << 60
             shadow.pending = Pending(shadow.code.ops[shadow.op.index - (shadow.op.kind == "nop")], [], [])
             shadow.pending.given = pending.given if pending else None
+            if pending and shadow.code.ops[shadow.pending.op.index - 1].kind == "send":
+                shadow.pending.fed = pending.fed if not pending.call else None  # a `throw` has ended the inner one
             if shadow.pending.op.kind != "yield":
                 shadow.pending = None
             calls.resume(self, shadow, caller)
@@ -238,9 +253,7 @@ class Monitor:
         if caller:
             shadow.depth = caller.depth + 1
             chosen = pending.control if pending else None
-            is_running = (
-                bool(code.co_flags & inspect.CO_COROUTINE) and shadow.frame.f_lasti > 0 and _has_awaited(shadow)
-            )
+            is_running = code.co_flags & inspect.CO_COROUTINE and _is_at_yield(shadow.frame)
             if caller.role == "plumbing" and (shadow.role == "plumbing" or is_running):
                 chosen = None
             inherited = caller.writes or (chosen and chosen.among(None))
@@ -318,6 +331,8 @@ class Monitor:
         if code is threading.Event.wait.__code__ and how == "return":  # it looked at the flag before it waited
             result = result or self.marks.attribute(memory.slot(frame, 0), "_flag")
         outer, waiting = self._caller(frame)
+        if outer and waiting and waiting.sources and how == "return" and iterators.is_native_iterator(value):
+            result, pace = self._handed_over(outer, waiting, value, result, pace)
         if outer and waiting and not waiting.call:
             self._thread.shadow = outer
             if waiting.op.kind != "advance" and how != "unwind" and not marks.is_scalar(value):
@@ -335,6 +350,17 @@ class Monitor:
         held, shadow = [own and own.release(), shadow], None
         self._thread.shadow = None
         self.asides.drop(held)
+
+    def _handed_over(
+        self, outer: Shadow, waiting: Pending, iterator: Any, result: Label | None, pace: Label | None
+    ) -> tuple[Label | None, Label | None]:
+        """An `__iter__` has given it to native code, which takes its elements with no further event."""
+        self._thread.shadow = outer
+        source = iterators.Source(self, iterator, result)
+        source.advanced(outer.step(outer.writes or waiting.control, "it decides how far this is advanced"))
+        waiting.sources.append(source)
+        held = (mark.any() for each in source.collections if (mark := self.marks.of(each)))
+        return any_of(result, source.extent, *held), pace or source.extent
 
     def _feed(
         self, frame: Frame, result: Label | None, pace: Label | None, touched: Label | None, namespace: list[Any]
@@ -411,6 +437,9 @@ class Monitor:
     def _caller(self, frame: Frame) -> tuple[Shadow | None, Pending | None]:
         """The instruction is None if the guard lies between them: a finalizer or a handler is no callee."""
         outer, direct = frame.f_back, True
+        # `throw` goes straight to the innermost generator. Those that yield from it are only shown on the stack.
+        while frame.f_code.co_flags & calls.SUSPENDS and outer and _is_at_yield(outer):
+            outer = outer.f_back
         while outer and outer not in self.shadows and self.protected.role(outer.f_code, outer.f_globals) == "guard":
             if outer.f_code.co_name == "on_its_own":
                 return None, None
@@ -527,6 +556,9 @@ class Monitor:
         self._thread.shadow = shadow
 
 
-def _has_awaited(shadow: Shadow) -> bool:
-    op = shadow.code.at[shadow.frame.f_lasti]
-    return op.kind == "yield" or shadow.code.ops[op.index - 1].kind == "yield"
+def _is_at_yield(frame: Frame) -> bool:
+    if frame.f_lasti <= 0 or not frame.f_code.co_flags & calls.SUSPENDS:
+        return False
+    code = listing.of(frame.f_code)
+    op = code.at[frame.f_lasti]
+    return op.kind == "yield" or (op.kind == "nop" and code.ops[op.index - 1].kind == "yield")

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import gc
 import importlib.util
-import inspect
 import operator
 import sys
 import types
@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 from ..bytecode import listing, memory, peek
 from ..bytecode.listing import Op
 from ..library import catalog
-from . import atoms, callees, calls, ghost, ghost_library, iterators, marks
+from . import atoms, callees, calls, ghost, ghost_library, ghost_steps, iterators, marks, natives
 from .atoms import DATA, UNKNOWN, Closure, Fresh, Method, Super, Value, is_live, known, union
 from .callees import Call
-from .ghost_heap import World
+from .ghost_heap import TooMuch, World
 
 #: Their Python code changes nothing of the program's, apart from streams, files, and through callbacks.
 _NOT_WALKED = frozenset(
@@ -27,7 +27,16 @@ _NOT_WALKED = frozenset(
     uuid decimal fractions datetime calendar tomllib platform locale codecs importlib reprlib numbers""".split()
 )
 _MAX_CONTEXTS = 6
-_OPERATORS = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "|": "or", "&": "and", "<<": "lshift", ">>": "rshift"}
+#: Their native attributes can be read with no effect.
+_PLAIN_FIELDS: tuple[type, ...] = (
+    BaseException,
+    types.FunctionType,
+    types.CellType,
+    type({}.keys()),
+    type({}.values()),
+    type({}.items()),
+)
+_OTHER_ERRORS = ("__context__", "__cause__")
 
 
 class Args(NamedTuple):
@@ -54,13 +63,18 @@ def _special(world: World, atom: Any, name: str, op: Op, *given: Value) -> Value
     """Call a special method, if the class has it in Python."""
     cls = class_of(atom)
     method = peek.class_attribute(cls, name) if cls else None
-    if type(method) is not types.FunctionType:
+    if type(method) is not types.FunctionType and not (cls and peek.borrowed(cls, name)):
         return None
     return call(world, (method,), Args([(atom,), *given], {}), op) or UNKNOWN
 
 
-def implied(world: World, names: Iterable[str], operands: Value, op: Op) -> None:
+def is_slice(atom: Any) -> bool:
+    return class_of(atom) is slice
+
+
+def implied(world: World, names: Iterable[str], operands: Value, op: Op) -> Value:
     """An operator or a builtin calls these special methods. Only the program's own are followed."""
+    methods = []
     for atom in operands if names else ():
         for name in names if (cls := class_of(atom)) and not peek.is_native_class(cls) else ():
             method = peek.class_attribute(cls or object, name)
@@ -68,38 +82,54 @@ def implied(world: World, names: Iterable[str], operands: Value, op: Op) -> None
                 type(method) is types.FunctionType
                 and world.monitor.protected.origin(method.__code__.co_filename) == "project"
             ):
-                call(world, (method,), Args([(atom,)], {}, operands), op)
+                methods.append(Method(method, atom))
+    return call(world, tuple(methods), Args([], {}, operands), op) if methods else ()
 
 
 def attribute(world: World, owner: Value, name: str, op: Op) -> Value:
     world.spend(len(owner) // 2)
-    return union(_attribute(world, atom, name, op) for atom in owner)
+    owner = world.place_of(owner, is_written=name in ghost_library.ADDS)
+    return union(
+        [*(_attribute(world, atom, name, op) for atom in owner), world.thrown if name in _OTHER_ERRORS else ()]
+    )
 
 
 def _attribute(world: World, atom: Any, name: str, op: Op) -> Value:
+    computed = _special(world, atom, "__getattribute__", op, (name,))
+    return union([computed or (), plain_attribute(world, atom, name, op)])
+
+
+def plain_attribute(world: World, atom: Any, name: str, op: Op) -> Value:
     if type(atom) is Super:
         return inherited(world, (atom.function,), (atom.receiver,), name, op)
     if type(atom) is Method:  # an attribute of an attribute that is not known
         atom = atom.receiver if type(atom.receiver) is Fresh else DATA
+    if type(atom) is Closure:
+        if name in ("__defaults__", "__kwdefaults__", "__closure__", "__globals__", "__annotations__"):
+            raise TooMuch
+        if name == "__dict__" or name == "__call__":
+            return (atom.own if name == "__dict__" else atom,)
+        atom = atom.own
     cls = class_of(atom)
     if cls is None:
         held = union([atom.fields.get(name, ()), atom.held]) if type(atom) is Fresh else ()
         world.spend(len(held) // 2)
+        if type(atom) is Fresh and (hooks := atom.fields.get("__getattr__")):  # a module's
+            held = union([held, ghost_library.calling_back(world, hooks, (name,), op)])
         return (*(each for each in held if each is not DATA), Method(name, atom))
     member = peek.class_attribute(cls, name)
     if name == "__class__":
         return (cls,)
     if name == "__dict__":
-        return (atom,) if type(atom) is Fresh else (peek.own_dict(atom),)
+        return namespace(world, atom)
     if type(atom) is Fresh:
-        own = atom.fields.get(name, ())
-        if peek.is_exactly(member, (peek.TUPLE_FIELD, types.GetSetDescriptorType, types.MemberDescriptorType)):
-            whole = (atom,) if name == "args" else ()
-            return union([own, atom.held if peek.native_base(cls) is not object else (), whole, UNKNOWN])
-        return union(
-            [own, _bound(world, member, atom, cls, name, op) if member is not peek.ABSENT else atom.held or UNKNOWN]
-        )
+        return _of_fresh(world, atom, cls, name, op)
     found = peek.stored(atom, name)
+    if type(found) is types.GetSetDescriptorType and found is member and peek.is_a(atom, _PLAIN_FIELDS):
+        if name == "__annotations__":  # it may run code
+            raise TooMuch
+        with contextlib.suppress(ValueError):  # an empty cell
+            return world.read(atom, name, found.__get__(atom), world.marks.attribute(atom, name))
     if peek.is_a(atom, type) and found is not member:
         return (
             world.attribute(atom, name)
@@ -110,6 +140,8 @@ def _attribute(world: World, atom: Any, name: str, op: Op) -> Value:
         return UNKNOWN  # it would have raised
     if found is peek.ABSENT:
         computed = _special(world, atom, "__getattr__", op, (name,))
+        if peek.is_a(atom, types.ModuleType) and (hook := peek.stored(atom, "__getattr__")) is not peek.ABSENT:
+            computed = ghost_library.calling_back(world, (hook,), (name,), op)
         return union(
             [computed or (Method(name, atom),), tuple(each for each in world.attribute(atom, name) if each is not DATA)]
         )
@@ -118,6 +150,35 @@ def _attribute(world: World, atom: Any, name: str, op: Op) -> Value:
     ):
         return _bound(world, member, atom, cls, name, op)
     return world.attribute(atom, name)
+
+
+def namespace(world: World, atom: Any) -> Value:
+    """Its `__dict__`."""
+    if type(atom) is Closure:
+        return (atom.own,)
+    if type(atom) is not Fresh or atom.cls is None:
+        return (peek.own_dict(atom),) if is_live(atom) else (atom,)
+    view = world.fresh((atom, "__dict__"), atom.held)
+    view.fields = atom.fields
+    world.put(atom, "__dict__", (view,))
+    return atom.fields["__dict__"]
+
+
+def _of_fresh(world: World, made: Fresh, cls: type, name: str, op: Op) -> Value:
+    member = peek.class_attribute(cls, name)
+    views = made.fields.get("__dict__", ())
+    shared = (
+        each.held if type(each) is Fresh and each.fields is made.fields else world.item(each, (name,)) for each in views
+    )
+    own = union([made.fields.get(name, ()), *shared])
+    if peek.is_exactly(member, (peek.TUPLE_FIELD, types.GetSetDescriptorType, types.MemberDescriptorType)):
+        whole = (made,) if name in ("args", "exceptions") else ()
+        return union([own, made.held if peek.native_base(cls) is not object else (), whole, UNKNOWN])
+    own = union([own, world.written_to_class(cls, name)])
+    if member is not peek.ABSENT:
+        return union([own, _bound(world, member, made, cls, name, op)])
+    computed = None if name in made.fields else _special(world, made, "__getattr__", op, (name,))
+    return union([own, computed or (), made.held or UNKNOWN])
 
 
 def _bound(world: World, member: Any, atom: Any, cls: type, name: str, op: Op) -> Value:
@@ -150,7 +211,7 @@ def inherited(world: World, after: Value, receiver: Value, name: str, op: Op) ->
 
 
 def set_attribute(world: World, owner: Value, name: str, value: Value, op: Op) -> None:
-    for atom in owner:
+    for atom in world.place_of(owner, is_written=True):
         cls = class_of(atom)
         member = peek.class_attribute(cls, name) if cls else None
         if type(member) is property:
@@ -164,22 +225,34 @@ def set_attribute(world: World, owner: Value, name: str, value: Value, op: Op) -
 
 def item(world: World, container: Value, key: Value, op: Op) -> Value:
     found = []
-    for atom in container:
-        if (
-            peek.is_a(atom, dict)
-            and peek.class_attribute(type(atom), "__missing__") is not peek.ABSENT
-            and (known(key) is peek.ABSENT or not dict.__contains__(atom, known(key)))
-        ):
-            world.set_item(atom, key, UNKNOWN)
+    for atom in world.place_of(container):
         computed = _special(world, atom, "__getitem__", op, key)
-        if computed is None and type(key[0]) is slice:
-            computed = (world.fresh(op, world.elements((atom,))),)
-        found.append(computed or world.item(atom, key))
-    return union(found)
+        if peek.is_a(atom, type) and type(hook := peek.class_attribute(atom, "__class_getitem__")) is classmethod:
+            computed = call(world, (Method(hook.__func__, atom),), Args([key], {}), op)
+        if computed is None and any(map(is_slice, key)):
+            found.append((world.fresh(op, world.elements((atom,))),))
+        found.append(_missing(world, atom, key, op))
+        found.append(computed or (() if all(map(is_slice, key)) else world.item(atom, key)))
+    return union(found) or UNKNOWN
+
+
+def _missing(world: World, atom: Any, key: Value, op: Op) -> Value:
+    """What a dictionary would have made for a key that it lacks."""
+    cls = class_of(atom)
+    if not cls or not issubclass(cls, dict) or peek.class_attribute(cls, "__missing__") is peek.ABSENT:
+        return ()
+    if is_live(atom) and known(key) is not peek.ABSENT and dict.__contains__(atom, known(key)):
+        return ()
+    made = _special(world, atom, "__missing__", op, key)
+    if made is None:
+        factory = world.attribute(atom, "default_factory") if is_live(atom) else atom.held
+        made = ghost_library.calling_back(world, tuple(filter(ghost_library.is_function, factory)), (), op)
+    world.set_item(atom, key, union([made, UNKNOWN]))
+    return made
 
 
 def set_item(world: World, container: Value, key: Value, value: Value | None, op: Op) -> None:
-    for atom in container:
+    for atom in world.place_of(container, is_written=True):
         if (
             _special(world, atom, "__setitem__" if value else "__delitem__", op, key, *([value] if value else []))
             is None
@@ -188,11 +261,10 @@ def set_item(world: World, container: Value, key: Value, value: Value | None, op
 
 
 def binary(world: World, left: Value, symbol: str, right: Value, op: Op) -> Value:
-    in_place, name = symbol.endswith("="), _OPERATORS.get(symbol.rstrip("="), "")
-    found = [UNKNOWN]
+    in_place, names = symbol.endswith("="), callees.operator_methods(symbol)
+    found = [UNKNOWN, *(_special(world, atom, f"__r{names[-1][2:]}", op, left) or () for atom in right)]
     for atom in left:
-        computed = _special(world, atom, f"__i{name}__", op, right) if in_place else None
-        computed = computed or _special(world, atom, f"__{name}__", op, right)
+        computed = next(filter(None, (_special(world, atom, name, op, right) for name in names)), None)
         if computed is None and in_place and not atoms.is_constant(atom) and atom is not DATA:
             added = advance(world, right, op)
             world.change(
@@ -201,7 +273,8 @@ def binary(world: World, left: Value, symbol: str, right: Value, op: Op) -> Valu
             computed = (atom,)
         found.append(computed or ())
     held = world.elements(union([left, right]))
-    return union([*found, (world.fresh(op, held),) if len(held) > 1 else ()])
+    is_collection = any(type(each) is Fresh or peek.is_a(each, marks.COLLECTIONS) for each in (*left, *right))
+    return union([*found, (world.fresh(op, held),) if len(held) > 1 or (is_collection and not in_place) else ()])
 
 
 def iterate(world: World, iterable: Value, op: Op) -> Value:
@@ -211,15 +284,11 @@ def iterate(world: World, iterable: Value, op: Op) -> Value:
 
 def advance(world: World, iterator: Value, op: Op) -> Value:
     """All that it may give."""
-    found = [world.elements(iterator)]
+    found = [world.elements(world.place_of(iterator))]
     world.spend(len(iterator))
     for atom in iterator:
         world.consume(atom)
-        if (computed := _special(world, atom, "__next__", op)) is None and (
-            made := _special(world, atom, "__iter__", op)
-        ):
-            computed = world.elements(made)
-        found.append(computed or ())
+        found.append(_by_special_methods(world, atom, op))
         if is_live(atom) and peek.native_base(type(atom)) is not object and not peek.is_a(atom, marks.COLLECTIONS):
             parts = list(marks.reachable([atom], deep=False))
             world.spend(len(parts) // 2)
@@ -228,6 +297,22 @@ def advance(world: World, iterator: Value, op: Op) -> Value:
             found.append(ghost_library.calling_back(world, functions, found[0], op))
     held = union(found)
     return union([held, _wrapped(world, iterator, held, op)])
+
+
+def _by_special_methods(world: World, atom: Any, op: Op) -> Value:
+    """Its elements, and also its values if it is a mapping, since that is all one here."""
+    cls = class_of(atom)
+    if cls is None or peek.is_native_class(cls) or (key := (id(atom), "advance")) in world.under_way:
+        return ()
+    world.under_way.add(key)
+    found = _special(world, atom, "__next__", op)
+    if found is None and (made := _special(world, atom, "__iter__", op)):
+        found = advance(world, made, op)
+    is_indexed = peek.class_attribute(cls, "__iter__") is peek.ABSENT and found is None
+    if is_indexed or peek.class_attribute(cls, "keys") is not peek.ABSENT:
+        found = union([found or (), _special(world, atom, "__getitem__", op, UNKNOWN) or ()])
+    world.under_way.remove(key)
+    return found or ()
 
 
 def _wrapped(world: World, iterator: Value, held: Value, op: Op) -> Value:
@@ -271,13 +356,13 @@ def _resume(world: World, generator: Any) -> Value:
     labels = world.monitor.shadows[frame].labels if frame in world.monitor.shadows else [None] * code.size
     live = memory.slots(frame, 0, max(start.depth - 1, len(code.variables)))
     state = [(each,) if slot in code.cells else world.loaded(each, labels[slot]) for slot, each in enumerate(live)]
-    walker = ghost.run_function(world, frame.f_code, frame.f_globals, state, start)
+    walker = ghost_steps.run_function(world, frame.f_code, frame.f_globals, state, start)
     if not world.muted:
         world.monitor.shadows[frame].could_yield(atoms.references(walker.yielded))
     return union([walker.yielded, walker.returned])
 
 
-def parts(world: World, subject: Value, op: Op) -> Value:
+def parts(world: World, subject: Value, op: Op, keywords: list[Value]) -> Value:
     """What a pattern may take out of it. Asking an asynchronous iterator for its next gives its elements."""
     if op.name == "GET_ANEXT":
         return union(
@@ -286,10 +371,11 @@ def parts(world: World, subject: Value, op: Op) -> Value:
                 *(world.elements(_special(world, each, "__anext__", op) or ()) for each in subject),
             ]
         )
-    fields = [
-        tuple((peek.own_dict(atom) or {}).values()) for atom in subject if is_live(atom) and op.kind == "match_class"
-    ]
-    return union([subject, world.elements(subject), *fields])
+    if op.kind == "match_keys":
+        return item(world, subject, UNKNOWN, op)
+    lists = [*union(keywords), *(peek.class_attribute(class_of(atom) or object, "__match_args__") for atom in subject)]
+    names = dict.fromkeys(name for each in lists if type(each) is tuple and keywords for name in each)
+    return union([subject, world.elements(subject), *(attribute(world, subject, name, op) for name in names)])
 
 
 def enter(world: World, manager: Value, is_async: bool, op: Op) -> Value:
@@ -310,14 +396,14 @@ def imported(world: World, name: str, level: Value, wanted: Value, scope: dict[s
             world.stop(
                 "unread-code", f"the import of `{name}` is skipped, and what it would have run cannot be followed"
             )
-        return UNKNOWN
+        return world.read(sys.modules, name, peek.ABSENT, None)
     return (sys.modules[name if wanted[0] else name.partition(".")[0]],)
 
 
 def spread(world: World, given: list[Value], op: Op) -> Args:
     packed, *named = given
     more = [advance(world, each, op) for each in named if each[0] is not memory.NULL]
-    if len(packed) == 1 and (width := ghost.width(packed[0])) is not None:
+    if len(packed) == 1 and (width := ghost_steps.width(packed[0])) is not None:
         return Args([world.item(packed[0], (index,)) for index in range(width)], {}, union(more))
     return Args([], {}, union([advance(world, packed, op), *more]))
 
@@ -352,9 +438,9 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
         bound = Args([], {}, union([*args.all(), atom.held]))  # a partial puts its own arguments first
         if (id(atom), op) not in world.results:
             world.results[id(atom), op] = UNKNOWN
-            return _special(world, atom, "__call__", op, *args.positional) or union(
-                [call(world, functions, bound, op), UNKNOWN]
-            )
+            if atom.cls and (method := peek.class_attribute(atom.cls, "__call__")) is not peek.ABSENT:
+                return call(world, (method,), args.after((atom,)), op) or UNKNOWN
+            return union([call(world, functions, bound, op) if functions else atom.held, UNKNOWN])
     if not is_live(atom) or not callable(atom):
         return ghost_library.by_name(world, "", UNKNOWN, args, op)
     receivers = [each for each in args.get(0) if is_live(each)][:1] if args.positional else []
@@ -375,6 +461,7 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
     if any(sink.pack in ("writes", "deletes") and not sink.unless for sink in sinks) and not world.muted:
         ghost_library.writes_files(world, sinks[0].name)
     for cache in (each for each in made.wrappers if type(each) is callees.CACHED and not world.muted):
+        natives.count_call(world.monitor, cache, world.note())
         if type(function) is types.FunctionType and not ghost.is_pure(world.monitor, world.shadow, function):
             world.marks.set_shape(cache, world.note())
     if type(function) is types.FunctionType:
@@ -448,9 +535,13 @@ def _construct(world: World, cls: type, args: Args, op: Op) -> Value:
     made = world.fresh(op, cls=cls)
     if peek.native_base(cls) is not object:
         world.put(made, peek.ABSENT, union([*args.all(), world.elements(union(args.all()))]))
-    for function in callees.constructors(cls):
-        _call(world, function, args.after((cls,) if function.__name__ == "__new__" else (made,)), op)
-    return (made,)
+    found: Value = (made,)
+    for function in reversed(callees.constructors(cls)):
+        if function is peek.class_attribute(cls, "__init__"):
+            _call(world, function, args.after(found), op)
+        else:  # it may give an object that is there already
+            found = union([found, tuple(atoms.references(_call(world, function, args.after((cls,)), op)))])
+    return found
 
 
 def _run(
@@ -496,12 +587,10 @@ def _run(
         state[slot] = (world.fresh((id(code), slot), state[slot]),)
     world.walking.append(id(code))
     before = world.place
-    walker = ghost.run_function(world, code, scope, state)
+    walker = ghost_steps.run_function(world, code, scope, state)
     world.place = before
     world.walking.pop()
     result = walker.returned
-    if not code.co_flags & inspect.CO_OPTIMIZED:  # a class holds what its body has defined
-        result = union([result, world.elements(walker.namespace)])
     if code.co_flags & calls.SUSPENDS:
         result = (world.fresh((op, id(code)), union([walker.yielded, result])),)
     if (id(code), 0) in world.shared:

@@ -36,7 +36,7 @@ def _holder(owner: object) -> object:
 
 
 class TooMuch(Exception):
-    """The walk has spent its budget."""
+    """The walk has spent its budget, or has met code that it cannot follow."""
 
 
 class World:
@@ -51,7 +51,7 @@ class World:
         self.closures: dict[Op, Closure] = {}
         #: The results of this round's calls.
         self.results: dict[object, Value] = {}
-        self.under_way: set[tuple[str, Op]] = set()
+        self.under_way: set[tuple[object, object]] = set()
         #: The functions that are being walked, and the parameters that all their calls share once there are many.
         self.walking: list[int] = []
         self.contexts: collections.Counter[int] = collections.Counter()
@@ -106,6 +106,17 @@ class World:
         self.put(made, peek.ABSENT, held)
         return made
 
+    def place_of(self, value: Value, *, is_written: bool = False) -> Value:
+        """Where nothing is known of an object, one stands for all such, so that what is put into it is found again."""
+        if any(each is not DATA and type(each) is not atoms.Method for each in value):
+            return value
+        unknown = self.fresh("unknown")
+        return (
+            (*value, unknown)
+            if is_written or any(map(atoms.references, (unknown.held, *unknown.fields.values())))
+            else value
+        )
+
     def nested(self, site: object, held: Value) -> Value:
         """Something new that holds these, at any depth."""
         made = self.fresh(site, held)
@@ -145,7 +156,7 @@ class World:
             return union([tuple(value), self.loaded(DATA, label)])
         if value is memory.NULL:
             return (value,)
-        if value is peek.ABSENT:
+        if (value := peek.behind_proxy(value)) is peek.ABSENT:
             return UNKNOWN
         return union([(value, DATA), tuple(label.alternatives(value))]) if label else (value,)
 
@@ -204,10 +215,22 @@ class World:
 
     def attribute(self, owner: Any, name: str) -> Value:
         label = self.marks.attribute(owner, name)
-        return self.read(_holder(owner), name, peek.stored(owner, name), label)
+        found = self.read(_holder(owner), name, peek.stored(owner, name), label)
+        return union([found, self.written_to_class(owner if peek.is_a(owner, type) else type(owner), name)])
+
+    def written_to_class(self, cls: type, name: str) -> Value:
+        """What the class has under this name only because of healed state, or of the skipped code."""
+        bases = [peek.class_dict(each) for each in peek.mro(cls) if not peek.is_native_class(each)]
+        label = self.marks.class_attribute(cls, name)
+        written = (self._written.get((id(each), name), ()) for each in bases)
+        return union([*written, tuple(label.alternatives(None)) if label else ()])
 
     def set_attribute(self, owner: Any, name: str, value: Value) -> None:
-        if type(owner) is Fresh:
+        if name in ("__defaults__", "__kwdefaults__", "__class__", "__bases__", "__code__") and not self.muted:
+            raise TooMuch  # it changes what later code does
+        if type(owner) is Closure:
+            self.put(owner.own, name, value)
+        elif type(owner) is Fresh:
             self.put(owner, name, value)
         elif not atoms.is_live(owner):
             for sink, _ in self.monitor.targets.state.get(name, ()):
@@ -215,6 +238,8 @@ class World:
         elif atoms.is_live(owner) and not marks.is_scalar(owner):
             for sink in self.monitor.protected.state(owner, name):
                 self.skipped(sink)
+            if name == "__dict__":
+                self._write(_holder(owner), _ANY, self.elements(value))
             if label := self._write(_holder(owner), name, value):
                 self._drop(peek.stored(owner, name), label)
                 label = label.joined(self.marks.attribute(owner, name))

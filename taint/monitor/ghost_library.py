@@ -15,7 +15,7 @@ from ..bytecode.listing import Op
 from ..library import catalog
 from . import atoms, callees, concurrency_models, ghost_calls, iterators, natives, outside
 from .atoms import DATA, UNKNOWN, Closure, Fresh, Method, Super, Value, is_live, known, union
-from .ghost_heap import World
+from .ghost_heap import TooMuch, World
 
 if TYPE_CHECKING:
     from .ghost_calls import Args
@@ -28,6 +28,7 @@ _PLAIN_METHODS = frozenset(name for cls in _PLAIN_TYPES for name in dir(cls)) | 
     "read",
     "close",
 }
+_CONTAINER_METHODS = frozenset("append add extend update get pop popleft setdefault __getitem__".split())
 _COLLECT = frozenset(
     f"builtins.{name}"
     for name in "list tuple set frozenset sorted reversed iter filter dict list.copy set.copy".split()
@@ -41,7 +42,7 @@ _SCALAR = frozenset(
 NEVER_RETURN = ("sys.exit", "os._exit", "os.abort", "_sitebuiltins.Quitter.__call__")
 _SPELLING = ("posixpath.join", "pathlib.Path", "builtins.str", "os.fspath", "pathlib.PurePath.joinpath")
 _KEEP_CALLABLES = ("builtins.type", "builtins.next", "builtins.property", "builtins.vars", "functools.partial")
-_ADDS = ("append", "add", "insert", "extend", "update", "setdefault", "appendleft", "__setitem__")
+ADDS = ("append", "add", "insert", "extend", "update", "setdefault", "appendleft", "__setitem__")
 #: They may give back one of their arguments.
 _PICKERS = ("builtins.next", "builtins.max", "builtins.min", "builtins.sum", "functools.reduce")
 _TEXT_METHODS = frozenset(dir(str)) - frozenset(dir(list)) - frozenset(dir(pathlib.Path)) | {"replace", "decode"}
@@ -53,6 +54,9 @@ _IMPLIED = {
     **dict.fromkeys(("builtins.len", "builtins.bool"), ("__len__", "__bool__")),
     **dict.fromkeys(("builtins.int", "builtins.float", "builtins.hash"), ("__int__", "__float__", "__hash__")),
 }
+#: They make a class, or reach variables that the code does not name.
+_NOT_FOLLOWED = frozenset(f"builtins.{name}" for name in "type type.__new__ locals vars eval exec".split())
+_COMPARING = ("__eq__", "__lt__", "__gt__", "__hash__")
 _RESUMES = ("send", "asend", "throw", "athrow", "close", "aclose", "__next__")
 _LOGS = ("debug", "info", "warning", "error", "exception", "critical", "log", "_log", "handle")
 
@@ -66,10 +70,10 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
     made = [each for each in receivers if type(each) is Fresh]
     given = union(args.all())
     if name in ("get", "pop") and args.positional and len(made) == len(receivers):
-        return union([*(world.item(each, args.get(0)) for each in made), *args.positional[1:]])
-    if name in _ADDS or name not in _PLAIN_METHODS:
+        return union([*(world.item(each, args.get(0)) for each in made), args.get(1)])
+    if name in ADDS or name not in _PLAIN_METHODS:
         added = _added(
-            world, name, given if name in _ADDS else tuple(each for each in given if not peek.is_a(each, type))
+            world, name, given if name in ADDS else tuple(each for each in given if not peek.is_a(each, type)), op
         )
         for each in made:
             world.put(each, peek.ABSENT, added)
@@ -82,24 +86,27 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
     if name in _RESUMES:
         for each in made:
             world.put(each, peek.ABSENT, given)
-        world.throw(tuple(made))  # its result comes in a `StopIteration`
+        _stop(world, tuple(made), op)
     if name in _TEXT_METHODS:
         ghost_calls.advance(world, given, op)
         return UNKNOWN
-    return _anything(
-        world,
-        union([tuple(made), given]),
-        args,
-        op,
-        calls_back=name in ("sort", "start", "submit", "map") or name not in _PLAIN_METHODS,
-    )
+    calls_back = name in ("sort", "start", "submit", "map") or name not in _PLAIN_METHODS
+    found = _anything(world, union([tuple(made), given]), args, op, calls_back=calls_back)
+    return union([found, given]) if name in ("get", "pop", "setdefault") else found
 
 
-def _added(world: World, verb: str, given: Value) -> Value:
+def _stop(world: World, generators: Value, op: Op) -> None:
+    """The result of a generator comes in a `StopIteration`."""
+    if results := atoms.references(world.elements(tuple(each for each in generators if type(each) is Fresh))):
+        world.throw(world.nested((op, "stop"), tuple(results)))
+
+
+def _added(world: World, verb: str, given: Value, op: Op) -> Value:
     """What a method of this name may put into its object: the arguments, their elements, or the parts of pairs."""
     if verb in ("append", "add"):
         return given
-    elements = world.elements(given)
+    iterates = verb in ("extend", "extendleft", "update", "__init__", "__iadd__")
+    elements = ghost_calls.advance(world, given, op) if iterates else world.elements(given)
     return union([given, elements, world.elements(elements) if verb in ("update", "__init__") else ()])
 
 
@@ -124,7 +131,7 @@ def _anything(world: World, given: Value, args: Args, op: Op, *, calls_back: boo
     """Unmodelled code calls what it is handed, and gives back any of it."""
     held = ghost_calls.advance(world, union(args.all()), op)
     held = union([held, world.elements(given)])
-    functions = tuple(each for value in args.all() for each in value if calls_back and _is_function(each))
+    functions = tuple(each for value in args.all() for each in value if calls_back and is_function(each))
     held = union([held, calling_back(world, functions, union([held, given]), op)])
     kept = union([held, tuple(each for each in given if not atoms.is_constant(each))])
     if len(kept) == 1:
@@ -141,9 +148,9 @@ def calling_back(world: World, functions: Value, given: Value, op: Op) -> Value:
     return result
 
 
-def _is_function(atom: Any) -> bool:
+def is_function(atom: Any) -> bool:
     if type(atom) is Method:
-        return type(atom.function) is not str
+        return type(atom.function) is not str or (type(atom.receiver) is Fresh and atom.function in _CONTAINER_METHODS)
     return type(atom) is Closure or (is_live(atom) and callable(atom) and not peek.is_a(atom, type))
 
 
@@ -177,8 +184,10 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
     )
     if not world.muted:
         _outside(world, name, args)
-    if name == "builtins.__build_class__" and not world.muted:
-        natives.extend_family(world.monitor, union(args.all()), world.note())
+    if name in _NOT_FOLLOWED:
+        raise TooMuch
+    if name == "builtins.next":
+        _stop(world, args.get(0), op)
     if name == "abc.ABCMeta.register" and not world.muted:
         natives.register(world.monitor, receiver, world.note())
     if name.startswith("logging.") and verb in _LOGS:
@@ -189,7 +198,7 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
         if (native and natives.changes_receiver(name, atom) and not name.startswith(("_thread.", "_asyncio."))) or (
             name.startswith("logging.") and verb.startswith(("set", "add"))
         ):
-            world.change(atom, _added(world, verb, union(args.all()[1:])), appends=verb in ("append", "extend"))
+            world.change(atom, _added(world, verb, union(args.all()[1:]), op), appends=verb in ("append", "extend"))
         elif (
             not native
             and name.startswith(_STATEFUL)
@@ -207,20 +216,24 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
     )
     for atom in union(args.all()) if changes_all else (*first, *(streams if not is_method else ())):
         world.change(atom, union(args.all()[1:]))
-    ghost_calls.implied(world, _IMPLIED.get(name, ()), union(args.all()), op)
+    own_way = (
+        (f"__{verb.rstrip('_')}__",) if name.startswith(("builtins.", "operator.", "math.")) and not is_method else ()
+    )
+    computed = ghost_calls.implied(world, _IMPLIED.get(name, own_way), union(args.all()), op)
     if name == "builtins.print" and "file" not in args.keywords:
         world.change(sys.stdout)
     if name in _PICKERS:
         given = union(args.all() if len(args.positional) > 1 and verb in ("max", "min") else args.all()[1:])
         return union([_anything(world, union(args.all()), args, op, calls_back=name != "builtins.next"), given])
-    if name in _SCALAR and not any(iterators.is_iterator(each) for each in union(args.all()) if is_live(each)):
-        return UNKNOWN
+    if name in _SCALAR:
+        ghost_calls.search(world, union(args.all()), op) if verb in ("any", "all") else None
+        return union([UNKNOWN, computed])
     stores = (
-        verb in _ADDS or verb in natives.READ_ONLY or verb in ("pop", "remove", "discard") or name in _KEEP_CALLABLES
+        verb in ADDS or verb in natives.READ_ONLY or verb in ("pop", "remove", "discard") or name in _KEEP_CALLABLES
     )
     result = _anything(world, union(args.all()), args, op, calls_back=not stores)
     is_scalar = name in _SCALAR or name.startswith(("builtins.str.", "logging.")) or (row and row.returns == "scalar")
-    return UNKNOWN if is_scalar else union([result, receiver if verb in ("__enter__", "cursor") else ()])
+    return UNKNOWN if is_scalar else union([result, computed, receiver if verb in ("__enter__", "cursor") else ()])
 
 
 def _exact(world: World, name: str, args: Args, op: Op) -> Value | None:
@@ -247,16 +260,24 @@ def _exact(world: World, name: str, args: Args, op: Op) -> Value | None:
             spelled = member(*constants[1:]) if callable(member) else member
             return (spelled,) if atoms.is_constant(spelled) else None
     if name in _COLLECT or name in _PAIR:
-        held = ghost_calls.advance(world, union(args.positional), op)
+        held = ghost_calls.advance(world, union([*args.positional, args.more]), op)
         if name == "builtins.dict":  # from pairs, or from keywords
             held = union([held, world.elements(held), *args.keywords.values(), args.more])
         else:
-            calling_back(world, tuple(filter(_is_function, union(args.all()))), held, op)
+            results = calling_back(world, tuple(filter(is_function, union(args.all()))), held, op)
+            ghost_calls.implied(world, _COMPARING if verb in ("sorted", "set", "frozenset") else (), held, op)
+            if verb == "reversed":
+                results = ghost_calls.advance(world, ghost_calls.implied(world, ["__reversed__"], args.get(0), op), op)
+            held = union([held, results]) if verb in ("iter", "reversed") else held
         pairs = (world.fresh((op, "pair"), held),) if name in _PAIR else held
         return (world.fresh(op, pairs),)
     if name == "builtins.super" and len(args.positional) == 2:
         return tuple(Super(args.get(0)[0], each) for each in args.get(1))
-    if verb in ("getattr", "__getattribute__") and type(key) is str:
+    if verb == "__getattribute__" and type(key) is str:
+        return union(ghost_calls.plain_attribute(world, each, key, op) for each in args.get(0))
+    if name.endswith("_descriptor.__get__") or name.endswith("_descriptor.__set__"):
+        raise TooMuch
+    if verb == "getattr" and type(key) is str:
         return union([ghost_calls.attribute(world, args.get(0), key, op), *args.positional[2:]])
     if name == "builtins.getattr":
         world.spend(50 * len(args.get(0)))
@@ -303,7 +324,14 @@ def _existing(world: World, name: str, args: Args) -> Value | None:
         case "builtins.type" if len(args.positional) == 1:
             return tuple(ghost_calls.class_of(each) or DATA for each in subjects)
         case "builtins.vars" if subjects:
-            return tuple(peek.own_dict(each) if is_live(each) else each for each in subjects)
+            return union(ghost_calls.namespace(world, each) for each in subjects)
+        case "sys.exc_info" | "sys.exception":
+            errors = union([world.thrown, (sys.exception(),)])
+            return errors if name == "sys.exception" else (world.fresh(name, errors),)
+        case "weakref.ReferenceType.__call__":
+            return union(world.loaded(peek.weak_target(each), None) if is_live(each) else UNKNOWN for each in subjects)
+        case "weakref.proxy" | "_weakref.proxy":
+            return subjects
         case "contextvars.ContextVar.get":
             return union([UNKNOWN, args.get(1), tuple(each.get(None) for each in subjects if is_live(each))])
         case "decimal.getcontext":
@@ -326,7 +354,7 @@ def _existing(world: World, name: str, args: Args) -> Value | None:
 def _dictionary(world: World, verb: str, args: Args) -> Value | None:
     mappings, key = args.get(0), args.get(1)
     if verb in ("get", "__getitem__", "pop", "setdefault", "__setitem__", "__delitem__"):
-        found = union([*(world.item(atom, key) for atom in mappings), *args.positional[2:]])
+        found = union([*(world.item(atom, key) for atom in mappings), *args.positional[2:], args.more])
         for atom in mappings if verb not in ("get", "__getitem__") else ():
             world.set_item(atom, key, (args.get(2) or UNKNOWN) if verb.strip("_").startswith("set") else None)
         return found

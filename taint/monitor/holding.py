@@ -63,7 +63,7 @@ class _Method:
 def hold(thing: Any, depth: int) -> Any:
     """`depth` says how many levels of its attributes are remembered. `got` gives the object back, or None."""
     cls = type(thing)
-    if cls is types.MethodType or (cls is types.BuiltinMethodType and not peek.is_a(thing.__self__, _OWNERS)):
+    if cls is types.MethodType or (peek.is_builtin(thing) and not peek.is_a(thing.__self__, _OWNERS)):
         return _Method(thing, depth)
     if not cls.__weakrefoffset__ or peek.is_a(thing, _HELD_STRONGLY):
         return thing
@@ -78,7 +78,7 @@ def hold(thing: Any, depth: int) -> Any:
 def key_of(thing: Any) -> object:
     if type(thing) is types.MethodType:
         return id(thing.__self__), id(thing.__func__)
-    return (id(thing.__self__), thing.__name__) if type(thing) is types.BuiltinMethodType else id(thing)
+    return (id(thing.__self__), thing.__name__) if peek.is_builtin(thing) else id(thing)
 
 
 def got(held: Any) -> Any:

@@ -24,12 +24,19 @@ _TRANSPARENT = frozenset(
     enumerate zip islice iterator str_iterator str_ascii_iterator bytes_iterator range_iterator coroutine_wrapper
     async_generator_asend async_generator_athrow anext_awaitable""".split()
 )
+_PASSING = ("cycle", "_tee", "takewhile", "dropwhile", "filterfalse", "compress", "zip_longest", "pairwise", "repeat")
+_TUPLE_ITERATOR: type = type(iter(()))
 _MAX_PARTS = 16
 _TEE_BUFFER: type = vars(itertools)["_tee_dataobject"]
 
 
 def is_iterator(thing: object) -> bool:
     return peek.class_attribute(type(thing), "__next__") is not peek.ABSENT
+
+
+def is_native_iterator(thing: object) -> bool:
+    """Advancing it may make no frame."""
+    return peek.native_base(type(thing)) is not object and is_iterator(thing) and not peek.is_a(thing, peek.SUSPENDED)
 
 
 def wrappers(thing: object, depth: int = 3) -> list[Any]:
@@ -71,13 +78,15 @@ class Source:
         self.futures: list[Any] = []
         #: What Python code returns to it decides which elements come.
         self.filters = False
+        #: It looks into what Python code returns to it, beyond asking whether that is empty.
+        self.looks_inside = False
         self.pairs = False
         self._add(monitor, iterable, values=False)
 
     def _add(self, monitor: Monitor, thing: Any, *, values: bool) -> None:
         if marks.is_scalar(thing) or any(thing is each for each in self.iterators):
             return
-        kind = type(thing)
+        kind = type(thing := peek.behind_proxy(thing))
         self.parts.append(thing)
         name = peek.type_slot(kind, "__name__") if peek.is_native_class(kind) else ""
         if peek.is_a(thing, marks.COLLECTIONS) and has_native(thing, "__iter__"):
@@ -107,6 +116,7 @@ class Source:
         self.parts += [each for each in parts[:_MAX_PARTS] if peek.is_a(each, (*marks.COLLECTIONS, _TEE_BUFFER))]
         self.iterators += [each for each in parts if is_iterator(each) and peek.native_base(type(each)) is not object]
         self.callables += [each for each in parts if callable(each) and not peek.is_a(each, type)]
+        self.looks_inside = self.looks_inside or not all(map(_passes_on, filter(is_native_iterator, parts)))
         files = (each for each in parts if outside.descriptor(each) is not None)
         search = self.marks.fields if self.callables else self.marks.contents
         self.extent = self.extent or search([thing]) or monitor.outside.read(files)
@@ -155,6 +165,14 @@ class Source:
                 elif label:
                     self.marks.set_element(target, value, label)
                     self.marks.set_shape(target, label if peek.is_a(target, (set, frozenset)) else None)
+
+
+def _passes_on(iterator: Any) -> bool:
+    if type(iterator) is itertools.chain:  # `from_iterable` goes into each element of its source
+        sources = [each for each in gc.get_referents(iterator) if each is not itertools.chain][:1]
+        return all(type(each) is _TUPLE_ITERATOR for each in sources)
+    name = peek.type_slot(type(iterator), "__name__")
+    return name in _TRANSPARENT or name in _PASSING or _applies_python(iterator)
 
 
 def _applies_python(thing: object) -> bool:

@@ -162,6 +162,9 @@ class Marks:
         mark = self.table.get(id(thing))
         return self._seen(mark, mark.whole or mark.shape) if mark else None
 
+    def extents(self, things: Iterable[object]) -> Label | None:
+        return first(map(self.extent, things))
+
     def set_shape(self, thing: object, label: Label | None, *, stable: int = 0) -> None:
         if label:
             mark = self._changing(thing, label)
@@ -284,7 +287,8 @@ class Marks:
         is_class = peek.is_a(thing, type)
         if own is not None and not is_class and ((found := self.key(own, name)) or dict.__contains__(own, name)):
             return found
-        return self.class_attribute(thing if is_class else type(thing), name)  # type: ignore[arg-type]
+        inherited = self.class_attribute(thing, name) if is_class else None  # type: ignore[arg-type]
+        return inherited or self.class_attribute(type(thing), name)
 
     def class_attribute(self, cls: type, name: str) -> Label | None:
         for each in peek.mro(cls):

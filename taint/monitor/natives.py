@@ -245,6 +245,12 @@ def set_decimal_flags(monitor: Monitor, label: Label | None) -> None:
         monitor.marks.set_whole(decimal.getcontext().flags, label.among(None))
 
 
+def count_call(monitor: Monitor, cache: object, label: Label) -> None:
+    """A label on a library's cache keeps the monitor awake for good, so it is set only if the program could read it."""
+    if monitor.protected.is_mentioned(".cache_info"):
+        monitor.marks.make(cache).attributes["cache_info"] = label.among(None)
+
+
 def extend_family(monitor: Monitor, bases: Iterable[Any], label: Label) -> None:
     for base in (each for each in bases if peek.is_a(each, type) and not peek.is_native_class(each)):
         monitor.marks.make(base).attributes["__subclasses__"] = label

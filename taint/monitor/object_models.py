@@ -8,6 +8,7 @@ from typing import Any
 
 from ..bytecode import peek
 from . import atoms, attributes, iterators, judging, natives
+from .callees import Call
 from .labels import Label, any_of, first
 from .marks import Marks
 from .natives import Native, model
@@ -93,11 +94,24 @@ def _references(native: Native) -> object:
     return None
 
 
+def _variables(native: Native) -> dict[str, Label]:
+    shadow = native.shadow
+    cells = dict(zip(shadow.code.cells, map(native.marks.whole, native.monitor.cells_of(shadow)), strict=True))
+    labels = {name: shadow.labels[slot] or cells.get(slot) for slot, name in enumerate(shadow.code.variables)}
+    return {name: label for name, label in labels.items() if label}
+
+
 @model("builtins.locals")
 def _locals(native: Native) -> None:
-    shadow = native.shadow
-    cells = (native.marks.whole(each) for each in native.monitor.cells_of(shadow))
-    native.gives(first(shadow.labels[: len(shadow.code.variables)]) or first(cells))
+    labels, pending = _variables(native), native.pending
+    native.gives(first(labels.values()))
+
+    def finish(result: Any) -> Label | None:
+        for name, label in labels.items():
+            native.marks.set_key(result, name, label)
+        return pending.given
+
+    pending.finish = finish
 
 
 @model("builtins.vars")
@@ -116,24 +130,32 @@ def _namespace(thing: Any, _: None) -> list[Any]:
 
 @model("builtins.type")
 def _type(native: Native) -> object:
-    return _references(native) if len(native.call.arguments) == 1 else NotImplemented
+    return _references(native) if len(native.call.arguments) == 1 else _class(native)
 
 
 @model("builtins.__build_class__", "builtins.type.__new__")
 def _class(native: Native) -> None:
-    pending = native.pending
-    native.gives(native.call.labelled())
-    members = native[3][0]
+    pending, heap, given = native.pending, native.marks, [value for value, _ in native.call.arguments]
+    bases = [each for each in given if type(each) is tuple]
+    native.gives(native.call.labelled() or heap.contents(bases))
     if label := native.note(native.control):
-        natives.extend_family(native.monitor, native.call.values(), label)
+        natives.extend_family(native.monitor, [*given, *(each for part in bases for each in part)], label)
+
+    def label_members(classes: list[Any]) -> None:
+        """`__set_name__` and `__init_subclass__` get the class before the call has ended."""
+        for cls in (each for each in classes if peek.is_a(each, type)):
+            if any(type(each) is str and each == peek.type_slot(cls, "__name__") for each in given):
+                copy_members(cls)
+
+    def copy_members(cls: type) -> None:
+        for namespace in (*given, *pending.values[len(pending.labels) :]):
+            heap.copy_keys(peek.class_dict(cls), namespace) if peek.is_a(namespace, dict) else None
 
     def finish(result: Any) -> Label | None:
-        if peek.is_a(result, type):
-            for namespace in (members, *pending.values[len(pending.labels) :]):
-                native.marks.copy_keys(peek.class_dict(result), namespace) if peek.is_a(namespace, dict) else None
-        return pending.given
+        copy_members(result) if peek.is_a(result, type) else None
+        return any_of(pending.given, pending.fed)
 
-    pending.finish = finish
+    pending.prepare, pending.finish = label_members, finish
 
 
 @model("builtins.len bool", "builtins.list.__len__", "builtins.dict.__len__", "_queue.SimpleQueue.qsize empty")
@@ -188,6 +210,13 @@ def _setattr(native: Native) -> object:
     return None
 
 
+@model("builtins.member_descriptor.__get__ __set__ __delete__", "builtins.getset_descriptor.__get__ __set__ __delete__")
+def _field(native: Native) -> None:
+    (descriptor, picking), (owner, reference) = native[0], native[1]
+    place = (native.monitor, native.shadow, native.pending, (owner, reference or picking), descriptor.__name__)
+    attributes.load(*place) if native.call.name.endswith("get__") else attributes.store(*place, native[2], raw=True)
+
+
 @model("builtins.object.__reduce_ex__ __getstate__")
 def _reduce(native: Native) -> object:
     """`copy` takes an object apart with this."""
@@ -216,12 +245,17 @@ def _record(native: Native) -> None:
         named = result.keywords if is_partial else vars(result)
         for name, (_, label) in call.keywords.items():
             native.marks.set_key(named, name, native.note(label))
-        if not is_partial or result.func is not native[0][0]:  # it has taken in another's parts
-            inherited = native.marks.holds(call.values()[:1])
-            return first(label for _, label in call.arguments) or inherited
-        for index, (_, label) in enumerate(call.arguments[1:]):
+        if not is_partial:
+            native.marks.copy_keys(named, native[0][0]) if peek.is_a(native[0][0], dict) else None
+            return native[0][1] or native.marks.contents(call.values()[: len(call.arguments)])
+        inner = Call(native[0][0], None, call.arguments[1:], {})
+        if result.func is not inner.function:  # it has taken in another partial's parts
+            inner.open_partial(inner.function, native.marks)
+        for name, (_, label) in inner.keywords.items():
+            native.marks.set_key(named, name, label) if name not in call.keywords else None
+        for index, (_, label) in enumerate(inner.arguments):
             native.marks.set_key(result.args, index, native.note(label))
-        return native[0][1]
+        return native[0][1] or inner.label or inner.spread
 
     native.pending.finish = finish
 
@@ -263,6 +297,5 @@ def _collect(native: Native) -> None:
 @model("builtins.exec eval")
 def _exec(native: Native) -> None:
     """The code is traced like any other, but sees this frame's variables through a copy."""
-    if len(native.call.arguments) == 1:
-        _locals(native)
-    native.pending.given = native.pending.control = native.call.labelled() or native.pending.given
+    seen = _variables(native).values() if len(native.call.arguments) == 1 else ()
+    native.pending.given = native.pending.control = any_of(native.call.labelled(), *seen)

@@ -23,7 +23,11 @@ _CLOSED = (type, types.ModuleType, types.CodeType, types.FrameType, types.Functi
 _PLAIN_MODULES = ("sqlite3.", "_io.", "re.", "posix.", "_thread.")
 _MAKERS = ("email.", "tarfile.", "re._", "tomllib._", "urllib.parse.", "_strptime.", "enum.")
 #: The operations whose result may be any object that they can get at.
-WIDE = frozenset("call call_spread operate load_item build build_dict to_tuple match_keys match_class enter".split())
+WIDE = frozenset(
+    "call call_spread operate combine load_item build build_dict to_tuple match_keys match_class enter".split()
+)
+
+_HOLDING = ("build", "build_dict", "combine")
 
 
 class Members(PutOff):
@@ -183,7 +187,7 @@ def _is_deep(shadow: Shadow) -> bool:
 def of(heap: Marks, pending: Pending, *, keeps_collections: bool = True) -> Others | None:
     """For an instruction and the Python code that it has run."""
     # The callee and its receiver, or the operands of an operator, count only for what is in them.
-    count = 2 if pending.op.kind in ("call", "call_spread") else 0 if pending.op.kind.startswith("build") else 3
+    count = 2 if pending.op.kind in ("call", "call_spread") else 0 if pending.op.kind in _HOLDING else 3
     holders = pending.values[:count]
     things: list[Any] = []
     for source in pending.sources:
@@ -192,7 +196,7 @@ def of(heap: Marks, pending: Pending, *, keeps_collections: bool = True) -> Othe
         is_holder = any(each is source.iterable for source in pending.sources)
         is_holder = is_holder or (not keeps_collections and peek.is_a(each, marks.COLLECTIONS))
         (holders if is_holder else things).append(each)
-    labels = (*pending.labels, pending.fed, pending.pace, *(source.extent for source in pending.sources))
+    labels = (*pending.labels, pending.given, pending.fed, pending.pace, *(source.extent for source in pending.sources))
     things += [each.others for each in labels if each and each.others]
     return within(heap, holders, [*things, pending.returned], pending.reads_attributes)
 

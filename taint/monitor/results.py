@@ -101,7 +101,9 @@ def _advanced(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op)
     if op.kind == "send":
         outcomes = (concurrency_models.outcome(monitor, each) for each in (source.futures if source else ()))
         ended = first(outcomes) if taken is op.target else None
-        label, top = pending.fed or extent or ended, following.depth - 1
+        top = following.depth - 1
+        own = source.label_of(memory.slot(shadow.frame, top)) if source and taken is op.next else None
+        label = any_of(pending.fed or extent or ended, own)
         shadow.labels[top] = _widened(monitor, shadow, pending, top, label) if extent else label
         if pending.pace and shadow.frame.f_code.co_flags & 0x20:  # `yield from`
             shadow.pace = shadow.pace or pending.pace

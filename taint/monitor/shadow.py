@@ -62,8 +62,8 @@ class Pending:
 
     __slots__ = (
         "call", "callbacks", "changes", "context", "control", "fed", "finish", "given", "gives", "handed", "inspects",
-        "is_blind", "is_unseen", "labelled", "labels", "op", "pace", "pool", "reads_attributes", "returned", "sinks",
-        "sources", "stops_early", "takes_one", "touched", "values",
+        "is_blind", "is_unseen", "labelled", "labels", "op", "pace", "pool", "prepare", "reads_attributes", "returned",
+        "sinks", "sources", "stops_early", "takes_one", "touched", "values",
     )  # fmt: skip
 
     def __init__(self, op: Op, values: list[Any], labels: list[Label | None]) -> None:
@@ -79,6 +79,8 @@ class Pending:
         self.touched: Label | None = None
         #: Gives the result's label, where that is not just `given` and `fed`.
         self.finish: Callable[[Any], Label | None] | None = None
+        #: Labels what native code has made so far, given the arguments with which it calls Python code.
+        self.prepare: Callable[[list[Any]], None] | None = None
         #: How native code looks into what Python code returns to it. None if it only passes that on.
         self.inspects: Callable[[list[Any]], Label | None] | None = None
         #: Its rule has labelled the result already, expecting no Python code to run.
@@ -122,8 +124,8 @@ class Pending:
             self.callbacks,
             self.returned,
         ]
-        held += [self.changes, self.pool]
-        self.returned, self.changes, self.pool = None, [], None
+        held += [self.changes, self.pool, self.prepare]
+        self.returned, self.changes, self.pool, self.prepare = None, [], None, None
         self.values, self.finish, self.call, self.sources, self.handed, self.callbacks = [], None, None, [], [], []
         return held
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import sys
 import types
 from collections.abc import Callable
@@ -9,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..bytecode import memory, peek
 from ..bytecode.listing import Op
-from . import attributes, calls, control, ghost, iterators, judging, lifetimes, marks, natives, pools
-from .callees import Argument
+from . import attributes, callees, calls, control, ghost, iterators, judging, lifetimes, marks, natives, pools
+from .callees import Argument, Call
 from .containers import Access
 from .labels import Label, any_of, first
 from .others import merged
@@ -19,7 +20,8 @@ from .shadow import Pending, Shadow
 if TYPE_CHECKING:
     from .engine import Monitor
 
-_IN_PLACE = {"+=": "__iadd__", "-=": "__isub__", "*=": "__imul__", "|=": "__ior__", "&=": "__iand__", "^=": "__ixor__"}
+#: What they make holds their operands.
+_HOLDERS = ("BUILD_SLICE", "BUILD_INTERPOLATION", "BUILD_TEMPLATE")
 
 
 def _operands(pending: Pending) -> list[Argument]:
@@ -37,6 +39,9 @@ def _clean(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 def _combine(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     start, labels = op.depth - op.pops, shadow.labels
     found = first(labels[start : op.depth])
+    if found and op.name in _HOLDERS:
+        pending = shadow.begin(op)
+        pending.given, pending.gives = found, "new"
     labels[start : start + op.pushes] = [found and found.among(None)] * op.pushes
 
 
@@ -163,6 +168,8 @@ def _store_name(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         defining = old is peek.ABSENT and frame.f_code.co_name == "<module>" and not label and shadow.base
         if not defining:
             judging.before_store(monitor, shadow, module, op.value, (value, label))
+    if label and not iterators.has_native(scope, "__setitem__"):  # as in the body of an enum
+        shadow.begin(op).given = label
     monitor.marks.set_key(scope, op.value, label, reshapes=label if old is peek.ABSENT and deciding else None)
 
 
@@ -194,9 +201,27 @@ def _key(parts: list[Argument]) -> Argument:
     return parts[0] if len(parts) == 1 else (slice(None), first(label for _, label in parts))
 
 
+def _subject(pending: Pending, index: int) -> list[Argument]:
+    """The operands, where this one is acted on, also through a weak proxy."""
+    pending.values[index] = peek.behind_proxy(pending.values[index])
+    return _operands(pending)
+
+
+def _by_native_code(monitor: Monitor, shadow: Shadow, pending: Pending, name: str, operands: list[Argument]) -> bool:
+    """The special method is one that the rules for containers do not stand for, so it is treated as a call."""
+    cls = type(operands[0][0])
+    method = peek.class_attribute(cls, name) if cls is contextvars.Context else peek.borrowed(cls, name)
+    if method is None or method is peek.ABSENT:
+        return False
+    calls.invoke(monitor, shadow, pending, Call(method, operands[0][1], operands, {}))
+    return True
+
+
 def _load_item(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending = shadow.begin(op)
-    container, *key = _operands(pending)
+    container, *key = _subject(pending, 0)
+    if _by_native_code(monitor, shadow, pending, "__getitem__", [container, _key(key)]):
+        return
     if iterators.has_native(container[0], "__getitem__"):
         Access(monitor, shadow, pending).load(container, _key(key))
         if pending.handed or pending.callbacks:
@@ -207,11 +232,13 @@ def _load_item(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 
 def _store_item(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending = shadow.begin(op)
-    operands = _operands(pending)
-    value = operands.pop(0) if op.kind == "store_item" else None
+    operands = _subject(pending, op.kind == "store_item")
+    value, name = (operands.pop(0), "__setitem__") if op.kind == "store_item" else (None, "__delitem__")
     container, *key = operands
-    ghost.other_hooks(monitor, shadow, container, "__setitem__" if value else "__delitem__")
-    if iterators.has_native(container[0], "__setitem__" if value else "__delitem__"):
+    ghost.other_hooks(monitor, shadow, container, name)
+    if _by_native_code(monitor, shadow, pending, name, [container, _key(key), *filter(None, [value])]):
+        return
+    if iterators.has_native(container[0], name):
         Access(monitor, shadow, pending).store(container, _key(key), value)
     else:
         pending.given, pending.control = first(label for _, label in key), container[1]
@@ -226,10 +253,13 @@ def _operate(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         return
     pending.inspects, pending.gives = monitor.marks.contents, "new"
     access, symbol = Access(monitor, shadow, pending), op.shown if op.name == "BINARY_OP" else ""
-    left, right = _operands(pending)[0], _operands(pending)[-1]
+    left, right = _subject(pending, 0)[0], _operands(pending)[-1]
     kind = type(left[0])
-    if left[1] and symbol in _IN_PLACE:
-        ghost.other_hooks(monitor, shadow, left, _IN_PLACE[symbol])
+    names = [] if peek.is_native_class(kind) else callees.operator_methods(symbol)
+    if any(_by_native_code(monitor, shadow, pending, name, [left, right]) for name in names):
+        return
+    if left[1] and symbol.endswith("="):
+        ghost.other_hooks(monitor, shadow, left, *callees.operator_methods(symbol))
     if (kind is list and symbol == "+=") or (kind is set and symbol == "|="):
         access.extend(left, right)
     elif kind is dict and symbol == "|=":
@@ -250,7 +280,7 @@ def _operate(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 
 def _contains(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending = shadow.begin(op)
-    (item, _), (container, reference) = _operands(pending)
+    (item, _), (container, reference) = _subject(pending, 1)
     access = Access(monitor, shadow, pending)
     pending.control, pending.inspects = reference, monitor.marks.contents
     if peek.is_a(container, dict):
@@ -438,6 +468,7 @@ def _match(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending.given = pending.control = first(pending.labels)
     pending.reads_attributes = int(op.kind == "match_class")
     if op.kind == "match_keys":
+        subject = peek.referents(subject)[0] if type(subject) is types.MappingProxyType else subject
         parts = [heap.key(subject, key) for key in names]
         pending.given = pending.given or heap.contents([names]) or (first(parts) if heap.extent(subject) else None)
     else:

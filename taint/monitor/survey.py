@@ -37,6 +37,7 @@ class Names:
         self.variables: set[str] = set()
         self.assigned: set[str] = set()
         self.imported: set[str] = set()
+        self.defines_class = False
         #: The attributes and variables named on a line that changes a container.
         self.changed: set[str] = set()
         self._by_line: dict[int, list[Op]] = {}
@@ -56,6 +57,7 @@ class Names:
             "store_attribute": self.stored, "load_name": self.variables, "store_cell": self.assigned,
             "store_name": self.assigned, "import": self.imported,
         }  # fmt: skip
+        self.defines_class = self.defines_class or op.name == "LOAD_BUILD_CLASS"
         if op.kind in kinds:
             kinds[op.kind].add(op.value)
         elif op.kind == "constant" and type(op.value) is types.CodeType:
@@ -96,7 +98,7 @@ class Survey:
         self._owners: list[tuple[Any, dict[Any, Any]]] = []
         self._library: set[str] = set()
         self._unions: dict[int, tuple[object, set[str]]] = {}
-        self._reads_any = self._stores_any = False
+        self._reads_any = self._stores_any = self._derives = False
         checks = (sink for sinks in self.monitor.targets.checks_named.values() for sink in sinks)
         self._with_checks = {sink.name.partition(".")[0] for sink in checks}
 
@@ -115,6 +117,7 @@ class Survey:
         self.loaded |= names.loaded | names.stored  # a store may run a property
         self.stored |= names.stored
         self.changed |= names.changed
+        self._derives = self._derives or names.defines_class
         for name in names.variables:
             self._pending += [
                 dict.get(each, name) for each in (*scopes, vars(sys.modules["builtins"])) if peek.is_a(each, dict)
@@ -189,6 +192,11 @@ class Survey:
         code = function.__code__
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         self._pending += [*map(peek.cell_content, cells.values()), function.__defaults__, function.__kwdefaults__]
+        if own := peek.own_dict(function):
+            self._owners.append((function, dict(own)))
+        if "__annotations__" in self.loaded:
+            scopes = (id(function.__globals__), id(function.__builtins__))
+            self._pending += [each for each in gc.get_referents(function) if id(each) not in scopes]
         origin = self.monitor.protected.origin(code.co_filename)
         # The standard library changes only what it is handed, which is all counted as changed.
         if self.monitor.protected.role(code, function.__globals__) == "summary":
@@ -230,6 +238,8 @@ class Survey:
             if peek.native_base(type(thing)) is not object and not callable(thing) and natives.is_changeable(thing):
                 self.monitor.mutate(thing, self.label)
                 self.monitor.outside.write_database(thing, self.label)
+        if self._derives or "builtins.type" in self._library:
+            natives.extend_family(self.monitor, self._seen.values(), self.label)
         self._mark_outside()
 
     def _with(self, earlier: Any) -> set[str]:

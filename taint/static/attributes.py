@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ..source import stdlib
-from . import calls, classes, control, modules, natives, opaque, reading, unread, watch
+from . import calls, classes, control, modules, natives, opaque, operators, reading, unread, watch
 from .args import Args
 from .heap import ANY_NAME, INNER, REST, SEQUENCES, SIZE, Class, Function, Generator, Module, Obj
 from .run import Run
@@ -16,6 +16,7 @@ from .values import (
     NONE,
     NOTHING,
     SCALAR,
+    SLICE,
     Bound,
     Const,
     Native,
@@ -130,6 +131,8 @@ def _is_own_invention(run: Run, name: str) -> bool:
 def find(run: Run, owner: Value, name: str, *, calling: bool = False) -> Value:
     """The attribute, with `MISSING` if it may not exist."""
     run.spend(len(owner.atoms))
+    if name == "__context__" and run.healed_by and not run.frame.standin:
+        return unread.unfollowed(run, "which error was on its way is not followed")
     if len(owner.atoms) == 1 and not owner.taint:
         return _find(run, owner.atoms[0], name, calling)
     result = Value((), owner.taint)
@@ -171,6 +174,8 @@ def _find(run: Run, atom: Atom, name: str, calling: bool) -> Value:
         return _find(run, atom.function, name, calling)
     if isinstance(atom, Const) and not hasattr(atom.value, name) and not is_slice(atom):
         return ABSENT
+    if atom is SLICE and name in ("start", "stop", "step"):
+        return join(DATA, run.heap.get(operators.slice_bounds(run), INNER).present())
     value = one(run.bound(native(f"<scalar>.{name}"), atom)) if calling or natives.takes_callback(name) else DATA
     return join(value, ABSENT) if isinstance(atom, Scalar) and not calling else value
 
@@ -280,8 +285,10 @@ def _of_class(run: Run, cls: Class, name: str) -> Value:
         if builtin := classes.type_attribute(run, cls, name):
             return join(result.present(), builtin)
         if isinstance(cls.cls, Class):
-            for atom in classes.lookup(run, cls.cls, name).present().atoms:
-                result = join(result, bind(run, atom, cls, cls.cls))
+            of_metaclass = classes.lookup(run, cls.cls, name).present()
+            for atom in of_metaclass.atoms:
+                with run.under(of_metaclass.taint):
+                    result = join(result, bind(run, atom, cls, cls.cls).tainted(of_metaclass.taint))
             result = _with_fallback(run, cls, name, result)
         if not result.present().atoms:
             return classes.unmodelled_attribute(run, cls, name) or result
@@ -299,7 +306,7 @@ def _of_function(run: Run, function: Function, name: str) -> Value:
     if name == "__get__":
         return one(run.bound(native("types.MethodType"), function))
     if name == "__annotations__":
-        return join(value.present(), one(classes.ANNOTATION))
+        return join(value.present(), classes.annotation(run))
     if name in _FUNCTION_TEXTS or name == "__class__":
         return join(value.present(), DATA)
     if function.standin and value is ABSENT and hasattr(stdlib.lookup(function.name), name) and name[:2] != "__":

@@ -55,7 +55,6 @@ if TYPE_CHECKING:
     from .values import Atom
 
 OBJECT, TYPE, GETATTR = native("builtins.object"), native("builtins.type"), native("builtins.getattr")
-ANNOTATION = unknown("annotations are not evaluated")
 SUBCLASSES = Marker("subclasses")
 _KINDS: dict[str, Kind] = {
     "builtins.dict": "dict", "builtins.list": "list", "builtins.set": "set", "builtins.frozenset": "set",
@@ -247,6 +246,10 @@ def unmodelled_attribute(run: Run, obj: Obj, name: str) -> Value | None:
     return join(unread.operate(run, cause, [one(obj)], f"reading `.{name}`"), ABSENT)
 
 
+def annotation(run: Run) -> Value:
+    return unread.unfollowed(run, "annotations are not evaluated")
+
+
 def type_attribute(run: Run, cls: Class, name: str) -> Value | None:
     if name == "__name__":
         return constant(cls.name.rpartition(".")[2])
@@ -257,7 +260,7 @@ def type_attribute(run: Run, cls: Class, name: str) -> Value | None:
     if name == "__class__":
         return one(cls.cls or TYPE)
     if name == "__annotations__":
-        return containers.mapping(run, [(constant(field), one(ANNOTATION)) for field, _ in cls.annotations])
+        return containers.mapping(run, [(constant(field), annotation(run)) for field, _ in cls.annotations])
     if name in ("mro", "__subclasses__") or (name == "register" and MISSING in lookup(run, cls, name).atoms):
         return one(run.bound(native(f"builtins.type.{name}"), cls))
     return None

@@ -118,6 +118,17 @@ def outcome(run: Run, source: Value) -> Value:
     return result
 
 
+def _sent_by_driver(run: Run) -> Value:
+    outer = run.frame.generator
+    return join(NONE, run.heap.get(outer, SENT).present()) if outer else NONE
+
+
+def _hand_to_driver(run: Run, yielded: Value) -> None:
+    """What an awaitable yields comes out of `send` on the outermost coroutine."""
+    if run.frame.generator and yielded.atoms and yielded.atoms != NONE.atoms:
+        run.write(run.frame.generator, REST, yielded)
+
+
 def wait_for(run: Run, awaitable: Value) -> Value:
     """`await`: a coroutine runs as a call would."""
     result = Value((), awaitable.taint)
@@ -125,11 +136,13 @@ def wait_for(run: Run, awaitable: Value) -> Value:
         mark = run.heap.now
         with run.under(awaitable.taint):
             if isinstance(atom, Generator):
-                resume(run, atom)
+                resume(run, atom, _sent_by_driver(run))
+                _hand_to_driver(run, run.heap.get(atom, REST).present())
                 value = run.heap.get(atom, RESULT).present()
             elif isinstance(atom, Obj) and atom.kind == "instance":
                 steps = calls.call_method(run, one(atom), "__await__", Args())
-                iteration.drain(run, steps)
+                relay(run, steps, _sent_by_driver(run))
+                _hand_to_driver(run, iteration.drain(run, steps)[0])
                 value = outcome(run, steps)
             else:
                 value = join(DATA, iteration.drain(run, one(atom))[0])

@@ -192,6 +192,8 @@ def container_attribute(run: Run, obj: Obj, name: str) -> Value:
         return Value((run.bound(native(f"<data>.{name}"), obj), *ABSENT.atoms))
     if obj.kind in ("generator", "iterator"):
         return one(run.bound(native(f"<iterator>.{name}"), obj)) if name in _ITERATOR_METHODS else join(DATA, ABSENT)
+    if name == "mapping" and obj.refresh:
+        return unread.unfollowed(run, "the dictionary behind a view is not followed")
     cls = _CONTAINER_TYPES.get(obj.kind)
     if cls and hasattr(cls, name):
         return one(run.bound(native(f"builtins.{cls.__name__}.{name}"), obj))

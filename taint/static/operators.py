@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from ..ir import nodes as ir
@@ -22,7 +22,7 @@ from . import (
     unread,
 )
 from .args import Args
-from .heap import MAPPINGS, SEQUENCES, Class, Obj
+from .heap import INNER, MAPPINGS, SEQUENCES, Class, Obj
 from .run import Run
 from .values import (
     DATA,
@@ -263,7 +263,8 @@ def _beside_scalar(run: Run, name: str, left: Value, right: Value) -> Value:
     if scalars or not right.atoms:
         rest = Value(tuple(scalars), right.taint)
         value = concat(run, left, rest) if name == "add" and _is_scalar(left) and _is_scalar(rest) else DATA
-        result = join(result, value.tainted(reading.holds(run, [left, rest])))
+        repeats = reading.as_number(run, [rest]) if name == "mul" else None
+        result = join(result, value.tainted(either(reading.holds(run, [left, rest]), repeats)))
     return result.tainted(right.taint) if _is_scalar(result) else result
 
 
@@ -275,7 +276,7 @@ def on_container(run: Run, name: str, obj: Obj, other: Value, in_place: bool) ->
             calls.call_method(run, one(obj), "update", Args([other]))
             return one(obj)
         return containers.mapping(run, [(None, one(obj)), (None, other)], obj.kind)
-    added, extent = (NOTHING, other.taint) if name == "mul" else iteration.drain(run, other)
+    added, extent = (NOTHING, reading.as_number(run, [other])) if name == "mul" else iteration.drain(run, other)
     if obj.kind == "data" and _is_scalar(other) and not in_place:  # most likely a number or a text
         return Value((*DATA.atoms, obj), other.taint)
     if obj.kind == "set" or obj.refresh:  # the keys of a dict are a set too
@@ -330,7 +331,18 @@ def _slice(run: Run, *bounds: Value) -> Value:
     values = [each[0] for each in known if each and len(each) == 1 and (each[0] is None or type(each[0]) is int)]
     if len(values) == 3 and values[2] != 0:
         return constant(tuple(values))
+    return any_slice(run, bounds)
+
+
+def any_slice(run: Run, bounds: Iterable[Value]) -> Value:
+    if objects := tuple(atom for each in bounds for atom in each.atoms if isinstance(atom, Obj | Unknown)):
+        run.heap.put(slice_bounds(run), INNER, Value(objects))
     return one(SLICE, reading.everything(run, bounds))
+
+
+def slice_bounds(run: Run) -> Obj:
+    """The objects that any slice holds."""
+    return run.singleton(("state", "bounds of slices"))
 
 
 def _contains(run: Run, key: Value, owner: Value) -> Value:

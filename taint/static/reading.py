@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from . import attributes, calls, classes, containers, iteration, unread
 from .args import Args
 from .frames import Catcher
-from .heap import Class, Function, Generator, Module, Obj
+from .heap import SEQUENCES, Class, Function, Generator, Module, Obj
 from .run import Run
 from .sealed import box
 from .values import DATA, Bound, Native, Taint, Unknown, Value, either, guessed, join_all, one
@@ -23,6 +23,7 @@ _CONVERT = (
     "__fspath__", "__int__", "__float__", "__index__", "__complex__", "__bytes__", "__bool__", "__len__", "__abs__",
     "__round__", "__trunc__", "__floor__", "__ceil__", "__getstate__", "__reduce__", "__conform__",
 )  # fmt: skip
+_NAMES = ("__name__", "__qualname__", "__module__")
 _HOOKS = {
     "str": _TEXT, "text": _TEXT, "equal": ("__eq__", "__hash__"), "compare": _COMPARE,
     "number": ("__int__", "__float__", "__index__", "__complex__", "__trunc__", "__buffer__"),
@@ -142,7 +143,7 @@ def _read(run: Run, values: Iterable[Value], mode: Mode) -> Taint | None:
 
 def _shown(run: Run, obj: Obj, mode: Mode, via: Taint | None, given: list[Value]) -> list[Value]:
     if isinstance(obj, Function | Module) or (isinstance(obj, Class) and not isinstance(obj.cls, Class)):
-        return []
+        return [run.heap.get(obj, name).present() for name in _NAMES if mode in ("str", "text", "all")]
     if obj.kind in ("generator", "iterator"):
         return [_drained(run, obj, via)] if mode == "all" else []
     if run.box and obj is run.box.obj:  # its `__eq__` gets the other operands
@@ -151,7 +152,7 @@ def _shown(run: Run, obj: Obj, mode: Mode, via: Taint | None, given: list[Value]
         return _fields(run, containers.viewed(run, obj))
     parts, hooks = [], _hooks(run, obj, mode)
     for name, hook in hooks.items():
-        others = [DATA] if name == "__format__" else [join_all(given)] if name in _COMPARE[:-1] else []
+        others = [DATA] if name == "__format__" else [_with_elements(run, given)] if name in _COMPARE[:-1] else []
         mark = run.heap.now
         parts.append(calls.call(run, hook.tainted(via), Args(others)))
         run.heap.rejoin(mark)
@@ -170,6 +171,17 @@ def _shown(run: Run, obj: Obj, mode: Mode, via: Taint | None, given: list[Value]
     shows_fields = obj.kind != "instance" or classes.shows_fields(obj)
     leaving = obj.cls.uncompared if comparing and isinstance(obj.cls, Class) else frozenset()
     return parts + _fields(run, obj, leaving) if shows_fields and (covered not in hooks or comparing) else parts
+
+
+def _with_elements(run: Run, given: list[Value]) -> Value:
+    """Containers are compared element by element."""
+    pending, seen = [*given], set()
+    for value in pending:
+        for atom in value.atoms:
+            if isinstance(atom, Obj) and atom.kind in (*SEQUENCES, "dict") and atom not in seen:
+                seen.add(atom)
+                pending.append(containers.elements(run, atom).tainted(value.taint))
+    return join_all(pending)
 
 
 def _is_used_up_by_reading(run: Run, obj: Obj) -> bool:

@@ -11,7 +11,7 @@ from .frames import Catcher
 from .heap import Class, Function, Generator, Module, Obj
 from .results import OutOfBudget
 from .run import Passed, Run
-from .values import Bound, Native, Taint, Unknown, Value, either, join, one, unknown
+from .values import Bound, Native, Taint, Unknown, Value, either, guessed, join, one, unknown
 
 if TYPE_CHECKING:
     from .values import Atom
@@ -170,6 +170,12 @@ def reflection(run: Run, atom: Atom, name: str) -> Value:
     if run.healed_by:
         refuse(run, cause, "reflection", run.healed_by)
     return one(cause)
+
+
+def unfollowed(run: Run, reason: str) -> Value:
+    """Something of the program's that the pass has not kept track of, so it may be healed."""
+    run.volatile += 1
+    return one(unknown(reason), guessed(run.healed_by))
 
 
 def patched_library(run: Run, name: str, value: Value) -> None:

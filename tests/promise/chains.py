@@ -56,9 +56,9 @@ def generate(random):
 
 
 def each_template():
-    """The shortest programs in which each template is skipped, and in which it passes on what healed state picked."""
+    """The shortest programs in which each template is skipped, and passes on a healed choice or value."""
     rows, branch = OBJECTS["list"], TABLES["decided"]["branch"][0]
-    clean, chosen = TABLES["clean"]["one"][0], TABLES["chosen"]["one"][0]
+    clean, chosen, carried = (TABLES[start]["one"][0] for start in ("clean", "chosen", "carried"))
 
     def ending(form, subject=rows):
         return [*STEPS[form]["one"][:1] * (form != "one"), subject["change"][0]]
@@ -68,6 +68,7 @@ def each_template():
         for after, text in _templates(table):
             yield _program(rows, [clean, *into, text, *ending(after)], branch, 1 + len(into))
             yield _program(rows, [TABLES["chosen"][form][0], text, *ending(after)])
+            yield _program(_NUMBER, [carried, *into, text, *ending(after, _NUMBER)])
     for subject in OBJECTS.values():
         for change in subject["change"]:
             yield _program(subject, [clean, change], branch, 1)

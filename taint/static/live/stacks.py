@@ -161,8 +161,7 @@ class Stack:
         """What the running statement has worked out so far, and something else holds too."""
         found = [memory.slot(self._frame, slot) for slot in sorted(self._untaken)]
         found = [
-            each.__self__ if peek.is_exactly(each, (types.MethodType, types.BuiltinMethodType)) else each
-            for each in found
+            each.__self__ if peek.is_a(each, (types.MethodType, types.BuiltinMethodType)) else each for each in found
         ]
         # The stack, the list and this question hold each.
         return [

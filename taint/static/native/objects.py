@@ -148,6 +148,16 @@ def _get_plainly(run: Run, obj: Obj, args: Args) -> Value:
     return found.present().tainted(args.get(0).taint)
 
 
+@models.method("builtins.object.__getstate__")
+def _get_state(run: Run, obj: Obj, args: Args) -> Value:
+    return attributes.view(run, obj)
+
+
+@models.function("builtins.object.__reduce__", "builtins.object.__reduce_ex__")
+def _reduce(run: Run, args: Args) -> Value:
+    return unread.call(run, unknown("`__reduce__` is not followed"), args)
+
+
 @models.function("builtins.object")
 def _object(run: Run, args: Args) -> Value:
     return one(run.new("instance", None, classes.OBJECT))

@@ -32,7 +32,6 @@ from ..values import (
     FALSE,
     NONE,
     NOTHING,
-    SLICE,
     TRUE,
     Bound,
     Const,
@@ -164,7 +163,7 @@ def _number(run: Run, args: Args) -> Value:
 
 @models.function("builtins.slice")
 def _slice(run: Run, args: Args) -> Value:
-    return one(SLICE, reading.everything(run, args))
+    return operators.any_slice(run, args)
 
 
 def _numeric(name: str) -> None:
