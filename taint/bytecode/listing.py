@@ -91,6 +91,11 @@ class Op:
         return (self.position, self.kind)
 
     @property
+    def is_loop(self) -> bool:
+        """The head of a `for` or an `async for`: `next` starts a round, and `target` follows the last."""
+        return self.kind == "advance" or self.name == "GET_ANEXT"
+
+    @property
     def pushes_null(self) -> bool:
         """It loads a callee together with the slot for its `self`."""
         return self.pushes == 2 and self.kind in ("load_name", "load_attribute", "load_super")
@@ -132,6 +137,8 @@ class Listing:
         self._read_handlers()
         self.entries = {handler.op: handler for handler in self.handlers}
         self._measure()
+        for op in (each for each in self.ops if each.name == "GET_ANEXT"):
+            op.target = op.handler.op if op.handler else None  # an `async for` ends by an error, which is no failure
         for handler in self.handlers:
             handler.kind = self._classify(handler)
         self._mark_closing()
@@ -195,6 +202,11 @@ class Listing:
         matches = (op for op in body if op.kind == "match_error" or op.name == "CHECK_EG_MATCH")
         bare = next(op for op in self.ops[first.index :] if op.kind != "nop").name == "POP_TOP"
         return "except" if bare or any(op.handler is handler.outer for op in matches) else "finally"
+
+    def loop_of(self, op: Op) -> Op | None:
+        """The head of the loop whose next element this instruction asks or waits for."""
+        head = self.ops[op.index - 2] if op.kind == "send" else op
+        return head if head.is_loop and (head is op or head.kind != "advance") else None
 
     def body(self, handler: Handler) -> list[Op]:
         """The operations that run while this handler has the error."""

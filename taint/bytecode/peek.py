@@ -151,6 +151,13 @@ def referents(thing: object) -> list[Any]:
     return [tuple(gc.get_referents(each)) if type(each) is tuple else each for each in found]
 
 
+def members(collection: Any, base: Any) -> list[Any]:
+    """Runs no method of a subclass. A list or tuple of native code's own may have empty places, which are left out."""
+    if type(collection) is list or type(collection) is tuple:
+        return gc.get_referents(collection)[::-1]
+    return list(dict.values(collection) if base is dict else base.__iter__(collection))
+
+
 def weak_target(reference: Any) -> Any:
     """Of a weak reference or proxy; None once it is gone. A proxy has no way to ask, but the same first field."""
     if is_a(reference, weakref.ref):

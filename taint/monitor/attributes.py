@@ -6,7 +6,7 @@ import types
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
-from . import atoms, calls, iterators, judging, lifetimes, marks
+from . import atoms, calls, iterators, judging, lifetimes, marks, natives
 from .callees import Argument, Call
 from .labels import Label, any_of
 from .others import AfterJoin, Known, derived, merged, settled
@@ -72,6 +72,10 @@ def label_of(monitor: Monitor, thing: Any, name: str) -> Label | None:
     found = monitor.marks.attribute(thing, name)
     if found or marks.is_scalar(thing):
         return found
+    if peek.is_a(thing, peek.SUSPENDED) and name.startswith(("gi_", "cr_", "ag_")):
+        return monitor.marks.holds([thing])
+    if type(thing) is types.FrameType and name == "f_locals" and (shadow := monitor.shadows.get(thing)):
+        return any_of(*monitor.in_variables(shadow).values())
     descriptor = peek.class_attribute(type(thing), name)
     if type(descriptor) is peek.TUPLE_FIELD:
         return monitor.marks.element(thing, peek.stored(thing, name), descriptor.__reduce__()[1][0])
@@ -158,6 +162,8 @@ def store(
             label = overwriting(label, shadow, held, label if value[1] else None)
         lifetimes.decided(monitor, shadow, peek.stored(thing, name), deciding)
         monitor.marks.set_attribute(thing, name, label, reshapes=deciding)
+        if label and natives.is_raw_memory(thing):
+            monitor.mutate(thing, label)
 
 
 def overwriting(

@@ -32,6 +32,7 @@ class Call:
 
     __slots__ = (
         "arguments",
+        "context",
         "function",
         "is_by_position",
         "keywords",
@@ -55,6 +56,8 @@ class Call:
         self.is_by_position = False
         #: The callables that it went through: a declared name may be bound to any of them.
         self.wrappers: list[Any] = []
+        #: The context that it is run in, if that is another.
+        self.context: contextvars.Context | None = None
         #: For native code: its name in the library tables, and the class if it is a method.
         self.name = ""
         self.owner: type | None = None
@@ -116,6 +119,7 @@ class Call:
             self.arguments = [(function, self.label), *self.arguments]
         skipped = 1 if self.owner is contextvars.Context and self.name.endswith(".run") else 0
         if (skipped or function is operator.call) and len(self.arguments) > skipped:
+            self.context = self.arguments[0][0] if skipped else self.context
             (self.function, label), self.arguments = self.arguments[skipped], self.arguments[skipped + 1 :]
             self.label, self.owner, self.name = self.label or label, None, ""
             return True

@@ -123,7 +123,7 @@ def exit_with_error(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 
 def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> None:
     instead = None
-    if made.label and made.label.others:
+    if made.label and made.label.others and shadow.role != "plumbing" and not shadow.surveyed:
         instead = ghost.call_instead(monitor, shadow, made, made.label.alternatives(made.function))
     made.unwrap(monitor.marks)
     if made.name == "builtins.type.__call__" and made.arguments:
@@ -419,7 +419,8 @@ def _summarize(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
         elif name.startswith(_BY_REFERENCE):
             if name.startswith("abc.ABCMeta.__") and (mark := monitor.marks.of(values[0])):
                 pending.given = pending.given or mark.attributes.get(natives.REGISTRY)
-            pending.given = pending.given or first(map(monitor.marks.extent, values))
+            own = map(peek.own_dict, values) if name.startswith("typing._ProtocolMeta.") else ()
+            pending.given = pending.given or monitor.marks.extents([*values, *own])
         else:
             pending.inspects = monitor.marks.holds
             pending.given = pending.given or monitor.marks.holds(values)
@@ -428,6 +429,8 @@ def _summarize(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
             monitor.hand_callables(shadow, pending, list(filter(callable, values)))
             if pending.given and pending.callbacks:
                 ghost.go_on(monitor, shadow, pending.given, [], pending.callbacks)
+            if pending.handed and (pending.given or shadow.base):
+                monitor.judge_handed(shadow, pending, pending.given)
             pending.handed.clear()
             for each in filter(iterators.is_iterator, values):
                 iterators.Source(monitor, each, None).advanced(shadow.base or pending.given)

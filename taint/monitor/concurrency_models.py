@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import contextvars
+import operator
 import sys
 import threading
 import weakref
 from typing import TYPE_CHECKING, Any
 
-from ..bytecode import peek
-from .labels import Label, first
+from ..bytecode import memory, peek
+from .labels import Label, any_of
 from .natives import Native, model
+from .shadow import Shadow
 
 if TYPE_CHECKING:
     from .engine import Monitor
@@ -37,19 +39,20 @@ def label_variable(variable: object, label: Label | None) -> None:
 @model("contextvars.ContextVar.set get reset")
 def _context_variable(native: Native) -> None:
     (variable, reference), (value, label), verb = native[0], native[1], native.call.name.rpartition(".")[2]
-    current = _VARIABLES.get({}).get(id(variable))
+    within = native.call.context.run if native.call.context is not None else operator.call
+    current = within(_VARIABLES.get, {}).get(id(variable))
     if current:
         native.monitor.note_read(None, current)
     if verb == "get":
         native.pending.finish = lambda result: reference or current or (label if result is value else None)
     else:
-        label_variable(variable, native.note(label or reference or native.control))
+        within(label_variable, variable, native.note(label or reference or native.control))
         native.gives(current)  # the token has the old value
 
 
 @model("contextvars.Context.*")
 def _context(native: Native) -> None:
-    native.gives(native.call.labelled() or first(native[0][0].get(_VARIABLES, {}).values()))
+    native.gives(any_of(native.call.labelled(), *native[0][0].get(_VARIABLES, {}).values()))
 
 
 @model("_thread.lock.*", "_thread.RLock.*")
@@ -102,8 +105,10 @@ def _future(native: Native) -> None:
     elif verb == "Task" and (label := native[0][1]):
         monitor.stay_under(native[0][0], label)
     elif verb in ("result", "exception", "done", "cancelled"):
-        native.gives(native[0][1] or outcome(monitor, native[0][0], of_result=verb == "result"))
-        if verb == "done" and monitor.protected.origin(native.shadow.frame.f_code.co_filename) == "project":
+        is_own = monitor.protected.origin(native.shadow.frame.f_code.co_filename) == "project"
+        of_result = verb == "result" or (verb == "exception" and (is_own or asks_for_errors(monitor)))
+        native.gives(native[0][1] or outcome(monitor, native[0][0], of_result=of_result))
+        if verb == "done" and is_own:
             native.gives(native.pending.given or monitor.outside.state.get("tasks"))
 
 
@@ -115,6 +120,18 @@ def released(monitor: Monitor, scope: dict[str, Any], label: Label | None) -> No
         and monitor.protected.is_mentioned(".done(")
     ):
         monitor.outside.state["tasks"] = label.among(None)
+
+
+def asks_for_errors(monitor: Monitor) -> bool:
+    """The program may take a task's error as a value, and so learn that there was none."""
+    return monitor.protected.is_mentioned(".exception()") or monitor.protected.is_mentioned("return_exceptions")
+
+
+def could_have_failed(monitor: Monitor, worker: Shadow, label: Label | None) -> None:
+    """The work that a thread pool runs has operated on healed state."""
+    if label and worker.frame.f_code.co_name == "run" and asks_for_errors(monitor):
+        future = peek.stored(memory.slot(worker.frame, 0), "future")
+        monitor.marks.set_attribute(future, "_exception", label.among(None))
 
 
 def cancelled(monitor: Monitor, future: Any, label: Label | None, *, stops: bool = True) -> None:

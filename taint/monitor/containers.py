@@ -117,6 +117,8 @@ class Access:
         if peek.is_a(thing, dict):
             if may_add and peek.is_a(thing, collections.defaultdict):
                 self._default(thing, reference, index, picking)
+            elif may_add and not iterators.has_native(thing, "__missing__"):
+                self._missing(thing, index, picking)
             another = self.through(reference, peek.ABSENT if picking else index)
             found = any_of(self.chosen(thing, picking), self.marks.key(thing, index), another)
             if found and reference:
@@ -141,6 +143,12 @@ class Access:
             self.copy((thing, pending.given))
         else:
             pending.given = pending.given or self.marks.contents([thing])
+
+    def _missing(self, mapping: Any, key: Any, picking: Label | None) -> None:
+        if deciding := picking or self.presence(mapping, key):
+            self.pending.control = deciding
+            hook = types.MethodType(peek.class_attribute(type(mapping), "__missing__"), mapping)
+            self.monitor.hand_callables(self.shadow, self.pending, [hook])
 
     def _default(self, mapping: Any, reference: Label | None, key: Any, picking: Label | None) -> None:
         picking = picking or (None if _has(mapping, key) else self.marks.attribute(mapping, "default_factory"))

@@ -77,10 +77,11 @@ def may_be_left(monitor: Monitor, shadow: Shadow) -> bool:
         return True
     if op.kind not in ("advance", "send"):
         return pending.stops_early or pending.takes_one or not pending.sources
-    body = _body(op)
-    if op.kind == "advance" and _can_be_left(op):
+    loop = consumer.code.loop_of(op)
+    if loop and _can_be_left(loop):
         return True
-    is_generator = consumer.frame.f_code.co_flags & inspect.CO_GENERATOR
+    body = _body(loop or op)
+    is_generator = consumer.frame.f_code.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR)
     return bool(is_generator) and any(each.kind == "yield" for each in body) and may_be_left(monitor, consumer)
 
 
@@ -122,14 +123,15 @@ def branch(
     label = Label(cause, shadow.frame.f_code.co_filename, op.line, "it decides which way this goes")
     label = label.among(either)
     guards, surveyed, may_raise = region.guards, False, False
-    if op.kind in ("branch", "advance") and not guards:
+    is_test = op.kind == "branch" or op.is_loop
+    if is_test and not guards:
         guards = any(_gets_out(shadow, op, each) for each in _raises(shadow, region))
     # A `yield` that no one comes back to is a `return`: the paths do not join.
     stays = _yields_in(shadow, region) and may_be_left(monitor, shadow)
     region = graph.region(op, (*ways, None)) if stays else region
     covered = any(each.surveyed and op in each.region.ops and region.ops <= each.region.ops for each in shadow.regions)
     # A loop that is left early never comes to its end, where the rounds that it did not have would be walked.
-    is_cut = op.kind == "advance" and all(each.region is not region for each in shadow.regions) and _can_be_left(op)
+    is_cut = op.is_loop and all(each.region is not region for each in shadow.regions) and _can_be_left(op)
     for way in (each for each in ways if each and (each is not taken or (is_cut and each is op.next))):
         skipped = graph.region(op, (way, None)) if taken in region.doomed else region
         leaves_values = skipped.join and skipped.join.depth > skipped.base
@@ -151,7 +153,7 @@ def branch(
             shadow.could_give = merged(shadow.could_give, ending.results)
             may_raise = may_raise or ending.may_fail
             surveyed = ending.surveyed and skipped is region
-            guards = guards or (ending.exits and op.kind in ("branch", "advance"))
+            guards = guards or (ending.exits and is_test)
     activate(shadow, region, label, strong=True, surveyed=surveyed)
     shadow.touched = shadow.touched or label
     if guards and taken:
@@ -165,7 +167,7 @@ def branch(
 def _unopened(shadow: Shadow, op: Op) -> Handler | None:
     """The handler that would end an error from here, unless that is a branch already."""
     handler = _catcher(shadow, op)
-    if handler is None or shadow.frame.f_globals.get("__name__", "").startswith("concurrent.futures."):
+    if handler is None or _is_in_pool(shadow):
         return None
     tries = (each.region for each in shadow.regions if each.strong and each.region.tries)
     return None if any(op in each.ops and op not in each.free and handler.op in each.ops for each in tries) else handler
@@ -259,16 +261,27 @@ def operated(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) 
         or following.kind == "yield"
     ):
         return
-    if (handler := _unopened(shadow, op)) is None:
-        return
-    handed = (
-        own
-        or first(pending.labels)
-        or (pending.call and pending.call.labelled())
-        or monitor.marks.holds(pending.values)
-    )
-    if handed:
+    if _is_in_pool(shadow):
+        concurrency_models.could_have_failed(monitor, shadow, own or pending.touched)
+    if (handler := _unopened(shadow, op)) and (handed := own or _handed(monitor, pending)):
+        _cut_short(monitor, pending, handed)
         _open(monitor, shadow, op, (following, handler), handed)
+
+
+def _handed(monitor: Monitor, pending: Pending) -> Label | None:
+    given = first(pending.labels) or (pending.call.labelled() if pending.call else None)
+    return given or monitor.marks.holds(pending.values)
+
+
+def _cut_short(monitor: Monitor, pending: Pending, cause: Label) -> None:
+    """An error while native code fills a container from an iterator leaves it half filled."""
+    for each in pending.changes if any(source.iterators for source in pending.sources) else ():
+        monitor.mutate(each, cause.among(None))
+
+
+def _is_in_pool(shadow: Shadow) -> bool:
+    """Its handler only keeps the error for whoever asks for the result."""
+    return str(shadow.frame.f_globals.get("__name__")).startswith("concurrent.futures.")
 
 
 def label_of(monitor: Monitor, error: object) -> Label | None:
@@ -283,7 +296,11 @@ def raised(monitor: Monitor, shadow: Shadow, error: BaseException) -> None:
         pending and (pending.given or pending.pace or (pending.fed if not pending.call else None))
     )
     cause = cause or shadow.own or (None if shadow.base else known.get(_UNDER))
+    if not cause and pending and pending.touched and shadow.role != "plumbing" and not _is_in_pool(shadow):
+        cause = _handed(monitor, pending) if _catcher(shadow, op) else None  # another error could have come first
     shadow.failure = None
+    if pending and (cut := cause or pending.fed or pending.pace):
+        _cut_short(monitor, pending, cut)
     if not cause:
         if shadow.base:
             monitor.marks.make(error).attributes[_UNDER] = shadow.base
@@ -306,6 +323,11 @@ def enter_handler(monitor: Monitor, shadow: Shadow, handler: Handler) -> None:
     count = handler.entry_depth - handler.depth
     shadow.labels[handler.depth : handler.entry_depth] = [*[None] * (count - 1), label_of(monitor, error)]
     failure = shadow.failure
+    if failure and handler.op.name == "END_ASYNC_FOR" and peek.is_a(error, StopAsyncIteration):
+        loop = next(each for each in shadow.code.ops if each.is_loop and each.target is handler.op)
+        shadow.failure, slots = None, failure.slots[: loop.depth]
+        branch(monitor, shadow, loop, (loop.next, loop.target), loop.target, failure.label, slots=slots)
+        return
     if failure is None or handler.kind in ("pause", "cleanup") or failure.entered:
         return
     failure.entered = True

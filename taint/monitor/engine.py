@@ -18,19 +18,20 @@ from . import (
     concurrency_models,
     control,
     ghost,
-    iterators,
     judging,
     latecomers,
     marks,
     natives,
     outside,
+    pools,
     results,
+    returns,
     steps,
 )
 from .asides import Asides
 from .callees import Call
 from .holding import OwnReference
-from .labels import HEAL, Label, Stop, Violation, any_of, first
+from .labels import HEAL, Label, Stop, Violation, first
 from .marks import Mark, Marks
 from .protected import Protected
 from .resting import Rest
@@ -38,8 +39,6 @@ from .shadow import Context, Pending, Shadow
 
 Frame = types.FrameType
 _KEEPS_VOUCHED = ("load_cell", "load_name", "load_local", "load_attribute", "constant", "nop")
-#: What native code asks of a key or an index.
-_ASKED = ("__index__", "__hash__", "__eq__", "__lt__", "__gt__")
 _CLEAN = Context()
 _AUDITED = [
     f"os.{name}"
@@ -225,10 +224,12 @@ class Monitor:
         role = self.protected.role(code, frame.f_globals)
         if role == "guard":
             return
-        caller, pending = self._caller(frame)
+        caller, pending = self.caller_of(frame)
         known = self.shadows.get(frame)
         if caller and caller.role == "summary" and not known and self.protected.is_library(code, frame.f_globals):
             role = "summary"
+        if role == "plumbing" and caller and self._is_programs_weak_set(frame, caller):
+            role = "traced"
         shadow = self.shadows[frame] = known or Shadow(frame, listing.of(code), role, _CLEAN)
         self._thread.shadow = caller or shadow
         self._inherit(shadow, caller, pending, fresh=known is None)
@@ -247,6 +248,12 @@ class Monitor:
                 shadow.pending = None
             calls.resume(self, shadow, caller)
         self.asides.check_depth(shadow)
+
+    def _is_programs_weak_set(self, frame: Frame, caller: Shadow) -> bool:
+        """The schedulers keep their tasks and threads in such sets too."""
+        is_own = self.protected.origin(caller.frame.f_code.co_filename) in ("project", "installed", "heal")
+        is_inner = caller.role == "traced" and caller.frame.f_globals is frame.f_globals
+        return dict.get(frame.f_globals, "__name__") == "_weakrefset" and (is_own or is_inner)
 
     def _inherit(self, shadow: Shadow, caller: Shadow | None, pending: Pending | None, *, fresh: bool) -> None:
         code, inherited = shadow.frame.f_code, None
@@ -292,102 +299,12 @@ class Monitor:
     def left(self, frame: Frame, how: str, value: object) -> None:
         try:
             if not self.rest.state or self.rest.admits(frame, None):
-                self._left(frame, how, value)
+                returns.left(self, frame, how, value)
         except BaseException as error:
             failure = self._failed(frame, error)
         else:
             return
         raise failure
-
-    def _left(self, frame: Frame, how: str, value: object) -> None:
-        shadow = self.shadows.pop(frame, None)
-        if shadow is None:
-            return
-        self._thread.shadow = shadow
-        if how == "unwind":
-            control.unwound(self, shadow)
-        own, code = shadow.pending, frame.f_code
-        result = shadow.result if how != "unwind" else None
-        if shadow.role == "summary" and own:
-            result = shadow.touched = own.given or own.fed or own.pace
-        elif code.co_name in ("__init__", "__del__"):
-            result = None
-        elif how == "unwind":  # native code may end the error, and give something else instead
-            result = shadow.failure.label if shadow.failure else None
-        elif how == "return" and code.co_flags & calls.SUSPENDS and (result or shadow.born or shadow.pace):
-            self._keep_outcome(memory.generator_of(frame), result or shadow.born, shadow.pace or shadow.born)
-        if how == "unwind" and code.co_flags & calls.SUSPENDS and (ended := result or shadow.born or shadow.pace):
-            self._keep_outcome(memory.generator_of(frame), ended, ended)
-        pace = shadow.pace or (shadow.born if not code.co_flags & inspect.CO_COROUTINE else None)
-        pace = pace and pace.also(shadow.could_give)
-        if how == "yield" and not shadow.is_clean() and shadow.role != "summary":
-            self.shadows[frame] = shadow
-        result = result or (shadow.born if how != "unwind" else None)
-        for active in shadow.regions if how != "yield" else ():
-            active.is_open[0] = False
-        if how == "yield" and result and shadow.born and not marks.is_scalar(value):
-            shadow.could_yield([value])
-            result = result.also(shadow.could_give)
-        if code is threading.Event.wait.__code__ and how == "return":  # it looked at the flag before it waited
-            result = result or self.marks.attribute(memory.slot(frame, 0), "_flag")
-        outer, waiting = self._caller(frame)
-        if outer and waiting and waiting.sources and how == "return" and iterators.is_native_iterator(value):
-            result, pace = self._handed_over(outer, waiting, value, result, pace)
-        if outer and waiting and not waiting.call:
-            self._thread.shadow = outer
-            if waiting.op.kind != "advance" and how != "unwind" and not marks.is_scalar(value):
-                waiting.could_get([value])
-            if waiting.inspects and how != "unwind":
-                result = result or waiting.inspects([value])
-            if code.co_name in ("__next__", "__anext__") or (
-                code.co_name == "__getitem__" and waiting.op.kind != "load_item"
-            ):
-                pace = pace or (shadow.touched if code.co_name == "__getitem__" else shadow.guarded)
-        in_class = not code.co_flags & inspect.CO_OPTIMIZED and self.marks.of(memory.namespace_of(frame))
-        if result or pace or shadow.touched or in_class:
-            self._feed(frame, result, pace, shadow.touched, [memory.namespace_of(frame)] if in_class else [])
-        shadow.pending = shadow.failure = shadow.touched = None
-        held, shadow = [own and own.release(), shadow], None
-        self._thread.shadow = None
-        self.asides.drop(held)
-
-    def _handed_over(
-        self, outer: Shadow, waiting: Pending, iterator: Any, result: Label | None, pace: Label | None
-    ) -> tuple[Label | None, Label | None]:
-        """An `__iter__` has given it to native code, which takes its elements with no further event."""
-        self._thread.shadow = outer
-        source = iterators.Source(self, iterator, result)
-        source.advanced(outer.step(outer.writes or waiting.control, "it decides how far this is advanced"))
-        waiting.sources.append(source)
-        held = (mark.any() for each in source.collections if (mark := self.marks.of(each)))
-        return any_of(result, source.extent, *held), pace or source.extent
-
-    def _feed(
-        self, frame: Frame, result: Label | None, pace: Label | None, touched: Label | None, namespace: list[Any]
-    ) -> None:
-        caller, pending = self._caller(frame)
-        if caller is None or pending is None:
-            return
-        if caller.role == "plumbing" and frame.f_code.co_flags & inspect.CO_COROUTINE and pending.op.kind != "send":
-            return  # a task keeps the result of its coroutine
-        self._thread.shadow = caller
-        pending.fed, pending.pace = any_of(pending.fed, result), any_of(pending.pace, pace)
-        pending.touched = pending.touched or touched
-        pending.control = pending.control or (result if pending.stops_early else None)
-        pending.values += namespace if pending.op.kind in ("call", "call_spread") else []
-        for each in pending.changes if result and frame.f_code.co_name in _ASKED else ():
-            self.mutate(
-                each, caller.step(result.among(None), "it decides where a container is changed") if result else None
-            )
-        if result or pace:
-            for sink in pending.sinks:
-                judging.judge(self, caller, sink, result or pace)
-            if pending.handed:
-                self.judge_handed(caller, pending, result or pace)
-            if pending.is_blind:
-                judging.stop(
-                    caller, "lost-sight", "native code gets healed state, and its call was not seen", result or pace
-                )
 
     def lost(self, why: str) -> None:
         frame = sys._getframe(1)
@@ -434,7 +351,7 @@ class Monitor:
             latecomers.label_result(self, shadow, shadow.code.at[offset])
         return shadow
 
-    def _caller(self, frame: Frame) -> tuple[Shadow | None, Pending | None]:
+    def caller_of(self, frame: Frame) -> tuple[Shadow | None, Pending | None]:
         """The instruction is None if the guard lies between them: a finalizer or a handler is no callee."""
         outer, direct = frame.f_back, True
         # `throw` goes straight to the innermost generator. Those that yield from it are only shown on the stack.
@@ -452,6 +369,11 @@ class Monitor:
     def cells_of(self, shadow: Shadow) -> list[Any]:
         return [memory.slot(shadow.frame, slot) for slot in shadow.code.cells]
 
+    def in_variables(self, shadow: Shadow) -> dict[str, Label]:
+        cells = dict(zip(shadow.code.cells, map(self.marks.whole, self.cells_of(shadow)), strict=True))
+        labels = {name: shadow.labels[slot] or cells.get(slot) for slot, name in enumerate(shadow.code.variables)}
+        return {name: label for name, label in labels.items() if label}
+
     def _in_suspended(self, generator: Any, with_variables: bool) -> Label | None:
         shadow = self.shadows.get(peek.frame_of(generator))  # type: ignore[arg-type]
         if shadow is None:
@@ -463,7 +385,7 @@ class Monitor:
         result, ended, _ = self._outcomes.get(id(generator), (None, None, None))
         return ended if pace else result
 
-    def _keep_outcome(self, generator: Any, result: Label | None, pace: Label | None) -> None:
+    def keep_outcome(self, generator: Any, result: Label | None, pace: Label | None) -> None:
         forget = functools.partial(self._outcomes.pop, id(generator))
         self._outcomes[id(generator)] = (result, pace, OwnReference(generator, forget))
 
@@ -483,7 +405,7 @@ class Monitor:
         if shadow := getattr(self._thread, "shadow", None):
             judging.wrote_into(self, shadow, mark, key, label)
 
-    def working_in(self, shadow: Shadow) -> None:
+    def working_in(self, shadow: Shadow | None) -> None:
         self._thread.shadow = shadow
 
     def _environment(self) -> Label | None:
@@ -497,6 +419,7 @@ class Monitor:
         """Native code changes it in some way that depends on healed state."""
         if not label:
             return
+        deep = deep or natives.is_raw_memory(thing)
         for each in marks.reachable([thing], deep=True) if deep else [thing, *natives.streams_behind(thing)]:
             if outside.descriptor(each) is not None and each.writable():
                 self.outside.write([each], label)
@@ -532,8 +455,9 @@ class Monitor:
                 judging.enter(self, shadow, probe, names)
             changes = shadow.step(data or shadow.writes, "native code passes it on")
             pending.given = pending.given or self.outside.unseen_call(made.name, changes)
-            for each in natives.changed_arguments(made):
+            for each in natives.changed_by_callback(made, pending.values):
                 self.mutate(each, changes)
+                self.marks.add_candidates(each, pools.of(self.marks, pending) if changes else None)
 
     def defer(self, function: Any, label: Label | None) -> None:
         """Native code keeps this callable, and will call it under the influence of healed state."""

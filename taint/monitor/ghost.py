@@ -84,9 +84,11 @@ def walk(
 def _with_element(world: World, code: Listing, start: Op, state: list[Value]) -> list[Value]:
     """The body of a loop starts with an element on the stack."""
     head = code.ops[start.index - 1]
-    if head.kind != "advance" or head.next is not start:
+    if not head.is_loop or head.next is not start:
         return state
-    return [*state[:-1], ghost_calls.advance(world, state[-2], head)]
+    if head.kind == "advance":
+        return [*state[:-1], ghost_calls.advance(world, state[-2], head)]
+    return [*state[:-1], (world.fresh(head, ghost_calls.parts(world, state[-2], head, [])),)]
 
 
 def _own_work(world: World, region: Region, slots: list[Any]) -> Ending:

@@ -26,6 +26,7 @@ _NOT_WALKED = frozenset(
     copy enum typing dataclasses glob fnmatch string statistics inspect gettext base64 urllib email
     uuid decimal fractions datetime calendar tomllib platform locale codecs importlib reprlib numbers""".split()
 )
+_WALKED = ("logging.handlers.", "logging.Handler.", "logging.Formatter.", "codecs.Buffered", "codecs.Stream")
 _MAX_CONTEXTS = 6
 #: Their native attributes can be read with no effect.
 _PLAIN_FIELDS: tuple[type, ...] = (
@@ -35,6 +36,7 @@ _PLAIN_FIELDS: tuple[type, ...] = (
     type({}.keys()),
     type({}.values()),
     type({}.items()),
+    memoryview,
 )
 _OTHER_ERRORS = ("__context__", "__cause__")
 
@@ -50,6 +52,10 @@ class Args(NamedTuple):
 
     def all(self) -> list[Value]:
         return [*self.positional, *self.keywords.values(), self.more]
+
+    def rest(self) -> Value:
+        """All but the first."""
+        return union([*self.all()[1:], self.more])
 
     def get(self, index: int, name: str = "") -> Value:
         return self.positional[index] if index < len(self.positional) else self.keywords.get(name, self.more)
@@ -88,6 +94,8 @@ def implied(world: World, names: Iterable[str], operands: Value, op: Op) -> Valu
 
 def attribute(world: World, owner: Value, name: str, op: Op) -> Value:
     world.spend(len(owner) // 2)
+    if name in ("gi_frame", "cr_frame", "ag_frame", "f_locals", "mapping", "__args__", "__subclasses__"):
+        raise TooMuch
     owner = world.place_of(owner, is_written=name in ghost_library.ADDS)
     return union(
         [*(_attribute(world, atom, name, op) for atom in owner), world.thrown if name in _OTHER_ERRORS else ()]
@@ -102,6 +110,10 @@ def _attribute(world: World, atom: Any, name: str, op: Op) -> Value:
 def plain_attribute(world: World, atom: Any, name: str, op: Op) -> Value:
     if type(atom) is Super:
         return inherited(world, (atom.function,), (atom.receiver,), name, op)
+    if type(atom) is Method and name == "__self__":
+        return (atom.receiver,)
+    if type(atom) is Method and name in ("__func__", "__call__") and type(atom.function) is not str:
+        return (atom.function if name == "__func__" else atom,)
     if type(atom) is Method:  # an attribute of an attribute that is not known
         atom = atom.receiver if type(atom.receiver) is Fresh else DATA
     if type(atom) is Closure:
@@ -166,11 +178,7 @@ def namespace(world: World, atom: Any) -> Value:
 
 def _of_fresh(world: World, made: Fresh, cls: type, name: str, op: Op) -> Value:
     member = peek.class_attribute(cls, name)
-    views = made.fields.get("__dict__", ())
-    shared = (
-        each.held if type(each) is Fresh and each.fields is made.fields else world.item(each, (name,)) for each in views
-    )
-    own = union([made.fields.get(name, ()), *shared])
+    own = union([made.fields.get(name, ()), *(view.held for view in made.fields.get("__dict__", ()))])
     if peek.is_exactly(member, (peek.TUPLE_FIELD, types.GetSetDescriptorType, types.MemberDescriptorType)):
         whole = (made,) if name in ("args", "exceptions") else ()
         return union([own, made.held if peek.native_base(cls) is not object else (), whole, UNKNOWN])
@@ -191,7 +199,9 @@ def _bound(world: World, member: Any, atom: Any, cls: type, name: str, op: Op) -
     if peek.is_a(member, property):
         return call(world, (vars(property)["fget"].__get__(member),), Args([(atom,)], {}), op) or UNKNOWN
     if type(member) is functools.cached_property:
-        return call(world, (member.func,), Args([(atom,)], {}), op) or UNKNOWN
+        value = call(world, (member.func,), Args([(atom,)], {}), op) or UNKNOWN
+        world.set_attribute(atom, name, value)
+        return value
     if (computed := _special(world, member, "__get__", op, (atom,), (cls,))) is not None:
         return computed
     if callable(member) and not peek.is_a(member, type):
@@ -210,12 +220,22 @@ def inherited(world: World, after: Value, receiver: Value, name: str, op: Op) ->
     return union(found)
 
 
+def delete_attribute(world: World, owner: Value, name: str, op: Op) -> None:
+    for atom in owner:
+        member = peek.class_attribute(class_of(atom) or object, name)
+        if peek.is_a(member, property):
+            call(world, (vars(property)["fdel"].__get__(member),), Args([(atom,)], {}), op)
+        _special(world, member, "__delete__", op, (atom,))
+        _special(world, atom, "__delattr__", op, (name,))
+        world.set_attribute(atom, name, UNKNOWN)
+
+
 def set_attribute(world: World, owner: Value, name: str, value: Value, op: Op) -> None:
     for atom in world.place_of(owner, is_written=True):
         cls = class_of(atom)
         member = peek.class_attribute(cls, name) if cls else None
-        if type(member) is property:
-            call(world, (member.fset,), Args([(atom,), value], {}), op)
+        if peek.is_a(member, property):
+            call(world, (vars(property)["fset"].__get__(member),), Args([(atom,), value], {}), op)
         elif (
             _special(world, member, "__set__", op, (atom,), value) is None
             and _special(world, atom, "__setattr__", op, (name,), value) is None
@@ -469,7 +489,9 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
         if _is_walked(world, function, name, any(sink.pack and sink.kind == "call" for sink in sinks)):
             cells = [(each,) for each in function.__closure__ or ()]
             defaults = {slot: world.loaded(*each) for slot, each in callees.defaults(function, world.marks).items()}
-            return union([_run(world, function.__code__, function.__globals__, cells, defaults, args, op), cached])
+            result = _run(world, function.__code__, function.__globals__, cells, defaults, args, op)
+            _keep_in_caches(world, made, result)
+            return union([result, cached])
         return ghost_library.library(world, catalog.canonical(name), "." in function.__qualname__, args, op)
     if function is operator.attrgetter or function is operator.methodcaller:
         getter = world.fresh(op, union(args.all()), cls=function)
@@ -486,6 +508,14 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
     ):
         return (DATA, world.fresh(op))
     return result
+
+
+def _keep_in_caches(world: World, made: Call, result: Value) -> None:
+    """A later call would have got this object, with all that was done to it."""
+    is_own = world.monitor.protected.origin(made.function.__code__.co_filename) == "project"
+    if is_own and not world.muted and any(type(each) is Fresh and not each.is_tuple for each in result):
+        for cache in (each for each in made.wrappers if type(each) is callees.CACHED):
+            world.marks.set_every(cache, world.note())
 
 
 def _by_getter(world: World, getter: Any, args: Args, op: Op) -> Value | None:
@@ -513,22 +543,29 @@ def _is_walked(world: World, function: types.FunctionType, name: str, is_sink: b
     protected = world.monitor.protected
     if name.startswith("os._Environ.") or name == "threading.Thread.run":
         return True
+    if name.startswith("_weakrefset."):
+        return protected.origin(world.place[0]) != "stdlib"
     if (
         is_sink
+        or name == "functools.update_wrapper"
         or protected.role(function.__code__, function.__globals__) != "traced"
         or name in ghost_library.NEVER_RETURN
     ):
         return False
     if protected.origin(function.__code__.co_filename) != "stdlib":
         return True
-    return name.partition(".")[0] not in _NOT_WALKED and not name.startswith(("os.", "asyncio.tasks."))
+    return _is_followed(name) and not name.startswith(("os.", "asyncio.tasks."))
+
+
+def _is_followed(name: str) -> bool:
+    return name.partition(".")[0] not in _NOT_WALKED or name.startswith(_WALKED)
 
 
 def _is_constructed(world: World, cls: type, sinks: list[Any]) -> bool:
-    top = callees.class_name(cls).partition(".")[0]
+    name = callees.class_name(cls)
     if any(sink.pack for sink in sinks) or peek.is_native_class(cls):
         return False
-    return top not in _NOT_WALKED and top != "threading" and not catalog.model(callees.class_name(cls))
+    return _is_followed(name) and not name.startswith(("threading.", "weakref.finalize")) and not catalog.model(name)
 
 
 def _construct(world: World, cls: type, args: Args, op: Op) -> Value:
@@ -541,7 +578,18 @@ def _construct(world: World, cls: type, args: Args, op: Op) -> Value:
             _call(world, function, args.after(found), op)
         else:  # it may give an object that is there already
             found = union([found, tuple(atoms.references(_call(world, function, args.after((cls,)), op)))])
+    _special(world, made, "__del__", op)
     return found
+
+
+def copied(world: World, original: Any, op: Op) -> Value:
+    """A shallow copy of an instance shares its parts."""
+    if not is_live(original):
+        return (original,)
+    made = world.fresh(op, world.elements((original,)), cls=type(original))
+    for name in peek.attributes_of(original):
+        world.put(made, name, world.attribute(original, name))
+    return (made,)
 
 
 def _run(

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 BUDGET = 50_000
 _MAX_CALLS = 45
 _MAX_EARLIER = 4
+_BEHAVIOUR = ("__defaults__", "__kwdefaults__", "__class__", "__bases__", "__code__", "__dict__")
 _ANY = object()
 
 
@@ -145,6 +146,10 @@ class World:
     def thrown(self) -> Value:
         return self.shared.get("thrown", UNKNOWN)
 
+    def sent(self, more: Value = ()) -> Value:
+        """What any generator may have been sent."""
+        return self.share("sent", (DATA, *atoms.references(more)))
+
     def throw(self, errors: Value) -> None:
         """Any handler on the way may get one of these."""
         if held := tuple(each for each in atoms.references(errors) if not peek.is_a(each, type)):
@@ -226,8 +231,11 @@ class World:
         return union([*written, tuple(label.alternatives(None)) if label else ()])
 
     def set_attribute(self, owner: Any, name: str, value: Value) -> None:
-        if name in ("__defaults__", "__kwdefaults__", "__class__", "__bases__", "__code__") and not self.muted:
+        self._set_attribute(owner, name, value)
+        if name in _BEHAVIOUR and not self.muted:
             raise TooMuch  # it changes what later code does
+
+    def _set_attribute(self, owner: Any, name: str, value: Value) -> None:
         if type(owner) is Closure:
             self.put(owner.own, name, value)
         elif type(owner) is Fresh:
@@ -238,8 +246,8 @@ class World:
         elif atoms.is_live(owner) and not marks.is_scalar(owner):
             for sink in self.monitor.protected.state(owner, name):
                 self.skipped(sink)
-            if name == "__dict__":
-                self._write(_holder(owner), _ANY, self.elements(value))
+            if natives.is_raw_memory(owner):
+                self.change(owner)
             if label := self._write(_holder(owner), name, value):
                 self._drop(peek.stored(owner, name), label)
                 label = label.joined(self.marks.attribute(owner, name))

@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 from ..bytecode import peek
 from ..bytecode.listing import Op
 from ..library import catalog
-from . import atoms, callees, concurrency_models, ghost_calls, iterators, natives, outside
+from . import atoms, callees, concurrency_models, ghost_calls, iterators, marks, natives, outside
 from .atoms import DATA, UNKNOWN, Closure, Fresh, Method, Super, Value, is_live, known, union
 from .ghost_heap import TooMuch, World
+from .others import Known
 
 if TYPE_CHECKING:
     from .ghost_calls import Args
@@ -46,7 +47,18 @@ ADDS = ("append", "add", "insert", "extend", "update", "setdefault", "appendleft
 #: They may give back one of their arguments.
 _PICKERS = ("builtins.next", "builtins.max", "builtins.min", "builtins.sum", "functools.reduce")
 _TEXT_METHODS = frozenset(dir(str)) - frozenset(dir(list)) - frozenset(dir(pathlib.Path)) | {"replace", "decode"}
-_STATEFUL = ("email.", "zipfile.", "tarfile.", "tempfile.", "subprocess.", "urllib.", "gzip.", "http.", "smtplib.")
+_STATEFUL = (
+    "email.",
+    "zipfile.",
+    "tarfile.",
+    "tempfile.",
+    "subprocess.",
+    "urllib.",
+    "gzip.",
+    "http.",
+    "smtplib.",
+    "calendar.",
+)
 _IMPLIED = {
     **dict.fromkeys(
         ("builtins.print", "builtins.str", "builtins.repr", "builtins.format"), ("__str__", "__repr__", "__format__")
@@ -57,6 +69,21 @@ _IMPLIED = {
 #: They make a class, or reach variables that the code does not name.
 _NOT_FOLLOWED = frozenset(f"builtins.{name}" for name in "type type.__new__ locals vars eval exec".split())
 _COMPARING = ("__eq__", "__lt__", "__gt__", "__hash__")
+_COPYING = ("__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__", "__replace__")
+#: Their native code changes only its receiver, a stream, or what `natives.py` lists.
+_KNOWN_NATIVES = frozenset(
+    """builtins math operator itertools functools heapq bisect collections os io csv re sqlite3 time datetime decimal
+    _thread _asyncio _queue contextvars weakref _weakref json hashlib _hashlib struct array random _random sys types
+    zlib _abc socket select signal atexit gc warnings _warnings typing _typing unicodedata binascii threading""".split()
+)
+_REFLECTIVE = (
+    "inspect.get",
+    "inspect.BoundArguments.",
+    "re.Scanner",
+    "warnings.catch_warnings",
+    "_py_warnings.catch_w",
+)
+_TAKE_FILES = ("builtins.print", "csv.", "json.", "pickle.", "pprint.", "shutil.copyfileobj", "traceback.print")
 _RESUMES = ("send", "asend", "throw", "athrow", "close", "aclose", "__next__")
 _LOGS = ("debug", "info", "warning", "error", "exception", "critical", "log", "_log", "handle")
 
@@ -86,6 +113,7 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
     if name in _RESUMES:
         for each in made:
             world.put(each, peek.ABSENT, given)
+        world.sent(given)
         _stop(world, tuple(made), op)
     if name in _TEXT_METHODS:
         ghost_calls.advance(world, given, op)
@@ -184,28 +212,43 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
     )
     if not world.muted:
         _outside(world, name, args)
-    if name in _NOT_FOLLOWED:
+    if name.startswith("decimal.") and not world.muted:
+        natives.set_decimal_flags(world.monitor, world.note(), union(args.all()))
+    for stream in receiver if verb == "__exit__" and not world.muted else ():
+        natives.note_closing(world.monitor, stream, world.note())
+    if name in ("functools.reduce", "itertools.accumulate"):  # each result goes into the next call
+        earlier = world.share((op, "results"), UNKNOWN)
+        args = args._replace(more=union([args.more, earlier]))
+        world.share((op, "results"), _anything(world, union(args.all()), args, op))
+    _call_special_methods(world, name, args, op)
+    if name in _NOT_FOLLOWED or (not row and _is_unknown(name, native=native) and _could_reach_the_program(args)):
+        natives.extend_family(world.monitor, world.elements(union(args.all())), world.note())
         raise TooMuch
+    if verb in _RESUMES:
+        world.sent(args.rest())
     if name == "builtins.next":
         _stop(world, args.get(0), op)
+    if name == "threading.Condition" and not world.muted:
+        for lock in filter(is_live, args.get(0)):
+            world.marks.set_whole(lock, world.note())
     if name == "abc.ABCMeta.register" and not world.muted:
         natives.register(world.monitor, receiver, world.note())
     if name.startswith("logging.") and verb in _LOGS:
-        _log(world, op)
+        _log(world, world.nested(op, union([args.rest(), world.elements(args.rest())])), op)
     for atom in receiver:
         if not world.muted:
             _schedule(world, verb, atom, op)
         if (native and natives.changes_receiver(name, atom) and not name.startswith(("_thread.", "_asyncio."))) or (
             name.startswith("logging.") and verb.startswith(("set", "add"))
         ):
-            world.change(atom, _added(world, verb, union(args.all()[1:]), op), appends=verb in ("append", "extend"))
+            world.change(atom, _added(world, verb, args.rest(), op), appends=verb in ("append", "extend"))
         elif (
             not native
             and name.startswith(_STATEFUL)
             and not verb.startswith(("get", "is_", "as_", "__get", "__len", "__cont"))
         ):
             for each in (atom, *(peek.own_dict(atom) or {}).values()) if is_live(atom) else (atom,):
-                world.change(each, union(args.all()[1:]))
+                world.change(each, args.rest())
     changes_all = not callees.is_standard(name) and native
     streams = [each for each in union(args.all()) if is_live(each) and natives.streams_behind(each)[:1] == [each]]
     first = (
@@ -215,16 +258,21 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
         else ()
     )
     for atom in union(args.all()) if changes_all else (*first, *(streams if not is_method else ())):
-        world.change(atom, union(args.all()[1:]))
+        world.change(atom, args.rest())
     own_way = (
         (f"__{verb.rstrip('_')}__",) if name.startswith(("builtins.", "operator.", "math.")) and not is_method else ()
     )
     computed = ghost_calls.implied(world, _IMPLIED.get(name, own_way), union(args.all()), op)
     if name == "builtins.print" and "file" not in args.keywords:
         world.change(sys.stdout)
+    if name == "builtins.sum":
+        terms = union([world.elements(args.get(0)), args.rest()])
+        computed = ghost_calls.implied(world, ("__add__", "__radd__"), terms, op)
     if name in _PICKERS:
         given = union(args.all() if len(args.positional) > 1 and verb in ("max", "min") else args.all()[1:])
-        return union([_anything(world, union(args.all()), args, op, calls_back=name != "builtins.next"), given])
+        return union(
+            [_anything(world, union(args.all()), args, op, calls_back=name != "builtins.next"), given, computed]
+        )
     if name in _SCALAR:
         ghost_calls.search(world, union(args.all()), op) if verb in ("any", "all") else None
         return union([UNKNOWN, computed])
@@ -234,6 +282,30 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
     result = _anything(world, union(args.all()), args, op, calls_back=not stores)
     is_scalar = name in _SCALAR or name.startswith(("builtins.str.", "logging.")) or (row and row.returns == "scalar")
     return UNKNOWN if is_scalar else union([result, computed, receiver if verb in ("__enter__", "cursor") else ()])
+
+
+def _is_unknown(name: str, *, native: bool) -> bool:
+    """Nothing says what it does with the objects that it is handed."""
+    if native:
+        return callees.is_standard(name) and name not in natives.MODELS and name.partition(".")[0] not in _KNOWN_NATIVES
+    return name.startswith(_REFLECTIVE)
+
+
+def _could_reach_the_program(args: Args) -> bool:
+    return bool(atoms.references(each for each in union(args.all()) if not atoms.is_constant(each)))
+
+
+def _call_special_methods(world: World, name: str, args: Args, op: Op) -> None:
+    """Library code uses what it is handed as a file or a mapping, or compares it."""
+    verb, given = name.rpartition(".")[2], union(args.all())
+    if name.startswith(_TAKE_FILES):
+        ghost_calls.implied(world, natives.STREAM_METHODS, given, op)
+        for made in (each for each in given if type(each) is Fresh and "write" in each.fields):
+            calling_back(world, made.fields["write"], UNKNOWN, op)
+    if verb in ("format_map", "translate", "getitem", "substitute", "safe_substitute"):
+        ghost_calls.item(world, tuple(filter(ghost_calls.class_of, given)), UNKNOWN, op)
+    if verb in ("index", "count", "remove", "sort", "min", "max"):
+        ghost_calls.implied(world, _COMPARING, union([given, world.elements(given)]), op)
 
 
 def _exact(world: World, name: str, args: Args, op: Op) -> Value | None:
@@ -275,8 +347,17 @@ def _exact(world: World, name: str, args: Args, op: Op) -> Value | None:
         return tuple(Super(args.get(0)[0], each) for each in args.get(1))
     if verb == "__getattribute__" and type(key) is str:
         return union(ghost_calls.plain_attribute(world, each, key, op) for each in args.get(0))
-    if name.endswith("_descriptor.__get__") or name.endswith("_descriptor.__set__"):
-        raise TooMuch
+    if name.startswith(("builtins.member_descriptor.", "builtins.getset_descriptor.")):
+        places = [(owner, each.__name__) for each in args.get(0) if is_live(each) for owner in args.get(1)]
+        for place in places if verb != "__get__" else ():
+            world.set_attribute(*place, args.get(2))
+        return union([UNKNOWN, *(ghost_calls.plain_attribute(world, *place, op) for place in places)])
+    if name in ("copy.copy", "copy.replace", "copy.deepcopy", "dataclasses.replace"):
+        return _copy(world, name, args, op)
+    if name == "weakref.finalize":
+        return (
+            world.fresh(op, ghost_calls.call(world, args.get(1), args._replace(positional=args.positional[2:]), op)),
+        )
     if verb == "getattr" and type(key) is str:
         return union([ghost_calls.attribute(world, args.get(0), key, op), *args.positional[2:]])
     if name == "builtins.getattr":
@@ -291,7 +372,7 @@ def _exact(world: World, name: str, args: Args, op: Op) -> Value | None:
         }
         return union(
             [
-                UNKNOWN,
+                world.elements(tuple(each for each in args.get(0) if type(each) is Fresh)),
                 *(ghost_calls.attribute(world, args.get(0), each, op) for each in sorted(names) if each[:2] != "__"),
             ]
         )
@@ -301,16 +382,59 @@ def _exact(world: World, name: str, args: Args, op: Op) -> Value | None:
                 world.change(atom, args.get(2))
             elif verb.startswith("__"):
                 world.set_attribute(atom, key, args.get(2))
+            elif verb == "delattr":
+                ghost_calls.delete_attribute(world, (atom,), key, op)
             else:
                 ghost_calls.set_attribute(world, (atom,), key, args.get(2) or UNKNOWN, op)
         return (None,)
+    if name == "functools.update_wrapper":
+        wrapper, wrapped = args.get(0, "wrapper"), args.get(1, "wrapped")
+        attributes = world.elements(ghost_calls.attribute(world, wrapped, "__dict__", op))
+        for each in ghost_calls.attribute(world, wrapper, "__dict__", op):
+            world.change(each, attributes)
+        ghost_calls.set_attribute(world, wrapper, "__wrapped__", wrapped, op)
+        return wrapper
+    if name == "dataclasses.fields":
+        return (world.fresh(op, world.elements(ghost_calls.attribute(world, args.get(0), "__dataclass_fields__", op))),)
+    if name == "contextvars.Context.run":
+        inner = args._replace(positional=args.positional[2:])
+        for context in (each for each in args.get(0) if is_live(each)):
+            with contextlib.suppress(RuntimeError):  # it is the current one
+                context.run(ghost_calls.call, world, args.get(1), inner, op)
     if name in ("contextvars.ContextVar.set", "contextvars.ContextVar.reset"):
+        values = Known(atoms.references(world.share("context variables", args.get(1))))
         for variable in args.get(0) if not world.muted else ():
-            concurrency_models.label_variable(variable, world.note())
+            concurrency_models.label_variable(variable, world.note().among(values))
         return UNKNOWN
     if name.startswith(("builtins.dict.", "collections.OrderedDict.")):
         return _dictionary(world, verb, args)
     return None
+
+
+def _copy(world: World, name: str, args: Args, op: Op) -> Value:
+    originals, is_deep = args.get(0), name == "copy.deepcopy"
+    parts = tuple(marks.reachable(filter(is_live, originals), deep=True)) if is_deep else ()
+    world.spend(len(parts) // 8)
+    inside = union([originals, world.elements(originals), world.elements(world.elements(originals)), parts])
+    hooked = ghost_calls.implied(world, _COPYING, inside if is_deep else originals, op)
+    if atoms.references(hooked):  # the class says itself what its copy is made of
+        raise TooMuch
+    instances = [each for each in originals if (cls := ghost_calls.class_of(each)) and not peek.is_native_class(cls)]
+    if is_deep:
+        for memo in args.get(1, "memo"):
+            world.change(memo)
+        return union(
+            [
+                _anything(world, union(args.all()), args, op),
+                *((world.fresh(op, cls=ghost_calls.class_of(each)),) for each in instances),
+            ]
+        )
+    copies = union(ghost_calls.copied(world, each, op) for each in instances)
+    for copy in copies:
+        for field, value in args.keywords.items():
+            world.set_attribute(copy, field, value)
+    ghost_calls.implied(world, ("__post_init__",) if args.keywords else (), copies, op)
+    return union([copies, _anything(world, union(args.all()), args, op)])
 
 
 def _existing(world: World, name: str, args: Args) -> Value | None:
@@ -333,7 +457,8 @@ def _existing(world: World, name: str, args: Args) -> Value | None:
         case "weakref.proxy" | "_weakref.proxy":
             return subjects
         case "contextvars.ContextVar.get":
-            return union([UNKNOWN, args.get(1), tuple(each.get(None) for each in subjects if is_live(each))])
+            current = tuple(each.get(None) for each in subjects if is_live(each))
+            return union([world.share("context variables", UNKNOWN), args.get(1), current])
         case "decimal.getcontext":
             return (sys.modules["decimal"].getcontext(),)
         case "logging.getLogger":
@@ -372,12 +497,13 @@ def _dictionary(world: World, verb: str, args: Args) -> Value | None:
     return None
 
 
-def _log(world: World, op: Op) -> None:
+def _log(world: World, record: Value, op: Op) -> None:
     """A record would have gone to the handlers. Those of the standard library only write to their streams."""
     for handler in filter(None, (each() for each in list(sys.modules["logging"]._handlerList))):
-        if not callees.is_standard(callees.class_name(type(handler))):
+        name = callees.class_name(type(handler))
+        if not callees.is_standard(name) or name.endswith(("QueueHandler", "BufferingHandler", "MemoryHandler")):
             ghost_calls.call(
-                world, ghost_calls.attribute(world, (handler,), "emit", op), ghost_calls.Args([UNKNOWN], {}), op
+                world, ghost_calls.attribute(world, (handler,), "emit", op), ghost_calls.Args([record], {}), op
             )
         elif (stream := peek.stored(handler, "stream")) is not peek.ABSENT:
             world.change(stream)

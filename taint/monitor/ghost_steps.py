@@ -106,6 +106,8 @@ class Walker:
     def _step(self, op: Op, state: State) -> None:
         if op.kind == "raise" and op.pops:
             self.world.throw(union(state[-op.pops :]))
+            for error in (each for each in state[-2] if peek.is_a(each, BaseException)) if op.pops == 2 else ():
+                self.world.set_attribute(error, "__cause__", state[-1])
         handler = real_handler(op) if op.kind not in _CANNOT_RAISE else None
         if (
             handler
@@ -134,7 +136,8 @@ class Walker:
         elif op.kind == "return":
             self.returned = union([self.returned, operands[0] if operands else (op.value,)])
         elif (results := self._results(op, state, operands)) is not None:
-            self._flow(op.next or op.target, [*state, *results, *[UNKNOWN] * (op.pushes - len(results))])
+            for way in op.successors():
+                self._flow(way, [*state, *results, *[UNKNOWN] * (op.pushes - len(results))])
 
     def _branch(self, op: Op, state: State, tested: Value) -> None:
         jumps_if = "TRUE" in op.name or op.name.endswith("IF_NONE")
@@ -182,8 +185,10 @@ class Walker:
                 return _callee(op, ghost_calls.attribute(world, operands[0] if operands else state[-1], op.value, op))
             case "load_super":
                 return _callee(op, ghost_calls.inherited(world, operands[1], operands[2], op.value, op))
+            case "store_attribute" if op.pops == 1:
+                ghost_calls.delete_attribute(world, operands[0], op.value, op)
             case "store_attribute":
-                ghost_calls.set_attribute(world, operands[-1], op.value, operands[0] if op.pops > 1 else UNKNOWN, op)
+                ghost_calls.set_attribute(world, operands[1], op.value, operands[0], op)
             case "load_item":
                 key = operands[1] if op.pops == 2 else self._slice(op, operands[1:])
                 return [ghost_calls.item(world, operands[0], key, op)]
@@ -214,6 +219,7 @@ class Walker:
                 return [ghost_calls.iterate(world, operands[0], op)]
             case "yield":
                 self.yielded = union([self.yielded, operands[0]])
+                return [world.sent()]
             case "call" | "call_spread":
                 return self._call(op, state, operands)
             case "function":

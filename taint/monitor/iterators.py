@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import enum
 import gc
 import itertools
+import sys
 import types
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -97,6 +99,7 @@ class Source:
             self.iterators += [thing] if name else []
         elif is_future(thing):
             self.futures.append(thing)
+            self.extent = self.extent or self.marks.whole(thing)
         elif name in _TRANSPARENT or name == "FutureIter" or _applies_python(thing):
             self.extent = self.extent or self.marks.whole(thing)
             self.iterators += [thing] if is_iterator(thing) else []
@@ -194,6 +197,8 @@ def elements(thing: Any, heap: marks.Marks, depth: int = 3) -> list[Any]:
     """All that iterating it could give, now or had healed state been different. It is not advanced."""
     if peek.is_a(thing, marks.COLLECTIONS):
         return [*marks.objects_in(thing), *heap.candidates(thing)]
+    if peek.is_a(thing, enum.EnumType) and peek.class_name(thing).partition(".")[0] not in sys.stdlib_module_names:
+        return elements(peek.stored(thing, "_member_map_"), heap)
     if marks.is_scalar(thing) or peek.native_base(type(thing)) is object or callable(thing) or not depth:
         return []
     if peek.is_a(thing, (*peek.SUSPENDED, types.ModuleType)):

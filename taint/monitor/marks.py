@@ -28,14 +28,11 @@ _MAX_SCANNED_KEYS = 64
 
 def members(collection: Any) -> list[Any]:
     """A dictionary's are its values. Runs no method of a subclass."""
-    base = _base(collection)
-    return list(dict.values(collection) if base is dict else base.__iter__(collection))
+    return peek.members(collection, _base(collection))
 
 
 def objects_in(collection: Any) -> list[Any]:
     """Its members and keys, other than numbers and texts."""
-    if type(collection) is tuple:  # one that native code is still filling has empty places
-        return [each for each in gc.get_referents(collection) if not is_scalar(each)]
     keys = dict.keys(collection) if peek.is_a(collection, dict) else ()
     return [each for each in (*members(collection), *keys) if not is_scalar(each)]
 

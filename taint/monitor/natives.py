@@ -29,6 +29,8 @@ _SHALLOW = ("builtins.", "math.", "operator.", "itertools.", "heapq.", "bisect."
 _READS_ATTRIBUTES = ("builtins.str.format", "operator.attrgetter", "operator.methodcaller", "builtins.object.__")
 #: Their results hold none of the objects that they are given.
 _GIVE_THEIR_OWN = ("sqlite3.", "io.", "os.", "re.", "builtins.open", "builtins.str.", "builtins.bytes.")
+#: What the standard library calls on any object that it is handed as a file.
+STREAM_METHODS = ("write", "read", "readline", "flush")
 REGISTRY = "<registry>"
 CHANGE_FIRST_ARGUMENT = (
     "heapq.",
@@ -38,7 +40,15 @@ CHANGE_FIRST_ARGUMENT = (
     "operator.delitem",
     "_elementtree.SubElement",
 )
-_CHANGE_ANY_ARGUMENT = ("readinto", "recv_into", "pack_into", "_count_elements", "pickle.dump", "marshal.dump")
+_CHANGE_ANY_ARGUMENT = (
+    "ctypes.",
+    "readinto",
+    "recv_into",
+    "pack_into",
+    "_count_elements",
+    "pickle.dump",
+    "marshal.dump",
+)
 _UNCHANGING = (
     str, bytes, int, float, complex, tuple, frozenset, range, slice, type, types.FunctionType, types.ModuleType,
     types.MappingProxyType, types.BuiltinFunctionType, types.MethodType, property, super, types.CodeType,
@@ -116,8 +126,27 @@ def is_changeable(thing: object) -> bool:
     return not (row and row.returns == "scalar")
 
 
+def is_raw_memory(thing: object) -> bool:
+    """Its fields overlap, and it may share its memory with other objects."""
+    return peek.class_name(peek.native_base(type(thing))).startswith("_ctypes.")
+
+
+def changed_by_callback(call: Call, operands: list[Any]) -> list[Any]:
+    """Native code calls it with whatever it finds in the operands, so any of that may be its first argument."""
+    if call.arguments and not call.name.startswith("operator.methodcaller"):
+        return changed_arguments(call)
+    found = (each for each in marks.reachable(operands, deep=False) if peek.native_base(type(each)) is not object)
+    probe = Call(call.function, None, [*call.arguments, ([], None)], {})
+    probe.name, probe.owner = call.name, call.owner
+    return [each for each in found if not callable(each)] if changed_arguments(probe) else []
+
+
 def changed_arguments(call: Call) -> list[Any]:
     name, values = call.name, call.values()
+    if name == "operator.methodcaller.__call__":
+        maker, spelled = values[0].__reduce__()[:2]
+        verb = (getattr(maker, "args", None) or spelled)[0]
+        return [each for each in values[1:] if verb not in READ_ONLY and peek.native_base(type(each)) is not object]
     if not callees.is_standard(name) or any(part in name for part in _CHANGE_ANY_ARGUMENT):
         return values
     if name.startswith(CHANGE_FIRST_ARGUMENT) and not name.startswith(("operator.is", "operator.in", "operator.item")):
@@ -135,14 +164,17 @@ def unmodelled(native: Native) -> None:
     deep = monitor.marks.fields if callees.is_standard(name) else monitor.marks.holds
     pending.inspects = monitor.marks.contents if shallow else deep
     pending.reads_attributes = 0 if shallow else 2
-    if name.startswith(_GIVE_THEIR_OWN) or ((row := catalog.model(name)) and row.returns in ("scalar", "list", "data")):
+    row, has_default = catalog.model(name), name.startswith(("re.Match.groups", "re.Match.groupdict"))
+    if not has_default and (name.startswith(_GIVE_THEIR_OWN) or (row and row.returns in ("scalar", "list", "data"))):
         pending.gives = "exact"
     inputs = call.labelled() or pending.inspects(values) or _in_classes(monitor, name, values)
     given = monitor.outside.native_call(call, native.note(inputs), native.note(native.control)) or inputs
     given = given and given.among(None)
     if name.startswith("decimal."):
         given = given or decimal_context(monitor)
-        set_decimal_flags(monitor, given or native.control)
+        set_decimal_flags(monitor, given or native.control, values)
+    if name.endswith(".__exit__") and values:
+        note_closing(monitor, values[0], native.note(call.label or native.control))
     pending.given = pending.control = given
     pending.stops_early = True
     for argument in call.all()[bool(call.owner) :]:
@@ -150,9 +182,9 @@ def unmodelled(native: Native) -> None:
         if iterators.is_iterator(argument[0]) and not only_holds:
             native.source(argument).advanced(native.note(given))
     monitor.hand_callables(shadow, pending, [each for each in values[bool(call.owner) :] if callable(each)])
-    if call.owner and given and call.name.endswith("__call__"):  # it may keep the program's hooks
+    if call.owner and given and values and not peek.is_a(values[0], _WITHOUT_HOOKS):  # it may keep the program's hooks
         monitor.hand_callables(
-            shadow, pending, [each for each in gc.get_referents(values[0]) if type(each) is types.FunctionType]
+            shadow, pending, [each for each in gc.get_referents(values[0]) if peek.is_a(each, _HOOKS)]
         )
     changed = changed_arguments(call)
     for argument in call.all():
@@ -186,6 +218,8 @@ def unmodelled(native: Native) -> None:
     pending.finish = finish
 
 
+_HOOKS = (types.FunctionType, types.MethodType, types.BuiltinMethodType)
+_WITHOUT_HOOKS: Any = (*marks.COLLECTIONS, *_UNCHANGING, *peek.SUSPENDED, BaseException, io.IOBase.__base__)
 _PLAIN = (type, types.FunctionType, types.MethodType, types.BuiltinFunctionType, types.MethodDescriptorType)
 
 
@@ -239,10 +273,16 @@ def decimal_context(monitor: Monitor) -> Label | None:
     return monitor.outside.state.get("decimal") or own
 
 
-def set_decimal_flags(monitor: Monitor, label: Label | None) -> None:
+def set_decimal_flags(monitor: Monitor, label: Label | None, given: Iterable[Any] = ()) -> None:
     """A label on them keeps the monitor awake for good, so it is set only if the program could read them."""
     if label and (decimal := sys.modules.get("_decimal")) and monitor.protected.is_mentioned(".flags"):
-        monitor.marks.set_whole(decimal.getcontext().flags, label.among(None))
+        for context in (decimal.getcontext(), *(each for each in given if peek.is_a(each, decimal.Context))):
+            monitor.marks.set_whole(context.flags, label.among(None))
+
+
+def note_closing(monitor: Monitor, stream: Any, label: Label | None) -> None:
+    if label and peek.is_a(stream, io.IOBase.__base__) and monitor.protected.is_mentioned(".closed"):  # type: ignore[arg-type]
+        monitor.marks.make(stream).attributes["closed"] = label.among(None)
 
 
 def count_call(monitor: Monitor, cache: object, label: Label) -> None:

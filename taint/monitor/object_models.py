@@ -94,16 +94,9 @@ def _references(native: Native) -> object:
     return None
 
 
-def _variables(native: Native) -> dict[str, Label]:
-    shadow = native.shadow
-    cells = dict(zip(shadow.code.cells, map(native.marks.whole, native.monitor.cells_of(shadow)), strict=True))
-    labels = {name: shadow.labels[slot] or cells.get(slot) for slot, name in enumerate(shadow.code.variables)}
-    return {name: label for name, label in labels.items() if label}
-
-
 @model("builtins.locals")
 def _locals(native: Native) -> None:
-    labels, pending = _variables(native), native.pending
+    labels, pending = native.monitor.in_variables(native.shadow), native.pending
     native.gives(first(labels.values()))
 
     def finish(result: Any) -> Label | None:
@@ -297,5 +290,5 @@ def _collect(native: Native) -> None:
 @model("builtins.exec eval")
 def _exec(native: Native) -> None:
     """The code is traced like any other, but sees this frame's variables through a copy."""
-    seen = _variables(native).values() if len(native.call.arguments) == 1 else ()
+    seen = native.monitor.in_variables(native.shadow).values() if len(native.call.arguments) == 1 else ()
     native.pending.given = native.pending.control = any_of(native.call.labelled(), *seen)

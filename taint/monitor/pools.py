@@ -24,7 +24,8 @@ _PLAIN_MODULES = ("sqlite3.", "_io.", "re.", "posix.", "_thread.")
 _MAKERS = ("email.", "tarfile.", "re._", "tomllib._", "urllib.parse.", "_strptime.", "enum.")
 #: The operations whose result may be any object that they can get at.
 WIDE = frozenset(
-    "call call_spread operate combine load_item build build_dict to_tuple match_keys match_class enter".split()
+    """call call_spread operate combine load_attribute load_item build build_dict to_tuple match_keys match_class
+    enter""".split()
 )
 
 _HOLDING = ("build", "build_dict", "combine")

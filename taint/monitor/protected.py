@@ -40,6 +40,9 @@ _SUMMARIES = (
     "_collections_abc._check_methods",
 )  # fmt: skip
 
+#: They give their arguments back, or pass them to the program's code.
+_HANDING_ON = ("typing.cast", "typing.assert_type", "typing.reveal_type", "typing._BaseGenericAlias.__call__")
+
 
 class Protected:
     def __init__(self, targets: Targets) -> None:
@@ -215,7 +218,7 @@ def _role(origin: str, names: list[str], code: types.CodeType) -> Role:
     row = catalog.model(names[-1])
     pure = row and row.returns in ("scalar", "list", "data") and not (row.state or row.changes or row.reads)
     pure = pure and row and not (row.writes_files or row.calls) and not names[0].startswith(("subprocess.", "http."))
-    suspends = code.co_flags & 0x2A0 or names[0] == "typing.cast"
+    suspends = code.co_flags & 0x2A0 or names[0] in _HANDING_ON
     return "summary" if (pure or names[-1].startswith(_SUMMARIES)) and not suspends else "traced"
 
 

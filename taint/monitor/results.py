@@ -108,6 +108,10 @@ def _advanced(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op)
         if pending.pace and shadow.frame.f_code.co_flags & 0x20:  # `yield from`
             shadow.pace = shadow.pace or pending.pace
         shadow.pace = shadow.pace or (extent if shadow.frame.f_code.co_flags & 0x20 else None)
+        loop, deciding = shadow.code.loop_of(op), pending.pace or extent
+        if loop and deciding and taken is op.target:
+            slots = memory.slots(shadow.frame, 0, loop.depth)
+            control.branch(monitor, shadow, loop, (loop.next, loop.target), loop.next, deciding, slots=slots)
         pace = (pending.pace or extent) if shadow.frame.f_code.co_flags & 0x20 else None
         if pace and control.may_be_left(monitor, shadow):
             control.branch(monitor, shadow, op, (op.next, op.target), taken, pace, waiting=pending.values[:1])

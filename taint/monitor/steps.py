@@ -76,7 +76,11 @@ def _stored(
         lifetimes.decided(monitor, shadow, old()[0], deciding)
     if slot is not None and (deciding or (label and label.others)):
         value = memory.slot(shadow.frame, slot)
-        for each in (value, *(label.alternatives(value) if label and lifetimes.is_finalized(value) else ())):
+        is_few = value is None and label and label.others and all(each.is_few() for each in label.others.parts())
+        for each in (
+            value,
+            *(label.alternatives(value) if label and (is_few or lifetimes.is_finalized(value)) else ()),
+        ):
             lifetimes.decided(monitor, shadow, each, deciding or label) if lifetimes.is_finalized(each) else None
     is_private = shadow.op.kind == "store_local" or not (
         monitor.threaded or shadow.frame.f_code.co_flags & calls.SUSPENDS
@@ -409,6 +413,11 @@ def _give(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 def _raise(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending = shadow.begin(op)
     pending.given = pending.labels[0] if op.pops else None
+    if op.pops == 2 and peek.is_a(pending.values[0], BaseException):
+        (raised, picking), (_, cause) = _operands(pending)
+        if label := cause or picking or shadow.writes:
+            for each in (raised, *(picking.alternatives(raised) if picking else ())):
+                monitor.marks.make(each).attributes["__cause__"] = label
     if not op.pops and (error := sys.exception()):  # raising again makes no event
         control.raised(monitor, shadow, error)
 
@@ -473,6 +482,8 @@ def _match(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         pending.given = pending.given or heap.contents([names]) or (first(parts) if heap.extent(subject) else None)
     else:
         positional = peek.class_attribute(type(subject), "__match_args__")
+        naming = heap.class_attribute(type(subject), "__match_args__") or heap.contents([positional])
+        pending.given = pending.given or (naming if op.arg else None)
         names = (*(positional[: op.arg] if type(positional) is tuple else [""] * op.arg), *names)
         parts = [attributes.label_of(monitor, subject, name) for name in names]
 

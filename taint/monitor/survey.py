@@ -24,6 +24,9 @@ from .others import one_question
 _MAX_OBJECTS = 2_000_000
 #: They hold the namespace of their class, and only read it.
 _LAZY_ANNOTATIONS = ("__annotate__", "__annotate_func__")
+#: These set attributes of the objects that they are handed.
+_SETTERS = ("argparse.ArgumentParser.parse_", "optparse.OptionParser.parse_", "unittest.mock.")
+_PLAIN_BASES = ("builtins.", "abc.", "typing.", "collections.", "enum.")
 _PATH = type(pathlib.Path())
 _CHANGING = frozenset("append extend insert update setdefault pop remove clear add discard popitem".split())
 
@@ -89,7 +92,7 @@ def _names_of(code: types.CodeType) -> Names:
 class Survey:
     def __init__(self, world: World) -> None:
         self.world, self.monitor, self.label = world, world.monitor, world.note()
-        self.loaded: set[str] = set()
+        self.loaded = set(natives.STREAM_METHODS)
         self.stored: set[str] = set()
         self.changed: set[str] = set()
         self._seen: dict[int, Any] = {}
@@ -187,6 +190,7 @@ class Survey:
         self._library.add(catalog.canonical(callees.function_name(made.function)) if is_python else made.name)
         self._reads_any = self._reads_any or made.name in ("builtins.getattr", "builtins.vars")
         self._stores_any = self._stores_any or made.name in ("builtins.setattr", "builtins.delattr")
+        self._stores_any = self._stores_any or (is_python and callees.function_name(made.function).startswith(_SETTERS))
 
     def _function(self, function: types.FunctionType) -> None:
         code = function.__code__
@@ -195,7 +199,7 @@ class Survey:
         if own := peek.own_dict(function):
             self._owners.append((function, dict(own)))
         if "__annotations__" in self.loaded:
-            scopes = (id(function.__globals__), id(function.__builtins__))
+            scopes = (id(function.__globals__), id(vars(sys.modules["builtins"])))
             self._pending += [each for each in gc.get_referents(function) if id(each) not in scopes]
         origin = self.monitor.protected.origin(code.co_filename)
         # The standard library changes only what it is handed, which is all counted as changed.
@@ -209,10 +213,15 @@ class Survey:
             return callees.is_standard(str(peek.stored(owner, "__name__")))
         return callees.is_standard(callees.class_name(owner if peek.is_a(owner, type) else type(owner)))
 
+    def _is_framework(self, base: type) -> bool:
+        return self._is_standard(base) and not callees.class_name(base).startswith(_PLAIN_BASES)
+
     def _follow(self, owner: Any, unnamed: dict[Any, Any]) -> None:
         is_module, is_class = peek.is_a(owner, types.ModuleType), peek.is_a(owner, type)
         is_standard = self._is_standard(owner)
         everything = not is_module and (not is_class if is_standard else self._reads_any)
+        if is_class and not is_standard and any(map(self._is_framework, peek.mro(owner))):
+            everything = True  # the library may call any method that it overrides
         for name in _LAZY_ANNOTATIONS if is_class else ():
             unnamed.pop(name, None)
         for name in [each for each in unnamed if everything or each in self.loaded or (is_class and each[:2] == "__")]:
@@ -238,8 +247,9 @@ class Survey:
             if peek.native_base(type(thing)) is not object and not callable(thing) and natives.is_changeable(thing):
                 self.monitor.mutate(thing, self.label)
                 self.monitor.outside.write_database(thing, self.label)
-        if self._derives or "builtins.type" in self._library:
-            natives.extend_family(self.monitor, self._seen.values(), self.label)
+        if self._derives:
+            bases = (each for each in self._seen.values() if peek.is_a(each, type) and not self._is_standard(each))
+            natives.extend_family(self.monitor, bases, self.label)
         self._mark_outside()
 
     def _with(self, earlier: Any) -> set[str]:

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 _FUNCTION_TEXTS = {"__name__", "__qualname__", "__doc__", "__module__", "__type_params__"}
 _INTERNALS = {"__globals__", "__closure__", "__code__", "__defaults__", "__kwdefaults__", "__builtins__"}
+_UNFOLLOWED = {"__context__", "__args__", "__metadata__"}
 _FRAMES = {"tb_frame", "gi_frame", "cr_frame", "ag_frame"}
 
 
@@ -131,8 +132,8 @@ def _is_own_invention(run: Run, name: str) -> bool:
 def find(run: Run, owner: Value, name: str, *, calling: bool = False) -> Value:
     """The attribute, with `MISSING` if it may not exist."""
     run.spend(len(owner.atoms))
-    if name == "__context__" and run.healed_by and not run.frame.standin:
-        return unread.unfollowed(run, "which error was on its way is not followed")
+    if run.healed_by and not run.frame.standin and (name in _UNFOLLOWED or (name == "obj" and SCALAR in owner.atoms)):
+        return unread.unfollowed(run, f"what the interpreter keeps in `.{name}` is not followed")
     if len(owner.atoms) == 1 and not owner.taint:
         return _find(run, owner.atoms[0], name, calling)
     result = Value((), owner.taint)

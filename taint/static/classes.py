@@ -63,6 +63,7 @@ _KINDS: dict[str, Kind] = {
 _TYPES: dict[str, tuple[type, ...]] = {
     "dict": (dict,), "view": (dict,), "list": (list, bytearray), "tuple": (tuple,), "set": (set, frozenset),
 }  # fmt: skip
+_WITH_UNMODELLED_MIXINS = ("Generator", ".Coroutine", "View")
 _SCALAR_TYPES = (str, bytes, int, float, complex)
 
 
@@ -103,7 +104,8 @@ def define(run: Run, node: ir.MakeClass) -> Value:
     frame.node = node
     given = [*args.positional, *filter(None, [args.more])]
     chosen = args.keywords.pop("metaclass", NOTHING)
-    cls = make(run, f"{frame.module.public_name}.{node.code.qualname}", given, chosen)
+    cls = make(run, f"{frame.module.public_name}.{node.code.qualname}", given, chosen.tainted(args.shape))
+    _prepare(run, cls, Args([constant(node.code.name), DATA], args.keywords))
     cls.annotations, cls.standin, cls.completed = node.code.body.annotations, frame.standin, False
     cell = run.new("cells", "__class__")
     inner = Frame(
@@ -123,12 +125,28 @@ def define(run: Run, node: ir.MakeClass) -> Value:
     return made
 
 
+def _prepare(run: Run, cls: Class, args: Args) -> None:
+    """A metaclass may give the namespace in which the body runs."""
+    hooks = lookup(run, cls.cls, "__prepare__", natives_too=False).present() if cls.cls else NOTHING
+    for hook in (each for each in hooks.atoms if isinstance(each, Obj) and cls.cls):
+        namespace = calls.call(run, attributes.bind(run, hook, None, cls.cls or TYPE), args)
+        if any(
+            isinstance(each, Obj) and isinstance(each.cls, Class) and not each.cls.standin for each in namespace.atoms
+        ):
+            cause = unknown("a class body that runs in a mapping of the program's")
+            unread.operate(run, cause, [namespace, one(cls)], "making a class")
+        calls.call_method(run, attributes.view(run, cls), "update", Args([namespace]))
+
+
 def make(run: Run, name: str, given: list[Value], metaclass: Value = NOTHING) -> Class:
     """An empty class."""
     bases = tuple(base for value in given for atom in value.atoms if (base := _as_base(run, atom)))
     cls = run.allocate(("class", bases), lambda: Class("class", name=name))
     cls.bases = tuple(base for base in bases if base is not cls)
     cls.mro, cls.uncertain = (cls, *_linearised(cls.bases)), any(len(value.atoms) > 1 for value in given)
+    for atom in (each for value in given for each in value.atoms):
+        if hook := attributes.special(run, atom, "__mro_entries__"):
+            unread.call(run, unknown("`__mro_entries__` is not followed"), Args([hook]))
     if chosen := join_all([*given, metaclass]).taint:
         run.initialise(cls, ANY_NAME, Value((), chosen))
     candidates = [*metaclass.atoms, *(base.cls for base in cls.mro if isinstance(base, Class) and base.cls)]
@@ -145,6 +163,8 @@ def _as_base(run: Run, atom: Atom) -> Atom | None:
     if isinstance(atom, Native):
         if mixin := modules.abstract_base(run, atom.name):
             return mixin
+        if catalog.is_inert(atom.name) and atom.name.endswith(_WITH_UNMODELLED_MIXINS):
+            return unknown(f"the methods that `{atom.name}` gives have no model")
         cls, model = real(atom), catalog.model(atom.name)
         plain = cls and (cls.__module__ == "builtins" or issubclass(cls, BaseException))
         if plain or (model and model.returns == "scalar") or catalog.is_inert(atom.name):
@@ -161,13 +181,15 @@ def complete(run: Run, cls: Class, keywords: Args) -> Class:
     for parent in cls.bases:
         if isinstance(parent, Class) and not parent.standin:
             run.write(parent, SUBCLASSES, one(cls))
-    for name in [key for key in cls.slots if isinstance(key, str)]:
-        for atom in run.heap.get(cls, name).atoms:
+    for name in [key for key in cls.slots if isinstance(key, str) or key is ANY_NAME]:
+        member = run.heap.get(cls, name)
+        for atom in member.atoms:
             if hook := attributes.special(run, atom, "__set_name__"):
                 node, run.frame.node = run.frame.node, (run.frame.node, name)
-                calls.call_surely(run, hook, Args([one(cls), constant(name)]))
+                spelled = constant(name) if isinstance(name, str) else DATA.tainted(member.taint)
+                calls.call_surely(run, hook.tainted(member.taint), Args([one(cls), spelled]))
                 run.frame.node = node
-        if not cls.standin and (base := _unmodelled_override(run, cls, name)):
+        if isinstance(name, str) and not cls.standin and (base := _unmodelled_override(run, cls, name)):
             cls.mro = (*cls.mro[:-1], unknown(f"the model of `{base}` does not call `{name}`"), OBJECT)
     watch.mark_overrides(run, cls)
     edits.check_overrides(run, cls)
@@ -271,6 +293,9 @@ def instantiate(run: Run, cls: Class, args: Args, *, hooks: bool = True) -> Valu
         return calls.call_surely(run, hook, args)
     if run.pending and (pending := run.pending.instance_of(cls)):
         return pending
+    if run.heap.holds_healed and native("abc.ABC") in cls.mro:  # it fails if an abstract method is left
+        members = (run.heap.get(cls, name) for name in list(cls.slots) if isinstance(name, str))
+        control.operated_on(run, join_all(each for each in members if MISSING in each.atoms).taint)
     made, run.frame.node = NOTHING, (run.frame.node, cls)  # classes that share an `__init__` do not share its objects
     for atom in lookup(run, cls, "__new__").present().atoms:
         made = join(made, calls.call(run, attributes.bind(run, atom, None, cls), args.after(one(cls))))
@@ -386,6 +411,8 @@ def is_instance(run: Run, atom: Atom, cls: Atom) -> bool | None:
     if _is_modelled(atom) and not run.frame.standin and (wanted or (isinstance(cls, Class) and cls.standin)):
         return None
     if isinstance(atom, Obj) and atom.kind not in ("opaque", "data", "super") and (own := atom.cls):
+        if real(own) is OSError and wanted and wanted is not OSError and issubclass(wanted, OSError):
+            return None  # it picks a subclass by its number
         exact = run.frame.standin and isinstance(cls, Class) and cls.standin and not _has_unknown_base(own)
         return cls in mro(own) if exact else is_subclass(own, cls)
     if isinstance(cls, Class):

@@ -52,6 +52,8 @@ def run_raise(run: Run, node: ir.Raise) -> None:
         for atom in error.atoms:
             if isinstance(atom, Obj) and atom.kind == "instance":
                 run.heap.put(atom, "__cause__", join(cause, NONE), initial=True)
+                if node.cause:
+                    run.write(atom, "__cause__", cause.tainted(named.taint))
                 run.heap.put(atom, "__context__", join(being_handled(run), NONE), initial=True)
         control.operated_on(run, error.taint, may_raise=False)
     if run.changes:

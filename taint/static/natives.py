@@ -124,10 +124,14 @@ def _inherited(run: Run, cls: type, name: str, args: Args) -> Value | None:
     if name == "__new__":
         made = [classes.allocate(run, each, args.rest()) for each in args.get(0).atoms if classes.is_class(each)]
         return Value(tuple(made), args.get(0).taint)
+    if issubclass(cls, BaseException) and name in ("split", "subgroup", "derive"):
+        return unread.call(run, unknown(f"`{name}` of an exception group has no model"), args)
     if issubclass(cls, BaseException) and name in ("__init__", "add_note", "with_traceback"):
         for atom in args.get(0).atoms:
             if isinstance(atom, Obj):
                 fill_exception(run, atom, args.rest())
+            if isinstance(atom, Obj) and name == "add_note":
+                run.write(atom, "__notes__", containers.collection(run, "list", args.get(1), None, "notes"))
         return args.get(0)
     if cls is frozenset and (model := _models().get(f"builtins.set.{name}")):
         return model(run, args)

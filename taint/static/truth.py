@@ -100,7 +100,7 @@ def split(run: Run, value: Value) -> Sides:
 
 def _truth(run: Run, atom: Atom, taint: Taint | None) -> tuple[bool | None, Taint | None]:
     if isinstance(atom, Const):
-        return bool(atom.value), None
+        return atom.value is NotImplemented or bool(atom.value), None
     if isinstance(atom, Scalar):
         return bool(atom.head or atom.tail) or None, None
     if isinstance(atom, Unknown):

@@ -1,5 +1,6 @@
 """Composes programs in which an object passes through several steps of `chains.toml`, and is then changed."""
 
+import ast
 import re
 import textwrap
 import tomllib
@@ -10,6 +11,7 @@ from . import programs
 TABLES = tomllib.loads(Path(__file__).with_name("chains.toml").read_text("utf-8"))
 OBJECTS, STEPS = TABLES["object"], TABLES["step"]
 _NUMBER = {"new": "5", "change": ["own = IN"], "read": "own"}
+_DEFINITIONS = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef, ast.ImportFrom)
 _NAMES = ("IN", "OUT", "TMP")
 
 
@@ -21,16 +23,22 @@ def _filled(text, hole, lines):
     return re.sub(f"( *){hole}", lambda found: textwrap.indent(lines, found[1]), text)
 
 
-def _program(subject, texts, wrapper="", cut=0, *, in_function=True, constructs=()):
-    """The steps from `cut` on are put into the wrapper."""
+def _split(text):
+    """The definitions at its start, and the rest."""
+    body = ast.parse(text).body
+    count = next(at for at, node in enumerate(body) if not isinstance(node, _DEFINITIONS))
+    return [*map(ast.unparse, body[:count])], "\n".join(map(ast.unparse, body[count:]))
+
+
+def _program(subject, texts, wrapper="", cut=0, *, in_function=True, hoists=False, constructs=()):
+    """The steps from `cut` on are put into the wrapper. With `hoists`, the definitions that they begin with are not."""
     steps = [
         re.sub("|".join(_NAMES), lambda found, at=at: (f"v{at}", f"v{at + 1}", f"t{at}_")[_NAMES.index(found[0])], text)
         for at, text in enumerate(texts)
     ]
     if wrapper:
-        steps[cut:] = [
-            _filled(wrapper.replace("TMP", "task").replace("LAST", f"v{cut}"), "BODY", "\n".join(steps[cut:]))
-        ]
+        before, inside = _split("\n".join(steps[cut:])) if hoists else ([], "\n".join(steps[cut:]))
+        steps[cut:] = [*before, _filled(wrapper.replace("TMP", "task").replace("LAST", f"v{cut}"), "BODY", inside)]
     start = [f"{name} = {subject['new']}" for name in ("own", "rest")] + ["SITE"] * ("SITE" not in texts[0])
     body = "\n".join([*start, *steps, f"end = {subject['read']}", "delete('s1', end)"])
     body = _filled(body, "SITE", f"h = 0\n{programs.FAILS}")

@@ -467,7 +467,7 @@ class Mirror:
             preset(image, SIZE, constant(size))
             return
         else:
-            preset(image, REST, self.any_of(base.__iter__(thing)))
+            preset(image, REST, self.any_of(peek.members(thing, base)))
         preset(image, SIZE, DATA)
 
     def any_of(self, things: Iterable[object]) -> Value:

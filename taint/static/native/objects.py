@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from .. import attributes, calls, classes, containers, control, iteration, unread, variables
 from ..args import Args
 from ..frames import Catcher
-from ..heap import ANY_NAME, INNER, MAPPINGS, SEQUENCES, Class, Function, Generator, Module, Obj
+from ..heap import ANY_NAME, INNER, MAPPINGS, SEQUENCES, SIZE, Class, Function, Generator, Module, Obj
 from ..run import Run
 from ..values import (
     ABSENT,
@@ -220,6 +220,9 @@ def _new_class(run: Run, args: Args) -> Value:
     return one(classes.complete(run, cls, keywords), join_all(args).taint)
 
 
+models["builtins.type.__prepare__"] = lambda run, args: containers.mapping(run, [], "namespace")
+
+
 @models.function("builtins.type.__call__")
 def _instantiate(run: Run, args: Args) -> Value:
     known = [atom for atom in args.get(0).atoms if isinstance(atom, Class)]
@@ -266,6 +269,10 @@ def _copy(run: Run, args: Args) -> Value:
 def _deep_copy(run: Run, args: Args) -> Value:
     memos = [atom for atom in args.get(1, "memo").atoms if isinstance(atom, Obj)]
     given = join_all(containers.elements(run, each).tainted(containers.shape(run, each)) for each in memos)
+    for memo in memos:
+        run.write(memo, SIZE, DATA)
+    if any(isinstance(atom, Obj) for atom in given.atoms):
+        return unread.call(run, unknown("the memo may put any object into the copy"), args)
     return _copied(run, args.get(0, "x"), {}).tainted(either(given.taint, args.get(1, "memo").taint))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from ...ir import nodes as ir
-from .. import arguments, attributes, calls, classes, containers, iteration, unread, watch
+from .. import arguments, attributes, calls, classes, containers, iteration, reading, unread, watch
 from ..args import Args
 from ..heap import Class, Function, Obj
 from ..run import Run
@@ -14,6 +14,7 @@ from .registry import Models
 
 models = Models()
 INIT = native("_model.init_record")
+_OPTIONS = ("init", "kw_only", "compare", "_options")
 _PSEUDO = re.compile(r"""['"]?(?:\w+\.)?(ClassVar|InitVar|KW_ONLY)\b""")
 
 
@@ -30,9 +31,10 @@ def _is_field(atom: object) -> bool:
     return isinstance(atom, Obj) and isinstance(atom.cls, Class) and atom.cls.name == "dataclasses.Field"
 
 
-@models.function("_model.make_dataclass")
+@models.function("_model.as_dataclass")
 def _make_dataclass(run: Run, args: Args) -> Value:
-    """Arguments: the class, whether to write `__init__`, and whether its fields are keyword-only."""
+    """Arguments: the class, whether to write `__init__`, whether its fields are keyword-only, and other options."""
+    options = [*args.rest()]
     for cls in _classes(args.get(0)):
         inherited = [base for base in reversed(cls.mro[1:]) if isinstance(base, Class) and base.fields is not None]
         fields = dict.fromkeys(name for base in inherited for name in base.fields or ())
@@ -49,12 +51,14 @@ def _make_dataclass(run: Run, args: Args) -> Value:
                 fields[name] = None
                 _declare(run, cls, name, keyword_only, pseudo == "InitVar")
         cls.fields = tuple(fields)
+        described = (each for name in fields for each in run.heap.get(cls, ("field", name)).atoms if _is_field(each))
+        options += [run.heap.get(each, name) for each in described if isinstance(each, Obj) for name in _OPTIONS]
         matched = [constant(name) for name in fields if _role(run, cls, name)[0] != "keyword"]
         if "__match_args__" not in cls.slots:
             run.initialise(cls, "__match_args__", containers.sequence(run, "tuple", matched, cls))
         if "__init__" not in cls.slots and args.get(1).constants() != [False]:
             run.initialise(cls, "__init__", one(run.bound(INIT, cls)))
-    return args.get(0)
+    return args.get(0).tainted(reading.holds(run, options))
 
 
 def _declare(run: Run, cls: Class, name: str, keyword_only: bool, passed_on: bool) -> None:
@@ -240,12 +244,14 @@ def _make_members(run: Run, args: Args) -> Value:
             if hook := attributes.special(run, member, "__init__"):
                 calls.call_surely(run, hook, Args(spread or [value]))
             aliases = [other for other, same in members if _may_be_equal(value, same)]
-            run.heap.put(cls, name, join_all([one(member), *aliases]), replace=True)
+            chosen = join_all([value, *(same for _, same in members)]).taint if aliases else None
+            run.heap.put(cls, name, join_all([one(member), *aliases]).tainted(chosen), replace=True)
             members.append((one(member), value))
     run.frame.node = node
-    return containers.collection(run, "list", join_all(member for member, _ in members), None)
+    shape = join_all(value for _, value in members).taint  # equal values make one member
+    return containers.collection(run, "list", join_all(member for member, _ in members), shape)
 
 
 def _may_be_equal(first: Value, second: Value) -> bool:
     """Two names for one value are one member."""
-    return any(isinstance(atom, Const) and atom in second.atoms for atom in first.atoms)
+    return bool(first.taint or second.taint) or any(isinstance(a, Const) and a in second.atoms for a in first.atoms)

@@ -30,6 +30,7 @@ from ..values import (
     ABSENT,
     DATA,
     FALSE,
+    MISSING,
     NONE,
     NOTHING,
     TRUE,
@@ -46,6 +47,7 @@ from ..values import (
     join,
     join_all,
     names_in,
+    native,
     one,
     unknown,
 )
@@ -94,6 +96,11 @@ def _class_test(run: Run, args: Args, of_class: bool) -> Value:
             taint = either(taint, calls.call(run, hook, Args([value])).taint)
         elif run.box and kind is run.box.obj:
             asked, taint = True, either(taint, opaque.operate(run, run.box.obj, Args([value])).taint)
+        elif isinstance(kind, Class) and native("typing.Protocol") in kind.bases:
+            asked_for = [name for name in attributes.names(run, kind) if name in kind.slots or name[:2] != "__"]
+            for name in (*asked_for, *dict(kind.annotations)):
+                found = attributes.find(run, value, name, calling=True)
+                asked, taint = True, either(taint, found.taint if MISSING in found.atoms else None)
         elif virtual := _virtual_subclasses(run, kind, value):
             asked, taint = True, either(taint, virtual)
     for atom in value.atoms:

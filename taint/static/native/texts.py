@@ -32,6 +32,8 @@ def method(run: Run, name: str, args: Args) -> Value:
         taint = either(extent, reading.compared(run, [args.get(0), element]))
     else:
         taint = reading.everything(run, args)
+    if name == "translate" and any(isinstance(atom, Obj) for atom in args.get(1).atoms):
+        taint = either(taint, items.load(run, args.get(1), data(taint)).taint)
     if name in _DEFAULTS:  # `match.groups(default)`
         objects = Value(tuple(atom for atom in join_all(args.rest()).atoms if isinstance(atom, Obj)))
         if objects.atoms:

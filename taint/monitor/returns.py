@@ -1,0 +1,131 @@
+"""A frame returns, yields or unwinds: from its result to the instruction that waits for it."""
+
+from __future__ import annotations
+
+import inspect
+import threading
+import types
+from typing import TYPE_CHECKING, Any
+
+from ..bytecode import memory
+from . import calls, concurrency_models, control, ghost, iterators, judging, marks
+from .callees import Call
+from .labels import Label, any_of
+from .shadow import Pending, Shadow
+
+if TYPE_CHECKING:
+    from .engine import Monitor
+
+#: What native code asks of a key or an index.
+_ASKED = ("__index__", "__hash__", "__eq__", "__lt__", "__gt__")
+
+
+def left(monitor: Monitor, frame: types.FrameType, how: str, value: object) -> None:
+    shadow = monitor.shadows.pop(frame, None)
+    if shadow is None:
+        return
+    monitor.working_in(shadow)
+    if how == "unwind":
+        control.unwound(monitor, shadow)
+    own, code = shadow.pending, frame.f_code
+    result = shadow.result if how != "unwind" else None
+    if how == "return" and code.co_flags & inspect.CO_COROUTINE and shadow.touched and not result:
+        outer = monitor.caller_of(frame)[0]
+        if outer and outer.role == "plumbing" and concurrency_models.asks_for_errors(monitor):
+            result = shadow.touched.among(None)
+    if (
+        how == "unwind"
+        and monitor.protected.is_mentioned("f_locals")
+        and (seen := any_of(*monitor.in_variables(shadow).values()))
+    ):
+        monitor.marks.make(frame).attributes["f_locals"] = seen
+    if shadow.role == "summary" and own:
+        result = shadow.touched = own.given or own.fed or own.pace
+    elif code.co_name in ("__init__", "__del__"):
+        result = None
+    elif how == "unwind":  # native code may end the error, and give something else instead
+        result = shadow.failure.label if shadow.failure else None
+    elif how == "return" and code.co_flags & calls.SUSPENDS and (result or shadow.born or shadow.pace):
+        monitor.keep_outcome(memory.generator_of(frame), result or shadow.born, shadow.pace or shadow.born)
+    if how == "unwind" and code.co_flags & calls.SUSPENDS and (ended := result or shadow.born or shadow.pace):
+        monitor.keep_outcome(memory.generator_of(frame), ended, ended)
+    pace = shadow.pace or (shadow.born if not code.co_flags & inspect.CO_COROUTINE else None)
+    pace = pace and pace.also(shadow.could_give)
+    if how == "yield" and not shadow.is_clean() and shadow.role != "summary":
+        monitor.shadows[frame] = shadow
+    result = result or (shadow.born if how != "unwind" else None)
+    for active in shadow.regions if how != "yield" else ():
+        active.is_open[0] = False
+    if how == "yield" and result and shadow.born and not marks.is_scalar(value):
+        shadow.could_yield([value])
+        result = result.also(shadow.could_give)
+    if code is threading.Event.wait.__code__ and how == "return":  # it looked at the flag before it waited
+        result = result or monitor.marks.attribute(memory.slot(frame, 0), "_flag")
+    outer, waiting = monitor.caller_of(frame)
+    if outer and waiting and waiting.sources and how == "return" and iterators.is_native_iterator(value):
+        result, pace = _handed_over(monitor, outer, waiting, value, result, pace)
+    if outer and waiting and not waiting.call:
+        monitor.working_in(outer)
+        if waiting.op.kind != "advance" and how != "unwind" and not marks.is_scalar(value):
+            waiting.could_get([value])
+        if waiting.inspects and how != "unwind":
+            result = result or waiting.inspects([value])
+        if code.co_name in ("__next__", "__anext__") or (
+            code.co_name == "__getitem__" and waiting.op.kind != "load_item"
+        ):
+            pace = pace or (shadow.touched if code.co_name == "__getitem__" else shadow.guarded)
+    in_class = not code.co_flags & inspect.CO_OPTIMIZED and monitor.marks.of(memory.namespace_of(frame))
+    if result or pace or shadow.touched or in_class:
+        _feed(monitor, frame, result, pace, shadow.touched, [memory.namespace_of(frame)] if in_class else [])
+    shadow.pending = shadow.failure = shadow.touched = None
+    held, shadow = [own and own.release(), shadow], None
+    monitor.working_in(None)
+    monitor.asides.drop(held)
+
+
+def _handed_over(
+    monitor: Monitor, outer: Shadow, waiting: Pending, iterator: Any, result: Label | None, pace: Label | None
+) -> tuple[Label | None, Label | None]:
+    """An `__iter__` has given it to native code, which takes its elements with no further event."""
+    monitor.working_in(outer)
+    source = iterators.Source(monitor, iterator, result)
+    source.advanced(outer.step(outer.writes or waiting.control, "it decides how far this is advanced"))
+    waiting.sources.append(source)
+    held = (mark.any() for each in source.collections if (mark := monitor.marks.of(each)))
+    return any_of(result, source.extent, *held), pace or source.extent
+
+
+def _feed(
+    monitor: Monitor,
+    frame: types.FrameType,
+    result: Label | None,
+    pace: Label | None,
+    touched: Label | None,
+    namespace: list[Any],
+) -> None:
+    caller, pending = monitor.caller_of(frame)
+    if caller is None or pending is None:
+        return
+    if caller.role == "plumbing" and frame.f_code.co_flags & inspect.CO_COROUTINE and pending.op.kind != "send":
+        return  # a task keeps the result of its coroutine
+    monitor.working_in(caller)
+    pending.fed, pending.pace = any_of(pending.fed, result), any_of(pending.pace, pace)
+    pending.touched = pending.touched or touched
+    pending.control = pending.control or (result if pending.stops_early else None)
+    pending.values += namespace if pending.op.kind in ("call", "call_spread") else []
+    if result and pending.call and frame.f_code.co_name == "__new__":  # it decides which `__init__` runs, if any
+        pending.control = pending.control or result
+        ghost.call_instead(monitor, caller, Call(None, result, pending.call.arguments, {}), [pending.call.function])
+    for each in pending.changes if result and frame.f_code.co_name in _ASKED else ():
+        monitor.mutate(
+            each, caller.step(result.among(None), "it decides where a container is changed") if result else None
+        )
+    if result or pace:
+        for sink in pending.sinks:
+            judging.judge(monitor, caller, sink, result or pace)
+        if pending.handed:
+            monitor.judge_handed(caller, pending, result or pace)
+        if pending.is_blind:
+            judging.stop(
+                caller, "lost-sight", "native code gets healed state, and its call was not seen", result or pace
+            )
