@@ -18,15 +18,28 @@ from pathlib import Path
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
-from promise import shrinking, trials  # noqa: E402
+from promise import chains, idioms, shrinking, trials  # noqa: E402
 
 BATCH = 25
 FORKING = multiprocessing.get_context("fork")
 DIED, UNUSABLE = "the search's process died", "passed over: they crash the interpreter without the guard"
 
 
+@functools.cache
+def shortest_programs():
+    return [*chains.each_template(), *idioms.each_idiom()]
+
+
 def trial_number(bench, options, number, engines=trials.ENGINES):
+    if options.each:
+        program = shortest_programs()[number]
+        return bench.judge(program, "s1", bench.oracle.demands(program)["s1"], engines=engines)
     return bench.trial(random.Random(f"{options.seed}/{number}"), engines, options.families)
+
+
+def shown(options, number):
+    """The options that print the program."""
+    return f"{'--each' if options.each else f'--seed {options.seed}'} --show {number}"
 
 
 def work(options, batches, passed_over, at, results):
@@ -37,11 +50,11 @@ def work(options, batches, passed_over, at, results):
                 at.value = number
                 if number in passed_over:
                     counts[passed_over[number]] += 1
-                    faults += [f"{DIED}: --seed {options.seed} --show {number}"] * (passed_over[number] == DIED)
+                    faults += [f"{DIED}: {shown(options, number)}"] * (passed_over[number] == DIED)
                     continue
                 trial = trial_number(bench, options, number, options.engines)
                 counts.update([*trial.facts, *trial.program.constructs])
-                faults += [f"{fault}: --seed {options.seed} --show {number}" for fault in trial.faults]
+                faults += [f"{fault}: {shown(options, number)}" for fault in trial.faults]
                 if trial.faults:
                     print(number, trial, file=sys.stderr, flush=True)
             batch = [options.seed, numbers.start, numbers.stop]
@@ -114,9 +127,12 @@ def main():
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--engines", nargs="+", choices=trials.ENGINES, default=trials.ENGINES)
     parser.add_argument("--families", nargs="+", choices=trials.FAMILIES, default=tuple(trials.FAMILIES))
+    parser.add_argument("--each", action="store_true", help="try each template and idiom alone, and draw none")
     parser.add_argument("--log", type=Path)
     parser.add_argument("--show", type=int, nargs="+", metavar="N", help="print these programs, minimised if faulty")
     options = parser.parse_args()
+    if options.each:
+        options.programs, options.seed = len(shortest_programs()), "each"
     if options.show:
         with tempfile.TemporaryDirectory() as folder, trials.Bench(folder, in_place=True) as bench:
             for number in options.show:

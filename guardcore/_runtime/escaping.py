@@ -66,6 +66,10 @@ def _may_be_signal(function: str, errors: set[Raised]) -> bool:
     return function.startswith("__") or any(each is not None and issubclass(each, signals) for each in errors)
 
 
+#: They run Python code only through an iterator, which a `StopIteration` ends.
+_CONSUMERS = (list, tuple, set, frozenset, dict, sum, any, all)
+
+
 def _native_code_catches(frame: types.FrameType, caller: types.FrameType | None, errors: set[Raised]) -> bool:
     def may_be(*classes: type[BaseException]) -> bool:
         return any(each is not None and issubclass(each, classes) for each in errors)
@@ -82,7 +86,7 @@ def _native_code_catches(frame: types.FrameType, caller: types.FrameType | None,
     if may_be(StopIteration, StopAsyncIteration) and not frame.f_code.co_flags & 0x20:
         if name == "__anext__" or (name == "__next__" and (callee is not builtins.next or op.arg > 1)):
             return True
-        if op.kind in ("advance", "unpack", "extend"):
+        if op.kind in ("advance", "unpack", "extend") or any(callee is each for each in _CONSUMERS):
             return True
     if may_be(AttributeError):
         if callee is builtins.hasattr or (callee is builtins.getattr and op.arg != 2):

@@ -23,6 +23,7 @@ _NO_CONSTRUCTOR, _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 7, 1 << 8, 1 << 9
 SCALARS = (str, int, float, bool, bytes, complex, type(None), range, type(...))
 _SCALARS = frozenset(SCALARS)
 SUSPENDED = (types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType)
+_PLAIN_FIELDS = (BaseException, types.FunctionType, types.CellType, memoryview)
 _NATIVE_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 #: No such attribute, key or variable.
 ABSENT: Any = type("Absent", (), {})()
@@ -139,6 +140,15 @@ def stored(thing: object, name: str) -> Any:
             return ABSENT
     own = class_attribute(thing, name) if is_a(thing, type) else dict.get(own_dict(thing) or {}, name, ABSENT)  # type: ignore[arg-type]
     return found if own is ABSENT else own
+
+
+def native_field(thing: object, name: str) -> Any:
+    """An attribute that native code computes, where that is known to run nothing. Otherwise `ABSENT`."""
+    getter = class_attribute(type(thing), name)
+    if type(getter) is types.GetSetDescriptorType and is_a(thing, _PLAIN_FIELDS) and name != "__annotations__":
+        with contextlib.suppress(ValueError):  # an empty cell, or a released view
+            return getter.__get__(thing)
+    return ABSENT
 
 
 def referents(thing: object) -> list[Any]:

@@ -6,7 +6,7 @@ import types
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
-from . import atoms, calls, iterators, judging, lifetimes, marks, natives
+from . import atoms, calls, ghost, iterators, judging, lifetimes, marks, natives
 from .callees import Argument, Call
 from .labels import Label, any_of
 from .others import AfterJoin, Known, derived, merged, settled
@@ -111,8 +111,8 @@ def _alternatives(thing: Any, how: tuple[marks.Marks, str]) -> list[Any]:
     own, found = peek.own_dict(thing), bound(thing, name)
     if name == "__dict__":
         return [own]
-    if peek.is_a(thing, BaseException) and name == "args":
-        return [BaseException.args.__get__(thing)]  # type: ignore[attr-defined]
+    if (field := peek.native_field(thing, name)) is not peek.ABSENT:
+        return [field]
     return [found, *heap.alternatives_at(own, name), *heap.alternatives_at(thing, name)]
 
 
@@ -122,7 +122,7 @@ def bound(thing: Any, name: str) -> Any:
     if is_method and type(found) is types.FunctionType:
         return types.MethodType(found, thing)
     # Without the class, some native methods crash Python 3.12.
-    return found.__get__(thing, type(thing)) if is_method and type(found) is types.MethodDescriptorType else found
+    return found.__get__(thing, type(thing)) if is_method and peek.is_exactly(found, _METHODS) else found
 
 
 def store(
@@ -142,12 +142,18 @@ def store(
     label = shadow.step(value[1] or (deciding and deciding.among(None)), f"it is written to `.{name}`")
     judging.changed_in_place(monitor, shadow, thing)
     pending.control = reference
+    if name == "__dict__" and label:  # later writes to the object go into that dictionary
+        for each in (value[0], *label.alternatives(value[0])):
+            monitor.mutate(each, label)
+    if value[1] and callable(value[0]) and peek.is_native_class(type(thing)) and natives.drives_handlers(type(thing)):
+        ghost.go_on(monitor, shadow, value[1], [], list(filter(callable, value[1].alternatives(None))))
     for other in map(peek.behind_proxy, reference.alternatives(thing) if reference else ()):
         if atoms.is_live(other) and not marks.is_scalar(other) and other is not peek.ABSENT:
             judging.before_store(monitor, shadow, other, name, (None, label))
             either = Known([peek.stored(other, name), value[0]])
             kept = label and label.also(either).joined(monitor.marks.attribute(other, name))
             monitor.marks.set_attribute(other, name, kept, reshapes=deciding)
+            monitor.mutate(other, label) if natives.is_raw_memory(other) else None
     hook = "__delattr__" if value[0] is peek.ABSENT else "__setattr__"
     descriptor = peek.class_attribute(type(thing), name)
     by_python = type(descriptor) is property or not iterators.has_native(descriptor, "__set__")

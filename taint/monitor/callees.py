@@ -20,6 +20,7 @@ Argument = tuple[Any, Label | None]
 CACHED = type(functools.cache(len))
 _UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
 _BOUND = (types.BuiltinFunctionType, types.MethodWrapperType)
+_PLAIN_BASES = ("builtins.", "abc.", "typing.", "collections.", "enum.")
 _MAX_WRAPPERS = 20
 _OPERATORS = {
     "+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow", "@": "matmul",
@@ -163,6 +164,12 @@ def describe(function: Any) -> tuple[type | None, str]:
 
 def is_standard(name: str) -> bool:
     return name.partition(".")[0] in sys.stdlib_module_names
+
+
+def extends_the_library(cls: type) -> bool:
+    """It is not the standard library's, which may call any method that it overrides."""
+    names = list(map(class_name, peek.mro(cls)))
+    return not is_standard(names[0]) and any(is_standard(each) and not each.startswith(_PLAIN_BASES) for each in names)
 
 
 def function_name(function: types.FunctionType) -> str:

@@ -149,6 +149,8 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
         pending.gives = "new" if is_class else "any"
         natives.call(monitor, shadow, pending, made)
         _call_back_instead(monitor, shadow, made)
+    if pending.call and shadow.role != "plumbing" and _is_scheduler(monitor, function):
+        _call_back_instead(monitor, shadow, made)
     if (
         pending.context
         and (cleaning := [each for each in pending.context.watches[-1:] if not each.sink])
@@ -157,6 +159,11 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
         _sanitize(monitor, shadow, pending, cleaning[0])
     if pending.handed or pending.callbacks:
         monitor.judge_handed(shadow, pending, made.labelled() or monitor.marks.holds(made.values()))
+
+
+def _is_scheduler(monitor: Monitor, callee: Any) -> bool:
+    functions = callees.constructors(callee) if peek.is_a(callee, type) else [callee]
+    return any(monitor.protected.role(each.__code__, each.__globals__) == "plumbing" for each in functions)
 
 
 def _construct(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> None:
@@ -175,7 +182,7 @@ def _construct(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -
 
 
 def _call_back_instead(monitor: Monitor, shadow: Shadow, made: Call) -> None:
-    """Native code has been handed a function that healed state picked."""
+    """Native code or a scheduler has been handed a function that healed state picked."""
     for value, label in made.all()[bool(made.owner) :]:
         if label and label.others and callable(value) and natives.may_call_back(made):
             functions = [each for each in label.alternatives(value) if callable(each) or not atoms.is_live(each)]

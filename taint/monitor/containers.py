@@ -84,7 +84,8 @@ class Access:
         if (label := iterable[1]) and source.iterators and pending.op.kind != "advance":  # a loop's walk does this
             from . import ghost
 
-            if instead := [each for each in label.alternatives(iterable[0]) if iterators.is_iterator(each)]:
+            behind = self.marks.candidates(iterable[0])
+            if instead := list(filter(iterators.is_iterator, [*label.alternatives(iterable[0]), *behind])):
                 pending.could_get(ghost.go_on(self.monitor, self.shadow, label, instead, []))
         pending.sources.append(source)
         if source.filters and not pending.inspects:
@@ -154,6 +155,8 @@ class Access:
         picking = picking or (None if _has(mapping, key) else self.marks.attribute(mapping, "default_factory"))
         if deciding := picking or self.presence(mapping, key):  # it decides whether the factory runs
             self.pending.control = deciding
+            self.monitor.hand_callables(self.shadow, self.pending, [mapping.default_factory])
+        elif self.control and not _has(mapping, key):
             self.monitor.hand_callables(self.shadow, self.pending, [mapping.default_factory])
         if picking:
             self.marks.set_whole(mapping, self.note(picking.among(None)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import os
 import sys
 import threading
@@ -455,9 +456,10 @@ class Monitor:
                 judging.enter(self, shadow, probe, names)
             changes = shadow.step(data or shadow.writes, "native code passes it on")
             pending.given = pending.given or self.outside.unseen_call(made.name, changes)
-            for each in natives.changed_by_callback(made, pending.values):
+            others = (each for label in pending.labels[2:] if label for each in label.alternatives(None))
+            for each in natives.changed_by_callback(made, itertools.chain(pending.values, others)) if changes else ():
                 self.mutate(each, changes)
-                self.marks.add_candidates(each, pools.of(self.marks, pending) if changes else None)
+                self.marks.add_candidates(each, pools.of(self.marks, pending))
 
     def defer(self, function: Any, label: Label | None) -> None:
         """Native code keeps this callable, and will call it under the influence of healed state."""

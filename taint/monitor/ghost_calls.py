@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import gc
 import importlib.util
@@ -26,18 +25,12 @@ _NOT_WALKED = frozenset(
     copy enum typing dataclasses glob fnmatch string statistics inspect gettext base64 urllib email
     uuid decimal fractions datetime calendar tomllib platform locale codecs importlib reprlib numbers""".split()
 )
-_WALKED = ("logging.handlers.", "logging.Handler.", "logging.Formatter.", "codecs.Buffered", "codecs.Stream")
+_WALKED = ("logging.handlers.", "logging.Handler.", "logging.Formatter", "codecs.Buffered", "codecs.Stream")
 _MAX_CONTEXTS = 6
-#: Their native attributes can be read with no effect.
-_PLAIN_FIELDS: tuple[type, ...] = (
-    BaseException,
-    types.FunctionType,
-    types.CellType,
-    type({}.keys()),
-    type({}.values()),
-    type({}.items()),
-    memoryview,
-)
+#: They lead to objects that the walk has not kept track of.
+_NOT_TRACKED = ("gi_frame", "cr_frame", "ag_frame", "f_locals", "mapping", "__args__", "__subclasses__")
+#: The library calls the methods that a subclass of these overrides.
+_FRAMEWORKS = ("logging.", "json.", "string.", "email.")
 _OTHER_ERRORS = ("__context__", "__cause__")
 
 
@@ -94,7 +87,7 @@ def implied(world: World, names: Iterable[str], operands: Value, op: Op) -> Valu
 
 def attribute(world: World, owner: Value, name: str, op: Op) -> Value:
     world.spend(len(owner) // 2)
-    if name in ("gi_frame", "cr_frame", "ag_frame", "f_locals", "mapping", "__args__", "__subclasses__"):
+    if name in _NOT_TRACKED or (name == "obj" and "AttributeError" in world.shadow.frame.f_code.co_names):
         raise TooMuch
     owner = world.place_of(owner, is_written=name in ghost_library.ADDS)
     return union(
@@ -137,11 +130,10 @@ def plain_attribute(world: World, atom: Any, name: str, op: Op) -> Value:
     if type(atom) is Fresh:
         return _of_fresh(world, atom, cls, name, op)
     found = peek.stored(atom, name)
-    if type(found) is types.GetSetDescriptorType and found is member and peek.is_a(atom, _PLAIN_FIELDS):
-        if name == "__annotations__":  # it may run code
-            raise TooMuch
-        with contextlib.suppress(ValueError):  # an empty cell
-            return world.read(atom, name, found.__get__(atom), world.marks.attribute(atom, name))
+    if name == "__annotations__" and type(atom) is types.FunctionType:
+        raise TooMuch
+    if (field := peek.native_field(atom, name)) is not peek.ABSENT:
+        return world.read(atom, name, field, world.marks.attribute(atom, name))
     if peek.is_a(atom, type) and found is not member:
         return (
             world.attribute(atom, name)
@@ -569,6 +561,10 @@ def _is_constructed(world: World, cls: type, sinks: list[Any]) -> bool:
 
 
 def _construct(world: World, cls: type, args: Args, op: Op) -> Value:
+    if any(callees.class_name(each).startswith(_FRAMEWORKS) for each in peek.mro(cls)[1:]) and not issubclass(
+        cls, BaseException
+    ):
+        raise TooMuch
     made = world.fresh(op, cls=cls)
     if peek.native_base(cls) is not object:
         world.put(made, peek.ABSENT, union([*args.all(), world.elements(union(args.all()))]))

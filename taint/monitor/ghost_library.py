@@ -58,6 +58,7 @@ _STATEFUL = (
     "http.",
     "smtplib.",
     "calendar.",
+    "shelve.",
 )
 _IMPLIED = {
     **dict.fromkeys(
@@ -80,8 +81,8 @@ _REFLECTIVE = (
     "inspect.get",
     "inspect.BoundArguments.",
     "re.Scanner",
-    "warnings.catch_warnings",
-    "_py_warnings.catch_w",
+    "warnings.warn",
+    "_warnings.warn",
 )
 _TAKE_FILES = ("builtins.print", "csv.", "json.", "pickle.", "pprint.", "shutil.copyfileobj", "traceback.print")
 _RESUMES = ("send", "asend", "throw", "athrow", "close", "aclose", "__next__")
@@ -107,9 +108,12 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
     for each in filter(is_live, receivers) if world.wary and name not in natives.READ_ONLY else ():
         world.change(each, given)  # it lacks the method that was meant to do something to it
     is_standard = callees.is_standard(str(world.scope.get("__name__")))
+    if is_standard and name not in _PLAIN_METHODS and any(_is_programs_handler(each) for each in given):
+        raise TooMuch
     if name not in _PLAIN_METHODS and len(made) < len(receivers) and not is_standard:
         for each in (atom for atom in given if not callable(atom)):
             world.change(each)
+    _call_special_methods(world, name, args.after(receivers), op)
     if name in _RESUMES:
         for each in made:
             world.put(each, peek.ABSENT, given)
@@ -121,6 +125,11 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
     calls_back = name in ("sort", "start", "submit", "map") or name not in _PLAIN_METHODS
     found = _anything(world, union([tuple(made), given]), args, op, calls_back=calls_back)
     return union([found, given]) if name in ("get", "pop", "setdefault") else found
+
+
+def _is_programs_handler(atom: Any) -> bool:
+    cls = ghost_calls.class_of(atom)
+    return cls is not None and callees.extends_the_library(cls)
 
 
 def _stop(world: World, generators: Value, op: Op) -> None:
@@ -221,7 +230,9 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
         args = args._replace(more=union([args.more, earlier]))
         world.share((op, "results"), _anything(world, union(args.all()), args, op))
     _call_special_methods(world, name, args, op)
-    if name in _NOT_FOLLOWED or (not row and _is_unknown(name, native=native) and _could_reach_the_program(args)):
+    if name in _NOT_FOLLOWED or (
+        not row and _is_unknown(name, native=native) and _could_reach_the_program(world, union(args.all()))
+    ):
         natives.extend_family(world.monitor, world.elements(union(args.all())), world.note())
         raise TooMuch
     if verb in _RESUMES:
@@ -247,7 +258,8 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
             and name.startswith(_STATEFUL)
             and not verb.startswith(("get", "is_", "as_", "__get", "__len", "__cont"))
         ):
-            for each in (atom, *(peek.own_dict(atom) or {}).values()) if is_live(atom) else (atom,):
+            parts = (peek.own_dict(atom) or {}).values() if is_live(atom) else world.elements((atom,))
+            for each in (atom, *parts):
                 world.change(each, args.rest())
     changes_all = not callees.is_standard(name) and native
     streams = [each for each in union(args.all()) if is_live(each) and natives.streams_behind(each)[:1] == [each]]
@@ -286,13 +298,19 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
 
 def _is_unknown(name: str, *, native: bool) -> bool:
     """Nothing says what it does with the objects that it is handed."""
-    if native:
-        return callees.is_standard(name) and name not in natives.MODELS and name.partition(".")[0] not in _KNOWN_NATIVES
-    return name.startswith(_REFLECTIVE)
+    is_listed = name in natives.MODELS or name.partition(".")[0] in _KNOWN_NATIVES
+    return name.startswith(_REFLECTIVE) or (native and callees.is_standard(name) and not is_listed)
 
 
-def _could_reach_the_program(args: Args) -> bool:
-    return bool(atoms.references(each for each in union(args.all()) if not atoms.is_constant(each)))
+def _could_reach_the_program(world: World, given: Value) -> bool:
+    pending, seen = list(given), set()
+    for atom in pending:
+        if type(atom) is Fresh and (atom.cls is None or peek.is_native_class(atom.cls)):
+            pending += [] if id(atom) in seen else world.elements((atom,))
+            seen.add(id(atom))
+        elif atom is not DATA and not atoms.is_constant(atom) and not peek.is_a(atom, type):
+            return True
+    return False
 
 
 def _call_special_methods(world: World, name: str, args: Args, op: Op) -> None:
@@ -302,7 +320,7 @@ def _call_special_methods(world: World, name: str, args: Args, op: Op) -> None:
         ghost_calls.implied(world, natives.STREAM_METHODS, given, op)
         for made in (each for each in given if type(each) is Fresh and "write" in each.fields):
             calling_back(world, made.fields["write"], UNKNOWN, op)
-    if verb in ("format_map", "translate", "getitem", "substitute", "safe_substitute"):
+    if verb in natives.LOOK_UP or verb == "getitem":
         ghost_calls.item(world, tuple(filter(ghost_calls.class_of, given)), UNKNOWN, op)
     if verb in ("index", "count", "remove", "sort", "min", "max"):
         ghost_calls.implied(world, _COMPARING, union([given, world.elements(given)]), op)

@@ -197,6 +197,8 @@ def elements(thing: Any, heap: marks.Marks, depth: int = 3) -> list[Any]:
     """All that iterating it could give, now or had healed state been different. It is not advanced."""
     if peek.is_a(thing, marks.COLLECTIONS):
         return [*marks.objects_in(thing), *heap.candidates(thing)]
+    if peek.is_builtin(thing) and peek.is_a(thing.__self__, dict):  # it stands for the view that it gives
+        return elements(thing.__self__, heap)
     if peek.is_a(thing, enum.EnumType) and peek.class_name(thing).partition(".")[0] not in sys.stdlib_module_names:
         return elements(peek.stored(thing, "_member_map_"), heap)
     if marks.is_scalar(thing) or peek.native_base(type(thing)) is object or callable(thing) or not depth:

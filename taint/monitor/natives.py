@@ -5,8 +5,10 @@ Without a model, healed input taints the result, all that the call could change,
 
 from __future__ import annotations
 
+import collections
 import gc
 import io
+import itertools
 import pathlib
 import sys
 import types
@@ -15,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
 from ..library import catalog
-from . import callees, iterators, judging, marks, outside, protected
+from . import atoms, callees, iterators, judging, marks, outside, protected
 from .callees import Call
 from .containers import Access
 from .labels import Label, first
@@ -31,6 +33,10 @@ _READS_ATTRIBUTES = ("builtins.str.format", "operator.attrgetter", "operator.met
 _GIVE_THEIR_OWN = ("sqlite3.", "io.", "os.", "re.", "builtins.open", "builtins.str.", "builtins.bytes.")
 #: What the standard library calls on any object that it is handed as a file.
 STREAM_METHODS = ("write", "read", "readline", "flush")
+#: They look up keys in a mapping, which a `defaultdict` then has.
+LOOK_UP = ("format_map", "translate", "substitute", "safe_substitute")
+#: They write to the targets and handlers that they keep.
+_PARSERS = ("pyexpat.xmlparser", "xml.etree.ElementTree.XMLParser")
 REGISTRY = "<registry>"
 CHANGE_FIRST_ARGUMENT = (
     "heapq.",
@@ -126,19 +132,27 @@ def is_changeable(thing: object) -> bool:
     return not (row and row.returns == "scalar")
 
 
+def drives_handlers(cls: type) -> bool:
+    return callees.class_name(cls).startswith(_PARSERS)
+
+
+def _may_change_anything(name: str) -> bool:
+    return not callees.is_standard(name) or name.startswith(_PARSERS)
+
+
 def is_raw_memory(thing: object) -> bool:
     """Its fields overlap, and it may share its memory with other objects."""
     return peek.class_name(peek.native_base(type(thing))).startswith("_ctypes.")
 
 
-def changed_by_callback(call: Call, operands: list[Any]) -> list[Any]:
+def changed_by_callback(call: Call, operands: Iterable[Any]) -> list[Any]:
     """Native code calls it with whatever it finds in the operands, so any of that may be its first argument."""
     if call.arguments and not call.name.startswith("operator.methodcaller"):
         return changed_arguments(call)
-    found = (each for each in marks.reachable(operands, deep=False) if peek.native_base(type(each)) is not object)
     probe = Call(call.function, None, [*call.arguments, ([], None)], {})
     probe.name, probe.owner = call.name, call.owner
-    return [each for each in found if not callable(each)] if changed_arguments(probe) else []
+    found = marks.reachable(filter(atoms.is_live, operands), deep=False) if changed_arguments(probe) else ()
+    return [each for each in found if not callable(each) and peek.native_base(type(each)) is not object]
 
 
 def changed_arguments(call: Call) -> list[Any]:
@@ -147,7 +161,9 @@ def changed_arguments(call: Call) -> list[Any]:
         maker, spelled = values[0].__reduce__()[:2]
         verb = (getattr(maker, "args", None) or spelled)[0]
         return [each for each in values[1:] if verb not in READ_ONLY and peek.native_base(type(each)) is not object]
-    if not callees.is_standard(name) or any(part in name for part in _CHANGE_ANY_ARGUMENT):
+    if name.rpartition(".")[2] in LOOK_UP or name == "operator.itemgetter.__call__":
+        return [each for each in values if peek.is_a(each, collections.defaultdict)]
+    if _may_change_anything(name) or any(part in name for part in _CHANGE_ANY_ARGUMENT):
         return values
     if name.startswith(CHANGE_FIRST_ARGUMENT) and not name.startswith(("operator.is", "operator.in", "operator.item")):
         return values[:1]
@@ -172,7 +188,8 @@ def unmodelled(native: Native) -> None:
     given = given and given.among(None)
     if name.startswith("decimal."):
         given = given or decimal_context(monitor)
-        set_decimal_flags(monitor, given or native.control, values)
+        others = (each for value, label in call.all() if label for each in label.alternatives(value))
+        set_decimal_flags(monitor, given or native.control, itertools.chain(values, others))
     if name.endswith(".__exit__") and values:
         note_closing(monitor, values[0], native.note(call.label or native.control))
     pending.given = pending.control = given
@@ -182,7 +199,9 @@ def unmodelled(native: Native) -> None:
         if iterators.is_iterator(argument[0]) and not only_holds:
             native.source(argument).advanced(native.note(given))
     monitor.hand_callables(shadow, pending, [each for each in values[bool(call.owner) :] if callable(each)])
-    if call.owner and given and values and not peek.is_a(values[0], _WITHOUT_HOOKS):  # it may keep the program's hooks
+    if (
+        call.owner and (given or native.control) and values and not peek.is_a(values[0], _WITHOUT_HOOKS)
+    ):  # it may keep the program's hooks
         monitor.hand_callables(
             shadow, pending, [each for each in gc.get_referents(values[0]) if peek.is_a(each, _HOOKS)]
         )
@@ -197,7 +216,7 @@ def unmodelled(native: Native) -> None:
 
     def change(label: Label | None) -> None:
         for each in changed if label else ():
-            monitor.mutate(each, native.note(label), deep=not callees.is_standard(name))
+            monitor.mutate(each, native.note(label), deep=_may_change_anything(name))
 
     def finish(result: Any) -> Label | None:
         if fed := pending.fed or pending.pace:

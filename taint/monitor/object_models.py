@@ -131,8 +131,9 @@ def _class(native: Native) -> None:
     pending, heap, given = native.pending, native.marks, [value for value, _ in native.call.arguments]
     bases = [each for each in given if type(each) is tuple]
     native.gives(native.call.labelled() or heap.contents(bases))
-    if label := native.note(native.control):
-        natives.extend_family(native.monitor, [*given, *(each for part in bases for each in part)], label)
+    if label := native.note(native.control or pending.given):
+        others = [each for value, picking in native.call.arguments if picking for each in picking.alternatives(value)]
+        natives.extend_family(native.monitor, [*given, *others, *(each for part in bases for each in part)], label)
 
     def label_members(classes: list[Any]) -> None:
         """`__set_name__` and `__init_subclass__` get the class before the call has ended."""
@@ -199,7 +200,8 @@ def _setattr(native: Native) -> object:
             native.marks.set_whole(owner, native.note(picking))
             native.marks.set_whole(peek.own_dict(owner), native.note(picking))
     raw = native.call.owner is not None
-    attributes.store(native.monitor, native.shadow, native.pending, native[0], name, native[2], raw=raw)
+    reference = native[0][1] or (native.call.label and native.call.label.among(None))
+    attributes.store(native.monitor, native.shadow, native.pending, (thing, reference), name, native[2], raw=raw)
     return None
 
 

@@ -26,7 +26,6 @@ _MAX_OBJECTS = 2_000_000
 _LAZY_ANNOTATIONS = ("__annotate__", "__annotate_func__")
 #: These set attributes of the objects that they are handed.
 _SETTERS = ("argparse.ArgumentParser.parse_", "optparse.OptionParser.parse_", "unittest.mock.")
-_PLAIN_BASES = ("builtins.", "abc.", "typing.", "collections.", "enum.")
 _PATH = type(pathlib.Path())
 _CHANGING = frozenset("append extend insert update setdefault pop remove clear add discard popitem".split())
 
@@ -213,15 +212,11 @@ class Survey:
             return callees.is_standard(str(peek.stored(owner, "__name__")))
         return callees.is_standard(callees.class_name(owner if peek.is_a(owner, type) else type(owner)))
 
-    def _is_framework(self, base: type) -> bool:
-        return self._is_standard(base) and not callees.class_name(base).startswith(_PLAIN_BASES)
-
     def _follow(self, owner: Any, unnamed: dict[Any, Any]) -> None:
         is_module, is_class = peek.is_a(owner, types.ModuleType), peek.is_a(owner, type)
         is_standard = self._is_standard(owner)
         everything = not is_module and (not is_class if is_standard else self._reads_any)
-        if is_class and not is_standard and any(map(self._is_framework, peek.mro(owner))):
-            everything = True  # the library may call any method that it overrides
+        everything = everything or (is_class and callees.extends_the_library(owner))
         for name in _LAZY_ANNOTATIONS if is_class else ():
             unnamed.pop(name, None)
         for name in [each for each in unnamed if everything or each in self.loaded or (is_class and each[:2] == "__")]:

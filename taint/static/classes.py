@@ -180,7 +180,7 @@ def complete(run: Run, cls: Class, keywords: Args) -> Class:
     cls.completed = True
     for parent in cls.bases:
         if isinstance(parent, Class) and not parent.standin:
-            run.write(parent, SUBCLASSES, one(cls))
+            run.write(parent, SUBCLASSES, one(cls, run.heap.get(cls, ANY_NAME).taint))
     for name in [key for key in cls.slots if isinstance(key, str) or key is ANY_NAME]:
         member = run.heap.get(cls, name)
         for atom in member.atoms:

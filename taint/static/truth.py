@@ -100,7 +100,7 @@ def split(run: Run, value: Value) -> Sides:
 
 def _truth(run: Run, atom: Atom, taint: Taint | None) -> tuple[bool | None, Taint | None]:
     if isinstance(atom, Const):
-        return atom.value is NotImplemented or bool(atom.value), None
+        return _is_true(atom), None
     if isinstance(atom, Scalar):
         return bool(atom.head or atom.tail) or None, None
     if isinstance(atom, Unknown):
@@ -161,9 +161,13 @@ def _subject(test: ir.Expr) -> str | None:
     return None
 
 
+def _is_true(constant: Const) -> bool:
+    return constant.value is NotImplemented or bool(constant.value)  # Python 3.14 refuses to say
+
+
 def _outcome(run: Run, test: ir.Expr, atom: Atom) -> bool | None:
     if isinstance(test, ir.Name):
-        return bool(atom.value) if isinstance(atom, Const) else None
+        return _is_true(atom) if isinstance(atom, Const) else None
     if isinstance(test, ir.Operation) and isinstance(test.operands[1], ir.Constant):
         return atom is NONE.atoms[0] if isinstance(atom, Const) or _is_object(atom) else None
     if isinstance(test, ir.Operation):

@@ -10,7 +10,7 @@ from . import programs
 
 TABLES = tomllib.loads(Path(__file__).with_name("chains.toml").read_text("utf-8"))
 OBJECTS, STEPS = TABLES["object"], TABLES["step"]
-_NUMBER = {"new": "5", "change": ["own = IN"], "read": "own"}
+NUMBER = {"new": "5", "change": ["own = IN"], "read": "own"}
 _DEFINITIONS = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef, ast.ImportFrom)
 _NAMES = ("IN", "OUT", "TMP")
 
@@ -30,7 +30,7 @@ def _split(text):
     return [*map(ast.unparse, body[:count])], "\n".join(map(ast.unparse, body[count:]))
 
 
-def _program(subject, texts, wrapper="", cut=0, *, in_function=True, hoists=False, constructs=()):
+def program(subject, texts, wrapper="", cut=0, *, in_function=True, hoists=False, constructs=()):
     """The steps from `cut` on are put into the wrapper. With `hoists`, the definitions that they begin with are not."""
     steps = [
         re.sub("|".join(_NAMES), lambda found, at=at: (f"v{at}", f"v{at + 1}", f"t{at}_")[_NAMES.index(found[0])], text)
@@ -49,7 +49,7 @@ def _program(subject, texts, wrapper="", cut=0, *, in_function=True, hoists=Fals
 
 def generate(random):
     start = random.choice(["clean", "chosen", "chosen", "carried"])
-    kind, subject = ("number", _NUMBER) if start == "carried" else random.choice(list(OBJECTS.items()))
+    kind, subject = ("number", NUMBER) if start == "carried" else random.choice(list(OBJECTS.items()))
     form, text = random.choice(_templates(TABLES[start]))
     texts, least = [text], random.choice([0, 1, 1, 2, 2, 3])
     while len(texts) <= least or form != "one":
@@ -60,7 +60,7 @@ def generate(random):
     how, wrapper = random.choice(_templates(TABLES["decided"])) if is_decided else (start, "")
     constructs = {f"chain/{each}" for each in (kind, start, how)}
     cut = random.randrange(1, len(texts))
-    return _program(subject, texts, wrapper, cut, in_function=random.random() < 0.7, constructs=constructs)
+    return program(subject, texts, wrapper, cut, in_function=random.random() < 0.7, constructs=constructs)
 
 
 def each_template():
@@ -74,13 +74,13 @@ def each_template():
     for form, table in STEPS.items():
         into = STEPS["one"][form][:1] * (form != "one")
         for after, text in _templates(table):
-            yield _program(rows, [clean, *into, text, *ending(after)], branch, 1 + len(into))
-            yield _program(rows, [TABLES["chosen"][form][0], text, *ending(after)])
-            yield _program(_NUMBER, [carried, *into, text, *ending(after, _NUMBER)])
+            yield program(rows, [clean, *into, text, *ending(after)], branch, 1 + len(into))
+            yield program(rows, [TABLES["chosen"][form][0], text, *ending(after)])
+            yield program(NUMBER, [carried, *into, text, *ending(after, NUMBER)])
     for subject in OBJECTS.values():
         for change in subject["change"]:
-            yield _program(subject, [clean, change], branch, 1)
-            yield _program(subject, [chosen, change])
-    for start, subject in (("chosen", rows), ("carried", _NUMBER)):
+            yield program(subject, [clean, change], branch, 1)
+            yield program(subject, [chosen, change])
+    for start, subject in (("chosen", rows), ("carried", NUMBER)):
         for form, text in _templates(TABLES[start]):
-            yield _program(subject, [text, *ending(form, subject)])
+            yield program(subject, [text, *ending(form, subject)])

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from . import chains, oracle, programs, shrinking, trials
+from . import chains, idioms, oracle, programs, shrinking, trials
 
 
 @pytest.fixture
@@ -53,12 +53,11 @@ def test_chains(bench):
     assert all(seen[f"chain/{start}"] > 5 for start in ("clean", "chosen", "carried"))
 
 
-@pytest.mark.parametrize("part", range(4))
-def test_each_template_of_the_chains(tmp_path, part):
+@pytest.mark.parametrize("part", range(8))
+def test_each_template(tmp_path, part):
+    shortest = [*chains.each_template(), *idioms.each_idiom(["tested"])]
     with trials.Bench(tmp_path, in_place=True) as bench:
-        found = [
-            bench.judge(each, "s1", bench.oracle.demands(each)["s1"]) for each in [*chains.each_template()][part::4]
-        ]
+        found = [bench.judge(each, "s1", bench.oracle.demands(each)["s1"]) for each in shortest[part::8]]
     assert not "\n".join(str(trial) for trial in found if trial.faults)
     assert sum("influence" in trial.facts for trial in found) > 0.9 * len(found)
 

@@ -162,6 +162,8 @@ def test_errors_that_the_program_handles_are_left_alone(project):
             if error.args == ("other",): raise
         with contextlib.suppress(KeyError): fail()
         with Swallow(): fail()
+        def ending(_): raise StopIteration
+        print(list(map(ending, [1])))
         with catching(): fail()
         with contextlib.ExitStack() as stack:
             stack.enter_context(Swallow())

@@ -1,0 +1,64 @@
+"""Composes chains from the idioms of `idioms.toml`."""
+
+import dataclasses
+import re
+import tomllib
+from pathlib import Path
+
+from . import chains, programs
+
+TABLES = tomllib.loads(Path(__file__).with_name("idioms.toml").read_text("utf-8"))
+_ROWS = ("", "[1]", "IN.append(7)", "own")
+_NUMBER = ("", chains.NUMBER["new"], chains.NUMBER["change"][0], chains.NUMBER["read"])
+_CLEAN, _CHOSEN, _CARRIED = (chains.TABLES[start]["one"][0] for start in ("clean", "chosen", "carried"))
+_BRANCH = chains.TABLES["decided"]["branch"][0]
+_WRITTEN = re.compile(r"""(?<![\w.'"])7\b""")
+
+
+def _all(table, parts=("tested", "more")):
+    return [each for part in parts for each in TABLES[table][part]]
+
+
+def _program(changing, steps, wrapper="", **options):
+    definitions, new, change, read = changing
+    made = chains.program({"new": new, "read": read}, [*steps, change], wrapper, int(bool(wrapper)), **options)
+    body = f"{definitions}\n" * bool(definitions) + re.sub(r"\A((import|from kit|ERRORS) .*\n)+", "", made.source)
+    modules = [name for name in TABLES["modules"].split() if re.search(rf"(?<![\w.]){re.escape(name)}\.", body)]
+    head = programs.head(body)
+    imports = "".join(f"import {name}\n" for name in modules) + head[head.index("from kit") :]
+    return dataclasses.replace(made, source=imports + body)
+
+
+def _with_healed_value(changing):
+    return (*changing[:2], _WRITTEN.sub("h", changing[2]), changing[3])
+
+
+def generate(random):
+    start = random.choice(["clean", "chosen", "carried", "written"])
+    steps = random.sample(_all("passing"), random.choice([1, 1, 2]))
+    options = {"in_function": random.random() < 0.7, "constructs": {f"idiom/{start}"}}
+    changing = random.choice(_all("changing"))
+    if start == "carried":
+        return _program(_NUMBER, [_CARRIED, *steps, random.choice(_all("computing"))], **options)
+    if start == "written":
+        return _program(_with_healed_value(changing), [_CLEAN, *steps], **options)
+    if start == "chosen":
+        return _program(changing, [random.choice(chains.TABLES["chosen"]["one"]), *steps], **options)
+    wrapper = random.choice(random.choice(list(chains.TABLES["decided"].values())))
+    hoists = "LAST" not in wrapper and random.random() < 0.5
+    return _program(changing, [_CLEAN, *steps], wrapper, hoists=hoists, **options)
+
+
+def each_idiom(parts=("tested", "more")):
+    """The shortest programs in which each is skipped, and passes on or changes what healed state chose."""
+    for text in _all("passing", parts):
+        yield _program(_NUMBER, [_CARRIED, text])
+        yield _program(_ROWS, [_CHOSEN, text])
+        yield _program(_ROWS, [_CLEAN, text], _BRANCH, hoists=True)
+    for text in _all("computing", parts):
+        yield _program(_NUMBER, [_CARRIED, text])
+    for changing in _all("changing", parts):
+        yield _program(changing, [_CLEAN], _BRANCH)
+        yield _program(changing, [_CHOSEN])
+        if _WRITTEN.search(changing[2]):
+            yield _program(_with_healed_value(changing), [_CLEAN])
