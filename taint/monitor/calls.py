@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 #: Summaries that look at no content of their arguments.
 _BY_REFERENCE = ("abc.", "typing.", "importlib.", "_frozen_importlib", "logging.", "inspect.is", "asyncio.")
+#: All calls share it, so it takes no mark.
+_NO_ARGUMENTS = ()
 _FILLED_LATER = (list, dict, set, collections.deque, bytearray)
 _BUILT_IN = (*_FILLED_LATER, tuple, frozenset, str, bytes, int, float)
 assert all((collection_models, concurrency_models, object_models))  # importing them fills the table of models
@@ -309,7 +311,11 @@ def bind(monitor: Monitor, shadow: Shadow, caller: Shadow, made: Call, fed: Labe
         bound = {slot: bound.get(slot, [(None, None)]) for slot in range(sure)}
         has_no_keywords = double_star is not None and not fed and made.is_by_position
         for slot in range(sure, len(values) - has_no_keywords):
-            _set_parameter(monitor, shadow, slot, caller.step(made.spread or fed, f"it is passed to `{code.co_name}`"))
+            label = caller.step(made.spread or fed, f"it is passed to `{code.co_name}`")
+            if label and label.others and slot in (star, double_star) and values[slot] is not _NO_ARGUMENTS:
+                heap.could_hold(values[slot], label.others, label)  # it is new, whatever it holds
+                label = label.among(None)
+            _set_parameter(monitor, shadow, slot, label)
     for slot, arguments in bound.items():
         labels = [caller.step(label, f"it is passed to `{code.co_name}`") for _, label in arguments]
         if slot == star:

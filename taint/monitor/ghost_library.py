@@ -85,6 +85,9 @@ _REFLECTIVE = (
     "_warnings.warn",
 )
 _TAKE_FILES = ("builtins.print", "csv.", "json.", "pickle.", "pprint.", "shutil.copyfileobj", "traceback.print")
+_FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
+#: They neither look into the object that they store, nor give anything.
+_STORE_ONE = ("append", "appendleft", "add", "insert")
 _RESUMES = ("send", "asend", "throw", "athrow", "close", "aclose", "__next__")
 _LOGS = ("debug", "info", "warning", "error", "exception", "critical", "log", "_log", "handle")
 
@@ -119,6 +122,8 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
             world.put(each, peek.ABSENT, given)
         world.sent(given)
         _stop(world, tuple(made), op)
+    if name in _STORE_ONE and len(made) == len(receivers):
+        return UNKNOWN
     if name in _TEXT_METHODS:
         ghost_calls.advance(world, given, op)
         return UNKNOWN
@@ -140,7 +145,7 @@ def _stop(world: World, generators: Value, op: Op) -> None:
 
 def _added(world: World, verb: str, given: Value, op: Op) -> Value:
     """What a method of this name may put into its object: the arguments, their elements, or the parts of pairs."""
-    if verb in ("append", "add"):
+    if verb in _STORE_ONE:
         return given
     iterates = verb in ("extend", "extendleft", "update", "__init__", "__iadd__")
     elements = ghost_calls.advance(world, given, op) if iterates else world.elements(given)
@@ -285,6 +290,8 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
         return union(
             [_anything(world, union(args.all()), args, op, calls_back=name != "builtins.next"), given, computed]
         )
+    if is_method and native and verb in _STORE_ONE:
+        return UNKNOWN
     if name in _SCALAR:
         ghost_calls.search(world, union(args.all()), op) if verb in ("any", "all") else None
         return union([UNKNOWN, computed])
@@ -366,7 +373,8 @@ def _exact(world: World, name: str, args: Args, op: Op) -> Value | None:
     if verb == "__getattribute__" and type(key) is str:
         return union(ghost_calls.plain_attribute(world, each, key, op) for each in args.get(0))
     if name.startswith(("builtins.member_descriptor.", "builtins.getset_descriptor.")):
-        places = [(owner, each.__name__) for each in args.get(0) if is_live(each) for owner in args.get(1)]
+        fields = [each for each in args.get(0) if peek.is_exactly(each, _FIELDS)]
+        places = [(owner, each.__name__) for each in fields for owner in args.get(1)]
         for place in places if verb != "__get__" else ():
             world.set_attribute(*place, args.get(2))
         return union([UNKNOWN, *(ghost_calls.plain_attribute(world, *place, op) for place in places)])
