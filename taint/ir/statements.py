@@ -287,11 +287,14 @@ def _try(scope: Scope, node: cst.Try | cst.TryStar, twin: ast.Try) -> ir.Block:
 def _group_handler(scope: Scope, handlers: tuple[ir.Handler, ...]) -> ir.Handler:
     """Any number of `except*` clauses may run for one error, and a part of it may go on."""
     caught, steps = scope.temporary(), list[ir.Stmt]()
+    asked: list[ir.Expr] = [caught]  # an earlier clause decides what is left for a later one
     for handler in handlers:
+        asked.append(kind := scope.temporary())
+        steps.append(ir.Assign((kind,), handler.classes or ir.Constant(None)))
         group = call(builtin("ExceptionGroup"), ir.Constant(""), ir.Build("list", (ir.Part(caught),)))
         bind = ir.Assign((ir.Name(handler.name),) if handler.name else (), ir.Choice(_anything(), caught, group))
-        steps.append(ir.If(_anything(), (bind, *handler.body)))
-    return ir.Handler(None, caught.id, (*steps, ir.If(_anything(), (ir.Raise(None),))))
+        steps.append(ir.If(ir.Operation("splits", tuple(asked)), (bind, *handler.body)))
+    return ir.Handler(None, caught.id, (*steps, ir.If(ir.Operation("splits", tuple(asked)), (ir.Raise(None),))))
 
 
 def _anything() -> ir.Expr:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import types
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +43,9 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
     if found and found.others and _is_method(thing, name):  # only a function could stand in its place
         found = found.among(derived(found.others, _functions, None))
     pending.given, pending.gives = any_of(found, reference), "exact"
+    if found and (getter := _hidden_getter(thing, name)):
+        pending.control = pending.control or found
+        ghost.go_on(monitor, shadow, found, [], [getter])
     if (
         peek.class_attribute(type(thing), "__getattr__") is not peek.ABSENT
         and type(peek.class_attribute(type(thing), name)) is property
@@ -63,6 +67,16 @@ def _by_native_code(monitor: Monitor, owner: Argument, name: str) -> Call | None
     if hook and peek.stored(thing, name) is peek.ABSENT:
         return Call(hook, owner[1] or monitor.marks.attribute(thing, name), [owner, (name, None)], {})
     return None
+
+
+def _hidden_getter(thing: Any, name: str) -> Any:
+    """Code that runs only if the object lacks the attribute, as that of a `cached_property` does."""
+    member = peek.class_attribute(type(thing), name)
+    if type(member) is functools.cached_property:
+        return types.MethodType(member.func, thing)
+    hook = peek.class_attribute(type(thing), "__getattr__") if member is peek.ABSENT else None
+    is_missing = type(hook) is types.FunctionType and peek.stored(thing, name) is peek.ABSENT
+    return functools.partial(hook, thing, name) if hook and is_missing else None
 
 
 def label_of(monitor: Monitor, thing: Any, name: str) -> Label | None:

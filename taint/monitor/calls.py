@@ -151,7 +151,7 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
         pending.gives = "new" if is_class else "any"
         natives.call(monitor, shadow, pending, made)
         _call_back_instead(monitor, shadow, made)
-    if pending.call and shadow.role != "plumbing" and _is_scheduler(monitor, function):
+    if pending.call and shadow.role != "plumbing" and _hides_calls(monitor, function):
         _call_back_instead(monitor, shadow, made)
     if (
         pending.context
@@ -163,9 +163,14 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
         monitor.judge_handed(shadow, pending, made.labelled() or monitor.marks.holds(made.values()))
 
 
-def _is_scheduler(monitor: Monitor, callee: Any) -> bool:
+def _hides_calls(monitor: Monitor, callee: Any) -> bool:
+    """A scheduler calls what it is handed with no regard for labels, and `json` leaves that to native code."""
     functions = callees.constructors(callee) if peek.is_a(callee, type) else [callee]
-    return any(monitor.protected.role(each.__code__, each.__globals__) == "plumbing" for each in functions)
+    for each in functions:
+        role = monitor.protected.role(each.__code__, each.__globals__)
+        if role == "plumbing" or dict.get(each.__globals__, "__name__") == "json":
+            return True
+    return False
 
 
 def _construct(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> None:
@@ -185,7 +190,10 @@ def _construct(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -
 
 def _call_back_instead(monitor: Monitor, shadow: Shadow, made: Call) -> None:
     """Native code or a scheduler has been handed a function that healed state picked."""
-    for value, label in made.all()[bool(made.owner) :]:
+    arguments = made.all()[bool(made.owner) :]
+    files = [each for each, _ in arguments if type(each) is types.SimpleNamespace and "write" in vars(each)]
+    arguments += [(peek.stored(each, "write"), monitor.marks.attribute(each, "write")) for each in files]
+    for value, label in arguments:
         if label and label.others and callable(value) and natives.may_call_back(made):
             functions = [each for each in label.alternatives(value) if callable(each) or not atoms.is_live(each)]
             given = [each for each in made.values() if peek.is_a(each, marks.COLLECTIONS)]

@@ -156,7 +156,7 @@ class Access:
         if deciding := picking or self.presence(mapping, key):  # it decides whether the factory runs
             self.pending.control = deciding
             self.monitor.hand_callables(self.shadow, self.pending, [mapping.default_factory])
-        elif self.control and not _has(mapping, key):
+        elif (self.control or reference) and not _has(mapping, key):
             self.monitor.hand_callables(self.shadow, self.pending, [mapping.default_factory])
         if picking:
             self.marks.set_whole(mapping, self.note(picking.among(None)))

@@ -235,8 +235,10 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
         args = args._replace(more=union([args.more, earlier]))
         world.share((op, "results"), _anything(world, union(args.all()), args, op))
     _call_special_methods(world, name, args, op)
-    if name in _NOT_FOLLOWED or (
-        not row and _is_unknown(name, native=native) and _could_reach_the_program(world, union(args.all()))
+    if (
+        name in _NOT_FOLLOWED
+        or (name.startswith("inspect.get") and name.endswith("locals"))
+        or (not row and _is_unknown(name, native=native) and _could_reach_the_program(world, union(args.all())))
     ):
         natives.extend_family(world.monitor, world.elements(union(args.all())), world.note())
         raise TooMuch

@@ -115,7 +115,15 @@ def call(monitor: Monitor, shadow: Shadow, pending: Pending, call: Call) -> None
 
 def may_call_back(call: Call) -> bool:
     """False if it only stores or compares the callables that it is given."""
-    return call.name not in MODELS or call.name.rpartition(".")[2] in ("map", "filter", "sort", "sorted", "min", "max")
+    return call.name not in MODELS or call.name.rpartition(".")[2] in (
+        "map",
+        "filter",
+        "sort",
+        "sorted",
+        "min",
+        "max",
+        "defaultdict",
+    )
 
 
 def changes_receiver(name: str, receiver: object) -> bool:

@@ -26,6 +26,8 @@ _MAX_OBJECTS = 2_000_000
 _LAZY_ANNOTATIONS = ("__annotate__", "__annotate_func__")
 #: These set attributes of the objects that they are handed.
 _SETTERS = ("argparse.ArgumentParser.parse_", "optparse.OptionParser.parse_", "unittest.mock.")
+#: An event loop decides only when things run, and leads to all that is under way.
+_NOT_SURVEYED = ("logging.", "asyncio.unix_events._UnixSelectorEventLoop")
 _PATH = type(pathlib.Path())
 _CHANGING = frozenset("append extend insert update setdefault pop remove clear add discard popitem".split())
 
@@ -168,7 +170,7 @@ class Survey:
 
     def _instance(self, thing: Any) -> None:
         self._pending += [type(thing), *self.monitor.marks.candidates(thing)]
-        if callees.class_name(type(thing)).startswith("logging.") or type(thing) is _PATH:
+        if callees.class_name(type(thing)).startswith(_NOT_SURVEYED) or type(thing) is _PATH:
             return
         own = peek.own_dict(thing)
         if type(thing) is callees.CACHED and own and callees.is_standard(str(own.get("__module__"))):

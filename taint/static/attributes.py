@@ -204,7 +204,9 @@ def of_instance(run: Run, obj: Obj, name: str) -> Value:
     if not overriding or len(overriding) < len(inherited.atoms):
         result = join(result, mine.present())
     for atom in overriding if shadowed else inherited.atoms:
-        with run.under(inherited.taint), control.noting_errors(run) as errors:
+        # The object's own attribute, if it has one, keeps a getter without a setter from running.
+        hiding = mine.taint if MISSING in mine.atoms and atom not in overriding and _has_getter(run, atom) else None
+        with run.under(either(inherited.taint, hiding)), control.noting_errors(run) as errors:
             result = join(result, bind(run, atom, obj, obj.cls))
         if errors.risk and run.changes and special(run, obj, "__getattr__"):  # a getter that fails falls back on it
             result = join(result, ABSENT.tainted(errors.risk))
@@ -254,6 +256,10 @@ def bind(run: Run, atom: Atom, receiver: Atom | None, cls: Atom) -> Value:
         run.frame.node = node
         return value if value.atoms else join(value, ABSENT)
     return one(atom)
+
+
+def _has_getter(run: Run, atom: Atom) -> bool:
+    return isinstance(atom, Obj) and atom.kind == "instance" and special(run, atom, "__get__") is not None
 
 
 def _is_data_descriptor(run: Run, atom: Atom) -> bool:

@@ -389,6 +389,7 @@ _SPECIAL: dict[str, Callable[..., Value]] = {
     "collect": _collect,
     "fits": _fits,
     "positional": _positional,
+    "splits": lambda run, error, *kinds: data(either(reading.holds(run, [error]), reading.compared(run, kinds))),
     "anything": lambda run: DATA,
     "data": lambda run: containers.parsed(run, None),
     "await": lambda run, value: generators.wait_for(run, value),
