@@ -7,7 +7,7 @@ import pathlib
 import threading
 import types
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..bytecode import memory, peek
 from . import iterators, marks
@@ -69,6 +69,26 @@ class Closure:
         self.defaults: Value = ()
         #: Its attributes.
         self.own = Fresh()
+
+
+class Args(NamedTuple):
+    positional: list[Value]
+    keywords: dict[str, Value]
+    #: From `*` and `**`: it may go to any parameter.
+    more: Value = ()
+
+    def after(self, *first: Value) -> Args:
+        return self._replace(positional=[*first, *self.positional])
+
+    def all(self) -> list[Value]:
+        return [*self.positional, *self.keywords.values(), self.more]
+
+    def rest(self) -> Value:
+        """All but the first."""
+        return union([*self.all()[1:], self.more])
+
+    def get(self, index: int, name: str = "") -> Value:
+        return self.positional[index] if index < len(self.positional) else self.keywords.get(name, self.more)
 
 
 _STAND_INS = frozenset(map(id, (_Data, type(memory.NULL), Fresh, Method, Super, Closure)))

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..bytecode import listing, memory, peek
 from ..bytecode.listing import Listing, Op
 from ..bytecode.regions import Region
-from . import atoms, callees, ghost_calls, ghost_steps, lifetimes, marks, natives
-from .atoms import DATA, UNKNOWN, Value, union
+from . import atoms, callees, ghost_calls, ghost_objects, ghost_steps, lifetimes, marks, natives
+from .atoms import DATA, UNKNOWN, Args, Value, union
 from .callees import Call
 from .ghost_heap import TooMuch, World
 from .labels import Label
@@ -87,8 +87,8 @@ def _with_element(world: World, code: Listing, start: Op, state: list[Value]) ->
     if not head.is_loop or head.next is not start:
         return state
     if head.kind == "advance":
-        return [*state[:-1], ghost_calls.advance(world, state[-2], head)]
-    return [*state[:-1], (world.fresh(head, ghost_calls.parts(world, state[-2], head, [])),)]
+        return [*state[:-1], ghost_objects.advance(world, state[-2], head)]
+    return [*state[:-1], (world.fresh(head, ghost_objects.parts(world, state[-2], head, [])),)]
 
 
 def _own_work(world: World, region: Region, slots: list[Any]) -> Ending:
@@ -154,7 +154,7 @@ def call_instead(monitor: Monitor, shadow: Shadow, made: Call, others: list[Any]
         is_method = any(
             peek.is_a(each, (types.MethodType, types.BuiltinMethodType, atoms.Method)) for each in candidates
         )
-        ways = [ghost_calls.Args(each, named) for each in options[: 1 + is_method]]
+        ways = [Args(each, named) for each in options[: 1 + is_method]]
         try:
             world.until_stable(
                 lambda: results.extend(ghost_calls.call(world, candidates, each, shadow.op) for each in ways)
@@ -175,8 +175,8 @@ def go_on(monitor: Monitor, shadow: Shadow, label: Label, things: list[Any], fun
     world = World(monitor, shadow, label.among(None), wary=False)
 
     def follow() -> None:
-        given = ghost_calls.advance(world, tuple(things), shadow.op)
-        results.extend([given, ghost_calls.call(world, tuple(functions), ghost_calls.Args([], {}, given), shadow.op)])
+        given = ghost_objects.advance(world, tuple(things), shadow.op)
+        results.extend([given, ghost_calls.call(world, tuple(functions), Args([], {}, given), shadow.op)])
 
     try:
         world.until_stable(follow)
@@ -207,9 +207,7 @@ def is_pure(monitor: Monitor, shadow: Shadow, function: types.FunctionType) -> b
         world = World(monitor, shadow, Label(None, "", 0, ""), wary=True)
         world.muted = True
         try:
-            world.until_stable(
-                lambda: ghost_calls.call(world, (function,), ghost_calls.Args([], {}, UNKNOWN), shadow.op)
-            )
+            world.until_stable(lambda: ghost_calls.call(world, (function,), Args([], {}, UNKNOWN), shadow.op))
         except TooMuch:
             world.impure = True
         derived["pure"] = not world.impure

@@ -1,21 +1,19 @@
-"""Calls in the ghost walk, written out or implied by an attribute, an item or an operator."""
+"""Calls in the ghost walk."""
 
 from __future__ import annotations
 
-import functools
 import gc
 import importlib.util
 import operator
 import sys
 import types
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..bytecode import listing, memory, peek
 from ..bytecode.listing import Op
 from ..library import catalog
-from . import atoms, callees, calls, ghost, ghost_library, ghost_steps, iterators, marks, natives
-from .atoms import DATA, UNKNOWN, Closure, Fresh, Method, Super, Value, is_live, known, union
+from . import atoms, callees, calls, ghost, ghost_library, ghost_objects, ghost_steps, marks, natives
+from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Method, Value, is_live, union
 from .callees import Call
 from .ghost_heap import TooMuch, World
 
@@ -27,374 +25,8 @@ _NOT_WALKED = frozenset(
 )
 _WALKED = ("logging.handlers.", "logging.Handler.", "logging.Formatter", "codecs.Buffered", "codecs.Stream")
 _MAX_CONTEXTS = 6
-#: They lead to objects that the walk has not kept track of.
-_NOT_TRACKED = ("gi_frame", "cr_frame", "ag_frame", "f_locals", "mapping", "__args__", "__subclasses__")
 #: The library calls the methods that a subclass of these overrides.
 _FRAMEWORKS = ("logging.", "json.", "string.", "email.")
-_OTHER_ERRORS = ("__context__", "__cause__")
-
-
-class Args(NamedTuple):
-    positional: list[Value]
-    keywords: dict[str, Value]
-    #: From `*` and `**`: it may go to any parameter.
-    more: Value = ()
-
-    def after(self, *first: Value) -> Args:
-        return self._replace(positional=[*first, *self.positional])
-
-    def all(self) -> list[Value]:
-        return [*self.positional, *self.keywords.values(), self.more]
-
-    def rest(self) -> Value:
-        """All but the first."""
-        return union([*self.all()[1:], self.more])
-
-    def get(self, index: int, name: str = "") -> Value:
-        return self.positional[index] if index < len(self.positional) else self.keywords.get(name, self.more)
-
-
-def class_of(atom: Any) -> type | None:
-    return atom.cls if type(atom) is Fresh else type(atom) if is_live(atom) else None
-
-
-def _special(world: World, atom: Any, name: str, op: Op, *given: Value) -> Value | None:
-    """Call a special method, if the class has it in Python."""
-    cls = class_of(atom)
-    method = peek.class_attribute(cls, name) if cls else None
-    if type(method) is not types.FunctionType and not (cls and peek.borrowed(cls, name)):
-        return None
-    return call(world, (method,), Args([(atom,), *given], {}), op) or UNKNOWN
-
-
-def is_slice(atom: Any) -> bool:
-    return class_of(atom) is slice
-
-
-def implied(world: World, names: Iterable[str], operands: Value, op: Op) -> Value:
-    """An operator or a builtin calls these special methods. Only the program's own are followed."""
-    methods = []
-    for atom in operands if names else ():
-        for name in names if (cls := class_of(atom)) and not peek.is_native_class(cls) else ():
-            method = peek.class_attribute(cls or object, name)
-            if (
-                type(method) is types.FunctionType
-                and world.monitor.protected.origin(method.__code__.co_filename) == "project"
-            ):
-                methods.append(Method(method, atom))
-    return call(world, tuple(methods), Args([], {}, operands), op) if methods else ()
-
-
-def attribute(world: World, owner: Value, name: str, op: Op) -> Value:
-    world.spend(len(owner) // 2)
-    if name in _NOT_TRACKED or (name == "obj" and "AttributeError" in world.shadow.frame.f_code.co_names):
-        raise TooMuch
-    owner = world.place_of(owner, is_written=name in ghost_library.ADDS)
-    return union(
-        [*(_attribute(world, atom, name, op) for atom in owner), world.thrown if name in _OTHER_ERRORS else ()]
-    )
-
-
-def _attribute(world: World, atom: Any, name: str, op: Op) -> Value:
-    computed = _special(world, atom, "__getattribute__", op, (name,))
-    return union([computed or (), plain_attribute(world, atom, name, op)])
-
-
-def plain_attribute(world: World, atom: Any, name: str, op: Op) -> Value:
-    if type(atom) is Super:
-        return inherited(world, (atom.function,), (atom.receiver,), name, op)
-    if type(atom) is Method and name == "__self__":
-        return (atom.receiver,)
-    if type(atom) is Method and name in ("__func__", "__call__") and type(atom.function) is not str:
-        return (atom.function if name == "__func__" else atom,)
-    if type(atom) is Method:  # an attribute of an attribute that is not known
-        atom = atom.receiver if type(atom.receiver) is Fresh else DATA
-    if type(atom) is Closure:
-        if name in ("__defaults__", "__kwdefaults__", "__closure__", "__globals__", "__annotations__"):
-            raise TooMuch
-        if name == "__dict__" or name == "__call__":
-            return (atom.own if name == "__dict__" else atom,)
-        atom = atom.own
-    cls = class_of(atom)
-    if cls is None:
-        held = union([atom.fields.get(name, ()), atom.held]) if type(atom) is Fresh else ()
-        world.spend(len(held) // 2)
-        if type(atom) is Fresh and (hooks := atom.fields.get("__getattr__")):  # a module's
-            held = union([held, ghost_library.calling_back(world, hooks, (name,), op)])
-        return (*(each for each in held if each is not DATA), Method(name, atom))
-    member = peek.class_attribute(cls, name)
-    if name == "__class__":
-        return (cls,)
-    if name == "__dict__":
-        return namespace(world, atom)
-    if type(atom) is Fresh:
-        return _of_fresh(world, atom, cls, name, op)
-    found = peek.stored(atom, name)
-    if name == "__annotations__" and type(atom) is types.FunctionType:
-        raise TooMuch
-    if (field := peek.native_field(atom, name)) is not peek.ABSENT:
-        return world.read(atom, name, field, world.marks.attribute(atom, name))
-    if peek.is_a(atom, type) and found is not member:
-        return (
-            world.attribute(atom, name)
-            if not hasattr(type(found), "__get__")
-            else _bound(world, found, None, atom, name, op)
-        )
-    if found is peek.ABSENT and peek.is_exactly(atom, marks.COLLECTIONS) and not world.wary:
-        return UNKNOWN  # it would have raised
-    if found is peek.ABSENT:
-        computed = _special(world, atom, "__getattr__", op, (name,))
-        if peek.is_a(atom, types.ModuleType) and (hook := peek.stored(atom, "__getattr__")) is not peek.ABSENT:
-            computed = ghost_library.calling_back(world, (hook,), (name,), op)
-        return union(
-            [computed or (Method(name, atom),), tuple(each for each in world.attribute(atom, name) if each is not DATA)]
-        )
-    if type(member) is property or (
-        found is member and peek.class_attribute(type(member), "__get__") is not peek.ABSENT
-    ):
-        return _bound(world, member, atom, cls, name, op)
-    return world.attribute(atom, name)
-
-
-def namespace(world: World, atom: Any) -> Value:
-    """Its `__dict__`."""
-    if type(atom) is Closure:
-        return (atom.own,)
-    if type(atom) is not Fresh or atom.cls is None:
-        return (peek.own_dict(atom),) if is_live(atom) else (atom,)
-    view = world.fresh((atom, "__dict__"), atom.held)
-    view.fields = atom.fields
-    world.put(atom, "__dict__", (view,))
-    return atom.fields["__dict__"]
-
-
-def _of_fresh(world: World, made: Fresh, cls: type, name: str, op: Op) -> Value:
-    member = peek.class_attribute(cls, name)
-    own = union([made.fields.get(name, ()), *(view.held for view in made.fields.get("__dict__", ()))])
-    if peek.is_exactly(member, (peek.TUPLE_FIELD, types.GetSetDescriptorType, types.MemberDescriptorType)):
-        whole = (made,) if name in ("args", "exceptions") else ()
-        return union([own, made.held if peek.native_base(cls) is not object else (), whole, UNKNOWN])
-    own = union([own, world.written_to_class(cls, name)])
-    if member is not peek.ABSENT:
-        return union([own, _bound(world, member, made, cls, name, op)])
-    computed = None if name in made.fields else _special(world, made, "__getattr__", op, (name,))
-    return union([own, computed or (), made.held or UNKNOWN])
-
-
-def _bound(world: World, member: Any, atom: Any, cls: type, name: str, op: Op) -> Value:
-    if type(member) is staticmethod:
-        return (member.__func__,)
-    if type(member) is classmethod or type(member) is types.ClassMethodDescriptorType:
-        return (Method(getattr(member, "__func__", member), cls),)
-    if atom is None:
-        return (member,)
-    if peek.is_a(member, property):
-        return call(world, (vars(property)["fget"].__get__(member),), Args([(atom,)], {}), op) or UNKNOWN
-    if type(member) is functools.cached_property:
-        value = call(world, (member.func,), Args([(atom,)], {}), op) or UNKNOWN
-        world.set_attribute(atom, name, value)
-        return value
-    if (computed := _special(world, member, "__get__", op, (atom,), (cls,))) is not None:
-        return computed
-    if callable(member) and not peek.is_a(member, type):
-        return (Method(member, atom),)
-    return UNKNOWN if peek.class_attribute(type(member), "__get__") is not peek.ABSENT else world.loaded(member, None)
-
-
-def inherited(world: World, after: Value, receiver: Value, name: str, op: Op) -> Value:
-    found: list[Value] = []
-    for atom in receiver:
-        cls = atom if peek.is_a(atom, type) else class_of(atom)
-        member = peek.class_attribute(cls, name, after[0]) if cls else peek.ABSENT
-        found.append(
-            _bound(world, member, atom, cls, name, op) if cls and member is not peek.ABSENT else (Method(name, DATA),)
-        )
-    return union(found)
-
-
-def delete_attribute(world: World, owner: Value, name: str, op: Op) -> None:
-    for atom in owner:
-        member = peek.class_attribute(class_of(atom) or object, name)
-        if peek.is_a(member, property):
-            call(world, (vars(property)["fdel"].__get__(member),), Args([(atom,)], {}), op)
-        _special(world, member, "__delete__", op, (atom,))
-        _special(world, atom, "__delattr__", op, (name,))
-        world.set_attribute(atom, name, UNKNOWN)
-
-
-def set_attribute(world: World, owner: Value, name: str, value: Value, op: Op) -> None:
-    for atom in world.place_of(owner, is_written=True):
-        cls = class_of(atom)
-        member = peek.class_attribute(cls, name) if cls else None
-        if peek.is_a(member, property):
-            call(world, (vars(property)["fset"].__get__(member),), Args([(atom,), value], {}), op)
-        elif (
-            _special(world, member, "__set__", op, (atom,), value) is None
-            and _special(world, atom, "__setattr__", op, (name,), value) is None
-        ):
-            world.set_attribute(atom, name, value)
-
-
-def item(world: World, container: Value, key: Value, op: Op) -> Value:
-    found = []
-    for atom in world.place_of(container):
-        computed = _special(world, atom, "__getitem__", op, key)
-        if peek.is_a(atom, type) and type(hook := peek.class_attribute(atom, "__class_getitem__")) is classmethod:
-            computed = call(world, (Method(hook.__func__, atom),), Args([key], {}), op)
-        if computed is None and any(map(is_slice, key)):
-            found.append((world.fresh(op, world.elements((atom,))),))
-        found.append(_missing(world, atom, key, op))
-        found.append(computed or (() if all(map(is_slice, key)) else world.item(atom, key)))
-    return union(found) or UNKNOWN
-
-
-def _missing(world: World, atom: Any, key: Value, op: Op) -> Value:
-    """What a dictionary would have made for a key that it lacks."""
-    cls = class_of(atom)
-    if not cls or not issubclass(cls, dict) or peek.class_attribute(cls, "__missing__") is peek.ABSENT:
-        return ()
-    if is_live(atom) and known(key) is not peek.ABSENT and dict.__contains__(atom, known(key)):
-        return ()
-    made = _special(world, atom, "__missing__", op, key)
-    if made is None:
-        factory = world.attribute(atom, "default_factory") if is_live(atom) else atom.held
-        made = ghost_library.calling_back(world, tuple(filter(ghost_library.is_function, factory)), (), op)
-    world.set_item(atom, key, union([made, UNKNOWN]))
-    return made
-
-
-def set_item(world: World, container: Value, key: Value, value: Value | None, op: Op) -> None:
-    for atom in world.place_of(container, is_written=True):
-        if (
-            _special(world, atom, "__setitem__" if value else "__delitem__", op, key, *([value] if value else []))
-            is None
-        ):
-            world.set_item(atom, key, value)
-
-
-def binary(world: World, left: Value, symbol: str, right: Value, op: Op) -> Value:
-    in_place, names = symbol.endswith("="), callees.operator_methods(symbol)
-    found = [UNKNOWN, *(_special(world, atom, f"__r{names[-1][2:]}", op, left) or () for atom in right)]
-    for atom in left:
-        computed = next(filter(None, (_special(world, atom, name, op, right) for name in names)), None)
-        if computed is None and in_place and not atoms.is_constant(atom) and atom is not DATA:
-            added = advance(world, right, op)
-            world.change(
-                atom, union([added, world.elements(added)]) if symbol == "|=" else added, appends=symbol == "+="
-            )
-            computed = (atom,)
-        found.append(computed or ())
-    held = world.elements(union([left, right]))
-    is_collection = any(type(each) is Fresh or peek.is_a(each, marks.COLLECTIONS) for each in (*left, *right))
-    return union([*found, (world.fresh(op, held),) if len(held) > 1 or (is_collection and not in_place) else ()])
-
-
-def iterate(world: World, iterable: Value, op: Op) -> Value:
-    method = {"GET_AWAITABLE": "__await__", "GET_AITER": "__aiter__"}.get(op.name, "__iter__")
-    return union(_special(world, atom, method, op) or (atom,) for atom in iterable)
-
-
-def advance(world: World, iterator: Value, op: Op) -> Value:
-    """All that it may give."""
-    found = [world.elements(world.place_of(iterator))]
-    world.spend(len(iterator))
-    for atom in iterator:
-        world.consume(atom)
-        found.append(_by_special_methods(world, atom, op))
-        if is_live(atom) and peek.native_base(type(atom)) is not object and not peek.is_a(atom, marks.COLLECTIONS):
-            parts = list(marks.reachable([atom], deep=False))
-            world.spend(len(parts) // 2)
-            found += [_resume(world, each) for each in parts if peek.is_a(each, peek.SUSPENDED)]
-            functions = tuple(each for each in parts if peek.is_exactly(each, (types.FunctionType, types.MethodType)))
-            found.append(ghost_library.calling_back(world, functions, found[0], op))
-    held = union(found)
-    return union([held, _wrapped(world, iterator, held, op)])
-
-
-def _by_special_methods(world: World, atom: Any, op: Op) -> Value:
-    """Its elements, and also its values if it is a mapping, since that is all one here."""
-    cls = class_of(atom)
-    if cls is None or peek.is_native_class(cls) or (key := (id(atom), "advance")) in world.under_way:
-        return ()
-    world.under_way.add(key)
-    found = _special(world, atom, "__next__", op)
-    if found is None and (made := _special(world, atom, "__iter__", op)):
-        found = advance(world, made, op)
-    is_indexed = peek.class_attribute(cls, "__iter__") is peek.ABSENT and found is None
-    if is_indexed or peek.class_attribute(cls, "keys") is not peek.ABSENT:
-        found = union([found or (), _special(world, atom, "__getitem__", op, UNKNOWN) or ()])
-    world.under_way.remove(key)
-    return found or ()
-
-
-def _wrapped(world: World, iterator: Value, held: Value, op: Op) -> Value:
-    """The tuples that native iterators make of what they read."""
-    parts = [each for atom in iterator if is_live(atom) for each in iterators.wrappers(atom)]
-    if not parts:
-        return ()
-    if len(parts) > 1 or not iterators.makes_pairs(parts[0]):
-        return world.nested((op, "tuple"), held)
-    pair = world.fresh((op, "pair of a live iterator"))
-    pair.is_tuple = True
-    mappings = (
-        [each for each in marks.reachable(iterator, deep=False) if peek.is_a(each, dict)]
-        if type(parts[0]) is not enumerate
-        else []
-    )
-    world.spend(len(mappings))
-    world.put(pair, 0, (DATA, *atoms.references(key for each in mappings for key in dict.keys(each))))
-    world.put(pair, 1, held)
-    return (pair,)
-
-
-def search(world: World, among: Value, op: Op) -> None:
-    """The operation iterates over it, unless it is a collection, which that does not change."""
-    others = tuple(each for each in among if class_of(each) and not peek.is_a(each, marks.COLLECTIONS))
-    if others := tuple(each for each in others if not marks.is_scalar(each)):
-        advance(world, others, op)
-
-
-def _resume(world: World, generator: Any) -> Value:
-    frame = peek.frame_of(generator)
-    running = any(getattr(generator, name, False) for name in ("gi_running", "cr_running"))
-    if frame is None or running or id(frame) in world.results:
-        return ()
-    world.results[id(frame)] = ()
-    if not world.muted:
-        world.monitor.stay_under(generator, world.note())
-    code = listing.of(frame.f_code)
-    at = code.at[max(frame.f_lasti, 0)]
-    start = at.next if at.kind == "yield" and at.next else at
-    labels = world.monitor.shadows[frame].labels if frame in world.monitor.shadows else [None] * code.size
-    live = memory.slots(frame, 0, max(start.depth - 1, len(code.variables)))
-    state = [(each,) if slot in code.cells else world.loaded(each, labels[slot]) for slot, each in enumerate(live)]
-    walker = ghost_steps.run_function(world, frame.f_code, frame.f_globals, state, start)
-    if not world.muted:
-        world.monitor.shadows[frame].could_yield(atoms.references(walker.yielded))
-    return union([walker.yielded, walker.returned])
-
-
-def parts(world: World, subject: Value, op: Op, keywords: list[Value]) -> Value:
-    """What a pattern may take out of it. Asking an asynchronous iterator for its next gives its elements."""
-    if op.name == "GET_ANEXT":
-        return union(
-            [
-                advance(world, subject, op),
-                *(world.elements(_special(world, each, "__anext__", op) or ()) for each in subject),
-            ]
-        )
-    if op.kind == "match_keys":
-        return item(world, subject, UNKNOWN, op)
-    lists = [*union(keywords), *(peek.class_attribute(class_of(atom) or object, "__match_args__") for atom in subject)]
-    names = dict.fromkeys(name for each in lists if type(each) is tuple and keywords for name in each)
-    return union([subject, world.elements(subject), *(attribute(world, subject, name, op) for name in names)])
-
-
-def enter(world: World, manager: Value, is_async: bool, op: Op) -> Value:
-    prefix = "__a" if is_async else "__"
-    entered = call(world, attribute(world, manager, f"{prefix}enter__", op), Args([], {}), op)
-    call(world, attribute(world, manager, f"{prefix}exit__", op), Args([UNKNOWN] * 3, {}), op)
-    return entered or UNKNOWN
 
 
 def imported(world: World, name: str, level: Value, wanted: Value, scope: dict[str, Any]) -> Value:
@@ -414,10 +46,10 @@ def imported(world: World, name: str, level: Value, wanted: Value, scope: dict[s
 
 def spread(world: World, given: list[Value], op: Op) -> Args:
     packed, *named = given
-    more = [advance(world, each, op) for each in named if each[0] is not memory.NULL]
+    more = [ghost_objects.advance(world, each, op) for each in named if each[0] is not memory.NULL]
     if len(packed) == 1 and (width := ghost_steps.width(packed[0])) is not None:
         return Args([world.item(packed[0], (index,)) for index in range(width)], {}, union(more))
-    return Args([], {}, union([advance(world, packed, op), *more]))
+    return Args([], {}, union([ghost_objects.advance(world, packed, op), *more]))
 
 
 def call(world: World, callee: Value, args: Args, op: Op) -> Value:
@@ -512,7 +144,7 @@ def _keep_in_caches(world: World, made: Call, result: Value) -> None:
 
 def _by_getter(world: World, getter: Any, args: Args, op: Op) -> Value | None:
     """What an `attrgetter` or a `methodcaller` gives. None for any other callee."""
-    if (cls := class_of(getter)) is not operator.attrgetter and cls is not operator.methodcaller:
+    if (cls := ghost_objects.class_of(getter)) is not operator.attrgetter and cls is not operator.methodcaller:
         return None
     if type(getter) is Fresh:
         names, given = getter.fields.get("names", UNKNOWN), getter.held
@@ -574,7 +206,7 @@ def _construct(world: World, cls: type, args: Args, op: Op) -> Value:
             _call(world, function, args.after(found), op)
         else:  # it may give an object that is there already
             found = union([found, tuple(atoms.references(_call(world, function, args.after((cls,)), op)))])
-    _special(world, made, "__del__", op)
+    ghost_objects.special(world, made, "__del__", op)
     return found
 
 

@@ -8,18 +8,15 @@ import pathlib
 import sys
 import threading
 import types
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..bytecode import peek
 from ..bytecode.listing import Op
 from ..library import catalog
-from . import atoms, callees, concurrency_models, ghost_calls, iterators, marks, natives, outside
-from .atoms import DATA, UNKNOWN, Closure, Fresh, Method, Super, Value, is_live, known, union
+from . import atoms, callees, concurrency_models, ghost_calls, ghost_objects, iterators, marks, natives, outside
+from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Method, Super, Value, is_live, known, union
 from .ghost_heap import TooMuch, World
 from .others import Known
-
-if TYPE_CHECKING:
-    from .ghost_calls import Args
 
 _PLAIN_TYPES = (str, bytes, int, float, list, dict, set, tuple, pathlib.Path, types.GeneratorType)
 _PLAIN_METHODS = frozenset(name for cls in _PLAIN_TYPES for name in dir(cls)) | {
@@ -47,18 +44,8 @@ ADDS = ("append", "add", "insert", "extend", "update", "setdefault", "appendleft
 #: They may give back one of their arguments.
 _PICKERS = ("builtins.next", "builtins.max", "builtins.min", "builtins.sum", "functools.reduce")
 _TEXT_METHODS = frozenset(dir(str)) - frozenset(dir(list)) - frozenset(dir(pathlib.Path)) | {"replace", "decode"}
-_STATEFUL = (
-    "email.",
-    "zipfile.",
-    "tarfile.",
-    "tempfile.",
-    "subprocess.",
-    "urllib.",
-    "gzip.",
-    "http.",
-    "smtplib.",
-    "calendar.",
-    "shelve.",
+_STATEFUL = tuple(
+    f"{name}." for name in "email zipfile tarfile tempfile subprocess urllib gzip http smtplib calendar shelve".split()
 )
 _IMPLIED = {
     **dict.fromkeys(
@@ -77,13 +64,7 @@ _KNOWN_NATIVES = frozenset(
     _thread _asyncio _queue contextvars weakref _weakref json hashlib _hashlib struct array random _random sys types
     zlib _abc socket select signal atexit gc warnings _warnings typing _typing unicodedata binascii threading""".split()
 )
-_REFLECTIVE = (
-    "inspect.get",
-    "inspect.BoundArguments.",
-    "re.Scanner",
-    "warnings.warn",
-    "_warnings.warn",
-)
+_REFLECTIVE = ("inspect.get", "inspect.BoundArguments.", "re.Scanner", "warnings.warn", "_warnings.warn")
 _TAKE_FILES = ("builtins.print", "csv.", "json.", "pickle.", "pprint.", "shutil.copyfileobj", "traceback.print")
 _FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 #: They neither look into the object that they store, nor give anything.
@@ -125,7 +106,7 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
     if name in _STORE_ONE and len(made) == len(receivers):
         return UNKNOWN
     if name in _TEXT_METHODS:
-        ghost_calls.advance(world, given, op)
+        ghost_objects.advance(world, given, op)
         return UNKNOWN
     calls_back = name in ("sort", "start", "submit", "map") or name not in _PLAIN_METHODS
     found = _anything(world, union([tuple(made), given]), args, op, calls_back=calls_back)
@@ -133,7 +114,7 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
 
 
 def _is_programs_handler(atom: Any) -> bool:
-    cls = ghost_calls.class_of(atom)
+    cls = ghost_objects.class_of(atom)
     return cls is not None and callees.extends_the_library(cls)
 
 
@@ -148,7 +129,7 @@ def _added(world: World, verb: str, given: Value, op: Op) -> Value:
     if verb in _STORE_ONE:
         return given
     iterates = verb in ("extend", "extendleft", "update", "__init__", "__iadd__")
-    elements = ghost_calls.advance(world, given, op) if iterates else world.elements(given)
+    elements = ghost_objects.advance(world, given, op) if iterates else world.elements(given)
     return union([given, elements, world.elements(elements) if verb in ("update", "__init__") else ()])
 
 
@@ -171,7 +152,7 @@ def writes_files(world: World, name: str) -> None:
 
 def _anything(world: World, given: Value, args: Args, op: Op, *, calls_back: bool = True) -> Value:
     """Unmodelled code calls what it is handed, and gives back any of it."""
-    held = ghost_calls.advance(world, union(args.all()), op)
+    held = ghost_objects.advance(world, union(args.all()), op)
     held = union([held, world.elements(given)])
     functions = tuple(each for value in args.all() for each in value if calls_back and is_function(each))
     held = union([held, calling_back(world, functions, union([held, given]), op)])
@@ -185,7 +166,7 @@ def calling_back(world: World, functions: Value, given: Value, op: Op) -> Value:
     if not functions or ("", op) in world.under_way:
         return ()
     world.under_way.add(("", op))
-    result = ghost_calls.call(world, functions, ghost_calls.Args([], {}, given), op)
+    result = ghost_calls.call(world, functions, Args([], {}, given), op)
     world.under_way.remove(("", op))
     return result
 
@@ -226,10 +207,7 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
     )
     if not world.muted:
         _outside(world, name, args)
-    if name.startswith("decimal.") and not world.muted:
-        natives.set_decimal_flags(world.monitor, world.note(), union(args.all()))
-    for stream in receiver if verb == "__exit__" and not world.muted else ():
-        natives.note_closing(world.monitor, stream, world.note())
+        _hidden_state(world, name, args)
     if name in ("functools.reduce", "itertools.accumulate"):  # each result goes into the next call
         earlier = world.share((op, "results"), UNKNOWN)
         args = args._replace(more=union([args.more, earlier]))
@@ -246,13 +224,52 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
         world.sent(args.rest())
     if name == "builtins.next":
         _stop(world, args.get(0), op)
-    if name == "threading.Condition" and not world.muted:
-        for lock in filter(is_live, args.get(0)):
-            world.marks.set_whole(lock, world.note())
-    if name == "abc.ABCMeta.register" and not world.muted:
-        natives.register(world.monitor, receiver, world.note())
     if name.startswith("logging.") and verb in _LOGS:
         _log(world, world.nested(op, union([args.rest(), world.elements(args.rest())])), op)
+    _change_arguments(world, name, receiver, args, op, native=native)
+    own_way = (
+        (f"__{verb.rstrip('_')}__",) if name.startswith(("builtins.", "operator.", "math.")) and not is_method else ()
+    )
+    computed = ghost_objects.implied(world, _IMPLIED.get(name, own_way), union(args.all()), op)
+    if name == "builtins.print" and "file" not in args.keywords:
+        world.change(sys.stdout)
+    if name == "builtins.sum":
+        terms = union([world.elements(args.get(0)), args.rest()])
+        computed = ghost_objects.implied(world, ("__add__", "__radd__"), terms, op)
+    if name in _PICKERS:
+        given = union(args.all() if len(args.positional) > 1 and verb in ("max", "min") else args.all()[1:])
+        return union(
+            [_anything(world, union(args.all()), args, op, calls_back=name != "builtins.next"), given, computed]
+        )
+    if is_method and native and verb in _STORE_ONE:
+        return UNKNOWN
+    if name in _SCALAR:
+        ghost_objects.search(world, union(args.all()), op) if verb in ("any", "all") else None
+        return union([UNKNOWN, computed])
+    stores = (
+        verb in ADDS or verb in natives.READ_ONLY or verb in ("pop", "remove", "discard") or name in _KEEP_CALLABLES
+    )
+    result = _anything(world, union(args.all()), args, op, calls_back=not stores)
+    is_scalar = name in _SCALAR or name.startswith(("builtins.str.", "logging.")) or (row and row.returns == "scalar")
+    return UNKNOWN if is_scalar else union([result, computed, receiver if verb in ("__enter__", "cursor") else ()])
+
+
+def _hidden_state(world: World, name: str, args: Args) -> None:
+    """What the call changes that no argument shows."""
+    if name.startswith("decimal."):
+        natives.set_decimal_flags(world.monitor, world.note(), union(args.all()))
+    elif name.endswith(".__exit__"):
+        for stream in args.get(0):
+            natives.note_closing(world.monitor, stream, world.note())
+    elif name == "threading.Condition":
+        for lock in filter(is_live, args.get(0)):
+            world.marks.set_whole(lock, world.note())
+    elif name == "abc.ABCMeta.register":
+        natives.register(world.monitor, args.get(0), world.note())
+
+
+def _change_arguments(world: World, name: str, receiver: Value, args: Args, op: Op, *, native: bool) -> None:
+    verb = name.rpartition(".")[2]
     for atom in receiver:
         if not world.muted:
             _schedule(world, verb, atom, op)
@@ -276,33 +293,8 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
         and not name.startswith(("operator.is", "operator.in", "operator.item"))
         else ()
     )
-    for atom in union(args.all()) if changes_all else (*first, *(streams if not is_method else ())):
+    for atom in union(args.all()) if changes_all else (*first, *(streams if not receiver else ())):
         world.change(atom, args.rest())
-    own_way = (
-        (f"__{verb.rstrip('_')}__",) if name.startswith(("builtins.", "operator.", "math.")) and not is_method else ()
-    )
-    computed = ghost_calls.implied(world, _IMPLIED.get(name, own_way), union(args.all()), op)
-    if name == "builtins.print" and "file" not in args.keywords:
-        world.change(sys.stdout)
-    if name == "builtins.sum":
-        terms = union([world.elements(args.get(0)), args.rest()])
-        computed = ghost_calls.implied(world, ("__add__", "__radd__"), terms, op)
-    if name in _PICKERS:
-        given = union(args.all() if len(args.positional) > 1 and verb in ("max", "min") else args.all()[1:])
-        return union(
-            [_anything(world, union(args.all()), args, op, calls_back=name != "builtins.next"), given, computed]
-        )
-    if is_method and native and verb in _STORE_ONE:
-        return UNKNOWN
-    if name in _SCALAR:
-        ghost_calls.search(world, union(args.all()), op) if verb in ("any", "all") else None
-        return union([UNKNOWN, computed])
-    stores = (
-        verb in ADDS or verb in natives.READ_ONLY or verb in ("pop", "remove", "discard") or name in _KEEP_CALLABLES
-    )
-    result = _anything(world, union(args.all()), args, op, calls_back=not stores)
-    is_scalar = name in _SCALAR or name.startswith(("builtins.str.", "logging.")) or (row and row.returns == "scalar")
-    return UNKNOWN if is_scalar else union([result, computed, receiver if verb in ("__enter__", "cursor") else ()])
 
 
 def _is_unknown(name: str, *, native: bool) -> bool:
@@ -326,13 +318,13 @@ def _call_special_methods(world: World, name: str, args: Args, op: Op) -> None:
     """Library code uses what it is handed as a file or a mapping, or compares it."""
     verb, given = name.rpartition(".")[2], union(args.all())
     if name.startswith(_TAKE_FILES):
-        ghost_calls.implied(world, natives.STREAM_METHODS, given, op)
+        ghost_objects.implied(world, natives.STREAM_METHODS, given, op)
         for made in (each for each in given if type(each) is Fresh and "write" in each.fields):
             calling_back(world, made.fields["write"], UNKNOWN, op)
     if verb in natives.LOOK_UP or verb == "getitem":
-        ghost_calls.item(world, tuple(filter(ghost_calls.class_of, given)), UNKNOWN, op)
+        ghost_objects.item(world, tuple(filter(ghost_objects.class_of, given)), UNKNOWN, op)
     if verb in ("index", "count", "remove", "sort", "min", "max"):
-        ghost_calls.implied(world, _COMPARING, union([given, world.elements(given)]), op)
+        ghost_objects.implied(world, _COMPARING, union([given, world.elements(given)]), op)
 
 
 def _exact(world: World, name: str, args: Args, op: Op) -> Value | None:
@@ -359,27 +351,29 @@ def _exact(world: World, name: str, args: Args, op: Op) -> Value | None:
             spelled = member(*constants[1:]) if callable(member) else member
             return (spelled,) if atoms.is_constant(spelled) else None
     if name in _COLLECT or name in _PAIR:
-        held = ghost_calls.advance(world, union([*args.positional, args.more]), op)
+        held = ghost_objects.advance(world, union([*args.positional, args.more]), op)
         if name == "builtins.dict":  # from pairs, or from keywords
             held = union([held, world.elements(held), *args.keywords.values(), args.more])
         else:
             results = calling_back(world, tuple(filter(is_function, union(args.all()))), held, op)
-            ghost_calls.implied(world, _COMPARING if verb in ("sorted", "set", "frozenset") else (), held, op)
+            ghost_objects.implied(world, _COMPARING if verb in ("sorted", "set", "frozenset") else (), held, op)
             if verb == "reversed":
-                results = ghost_calls.advance(world, ghost_calls.implied(world, ["__reversed__"], args.get(0), op), op)
+                results = ghost_objects.advance(
+                    world, ghost_objects.implied(world, ["__reversed__"], args.get(0), op), op
+                )
             held = union([held, results]) if verb in ("iter", "reversed") else held
         pairs = (world.fresh((op, "pair"), held),) if name in _PAIR else held
         return (world.fresh(op, pairs),)
     if name == "builtins.super" and len(args.positional) == 2:
         return tuple(Super(args.get(0)[0], each) for each in args.get(1))
     if verb == "__getattribute__" and type(key) is str:
-        return union(ghost_calls.plain_attribute(world, each, key, op) for each in args.get(0))
+        return union(ghost_objects.plain_attribute(world, each, key, op) for each in args.get(0))
     if name.startswith(("builtins.member_descriptor.", "builtins.getset_descriptor.")):
         fields = [each for each in args.get(0) if peek.is_exactly(each, _FIELDS)]
         places = [(owner, each.__name__) for each in fields for owner in args.get(1)]
         for place in places if verb != "__get__" else ():
             world.set_attribute(*place, args.get(2))
-        return union([UNKNOWN, *(ghost_calls.plain_attribute(world, *place, op) for place in places)])
+        return union([UNKNOWN, *(ghost_objects.plain_attribute(world, *place, op) for place in places)])
     if name in ("copy.copy", "copy.replace", "copy.deepcopy", "dataclasses.replace"):
         return _copy(world, name, args, op)
     if name == "weakref.finalize":
@@ -387,13 +381,13 @@ def _exact(world: World, name: str, args: Args, op: Op) -> Value | None:
             world.fresh(op, ghost_calls.call(world, args.get(1), args._replace(positional=args.positional[2:]), op)),
         )
     if verb == "getattr" and type(key) is str:
-        return union([ghost_calls.attribute(world, args.get(0), key, op), *args.positional[2:]])
+        return union([ghost_objects.attribute(world, args.get(0), key, op), *args.positional[2:]])
     if name == "builtins.getattr":
         world.spend(50 * len(args.get(0)))
         names = {
             each
             for atom in args.get(0)
-            if (cls := ghost_calls.class_of(atom))
+            if (cls := ghost_objects.class_of(atom))
             for owner in (atom, *peek.mro(cls)[:-1])
             if is_live(owner)
             for each in peek.own_dict(owner) or ()
@@ -401,7 +395,7 @@ def _exact(world: World, name: str, args: Args, op: Op) -> Value | None:
         return union(
             [
                 world.elements(tuple(each for each in args.get(0) if type(each) is Fresh)),
-                *(ghost_calls.attribute(world, args.get(0), each, op) for each in sorted(names) if each[:2] != "__"),
+                *(ghost_objects.attribute(world, args.get(0), each, op) for each in sorted(names) if each[:2] != "__"),
             ]
         )
     if verb in ("setattr", "delattr", "__setattr__", "__delattr__"):
@@ -411,19 +405,21 @@ def _exact(world: World, name: str, args: Args, op: Op) -> Value | None:
             elif verb.startswith("__"):
                 world.set_attribute(atom, key, args.get(2))
             elif verb == "delattr":
-                ghost_calls.delete_attribute(world, (atom,), key, op)
+                ghost_objects.delete_attribute(world, (atom,), key, op)
             else:
-                ghost_calls.set_attribute(world, (atom,), key, args.get(2) or UNKNOWN, op)
+                ghost_objects.set_attribute(world, (atom,), key, args.get(2) or UNKNOWN, op)
         return (None,)
     if name == "functools.update_wrapper":
         wrapper, wrapped = args.get(0, "wrapper"), args.get(1, "wrapped")
-        attributes = world.elements(ghost_calls.attribute(world, wrapped, "__dict__", op))
-        for each in ghost_calls.attribute(world, wrapper, "__dict__", op):
+        attributes = world.elements(ghost_objects.attribute(world, wrapped, "__dict__", op))
+        for each in ghost_objects.attribute(world, wrapper, "__dict__", op):
             world.change(each, attributes)
-        ghost_calls.set_attribute(world, wrapper, "__wrapped__", wrapped, op)
+        ghost_objects.set_attribute(world, wrapper, "__wrapped__", wrapped, op)
         return wrapper
     if name == "dataclasses.fields":
-        return (world.fresh(op, world.elements(ghost_calls.attribute(world, args.get(0), "__dataclass_fields__", op))),)
+        return (
+            world.fresh(op, world.elements(ghost_objects.attribute(world, args.get(0), "__dataclass_fields__", op))),
+        )
     if name == "contextvars.Context.run":
         inner = args._replace(positional=args.positional[2:])
         for context in (each for each in args.get(0) if is_live(each)):
@@ -444,24 +440,24 @@ def _copy(world: World, name: str, args: Args, op: Op) -> Value:
     parts = tuple(marks.reachable(filter(is_live, originals), deep=True)) if is_deep else ()
     world.spend(len(parts) // 8)
     inside = union([originals, world.elements(originals), world.elements(world.elements(originals)), parts])
-    hooked = ghost_calls.implied(world, _COPYING, inside if is_deep else originals, op)
+    hooked = ghost_objects.implied(world, _COPYING, inside if is_deep else originals, op)
     if atoms.references(hooked):  # the class says itself what its copy is made of
         raise TooMuch
-    instances = [each for each in originals if (cls := ghost_calls.class_of(each)) and not peek.is_native_class(cls)]
+    instances = [each for each in originals if (cls := ghost_objects.class_of(each)) and not peek.is_native_class(cls)]
     if is_deep:
         for memo in args.get(1, "memo"):
             world.change(memo)
         return union(
             [
                 _anything(world, union(args.all()), args, op),
-                *((world.fresh(op, cls=ghost_calls.class_of(each)),) for each in instances),
+                *((world.fresh(op, cls=ghost_objects.class_of(each)),) for each in instances),
             ]
         )
     copies = union(ghost_calls.copied(world, each, op) for each in instances)
     for copy in copies:
         for field, value in args.keywords.items():
             world.set_attribute(copy, field, value)
-    ghost_calls.implied(world, ("__post_init__",) if args.keywords else (), copies, op)
+    ghost_objects.implied(world, ("__post_init__",) if args.keywords else (), copies, op)
     return union([copies, _anything(world, union(args.all()), args, op)])
 
 
@@ -474,9 +470,9 @@ def _existing(world: World, name: str, args: Args) -> Value | None:
         case "builtins.globals":
             return (world.scope,)
         case "builtins.type" if len(args.positional) == 1:
-            return tuple(ghost_calls.class_of(each) or DATA for each in subjects)
+            return tuple(ghost_objects.class_of(each) or DATA for each in subjects)
         case "builtins.vars" if subjects:
-            return union(ghost_calls.namespace(world, each) for each in subjects)
+            return union(ghost_objects.namespace(world, each) for each in subjects)
         case "sys.exc_info" | "sys.exception":
             errors = union([world.thrown, (sys.exception(),)])
             return errors if name == "sys.exception" else (world.fresh(name, errors),)
@@ -530,16 +526,14 @@ def _log(world: World, record: Value, op: Op) -> None:
     for handler in filter(None, (each() for each in list(sys.modules["logging"]._handlerList))):
         name = callees.class_name(type(handler))
         if not callees.is_standard(name) or name.endswith(("QueueHandler", "BufferingHandler", "MemoryHandler")):
-            ghost_calls.call(
-                world, ghost_calls.attribute(world, (handler,), "emit", op), ghost_calls.Args([record], {}), op
-            )
+            ghost_calls.call(world, ghost_objects.attribute(world, (handler,), "emit", op), Args([record], {}), op)
         elif (stream := peek.stored(handler, "stream")) is not peek.ABSENT:
             world.change(stream)
 
 
 def _schedule(world: World, verb: str, thing: Any, op: Op) -> None:
-    if verb == "start" and issubclass(ghost_calls.class_of(thing) or object, threading.Thread):
-        ghost_calls.call(world, ghost_calls.attribute(world, (thing,), "run", op), ghost_calls.Args([], {}), op)
+    if verb == "start" and issubclass(ghost_objects.class_of(thing) or object, threading.Thread):
+        ghost_calls.call(world, ghost_objects.attribute(world, (thing,), "run", op), Args([], {}), op)
     elif not is_live(thing):
         return
     elif verb == "cancel" or (verb in ("set_result", "set_exception") and iterators.is_future(thing)):

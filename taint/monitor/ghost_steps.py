@@ -11,8 +11,8 @@ from typing import Any
 from ..bytecode import listing, memory, opcodes, peek
 from ..bytecode.listing import Listing, Op
 from ..bytecode.regions import real_handler
-from . import atoms, ghost_calls
-from .atoms import DATA, UNKNOWN, Closure, Fresh, Value, known, union
+from . import atoms, ghost_calls, ghost_objects
+from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Value, known, union
 from .ghost_heap import TooMuch, World
 from .shadow import Shadow
 
@@ -126,10 +126,10 @@ class Walker:
         if op.kind == "branch":
             self._branch(op, state, operands[0])
         elif op.kind == "advance":
-            self._flow(op.next, [*state, ghost_calls.advance(self.world, state[-1], op)])
+            self._flow(op.next, [*state, ghost_objects.advance(self.world, state[-1], op)])
             self._flow(op.target, state)
         elif op.kind == "send":
-            result = ghost_calls.advance(self.world, state[-1], op)
+            result = ghost_objects.advance(self.world, state[-1], op)
             self.yielded = union([self.yielded, result])
             assert op.target
             self._flow(op.target, [*state[: op.target.depth - 1], result])
@@ -142,7 +142,7 @@ class Walker:
     def _branch(self, op: Op, state: State, tested: Value) -> None:
         jumps_if = "TRUE" in op.name or op.name.endswith("IF_NONE")
         value, outcome = known(tested), None
-        ghost_calls.implied(self.world, () if op.name.endswith("NONE") else _IMPLIED["TO_BOOL"], tested, op)
+        ghost_objects.implied(self.world, () if op.name.endswith("NONE") else _IMPLIED["TO_BOOL"], tested, op)
         if op.pausing:
             outcome = False
         elif op.name.endswith("NONE"):
@@ -182,25 +182,25 @@ class Walker:
             case "load_local" | "store_local" | "load_cell" | "store_cell" | "load_name" | "store_name":
                 return self._variable(op, state, operands)
             case "load_attribute" | "import_from":
-                return _callee(op, ghost_calls.attribute(world, operands[0] if operands else state[-1], op.value, op))
+                return _callee(op, ghost_objects.attribute(world, operands[0] if operands else state[-1], op.value, op))
             case "load_super":
-                return _callee(op, ghost_calls.inherited(world, operands[1], operands[2], op.value, op))
+                return _callee(op, ghost_objects.inherited(world, operands[1], operands[2], op.value, op))
             case "store_attribute" if op.pops == 1:
-                ghost_calls.delete_attribute(world, operands[0], op.value, op)
+                ghost_objects.delete_attribute(world, operands[0], op.value, op)
             case "store_attribute":
-                ghost_calls.set_attribute(world, operands[1], op.value, operands[0], op)
+                ghost_objects.set_attribute(world, operands[1], op.value, operands[0], op)
             case "load_item":
                 key = operands[1] if op.pops == 2 else self._slice(op, operands[1:])
-                return [ghost_calls.item(world, operands[0], key, op)]
+                return [ghost_objects.item(world, operands[0], key, op)]
             case "store_item":
                 value, key = operands[0], operands[2] if op.pops == 3 else self._slice(op, operands[2:])
                 if not all(map(atoms.is_constant, key)):  # it may be a slice
-                    ghost_calls.search(world, value, op)
-                if any(map(ghost_calls.is_slice, key)):
+                    ghost_objects.search(world, value, op)
+                if any(map(ghost_objects.is_slice, key)):
                     value = union([value, world.elements(value)])
-                ghost_calls.set_item(world, operands[1], key, value, op)
+                ghost_objects.set_item(world, operands[1], key, value, op)
             case "delete_item":
-                ghost_calls.set_item(world, operands[0], operands[1], None, op)
+                ghost_objects.set_item(world, operands[0], operands[1], None, op)
             case "combine" if op.name == "BUILD_SLICE":
                 return [self._slice(op, operands)]
             case "combine" if op.name in _WRAPPING:
@@ -210,13 +210,13 @@ class Walker:
             case "build" | "build_dict":
                 return [self._build(op, operands)]
             case "add" | "extend":
-                added = operands[-1] if op.kind == "add" else ghost_calls.advance(world, operands[0], op)
+                added = operands[-1] if op.kind == "add" else ghost_objects.advance(world, operands[0], op)
                 for target in state[-op.arg]:
                     world.change(target, added, appends=True)
             case "unpack":
                 return self._unpack(op, operands[0])
             case "iterate":
-                return [ghost_calls.iterate(world, operands[0], op)]
+                return [ghost_objects.iterate(world, operands[0], op)]
             case "yield":
                 self.yielded = union([self.yielded, operands[0]])
                 return [world.sent()]
@@ -227,10 +227,10 @@ class Walker:
             case "import":
                 return [ghost_calls.imported(world, op.value, operands[0], operands[1], self.scope)]
             case "enter":
-                return [UNKNOWN, ghost_calls.enter(world, operands[0], "ASYNC" in op.name, op)]
+                return [UNKNOWN, ghost_objects.enter(world, operands[0], "ASYNC" in op.name, op)]
             case "match_class" | "match_keys" | "inspect":
                 subject = operands[0] if operands else state[-2 if op.kind == "match_keys" else -1]
-                return [(world.fresh(op, ghost_calls.parts(world, subject, op, operands[2:])), DATA)]
+                return [(world.fresh(op, ghost_objects.parts(world, subject, op, operands[2:])), DATA)]
         return []
 
     def _slice(self, op: Op, bounds: list[Value]) -> Value:
@@ -264,9 +264,9 @@ class Walker:
         given = union(operands)
         if op.name in ("COMPARE_OP", "CONTAINS_OP") and all(map(atoms.references, operands)):
             given = union([given, self.world.elements(given)])
-        computed = ghost_calls.implied(self.world, _IMPLIED.get(op.name, ()), given, op)
+        computed = ghost_objects.implied(self.world, _IMPLIED.get(op.name, ()), given, op)
         if op.kind == "contains":
-            ghost_calls.search(self.world, operands[1], op)
+            ghost_objects.search(self.world, operands[1], op)
         if op.name == "IS_OP":
             same = self._is(*operands)
             return UNKNOWN if same is None else (same != bool(op.arg),)
@@ -277,7 +277,7 @@ class Walker:
             return (result,)
         if op.name != "BINARY_OP":
             return union([UNKNOWN, computed])
-        return ghost_calls.binary(self.world, operands[0], op.shown, operands[1], op)
+        return ghost_objects.binary(self.world, operands[0], op.shown, operands[1], op)
 
     def _build(self, op: Op, operands: list[Value]) -> Value:
         made = self.world.fresh(op)
@@ -294,7 +294,7 @@ class Walker:
     def _unpack(self, op: Op, packed: Value) -> list[Value]:
         exact = [each for each in packed if op.name != "UNPACK_EX" and width(each) == op.arg]
         rest = tuple(each for each in packed if all(each is not other for other in exact))
-        anything = union([ghost_calls.advance(self.world, rest, op)]) if rest else ()
+        anything = union([ghost_objects.advance(self.world, rest, op)]) if rest else ()
         if op.name == "UNPACK_EX":
             anything = union([anything, (self.world.fresh(op, anything),)])
         parts = [[self.world.item(each, (index,)) for each in exact] for index in range(op.pushes)]
@@ -313,7 +313,7 @@ class Walker:
             args = ghost_calls.spread(self.world, given, op)
         else:
             split = len(given) - len(names)
-            args = ghost_calls.Args(given[:split], dict(zip(names, given[split:], strict=True)))
+            args = Args(given[:split], dict(zip(names, given[split:], strict=True)))
         if not given and callee[0] is super and "__class__" in self.code.variables:
             slots = (self.code.variables.index("__class__"), 0)
             args = args.after(
