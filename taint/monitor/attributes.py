@@ -7,7 +7,7 @@ import types
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
-from . import atoms, calls, ghost, iterators, judging, lifetimes, marks, natives
+from . import atoms, calls, ghost, iterators, judging, lifetimes, marks, natives, pools
 from .callees import Argument, Call
 from .labels import Label, any_of
 from .others import AfterJoin, Known, derived, merged, settled
@@ -89,7 +89,12 @@ def label_of(monitor: Monitor, thing: Any, name: str) -> Label | None:
     if peek.is_a(thing, peek.SUSPENDED) and name.startswith(("gi_", "cr_", "ag_")):
         return monitor.marks.holds([thing])
     if type(thing) is types.FrameType and name == "f_locals" and (shadow := monitor.shadows.get(thing)):
-        return any_of(*monitor.in_variables(shadow).values())
+        return pools.around(monitor.marks, any_of(*monitor.in_variables(shadow).values()))
+    if type(thing) is types.FunctionType and name == "__annotations__":  # it is made from a tuple when first asked for
+        label = monitor.marks.contents(each for each in peek.referents(thing) if type(each) is tuple)
+        if label := pools.around(monitor.marks, label):
+            monitor.marks.make(thing).attributes[name] = label
+        return label
     descriptor = peek.class_attribute(type(thing), name)
     if type(descriptor) is peek.TUPLE_FIELD:
         return monitor.marks.element(thing, peek.stored(thing, name), descriptor.__reduce__()[1][0])

@@ -294,3 +294,5 @@ def _exec(native: Native) -> None:
     """The code is traced like any other, but sees this frame's variables through a copy."""
     seen = native.monitor.in_variables(native.shadow).values() if len(native.call.arguments) == 1 else ()
     native.pending.given = native.pending.control = any_of(native.call.labelled(), *seen)
+    if native[0][1] and len(native.call.arguments) > 1:  # the text decides what is defined
+        native.monitor.mutate(native.call.arguments[-1][0], native.note(native[0][1].among(None)))

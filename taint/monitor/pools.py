@@ -152,6 +152,11 @@ def within(heap: Marks, holders: list[Any], things: Iterable[Any], levels: int =
     return others.merged(Pool(search.run(holders, things, levels), keeps), *search.put_off)
 
 
+def around(heap: Marks, label: Label | None) -> Label | None:
+    """For a container that holds the reference with this label."""
+    return label and label.among(within(heap, [], [label.others]))
+
+
 def items(heap: Marks, containers: Others | None, key: Any) -> Others | None:
     """What any of them has under this key. `ABSENT` stands for every key."""
     parts = list(containers.parts()) if containers else []

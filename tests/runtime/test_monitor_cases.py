@@ -12,7 +12,8 @@ import score
 from project import CASES
 from test_models import test_standins as library
 
-ALL = score.load([CASES / folder for folder in ("controlled", "everyday", "overnight", "corners", "monitor")])
+FOLDERS = os.environ.get("GUARDCORE_CASES", "controlled everyday overnight corners monitor").split()
+ALL = score.load([CASES / folder for folder in FOLDERS])
 # unittest handles the error, or a computed `except` clause may, so there is no crash to heal.
 NO_CRASH = {"policy/unittest-exit", "generated/except-clause-reads-what-the-body-healed"}
 # The contrast goes on to change a file that clean code wrote, so the file as it is at the block differs from its.
