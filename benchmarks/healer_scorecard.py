@@ -146,6 +146,8 @@ def main() -> int:
     for each in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(each) is not signal.SIG_IGN:  # as under nohup
             signal.signal(each, signal.default_int_handler)
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:  # in a background job: a trial would inherit that
+        signal.signal(signal.SIGINT, lambda *_: None)
     try:
         return _main(given)
     except (BadInput, OSError) as fault:
