@@ -144,7 +144,7 @@ def noticing(rule, limit):
     with contextlib.ExitStack() as stack:
         for backup in (each for each in rules() if (each.engine, each.name) == (rule.engine, rule.backup)):
             stack.enter_context(switched_off(backup))
-        trials = [(rule.likely, fails)] if "::" in rule.likely else []
+        trials = [(rule.likely, fails)] if rule.likely.startswith("tests/") else []
         trials += [(case, gets_through) for case in candidates(rule)[:limit]]
         for subject, goes_wrong in trials:
             with switched_off(rule):
