@@ -161,6 +161,8 @@ class Asides:
     def between(self, shadow: Shadow, op: Op, held: list[Any]) -> None:
         if held and (any(held[1:]) or not all(map(is_scalar, held[0]))):  # no number or text has a finalizer
             self.drop(held)
+        if self._marks.views:
+            self._marks.release_views()
         self._countdown -= 1
         self._until_sweep -= 1
         if self._until_sweep <= 0 or (op.kind == "call" and len(self._marks.table) <= _FEW_MARKS):

@@ -7,8 +7,9 @@ import types
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
-from . import atoms, calls, ghost, iterators, judging, lifetimes, marks, natives, pools
+from . import atoms, calls, ghost, ghost_objects, hooks, iterators, judging, lifetimes, marks, natives, pools
 from .callees import Argument, Call
+from .effects import code_of
 from .labels import Label, any_of
 from .others import AfterJoin, Known, derived, merged, settled
 from .shadow import Pending, Shadow
@@ -53,6 +54,7 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
         pending.finish = lambda result: pending.given or pending.fed or pending.touched
     elif monitor.threaded and not pending.given:  # another thread may write it between now and the read
         pending.finish = lambda result: pending.fed or label_of(monitor, thing, name)
+    hooks.could_compute(monitor, shadow, pending, owner, name)
 
 
 def _by_native_code(monitor: Monitor, owner: Argument, name: str) -> Call | None:
@@ -121,8 +123,14 @@ def _methods(thing: Any, name: str) -> list[Any]:
     return [] if name in _PLAIN_METHODS else [atoms.Method(name, thing)]
 
 
+def class_of(thing: Any, _: None) -> list[Any]:
+    return [ghost_objects.class_of(thing)]
+
+
 def _alternatives(thing: Any, how: tuple[marks.Marks, str]) -> list[Any]:
     heap, name = how
+    if name == "__class__":
+        return class_of(thing, None)
     if type(thing) is atoms.Fresh:
         return atoms.part_of(thing, name)
     if not atoms.is_live(thing := peek.behind_proxy(thing)):
@@ -160,6 +168,8 @@ def store(
     judging.before_store(monitor, shadow, thing, name, (value[0], value[1] or reference))
     label = shadow.step(value[1] or (deciding and deciding.among(None)), f"it is written to `.{name}`")
     judging.changed_in_place(monitor, shadow, thing)
+    if peek.is_a(thing, type) and code_of(value[0], name):
+        monitor.protected.classes_changed()
     pending.control = reference
     if name == "__dict__" and label:  # later writes to the object go into that dictionary
         for each in (value[0], *label.alternatives(value[0])):

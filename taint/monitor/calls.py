@@ -20,6 +20,7 @@ from . import (
     concurrency_models,
     control,
     ghost,
+    hooks,
     iterators,
     judging,
     marks,
@@ -363,7 +364,9 @@ def _called_back(
         return
     values, heap = parameters(shadow), monitor.marks
     deferred = monitor.deferred_for(function, values[:1])
-    shadow.base = shadow.base or deferred
+    is_spread = pending and pending.op.kind == "call_spread" and function.__name__ in hooks.SPREADING
+    picking = first(pending.labels[2:]) if pending and is_spread else None
+    shadow.base = shadow.base or deferred or (picking and picking.among(None))
     own = callees.defaults(function, heap)
     for slot, value in enumerate(values):
         default = own.get(slot, (None, None))
@@ -440,7 +443,8 @@ def _summarize(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
         elif name.startswith(_BY_REFERENCE):
             if name.startswith("abc.ABCMeta.__") and (mark := monitor.marks.of(values[0])):
                 pending.given = pending.given or mark.attributes.get(natives.REGISTRY)
-            own = map(peek.own_dict, values) if name.startswith("typing._ProtocolMeta.") else ()
+            owners = (each for value in values for each in (value, *peek.mro(type(value))))
+            own = map(peek.own_dict, owners) if name.startswith(("typing._ProtocolMeta.", "abc.ABCMeta.__")) else ()
             pending.given = pending.given or monitor.marks.extents([*values, *own])
         else:
             pending.inspects = monitor.marks.holds

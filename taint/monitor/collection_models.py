@@ -123,6 +123,7 @@ def _insert(native: Native) -> None:
 
 @model("heapq.heappush")
 def _heappush(native: Native) -> None:
+    native.pending.inspects = native.marks.contents
     native.add(native[0], native[1], at_end=False)
     native.rearrange(native[0], native.inputs(1))
 
@@ -142,6 +143,7 @@ def _pop(native: Native) -> None:
 
 @model("heapq.heappop")
 def _heappop(native: Native) -> None:
+    native.pending.inspects = native.marks.contents
     native.take(native[0])
 
 
@@ -152,6 +154,7 @@ def _move(native: Native) -> None:
 
 @model("builtins.list.remove", "collections.deque.remove", "builtins.set.remove discard")
 def _remove(native: Native) -> None:
+    native.pending.inspects = native.marks.contents
     native.rearrange(native[0], native.inputs(), removes=True)
 
 
@@ -190,7 +193,8 @@ def _sorted(native: Native) -> object:
     if len(native.call.arguments) != 1:
         return NotImplemented
     source, pending = native.source(native[0]), native.pending
-    pending.given = pending.given or _ordering(native)
+    ordering = _ordering(native)
+    pending.given = pending.given or ordering
     pending.gives = "new" if native.call.name == "builtins.sorted" else "any"
 
     def finish(result: Any) -> Label | None:

@@ -63,12 +63,17 @@ def _lock(native: Native) -> None:
     native.gives(native.call.labelled() or (native.marks.whole(lock) if asks else None))
     if asks:  # another thread may release it meanwhile
         native.pending.finish = lambda result: native.pending.given or native.marks.whole(lock)
-    if (
-        verb in ("acquire", "release")
-        and native.shadow.role != "plumbing"
-        and native.monitor.protected.origin(native.shadow.frame.f_code.co_filename) != "stdlib"
-    ):
-        native.marks.set_whole(lock, native.note(native.control))
+    is_own = native.monitor.protected.origin(native.shadow.frame.f_code.co_filename) != "stdlib"
+    is_taken = verb in ("acquire", "release") and is_own
+    if native.shadow.role != "plumbing" and (is_taken or is_seen_entering(native.monitor, verb)):
+        picked = native[0][1]
+        for each in (lock, *(picked.alternatives(lock) if picked else ())):
+            native.marks.set_whole(each, native.note(picked and picked.among(None)) or native.note(native.control))
+
+
+def is_seen_entering(monitor: Monitor, verb: str) -> bool:
+    """A label on a lock keeps the monitor awake for good, so a `with` sets one only if the program could ask."""
+    return verb in ("__enter__", "__exit__") and any(map(monitor.protected.is_mentioned, (".locked(", ".acquire(")))
 
 
 @model("_thread.start_new_thread start_joinable_thread")

@@ -19,6 +19,7 @@ from . import (
     concurrency_models,
     control,
     ghost,
+    hooks,
     judging,
     latecomers,
     marks,
@@ -114,6 +115,7 @@ class Monitor:
             self.asides.resume()
             self.threaded = self.threaded or threading.active_count() > 1 or len(sys._current_frames()) > 1
             self.protected.stale()
+            self.protected.classes_changed()
             judging.guard_existing(self)
         except BaseException:  # Ctrl-C, or no room on the stack: it stays at rest
             self.asides.suspend()
@@ -206,6 +208,8 @@ class Monitor:
             record(frame, offset)
         if not op.pausing or op.kind != "call":
             steps.RULES[op.kind](self, shadow, op)
+            if (begun := shadow.pending) and (deciding := begun.given or begun.control or first(begun.labels)):
+                hooks.could_run(self, shadow, begun, deciding)
         else:
             shadow.labels[op.depth - op.pops] = None
 
@@ -436,8 +440,8 @@ class Monitor:
             if type(made.function) is not types.FunctionType and callable(made.function):
                 pending.handed.append(made)
             elif type(made.function) is types.FunctionType:
-                is_own = self.protected.origin(made.function.__code__.co_filename) == "project"
-                pending.callbacks += [each] * is_own
+                is_traced = self.protected.role(made.function.__code__, made.function.__globals__) == "traced"
+                pending.callbacks += [each] * is_traced
 
     def judge_handed(self, shadow: Shadow, pending: Pending, data: Label | None) -> None:
         """Native code may call the native callables that it was handed, with whatever else it has."""

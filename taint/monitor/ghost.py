@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..bytecode import listing, memory, peek
 from ..bytecode.listing import Listing, Op
 from ..bytecode.regions import Region
-from . import atoms, callees, ghost_calls, ghost_objects, ghost_steps, lifetimes, marks, natives
+from . import atoms, callees, effects, ghost_calls, ghost_objects, ghost_steps, lifetimes, marks, natives
 from .atoms import DATA, UNKNOWN, Args, Value, union
 from .callees import Call
 from .ghost_heap import TooMuch, World
@@ -110,6 +110,14 @@ def _own_work(world: World, region: Region, slots: list[Any]) -> Ending:
     for op in (each for each in region.ops if each.kind == "store_local"):
         for slot in op.slots[: op.pops or 1]:
             shadow.labels[slot] = world.note()
+    given = [(value, label) for value, label in zip(values, shadow.labels, strict=False) if value is not peek.ABSENT]
+    try:
+        names = effects.asked_by("copy.deepcopy")
+        if world.monitor.protected.effects().in_any(names):
+            operands = union(world.loaded(*each) for each in given)
+            world.until_stable(lambda: ghost_objects.ask(world, names, operands, shadow.op))
+    except TooMuch:
+        return _survey(world.monitor, shadow, world.label, region, slots)
     own = (each for each in values if type(each) is types.FunctionType)
     if hooks := [each for each in own if world.monitor.protected.origin(each.__code__.co_filename) == "project"]:
         go_on(world.monitor, shadow, world.label, [], hooks)

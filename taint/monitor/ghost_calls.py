@@ -178,7 +178,8 @@ def _is_walked(world: World, function: types.FunctionType, name: str, is_sink: b
         return False
     if protected.origin(function.__code__.co_filename) != "stdlib":
         return True
-    return _is_followed(name) and not name.startswith(("os.", "asyncio.tasks."))
+    # A model goes by the arguments, and a closure has more than those.
+    return (_is_followed(name) or "<locals>" in name) and not name.startswith(("os.", "asyncio.tasks."))
 
 
 def _is_followed(name: str) -> bool:

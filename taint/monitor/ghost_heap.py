@@ -235,6 +235,15 @@ class World:
         if name in _BEHAVIOUR and not self.muted:
             raise TooMuch  # it changes what later code does
 
+    def set_any_attribute(self, owner: Any, value: Value) -> None:
+        self.change(owner, value)
+        if atoms.is_live(owner) and not marks.is_scalar(owner):
+            for sink in (
+                each for name in self.monitor.targets.state for each in self.monitor.protected.state(owner, name)
+            ):
+                self.skipped(sink)
+            self.change(peek.own_dict(owner), value)
+
     def _set_attribute(self, owner: Any, name: str, value: Value) -> None:
         if type(owner) is Closure:
             self.put(owner.own, name, value)

@@ -13,7 +13,19 @@ from typing import Any
 from ..bytecode import peek
 from ..bytecode.listing import Op
 from ..library import catalog
-from . import atoms, callees, concurrency_models, ghost_calls, ghost_objects, iterators, marks, natives, outside
+from . import (
+    atoms,
+    callees,
+    concurrency_models,
+    effects,
+    ghost_calls,
+    ghost_objects,
+    iterators,
+    logs,
+    marks,
+    natives,
+    outside,
+)
 from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Method, Super, Value, is_live, known, union
 from .ghost_heap import TooMuch, World
 from .others import Known
@@ -65,12 +77,10 @@ _KNOWN_NATIVES = frozenset(
     zlib _abc socket select signal atexit gc warnings _warnings typing _typing unicodedata binascii threading""".split()
 )
 _REFLECTIVE = ("inspect.get", "inspect.BoundArguments.", "re.Scanner", "warnings.warn", "_warnings.warn")
-_TAKE_FILES = ("builtins.print", "csv.", "json.", "pickle.", "pprint.", "shutil.copyfileobj", "traceback.print")
 _FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 #: They neither look into the object that they store, nor give anything.
 _STORE_ONE = ("append", "appendleft", "add", "insert")
 _RESUMES = ("send", "asend", "throw", "athrow", "close", "aclose", "__next__")
-_LOGS = ("debug", "info", "warning", "error", "exception", "critical", "log", "_log", "handle")
 
 
 def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Value:
@@ -81,6 +91,9 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
         world.monitor.outside.any_file = world.monitor.outside.any_file or world.note()
     made = [each for each in receivers if type(each) is Fresh]
     given = union(args.all())
+    ghost_objects.ask(world, effects.asked_by(f"builtins.str.{name}"), union([given, tuple(made)]), op)
+    if name in logs.VERBS:
+        _log(world, world.elements(tuple(made)), union([given, tuple(made)]), op)
     if name in ("get", "pop") and args.positional and len(made) == len(receivers):
         return union([*(world.item(each, args.get(0)) for each in made), args.get(1)])
     if name in ADDS or name not in _PLAIN_METHODS:
@@ -190,6 +203,7 @@ def library(world: World, name: str, is_method: bool, args: Args, op: Op, *, nat
     if (name, op) in world.under_way:  # it was handed itself, or something that leads back to it
         return UNKNOWN
     world.under_way.add((name, op))
+    ghost_objects.ask(world, effects.asked_by(name), union(args.all()), op)
     result = _modelled(world, name, is_method, args, op, native=native)
     world.under_way.remove((name, op))
     return result
@@ -224,8 +238,8 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
         world.sent(args.rest())
     if name == "builtins.next":
         _stop(world, args.get(0), op)
-    if name.startswith("logging.") and verb in _LOGS:
-        _log(world, world.nested(op, union([args.rest(), world.elements(args.rest())])), op)
+    if name.startswith("logging.") and verb in logs.VERBS:
+        _log(world, receiver, args.rest(), op)
     _change_arguments(world, name, receiver, args, op, native=native)
     own_way = (
         (f"__{verb.rstrip('_')}__",) if name.startswith(("builtins.", "operator.", "math.")) and not is_method else ()
@@ -317,8 +331,8 @@ def _could_reach_the_program(world: World, given: Value) -> bool:
 def _call_special_methods(world: World, name: str, args: Args, op: Op) -> None:
     """Library code uses what it is handed as a file or a mapping, or compares it."""
     verb, given = name.rpartition(".")[2], union(args.all())
-    if name.startswith(_TAKE_FILES):
-        ghost_objects.implied(world, natives.STREAM_METHODS, given, op)
+    if name.startswith(effects.TAKE_FILES):
+        ghost_objects.implied(world, effects.STREAM_METHODS, given, op)
         for made in (each for each in given if type(each) is Fresh and "write" in each.fields):
             calling_back(world, made.fields["write"], UNKNOWN, op)
     if verb in natives.LOOK_UP or verb == "getitem":
@@ -401,7 +415,7 @@ def _exact(world: World, name: str, args: Args, op: Op) -> Value | None:
     if verb in ("setattr", "delattr", "__setattr__", "__delattr__"):
         for atom in args.get(0):
             if type(key) is not str:
-                world.change(atom, args.get(2))
+                world.set_any_attribute(atom, args.get(2))
             elif verb.startswith("__"):
                 world.set_attribute(atom, key, args.get(2))
             elif verb == "delattr":
@@ -521,11 +535,13 @@ def _dictionary(world: World, verb: str, args: Args) -> Value | None:
     return None
 
 
-def _log(world: World, record: Value, op: Op) -> None:
-    """A record would have gone to the handlers. Those of the standard library only write to their streams."""
-    for handler in filter(None, (each() for each in list(sys.modules["logging"]._handlerList))):
-        name = callees.class_name(type(handler))
-        if not callees.is_standard(name) or name.endswith(("QueueHandler", "BufferingHandler", "MemoryHandler")):
+def _log(world: World, loggers: Value, given: Value, op: Op) -> None:
+    record = world.nested(op, union([given, world.elements(given)]))
+    for check in logs.filters(loggers):
+        method = (check,) if callable(check) else ghost_objects.attribute(world, (check,), "filter", op)
+        calling_back(world, method, record, op)
+    for handler in logs.handlers():
+        if not logs.only_writes(handler):
             ghost_calls.call(world, ghost_objects.attribute(world, (handler,), "emit", op), Args([record], {}), op)
         elif (stream := peek.stored(handler, "stream")) is not peek.ABSENT:
             world.change(stream)
@@ -539,7 +555,13 @@ def _schedule(world: World, verb: str, thing: Any, op: Op) -> None:
     elif verb == "cancel" or (verb in ("set_result", "set_exception") and iterators.is_future(thing)):
         concurrency_models.cancelled(world.monitor, thing, world.note())
         concurrency_models.released(world.monitor, world.scope, world.note())
-    elif verb in ("acquire", "release") and world.shadow.role != "plumbing":
+    elif world.shadow.role != "plumbing" and (
+        verb in ("acquire", "release")
+        or (
+            callees.class_name(type(thing)).startswith("_thread.")
+            and concurrency_models.is_seen_entering(world.monitor, verb)
+        )
+    ):
         world.marks.set_whole(thing, world.note())
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..bytecode import listing, memory, peek
 from ..bytecode.listing import Op
-from . import atoms, callees, ghost_calls, ghost_library, ghost_steps, iterators, marks
+from . import atoms, callees, effects, ghost_calls, ghost_library, ghost_steps, iterators, marks
 from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Method, Super, Value, is_live, known, union
 from .ghost_heap import TooMuch, World
 
@@ -47,6 +47,27 @@ def implied(world: World, names: Iterable[str], operands: Value, op: Op) -> Valu
             ):
                 methods.append(Method(method, atom))
     return ghost_calls.call(world, tuple(methods), Args([], {}, operands), op) if methods else ()
+
+
+def ask(world: World, names: frozenset[str], operands: Value, op: Op) -> None:
+    """Native code may run these hooks of anything that lies in the operands. Only their effects matter."""
+    if not (operands := tuple(atoms.references(operands))) or not world.monitor.protected.effects().in_any(names):
+        return
+    if (key := (names, op)) in world.under_way:
+        return
+    world.under_way.add(key)
+    inside: Value = ()
+    while atoms.grows(inside, more := union([inside, operands, world.elements(inside)])):
+        inside = more
+    hooks = (
+        Method(function, atom)
+        for atom in inside
+        if (cls := class_of(atom)) and not peek.is_native_class(cls)
+        for function in effects.members_named(cls, names)
+        if world.monitor.protected.origin(function.__code__.co_filename) == "project"
+    )
+    ghost_calls.call(world, tuple(hooks), Args([], {}, inside), op)
+    world.under_way.remove(key)
 
 
 def attribute(world: World, owner: Value, name: str, op: Op) -> Value:

@@ -11,7 +11,7 @@ from typing import Any
 from ..bytecode import listing, memory, opcodes, peek
 from ..bytecode.listing import Listing, Op
 from ..bytecode.regions import real_handler
-from . import atoms, ghost_calls, ghost_objects
+from . import atoms, effects, ghost_calls, ghost_objects
 from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Value, known, union
 from .ghost_heap import TooMuch, World
 from .shadow import Shadow
@@ -43,6 +43,7 @@ _IMPLIED = {
 }
 #: What they give holds their operands, at some depth.
 _WRAPPING = ("CHECK_EG_MATCH", "CLEANUP_THROW", "BUILD_INTERPOLATION", "BUILD_TEMPLATE")
+_LOOKING_INSIDE = frozenset("operate contains build_dict load_item store_item delete_item".split())
 State = list[Value]
 
 
@@ -123,6 +124,8 @@ class Walker:
             self.world.may_raise = True
         split = len(state) - op.pops
         state, operands = state[:split], state[split:]
+        if op.kind in _LOOKING_INSIDE or op.name in ("BUILD_SET", "SET_ADD", "MAP_ADD"):
+            ghost_objects.ask(self.world, effects.hook_names(op) & effects.PASSIVE, union(operands), op)
         if op.kind == "branch":
             self._branch(op, state, operands[0])
         elif op.kind == "advance":

@@ -6,6 +6,7 @@ A marked object is kept alive so that its id stays its own. A sweep lets go of t
 from __future__ import annotations
 
 import collections
+import contextlib
 import gc
 import itertools
 import sys
@@ -24,6 +25,7 @@ ANY_KEY = object()
 _NOT_DATA = (type, types.ModuleType, types.CodeType, types.FrameType, types.TracebackType)
 _MAX_OBJECTS = 1_000_000
 _MAX_SCANNED_KEYS = 64
+_MAX_VIEWS = 8
 
 
 def members(collection: Any) -> list[Any]:
@@ -123,13 +125,20 @@ class Marks:
         suspended: Callable[[Any, bool], Label | None],
     ) -> None:
         self.table: dict[int, Mark] = {}
+        #: The latest on memory views, which cannot wait for a sweep: what a view shows cannot be resized.
+        self.views: collections.deque[Mark] = collections.deque(maxlen=_MAX_VIEWS)
         self._on_read, self._on_guarded_write, self._suspended = on_read, on_guarded_write, suspended
 
     def of(self, thing: object) -> Mark | None:
         return self.table.get(id(thing))
 
     def make(self, thing: object) -> Mark:
-        return self.table.get(id(thing)) or self.table.setdefault(id(thing), Mark(thing))
+        if mark := self.table.get(id(thing)):
+            return mark
+        mark = self.table.setdefault(id(thing), Mark(thing))
+        if type(thing) is memoryview:
+            self.views.append(mark)
+        return mark
 
     def _changing(self, thing: object, label: Label, key: Any = ANY_KEY) -> Mark:
         mark = self.make(thing)
@@ -348,6 +357,12 @@ class Marks:
     def unheld(self) -> list[Mark]:
         """The marks whose objects would be gone without them."""
         return [mark for mark in list(self.table.values()) if sys.getrefcount(mark.thing) <= 2]
+
+    def release_views(self) -> None:
+        for mark in [each for each in list(self.views) if each.thing is None or sys.getrefcount(each.thing) <= 2]:
+            with contextlib.suppress(ValueError):  # another thread was first
+                self.views.remove(mark)
+            self.release([mark])
 
     def release(self, marks: list[Mark]) -> None:
         """A finalizer still finds its object's labels. Call this where finalizers are traced."""

@@ -31,8 +31,6 @@ _SHALLOW = ("builtins.", "math.", "operator.", "itertools.", "heapq.", "bisect."
 _READS_ATTRIBUTES = ("builtins.str.format", "operator.attrgetter", "operator.methodcaller", "builtins.object.__")
 #: Their results hold none of the objects that they are given.
 _GIVE_THEIR_OWN = ("sqlite3.", "io.", "os.", "re.", "builtins.open", "builtins.str.", "builtins.bytes.")
-#: What the standard library calls on any object that it is handed as a file.
-STREAM_METHODS = ("write", "read", "readline", "flush")
 #: They look up keys in a mapping, which a `defaultdict` then has.
 LOOK_UP = ("format_map", "translate", "substitute", "safe_substitute")
 #: They write to the targets and handlers that they keep.
@@ -106,7 +104,7 @@ def model(*names: str) -> Callable[[Model], Model]:
 def call(monitor: Monitor, shadow: Shadow, pending: Pending, call: Call) -> None:
     if shadow.context.healing:
         judging.heal_calls_native(monitor, shadow, call)
-    native = Native(monitor, shadow, pending, call)
+    native, pending.native = Native(monitor, shadow, pending, call), call.name
     found = MODELS.get(call.name) or MODELS.get(f"{call.name.rpartition('.')[0]}.*")
     if (call.spread and "Task" not in call.name) or found is None or found(native) is NotImplemented:
         unmodelled(native)

@@ -123,7 +123,15 @@ def _namespace(thing: Any, _: None) -> list[Any]:
 
 @model("builtins.type")
 def _type(native: Native) -> object:
-    return _references(native) if len(native.call.arguments) == 1 else _class(native)
+    if len(native.call.arguments) != 1:
+        return _class(native)
+    _references(native)
+    if label := native.pending.given:
+        native.pending.given, native.pending.gives = (
+            label.among(derived(label.others, attributes.class_of, None)),
+            "exact",
+        )
+    return None
 
 
 @model("builtins.__build_class__", "builtins.type.__new__")
@@ -147,6 +155,7 @@ def _class(native: Native) -> None:
 
     def finish(result: Any) -> Label | None:
         copy_members(result) if peek.is_a(result, type) else None
+        native.monitor.protected.classes_changed()
         return any_of(pending.given, pending.fed)
 
     pending.prepare, pending.finish = label_members, finish

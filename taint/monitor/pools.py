@@ -218,6 +218,11 @@ def widened(heap: Marks, pending: Pending, label: Label | None, result: Any, *, 
     """The label for a result that healed state had a say in."""
     if not label or (is_scalar(result) and (result is not None or pending.gives == "new")):
         return label
+    if type(result) is tuple and not result:  # there is only one, so a list stands for what it could have held
+        if not (pool := of(heap, pending)):
+            return label
+        heap.could_hold(instead := list[Any](), pool, label)
+        return label.also(Known([instead]), None if pending.gives == "new" else pool)
     if pending.gives == "new" and not is_new:
         return label
     pool = of(heap, pending, keeps_collections=not is_new or peek.is_a(result, marks.COLLECTIONS))

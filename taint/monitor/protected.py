@@ -17,6 +17,7 @@ from ..source import disk
 from ..source.targets import Targets
 from . import callees
 from .callees import Call
+from .effects import Effects
 from .labels import HEAL
 from .shadow import Role
 
@@ -52,6 +53,7 @@ class Protected:
         self._names: dict[int, tuple[types.CodeType, tuple[str, ...], Role]] = {}
         self._origins: dict[str, str] = {}
         self._mentions: dict[str, bool] = {}
+        self._effects: Effects | None = None
 
     def is_mentioned(self, text: str) -> bool:
         """In the source of the project."""
@@ -64,7 +66,15 @@ class Protected:
         """A declared name has just been bound."""
         self._modules = 0
 
+    def effects(self) -> Effects:
+        self._effects = self._effects or Effects(self)
+        return self._effects
+
+    def classes_changed(self) -> None:
+        self._effects = None
+
     def let_go(self) -> None:
+        self._effects = None
         self._by_identity = {key: (None, names) for key, (_, names) in self._by_identity.items()}
 
     def resolve(self, name: str) -> Any:

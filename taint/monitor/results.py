@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ..bytecode import memory, opcodes, peek
 from ..bytecode.listing import Op
-from . import atoms, concurrency_models, control, ghost, judging, marks, pools
+from . import atoms, concurrency_models, control, ghost, hooks, judging, marks, pools
 from .labels import Label, any_of, first
 from .shadow import Pending, Shadow
 
@@ -29,6 +29,8 @@ def finish(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) ->
             ways, taken = (op.next, op.target), _way_taken(op, following)
             control.branch(monitor, shadow, op, ways, taken, label, waiting=pending.values)
         return
+    if fed := pending.fed or pending.pace:
+        hooks.could_run(monitor, shadow, pending, fed)
     if op.kind in ("advance", "send"):
         _advanced(monitor, shadow, pending, following)
     elif op.kind == "unpack":
@@ -126,6 +128,9 @@ def _advanced(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op)
     if deciding:
         # An iterator that has ended no longer leads to what it read from.
         waiting = [*source.collections, *source.iterators] if source else []
+        if pending.pace and pending.pace.others:  # a list stands for what a generator has passed over
+            waiting.append([])
+            monitor.marks.add_candidates(waiting[-1], pending.pace.others)
         control.branch(
             monitor,
             shadow,

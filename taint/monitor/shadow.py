@@ -62,8 +62,8 @@ class Pending:
 
     __slots__ = (
         "call", "callbacks", "changes", "context", "control", "fed", "finish", "given", "gives", "handed", "inspects",
-        "is_blind", "is_unseen", "labelled", "labels", "op", "pace", "pool", "prepare", "reads_attributes", "returned",
-        "sinks", "sources", "stops_early", "takes_one", "touched", "values",
+        "is_blind", "is_unseen", "labelled", "labels", "native", "op", "pace", "pool", "prepare",
+        "reads_attributes", "returned", "sinks", "sources", "stops_early", "takes_one", "touched", "values",
     )  # fmt: skip
 
     def __init__(self, op: Op, values: list[Any], labels: list[Label | None]) -> None:
@@ -88,13 +88,15 @@ class Pending:
         #: It began while the monitor did not look. If it is blind too, its operands can no longer be read.
         self.is_unseen = self.is_blind = False
         self.call: Call | None = None
+        #: The name of the native function that it calls.
+        self.native = ""
         self.context: Context | None = None
         #: Native sinks that it calls, which see all that is fed to it.
         self.sinks: list[Sink] = []
         self.sources: list[Source] = []
         #: Native callables that it was handed and may call.
         self.handed: list[Call] = []
-        #: The same for the program's own functions.
+        #: The same for Python functions.
         self.callbacks: list[Any] = []
         #: What Python code returns to it may decide whether it asks for more.
         self.stops_early = False

@@ -39,6 +39,8 @@ def _clean(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 def _combine(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     start, labels = op.depth - op.pops, shadow.labels
     found = first(labels[start : op.depth])
+    if op.name == "CHECK_EG_MATCH":
+        found = found or monitor.marks.contents([memory.slot(shadow.frame, op.depth - 1)])
     if found and op.name in _HOLDERS:
         pending = shadow.begin(op)
         pending.given, pending.gives = found, "new"
@@ -460,7 +462,9 @@ def _push_error(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 
 
 def _match_error(monitor: Monitor, shadow: Shadow, op: Op) -> None:
-    """The error's own label has opened a region already."""
+    """The error's own label has opened a region already. What is left is the tuple of classes."""
+    slot = op.depth - 1
+    shadow.labels[slot] = shadow.labels[slot] or monitor.marks.contents([memory.slot(shadow.frame, slot)])
 
 
 def _inspect(monitor: Monitor, shadow: Shadow, op: Op) -> None:

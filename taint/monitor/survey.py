@@ -16,7 +16,7 @@ from typing import Any
 from ..bytecode import listing, peek
 from ..bytecode.listing import Listing, Op
 from ..library import catalog
-from . import atoms, callees, marks, natives, outside
+from . import atoms, callees, effects, logs, marks, natives, outside
 from .callees import Call
 from .ghost_heap import World
 from .others import one_question
@@ -93,7 +93,7 @@ def _names_of(code: types.CodeType) -> Names:
 class Survey:
     def __init__(self, world: World) -> None:
         self.world, self.monitor, self.label = world, world.monitor, world.note()
-        self.loaded = set(natives.STREAM_METHODS)
+        self.loaded = set(effects.STREAM_METHODS)
         self.stored: set[str] = set()
         self.changed: set[str] = set()
         self._seen: dict[int, Any] = {}
@@ -115,7 +115,19 @@ class Survey:
                     self._visit(self._pending.pop())
                 for owner, unnamed in self._owners:
                     self._follow(owner, unnamed)
+                if not self._pending and not logs.VERBS.isdisjoint(self.loaded):
+                    self._pending += [each for each in self._listeners() if id(each) not in self._seen]
         self._mark()
+
+    def _listeners(self) -> list[Any]:
+        loggers = (each for each in self._seen.values() if marks.is_shared(each))
+        found = logs.filters(loggers)
+        for handler in logs.handlers():
+            is_standard = self._is_standard(handler)
+            found += (
+                [peek.stored(handler, name) for name in ("stream", "buffer", "queue")] if is_standard else [handler]
+            )
+        return [each for each in found if each is not peek.ABSENT and not marks.is_scalar(each)]
 
     def _code(self, names: Names, scopes: list[Any], cells: dict[str, Any]) -> None:
         self.loaded |= names.loaded | names.stored  # a store may run a property
@@ -170,7 +182,8 @@ class Survey:
 
     def _instance(self, thing: Any) -> None:
         self._pending += [type(thing), *self.monitor.marks.candidates(thing)]
-        if callees.class_name(type(thing)).startswith(_NOT_SURVEYED) or type(thing) is _PATH:
+        name = callees.class_name(type(thing))
+        if (name.startswith(_NOT_SURVEYED) and name != "logging.LogRecord") or type(thing) is _PATH:
             return
         own = peek.own_dict(thing)
         if type(thing) is callees.CACHED and own and callees.is_standard(str(own.get("__module__"))):

@@ -43,6 +43,7 @@ from .values import (
     Unknown,
     Value,
     constant,
+    either,
     is_slice,
     join,
     join_all,
@@ -390,15 +391,17 @@ def type_of(atom: Atom) -> Atom | None:
     return None
 
 
-def flatten(run: Run, value: Value) -> tuple[Atom, ...]:
+def flatten(run: Run, value: Value) -> Value:
     """The classes in a value that may be a tuple of them."""
     found: dict[Atom, None] = {}
-    pending = list(value.atoms)
+    pending, taint = list(value.atoms), value.taint
     for atom in pending:
         if atom not in found and isinstance(atom, Obj) and atom.kind == "tuple":
-            pending += containers.elements(run, atom).atoms
+            members = containers.elements(run, atom).tainted(containers.shape(run, atom))
+            pending += members.atoms
+            taint = either(taint, members.taint)
         found[atom] = None
-    return tuple(atom for atom in found if not (isinstance(atom, Obj) and atom.kind == "tuple"))
+    return Value(tuple(atom for atom in found if not (isinstance(atom, Obj) and atom.kind == "tuple")), taint)
 
 
 def is_instance(run: Run, atom: Atom, cls: Atom) -> bool | None:

@@ -79,7 +79,10 @@ def mapping(
         else:
             taint = reading.equated(run, [key])
             found.update(Entries({}, value.tainted(taint), key, taint))
-    return one(new_dict(run, found, tag))
+    made = new_dict(run, found, tag)
+    if len(pairs) > 1 and any(isinstance(atom, Obj) for atom in found.keys.atoms):
+        reading.among_keys(run, made, found.all_keys())
+    return one(made)
 
 
 def new_dict(run: Run, found: Entries, tag: object = None, cls: Atom | None = None) -> Obj:
@@ -184,6 +187,7 @@ def shape(run: Run, obj: Obj) -> Taint | None:
 def add(run: Run, obj: Obj, element: Value, extent: Taint | None = None) -> None:
     if obj.kind == "set":
         extent = either(extent, reading.equated(run, [element]))
+        reading.among_keys(run, obj, element.tainted(extent))
     run.write(obj, REST, element)
     run.write(obj, SIZE, data(extent))
 

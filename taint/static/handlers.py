@@ -129,7 +129,7 @@ def _classes_of(run: Run, named: ir.Expr, catcher: Catcher) -> Value:
         frame.env, frame.regions, frame.guard = dict(start.env), start.regions, start.guard
         with run.under(either(catcher.raised.taint, catcher.risk) if _runs_code(named) else None):
             kind = expressions.evaluate(run, named)
-        found[0] = Value(classes.flatten(run, kind), kind.taint)
+        found[0] = classes.flatten(run, kind)
 
     outer, heap.reads, mark = heap.reads, set(), heap.now
     try:

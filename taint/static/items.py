@@ -109,6 +109,8 @@ def stored(run: Run, obj: Obj, key: Value) -> Value:
 
 def look_up(run: Run, obj: Obj, key: Value) -> Value:
     keys = key.options().constants()
+    if obj.kind == "dict":
+        reading.among_keys(run, obj, key)
     if keys is None:
         found = containers.stored_entries(run, obj)
         by_identity = all(isinstance(atom, Obj) and atom.kind in ("class", "function", "tuple") for atom in key.atoms)
@@ -174,6 +176,8 @@ def store(run: Run, owner: Value, key: Value, value: Value) -> None:
 def put(run: Run, obj: Obj, key: Value, value: Value, *, replace: bool = True) -> None:
     """Write into the builtin container itself. With a `MISSING` value, remove."""
     keys, removing = key.constants(), value.atoms == ABSENT.atoms
+    if obj.kind == "dict":
+        reading.among_keys(run, obj, key)
     if obj.kind == "opaque":
         opaque.operate(run, obj, Args([key, value.present()]))
     elif obj.kind == "tuple":  # it fails, but the failed statement was to change it

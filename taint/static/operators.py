@@ -232,7 +232,9 @@ def _builtin(run: Run, name: str, left: Value, right: Value, in_place: bool) -> 
         elif name == "or" and classes.is_class(atom):  # `int | None`
             result = join(result, containers.sequence(run, "tuple", [left, right]))
         elif name == "mod":
-            result = join(result, data(either(_interpolated(run, right), reading.holds(run, [one(atom)]))))
+            result = join(
+                result, data(either(_interpolated(run, right.tainted(left.taint)), reading.holds(run, [one(atom)])))
+            )
         else:
             result = join(result, _beside_scalar(run, name, one(atom), right))
     return result

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from . import attributes, calls, classes, containers, iteration, unread
 from .args import Args
 from .frames import Catcher
-from .heap import SEQUENCES, Class, Function, Generator, Module, Obj
+from .heap import KEYS, REST, SEQUENCES, Class, Function, Generator, Module, Obj
 from .run import Run
 from .sealed import box
 from .values import DATA, Bound, Native, Taint, Unknown, Value, either, guessed, join_all, one
@@ -125,7 +125,7 @@ def everything(run: Run, values: Iterable[Value]) -> Taint | None:
 def _read(run: Run, values: Iterable[Value], mode: Mode) -> Taint | None:
     given = list(values)
     pending = [(value, None if mode == "str" else value.taint) for value in given]
-    taint, seen = None, set[tuple[Obj, bool]]()
+    taint, seen, unaffected = None, set[tuple[Obj, bool]](), list[Obj]()
     for index, (value, via) in enumerate(pending):
         taint, via = either(taint, value.taint), either(via, value.taint)
         run.heap.work += len(value.atoms)
@@ -137,8 +137,40 @@ def _read(run: Run, values: Iterable[Value], mode: Mode) -> Taint | None:
             elif isinstance(atom, Obj) and (atom, bool(via)) not in seen:
                 seen.add((atom, bool(via)))
                 inner: Mode = "text" if mode == "str" and index >= len(given) else mode
-                pending += [(part, via) for part in _shown(run, atom, inner, via, given)]
+                parts = _shown(run, atom, inner, via, given)
+                counted = either(via, containers.shape(run, atom)) if atom.kind in (*SEQUENCES, "dict") else via
+                pending += [(part, counted) for part in parts]
+                unaffected += [atom] * (not via and atom.kind != "function")
+    # One difference ends a comparison, so anything in it may decide whether another object is asked.
+    for obj in unaffected if taint and mode not in ("str", "text") else ():
+        _call_hooks(run, _hooks(run, obj, mode), taint, given)
     return taint
+
+
+def _call_hooks(run: Run, hooks: dict[str, Value], via: Taint | None, given: list[Value]) -> list[Value]:
+    results = []
+    for name, hook in hooks.items():
+        others = [DATA] if name == "__format__" else [_with_elements(run, given)] if name in _COMPARE[:-1] else []
+        mark = run.heap.now
+        results.append(calls.call(run, hook.tainted(via), Args(others)))
+        run.heap.rejoin(mark)
+    return results
+
+
+def among_keys(run: Run, table: Obj, key: Value) -> None:
+    """A dict or a set compares the key with those that it holds."""
+    held = run.heap.get(table, KEYS if table.kind == "dict" else REST)
+    objects = tuple(atom for atom in held.atoms if isinstance(atom, Obj) and _may_compare(run, atom))
+    shape = containers.shape(run, table)
+    if objects or (shape and any(isinstance(atom, Obj) for atom in key.atoms)):
+        equated(run, [key, Value(objects, shape)])
+
+
+def _may_compare(run: Run, key: Obj) -> bool:
+    """Comparing it may run code of the program's."""
+    return key.kind in SEQUENCES or (
+        isinstance(key.cls, Class) and (classes.shows_fields(key) or bool(_own(run, key, "__eq__")))
+    )
 
 
 def _shown(run: Run, obj: Obj, mode: Mode, via: Taint | None, given: list[Value]) -> list[Value]:
@@ -150,12 +182,8 @@ def _shown(run: Run, obj: Obj, mode: Mode, via: Taint | None, given: list[Value]
         return [box.use(run, run.box, given if mode in ("equal", "compare") else [])]
     if obj.kind == "view":
         return _fields(run, containers.viewed(run, obj))
-    parts, hooks = [], _hooks(run, obj, mode)
-    for name, hook in hooks.items():
-        others = [DATA] if name == "__format__" else [_with_elements(run, given)] if name in _COMPARE[:-1] else []
-        mark = run.heap.now
-        parts.append(calls.call(run, hook.tainted(via), Args(others)))
-        run.heap.rejoin(mark)
+    hooks = _hooks(run, obj, mode)
+    parts = _call_hooks(run, hooks, via, given)
     if isinstance(obj, Class):
         return parts
     if mode == "all" and (_own(run, obj, "__iter__") or _is_used_up_by_reading(run, obj)):

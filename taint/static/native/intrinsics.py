@@ -166,6 +166,17 @@ def _call_back(run: Run, args: Args) -> Value:
         return control.repeat(run, lambda: calls.call(run, callbacks, given)).tainted(args.get(0).taint)
 
 
+@models.function("_model.write_in_parts")
+def _write_in_parts(run: Run, args: Args) -> Value:
+    """The text goes to the stream in several calls, which a `write` of the program's can count."""
+    stream, text = args.get(0), args.get(1)
+    write = attributes.method(run, stream, "write")
+    is_counted = not all(map(reading.is_standin, write.atoms))
+    with run.under(guessed(text.taint) if is_counted else None):
+        calls.call(run, write, Args([text]))
+    return NONE
+
+
 @models.function("_model.being_handled")
 def _being_handled(run: Run, args: Args) -> Value:
     return handlers.being_handled(run)

@@ -320,7 +320,10 @@ def _duplicate(run: Run, obj: Obj, copies: dict[Obj, Obj] | None) -> Obj:
         copies[obj] = copy
     for key in list(run.heap.slots(obj)):
         held = run.heap.get(obj, key)
-        run.initialise(copy, key, held if copies is None else _copied(run, held, copies))
+        if copies is not None:
+            with run.under(containers.shape(run, obj)):  # it decides which `__deepcopy__` run
+                held = _copied(run, held, copies)
+        run.initialise(copy, key, held)
     if obj.escaped:
         unread.escape(run, [one(copy)], obj.escaped)
     _restore_by_hooks(run, obj, copy)

@@ -89,11 +89,11 @@ def _bool(run: Run, args: Args) -> Value:
 def _class_test(run: Run, args: Args, of_class: bool) -> Value:
     value, wanted = args.get(0), args.get(1)
     taint = either(value.taint, reading.compared(run, [Value(tuple(filter(_is_tuple, wanted.atoms)), wanted.taint)]))
-    kinds, asked = classes.flatten(run, wanted), False
+    kinds, asked = classes.flatten(run, wanted).atoms, False
     for kind in kinds:
         if hook := attributes.special(run, kind, "__subclasscheck__" if of_class else "__instancecheck__"):
             asked = True
-            taint = either(taint, calls.call(run, hook, Args([value])).taint)
+            taint = either(taint, calls.call(run, hook.tainted(taint), Args([value])).taint)
         elif run.box and kind is run.box.obj:
             asked, taint = True, either(taint, opaque.operate(run, run.box.obj, Args([value])).taint)
         elif isinstance(kind, Class) and native("typing.Protocol") in kind.bases:

@@ -1,0 +1,178 @@
+"""The hooks that an instruction may run without naming them, and whether the program has any with effects."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from ..bytecode import listing, peek
+from ..bytecode.listing import Op
+from . import callees
+
+if TYPE_CHECKING:
+    from .protected import Protected
+
+
+def _special(names: str) -> frozenset[str]:
+    return frozenset(f"__{name}__" for name in names.split())
+
+
+_EQUAL = _special("eq hash")
+_ORDER = _EQUAL | _special("ne lt le gt ge")
+_TRUTH = _special("bool len")
+_TEXT = _special("format str repr")
+_NUMBER = _special("index int float complex neg pos invert abs round trunc floor ceil")
+_ITERATION = _special("iter aiter await reversed length_hint")
+_ITEM = _special("getitem missing index") | _EQUAL
+#: What native code may ask of anything that it is handed, at any depth.
+PASSIVE = _ORDER | _TRUTH | _TEXT | _NUMBER
+_ASKED = PASSIVE | _special("add radd mul rmul bytes fspath buffer getstate reduce reduce_ex copy deepcopy")
+_MAPPING = _special("getitem missing") | {"keys"}
+#: What the standard library calls on any object that it is handed as a file.
+STREAM_METHODS = ("write", "read", "readline", "flush")
+#: Stands for every property.
+ANY_PROPERTY = "*"
+ATTRIBUTE = _special("getattr getattribute")
+_DUCK_METHODS = frozenset(("keys", *STREAM_METHODS))
+_BY_KIND = {
+    **dict.fromkeys(("truth", "branch"), _TRUTH),
+    **dict.fromkeys(("build", "build_dict", "add"), _EQUAL),
+    **dict.fromkeys(("iterate", "unpack"), _ITERATION | _special("getitem")),
+    **dict.fromkeys(("store_item", "delete_item"), _EQUAL | _special("index")),
+    **dict.fromkeys(("call", "call_spread"), _ASKED | _ITERATION | _MAPPING),
+    "extend": _ITERATION | _EQUAL | _MAPPING,
+    "advance": _ASKED | _ITERATION,
+    "load_item": _ITEM,
+    "contains": _EQUAL | _ITERATION | _special("contains getitem"),
+    "match_class": ATTRIBUTE | _special("instancecheck") | {ANY_PROPERTY},
+    "match_keys": _MAPPING | _EQUAL,
+}
+#: The library's functions that ask for less than all, by the last part of their names.
+_BY_VERB = {
+    verb: names
+    for verbs, names in {
+        "append appendleft insert popleft copy items keys values clear reverse id callable type super": frozenset[
+            str
+        ](),
+        "list tuple iter enumerate zip reversed extend deque": _ITERATION | _special("getitem len"),
+        "len bool any all": _TRUTH | _ITERATION,
+        "get pop setdefault add discard remove index count hash": _EQUAL | _special("index"),
+        "set frozenset dict update fromkeys": _EQUAL | _ITERATION | _MAPPING,
+        "sorted sort min max heappush heappop": _ORDER | _ITERATION,
+        "isinstance issubclass": _special("instancecheck subclasscheck"),
+        "str repr print": _TEXT,
+    }.items()
+    for verb in verbs.split()
+}
+TAKE_FILES = ("builtins.print", "csv.", "json.", "pickle.", "pprint.", "shutil.copyfileobj", "traceback.print")
+_READ_ATTRIBUTES = ("builtins.str.format", "operator.attrgetter", "builtins.getattr", "string.")
+#: `null` comes before a call of anything but a global or a method.
+_WRITING = frozenset("store_attribute store_item delete_item store_name store_cell enter import null".split())
+_COMPUTING = frozenset(
+    """abs all any bool float format frozenset hash id int isinstance issubclass len max min repr round sorted str sum
+    super tuple type iter reversed AttributeError IndexError KeyError TypeError ValueError""".split()
+)
+_READING = frozenset((*dir(str), "get", "keys", "values", "items", "copy")) - {"__setattr__", "__delattr__", "__init__"}
+
+
+def hook_names(op: Op) -> frozenset[str]:
+    """Of the hooks that the instruction may run."""
+    if op.kind == "load_attribute":
+        return ATTRIBUTE | {op.value}
+    if op.kind != "operate":
+        return _BY_KIND.get(op.kind, frozenset())
+    if op.name != "BINARY_OP":
+        return _ORDER if op.name == "COMPARE_OP" else _TEXT | _NUMBER
+    own = callees.operator_methods(op.shown)
+    return frozenset((*own, *(f"__r{name[2:]}" for name in own[-1:]))) | (
+        _TEXT | _NUMBER | _MAPPING if "%" in op.shown else _EQUAL | {"__index__"}
+    )
+
+
+def asked_by(function: str) -> frozenset[str]:
+    """The same for a function of the library."""
+    owner, _, verb = function.rpartition(".")
+    is_native = function.startswith(("builtins.", "collections.", "heapq."))
+    names = _BY_VERB.get(verb, _BY_KIND["call"]) if is_native or function == "copy.copy" else _BY_KIND["call"]
+    if owner in ("builtins", "operator", "math", "copy"):
+        names |= _special(f"{verb.strip('_')} r{verb.strip('_')}")
+    if function.startswith(TAKE_FILES):
+        names |= frozenset(STREAM_METHODS)
+    return names | ATTRIBUTE | {ANY_PROPERTY} if function.startswith(_READ_ATTRIBUTES) else names
+
+
+def members_named(cls: type, names: frozenset[str]) -> list[types.FunctionType]:
+    if ANY_PROPERTY in names:
+        own = (name for base in peek.mro(cls)[:-1] for name in peek.namespace(base) if type(name) is str)
+        names |= {name for name in own if not name.startswith("__") and name not in _DUCK_METHODS}
+    return [function for name in sorted(names) if (function := code_of(peek.class_attribute(cls, name), name))]
+
+
+def code_of(member: Any, name: str) -> types.FunctionType | None:
+    """What runs without being called by name: a special method, or a descriptor's getter."""
+    if peek.is_a(member, property):
+        member = vars(property)["fget"].__get__(member)
+    elif type(member) is functools.cached_property:
+        member = member.func
+    elif not name.startswith("__") and name not in _DUCK_METHODS:
+        member = peek.class_attribute(type(member), "__get__")
+    return member if type(member) is types.FunctionType else None
+
+
+class Effects:
+    """Which hooks of the program's may do more than compute. It goes by names, so it is quick and errs towards yes."""
+
+    def __init__(self, protected: Protected) -> None:
+        self._hooks: dict[str, list[tuple[types.CodeType, bool]]] = {}
+        self._methods: set[str] = set()
+        self._answers: dict[frozenset[str], bool] = {}
+        classes, seen = [object], set[int]()
+        for cls in classes:
+            new = [each for each in type.__subclasses__(cls) if id(each) not in seen]
+            seen.update(map(id, new))
+            classes += new
+            if not peek.is_native_class(cls) and not callees.is_standard(peek.class_name(cls)):
+                self._add(protected, cls)
+
+    def _add(self, protected: Protected, cls: type) -> None:
+        for name, member in [each for each in peek.namespace(cls).items() if type(each[0]) is str]:
+            function = code_of(member, name) or member
+            if type(function) is types.FunctionType and protected.origin(function.__code__.co_filename) == "project":
+                if function is member and not name.startswith("__"):
+                    self._methods.add(name)
+                if code_of(member, name):
+                    is_doubtful = not _COMPUTING.isdisjoint(function.__globals__)
+                    is_doubtful = is_doubtful or type(member) is functools.cached_property
+                    for key in (name, *[ANY_PROPERTY] * (function is not member)):
+                        self._hooks.setdefault(key, []).append((function.__code__, is_doubtful))
+
+    def in_any(self, names: frozenset[str]) -> bool:
+        if names not in self._answers:
+            self._answers[names] = self._search(names)
+        return self._answers[names]
+
+    def _search(self, names: frozenset[str]) -> bool:
+        pending, seen = list(names), set(names)
+        for name in pending:
+            for code, is_doubtful in self._hooks.get(name, ()):
+                ops = list(_operations(code))
+                if is_doubtful or not all(map(self._only_computes, ops)):
+                    return True
+                new = {each for op in ops for each in hook_names(op)} - seen
+                seen |= new
+                pending += new
+        return False
+
+    def _only_computes(self, op: Op) -> bool:
+        if not op.pushes_null:
+            return op.kind not in _WRITING and not (op.name == "BINARY_OP" and op.shown.endswith("="))
+        if op.kind != "load_name":
+            return op.value in _READING and op.value not in self._methods
+        return op.value in _COMPUTING
+
+
+def _operations(code: types.CodeType) -> Iterator[Op]:
+    for op in (each for each in listing.of(code).ops if not each.pausing):
+        yield from _operations(op.value) if type(op.value) is types.CodeType else [op]

@@ -1,0 +1,153 @@
+"""Special methods and properties that run, or do not, as healed state decides.
+
+No instruction names them: the interpreter calls them on whichever object it is given, and native code on as many
+elements as it needs. Most only compute. Those that may do more are walked, like a way not taken.
+"""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from ..bytecode import peek
+from . import atoms, callees, ghost, ghost_objects, marks
+from .effects import ATTRIBUTE, PASSIVE, asked_by, code_of, hook_names, members_named
+from .labels import Label, any_of
+from .others import Known
+from .shadow import Pending, Shadow
+
+if TYPE_CHECKING:
+    from .engine import Monitor
+
+SPREADING = frozenset(("__iter__", "__getitem__", "keys"))
+#: A healed argument decides what they ask of the others.
+_ASK_ARGUMENTS = ("builtins.getattr", "builtins.isinstance", "builtins.issubclass")
+_CALLS = ("call", "call_spread")
+
+
+def could_run(monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Label) -> None:
+    """`deciding` is the healed state among the instruction's operands, or in what they gave it."""
+    op, operands = pending.op, list(zip(pending.values, pending.labels, strict=False))
+    is_plain = all(marks.is_scalar(value) and not (label and label.others) for value, label in operands)
+    if is_plain or op.kind == "load_attribute" or not _is_followed(shadow):
+        return
+    if _is_traced(monitor, pending.call):  # only its `*` and `**` are the interpreter's work
+        operands = operands[2:] if op.kind == "call_spread" else []
+        others = _alternatives(operands, however_many=False)
+        _walk(monitor, shadow, pending, deciding, _hooks(others, SPREADING, pending.values))
+        return
+    if not (names := _names(pending)):
+        return
+    has_effects = monitor.protected.effects().in_any(names)
+    if not has_effects and op.kind in _CALLS:
+        return
+    things, is_searched = _alternatives(operands, however_many=has_effects), has_effects and _looks_inside(pending)
+    if is_searched:
+        things = list(_inside(monitor, [*things, *pending.values, *(pending.returned() if pending.returned else ())]))
+    # What it does with an object of one class counts for the others of that class.
+    hooks = _hooks(things, names, [] if is_searched else pending.values)
+    if (is_searched and hooks) or (has_effects and _hooks([value for value, label in operands if label], names, [])):
+        pending.control = pending.control or deciding.among(None)
+    _walk(monitor, shadow, pending, deciding, hooks)
+
+
+def _names(pending: Pending) -> frozenset[str]:
+    names = asked_by(pending.native) if pending.native else hook_names(pending.op)
+    names = names.union(*(asked_by(each.name) for each in pending.handed))
+    names |= PASSIVE if any(source.filters for source in pending.sources) else set()
+    return names | hook_names(pending.op) if pending.op.kind == "call_spread" else names
+
+
+def _hooks(things: list[Any], names: frozenset[str], asked: list[Any]) -> list[Any]:
+    return [
+        atoms.Method(function, thing)
+        for cls, members in _by_class(things)
+        for function in members_named(
+            cls, names & {"__missing__"} if any(type(each) is cls for each in asked) else names
+        )
+        for thing in members
+    ]
+
+
+def _is_traced(monitor: Monitor, call: callees.Call | None) -> bool:
+    function = call and call.function
+    if type(function) is not types.FunctionType:
+        return bool(call)
+    return monitor.protected.role(function.__code__, function.__globals__) != "summary"
+
+
+def could_compute(monitor: Monitor, shadow: Shadow, pending: Pending, owner: callees.Argument, name: str) -> None:
+    """Another owner's attribute may be a property, or not be cached yet."""
+    thing, label = owner
+    if not label or not label.others or not _is_followed(shadow):
+        return
+    has_effects = monitor.protected.effects().in_any(ATTRIBUTE | {name})
+    getters = []
+    for cls, members in _by_class(_alternatives([owner], however_many=has_effects)):
+        member = peek.class_attribute(cls, name)
+        is_always = code_of(member, name) or code_of(peek.class_attribute(cls, "__getattribute__"), "__")
+        is_lazy = type(member) is functools.cached_property
+        if is_lazy or (member is peek.ABSENT and code_of(peek.class_attribute(cls, "__getattr__"), "__")):
+            getters += [each for each in members if has_effects and name not in (peek.own_dict(each) or ())]
+        if is_always and not is_lazy and cls is not type(thing):
+            getters += members
+    _walk(monitor, shadow, pending, label, [functools.partial(getattr, each, name) for each in getters])
+
+
+def _is_followed(shadow: Shadow) -> bool:
+    return shadow.role != "plumbing" and not shadow.surveyed and not shadow.op.pausing
+
+
+def _alternatives(operands: list[callees.Argument], *, however_many: bool) -> list[Any]:
+    return [
+        each
+        for value, label in operands
+        if label and label.others and (however_many or all(part.is_few() for part in label.others.parts()))
+        for each in label.alternatives(value)
+    ]
+
+
+def _walk(monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Label, hooks: list[Any]) -> None:
+    if hooks and (results := ghost.go_on(monitor, shadow, deciding, [], hooks)):
+        inner, others = pending.finish, Known(results)
+
+        def finish(result: Any) -> Label | None:
+            label = inner(result) if inner else any_of(pending.given, pending.fed)
+            return label and label.also(others)
+
+        pending.finish = finish
+
+
+def _looks_inside(pending: Pending) -> bool:
+    """Native code goes through what the operands hold, for as long as it sees fit."""
+    kind = pending.op.kind
+    if kind in ("load_item", "store_item", "delete_item"):
+        return peek.is_a(pending.values[kind == "store_item"], dict)
+    if kind in _CALLS:
+        is_open = pending.native in _ASK_ARGUMENTS and any(pending.labels[2 + (pending.native == "builtins.getattr") :])
+        is_keyed = any(peek.is_a(each, (dict, set, frozenset)) for each in pending.values)
+        return bool(pending.inspects or pending.sources or pending.call or is_keyed or is_open)
+    return bool(pending.inspects) or kind == "build_dict" or pending.op.name in ("BUILD_SET", "SET_ADD", "MAP_ADD")
+
+
+def _inside(monitor: Monitor, things: list[Any]) -> Iterator[Any]:
+    seen: dict[int, Any] = {}
+    while things := [each for each in things if id(each) not in seen]:
+        made = [each for each in things if type(each) is atoms.Fresh]
+        found = [*made, *marks.reachable(filter(atoms.is_live, things), deep=False)]
+        found = [each for each in found if id(each) not in seen]
+        seen |= {id(each): each for each in (*things, *found)}
+        yield from found
+        things = [other for each in found for other in monitor.marks.candidates(each)]
+        things += [part for each in made for value in (each.held, *each.fields.values()) for part in value]
+
+
+def _by_class(things: Iterable[Any]) -> list[tuple[type, list[Any]]]:
+    """The instances of classes that are written in Python."""
+    found: dict[int, tuple[type, list[Any]]] = {}
+    for thing in things:
+        if (cls := ghost_objects.class_of(thing)) and not peek.is_native_class(cls):
+            found.setdefault(id(cls), (cls, []))[1].append(thing)
+    return list(found.values())
