@@ -21,6 +21,7 @@ import tempfile
 import textwrap
 import tomllib
 import types
+import weakref
 from pathlib import Path
 from typing import NamedTuple
 
@@ -104,6 +105,7 @@ def runs_to_its_end(case):
             for number in range(3):
                 os.dup2(os.open(os.devnull, os.O_RDWR), number)
             gc.unfreeze()
+            weakref.finalize._registry.clear()  # the parent's, which would remove the folder
             os.environ["XDG_CACHE_HOME"] = str(stage.folder / "cache")
             os.fsync = lambda descriptor: None
             prove.prove = lambda question, targets: results.Answer(())

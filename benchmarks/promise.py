@@ -23,6 +23,7 @@ from promise import chains, idioms, shrinking, trials  # noqa: E402
 BATCH = 25
 FORKING = multiprocessing.get_context("fork")
 DIED, UNUSABLE = "the search's process died", "passed over: they crash the interpreter without the guard"
+FAILS = "passed over: they fail before the crash"
 
 
 @functools.cache
@@ -33,7 +34,8 @@ def shortest_programs():
 def trial_number(bench, options, number, engines=trials.ENGINES):
     if options.each:
         program = shortest_programs()[number]
-        return bench.judge(program, "s1", bench.oracle.demands(program)["s1"], engines=engines)
+        demands = bench.oracle.demands(program).get("s1")
+        return bench.judge(program, "s1", demands, engines=engines) if demands else trials.Trial(program, [FAILS])
     return bench.trial(random.Random(f"{options.seed}/{number}"), engines, options.families)
 
 

@@ -209,8 +209,10 @@ class Asides:
 
     def let_go(self) -> None:
         """An id may be used again after this, which can raise a false alarm but hides nothing."""
+        self.drop(self._marks.drop_alternatives())
         if self._keeping:
-            self.sweep()
+            while unheld := self._marks.unheld():
+                memory.traced(self._marks.release, unheld)
             vars(sys)["ps2"] = _BeforeTeardown()
         self._keeping = False
         self.drop(self._marks.let_go())

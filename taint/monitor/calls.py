@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import copy
 import inspect
 import sys
 import types
@@ -13,6 +14,7 @@ from guardcore.sinks.policy import Sink
 
 from ..bytecode import memory, opcodes, peek
 from ..bytecode.listing import Op
+from ..library import catalog
 from . import (
     atoms,
     callees,
@@ -218,6 +220,10 @@ def _choose_arguments(monitor: Monitor, shadow: Shadow, made: Call, functions: I
 def _python(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> None:
     function, heap = made.function, monitor.marks
     pending.call, pending.gives = made, "exact"
+    if monitor.protected.role(function.__code__, function.__globals__) == "summary" and _may_give_any(monitor, made):
+        pending.gives, pending.reads_attributes = "any", 2
+    elif (memo := _own_memo(shadow, made)) and (label := memo[1] or heap.contents([memo[0]])):
+        pending.given, pending.gives, pending.reads_attributes = any_of(pending.given, label), "any", 2
     if (
         function.__name__ == "cancel"
         and made.arguments
@@ -235,6 +241,19 @@ def _python(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> N
             return pending.fed or made.labelled() or heap.element(cache, result)
 
         pending.finish = finish
+
+
+def _may_give_any(monitor: Monitor, made: Call) -> bool:
+    """A table row that calls the result plain is right only for arguments that are."""
+    name = monitor.protected.code_names(made.function.__code__, made.function.__globals__)[-1]
+    return bool(catalog.model(name)) and not all(map(atoms.is_constant, made.values()))
+
+
+def _own_memo(shadow: Shadow, made: Call) -> Argument | None:
+    """With a memo of the caller's making, a deep copy may hold any object that is in it."""
+    if made.function is not copy.deepcopy or shadow.frame.f_globals is vars(copy):
+        return None
+    return made.find(1, "memo") if shadow.frame.f_code.co_name != "__deepcopy__" else None
 
 
 def _consult_cache(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call, cache: Any) -> None:

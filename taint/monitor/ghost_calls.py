@@ -124,6 +124,8 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
     if peek.is_a(function, type) and _is_constructed(world, function, sinks):
         return _construct(world, function, args, op)
     result = ghost_library.library(world, made.name, made.owner is not None, args, op, native=True)
+    if peek.is_a(function, type) and issubclass(function, BaseException):
+        return union([result, world.nested(op, union(args.all()))])
     if (
         peek.is_a(function, type)
         and len(result) == 1

@@ -68,6 +68,12 @@ _IMPLIED = {
 }
 #: They make a class, or reach variables that the code does not name.
 _NOT_FOLLOWED = frozenset(f"builtins.{name}" for name in "type type.__new__ locals vars eval exec".split())
+#: Their results hold none of the objects that they are given, or only what a callback returns.
+_GIVE_THEIR_OWN = tuple(
+    f"{name}."
+    for name in """logging warnings json re pprint posixpath genericpath pathlib shutil subprocess os threading asyncio
+    weakref sqlite3""".split()
+)
 _COMPARING = ("__eq__", "__lt__", "__gt__", "__hash__")
 _COPYING = ("__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__", "__replace__")
 #: Their native code changes only its receiver, a stream, or what `natives.py` lists.
@@ -264,8 +270,24 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
         verb in ADDS or verb in natives.READ_ONLY or verb in ("pop", "remove", "discard") or name in _KEEP_CALLABLES
     )
     result = _anything(world, union(args.all()), args, op, calls_back=not stores)
-    is_scalar = name in _SCALAR or name.startswith(("builtins.str.", "logging.")) or (row and row.returns == "scalar")
+    if not native and not name.startswith(_GIVE_THEIR_OWN):
+        return union([result, computed, _all_within(world, union(args.all()), op)])
+    is_scalar = name.startswith(("builtins.str.", "logging.")) or (row and row.returns == "scalar")
     return UNKNOWN if is_scalar else union([result, computed, receiver if verb in ("__enter__", "cursor") else ()])
+
+
+def _all_within(world: World, given: Value, op: Op) -> Value:
+    """Python code that is not walked may give any part of what it is handed, or something new that holds them."""
+    found = tuple(each for each in atoms.references(given) if not atoms.is_constant(each))
+    parts: Value = ()
+    while atoms.grows(parts, found := union([parts, found])):
+        parts, live = found, list(filter(is_live, found))
+        classes = [each for each in live if peek.is_a(each, type) and not callees.is_standard(peek.class_name(each))]
+        reached = tuple(marks.reachable([*live, *map(peek.class_dict, classes)], deep=True))
+        world.spend(len(reached))
+        made = [each.defaults for each in found if type(each) is Closure]
+        found = union([reached, world.elements(found), *made])
+    return union([parts, world.nested((op, "parts"), parts)]) if parts else ()
 
 
 def _hidden_state(world: World, name: str, args: Args) -> None:

@@ -376,9 +376,17 @@ class Marks:
         """Keep no object alive any more. Gives what it held."""
         held: list[object] = []
         for mark in list(self.table.values()):
-            held += [mark.thing, mark.elements, mark.candidates, mark.former]
+            held.append(mark.thing)
+            mark.thing = None
+        return held
+
+    def drop_alternatives(self) -> list[object]:
+        """Keep only the marked objects alive. Gives what else it held."""
+        held: list[object] = []
+        for mark in list(self.table.values()):
+            held += [mark.elements, mark.candidates, mark.former]
             mark.candidates = mark.former = None
-            mark.thing, mark.elements = None, {key: (None, label) for key, (_, label) in mark.elements.items()}
+            mark.elements = {key: (None, label) for key, (_, label) in mark.elements.items()}
             for label in (mark.whole, mark.every, mark.shape, *mark.keys.values(), *mark.attributes.values()):
                 while label:
                     held.append(label.others)

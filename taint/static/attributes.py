@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 _FUNCTION_TEXTS = {"__name__", "__qualname__", "__doc__", "__module__", "__type_params__"}
 _INTERNALS = {"__globals__", "__closure__", "__code__", "__defaults__", "__kwdefaults__", "__builtins__"}
 _UNFOLLOWED = {"__context__", "__args__", "__metadata__"}
+_CHANGING = {*dir(list), *dir(dict), *dir(set)}
 _FRAMES = {"tb_frame", "gi_frame", "cr_frame", "ag_frame"}
 
 
@@ -74,7 +75,9 @@ def _is_inexplicable(owner: Value, name: str, found: Value) -> bool:
         return all(isinstance(a, Obj) and (a.cls or a.approximate or a.kind not in builtin) for a in owner.atoms)
     methods = [atom.receiver for atom in found.atoms if isinstance(atom, Bound)]
     only_scalars = bool(methods) and all(isinstance(atom, Scalar | Const) for atom in owner.atoms)
-    return only_scalars and not owner.taint and not natives.is_scalar_method(name)
+    # A heal may give a value any method. But no text takes elements, so a model may have made one of a container.
+    is_container = name in _CHANGING and any(isinstance(atom, Scalar) for atom in owner.atoms)
+    return only_scalars and (is_container or not owner.taint) and not natives.is_scalar_method(name)
 
 
 def is_vague(run: Run, atom: Atom, names: list[str]) -> bool:

@@ -114,5 +114,5 @@ def call_plainly(run: Run, atom: Atom, args: Args) -> Value:
         return call_written(run, hook, args)
     if isinstance(atom, Scalar) or (isinstance(atom, Obj) and atom.kind == "data"):
         # A method that was taken from a text or a number, or the class of one.
-        return natives.scalar_method(run, "", args).tainted(reading.holds(run, [one(atom)]))
+        return natives.scalar_method(run, "", args).tainted(reading.holds(run, [one(atom), *args]))
     return NOTHING

@@ -266,7 +266,10 @@ def unmodelled_attribute(run: Run, obj: Obj, name: str) -> Value | None:
     if lookup(run, order[0], "_fully_modelled") is not ABSENT:
         return None
     cause = unknown(f"`{bases[0].name}.{name}` has no model")
-    return join(unread.operate(run, cause, [one(obj)], f"reading `.{name}`"), ABSENT)
+    # The stand-in may have dropped the argument that the real class keeps there.
+    return join(
+        unread.operate(run, cause, [one(obj)], f"reading `.{name}`"), join(unread.unfollowed(run, cause.reason), ABSENT)
+    )
 
 
 def annotation(run: Run) -> Value:

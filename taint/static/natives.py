@@ -199,6 +199,8 @@ def container_attribute(run: Run, obj: Obj, name: str) -> Value:
     if name == "mapping" and obj.refresh:
         return unread.unfollowed(run, "the dictionary behind a view is not followed")
     cls = _CONTAINER_TYPES.get(obj.kind)
+    if cls is dict and name == "fromkeys":
+        return one(native("builtins.dict.fromkeys"))
     if cls and hasattr(cls, name):
         return one(run.bound(native(f"builtins.{cls.__name__}.{name}"), obj))
     # The views of a dict are held as lists, and have the operations of sets.
@@ -242,7 +244,8 @@ def _by_table(run: Run, name: str, row: catalog.Row, args: Args) -> Value:
         run.initialise(made, INNER, Value(opaque.kept(args).atoms, taint))
         return one(made)
     if row.returns == "self":
-        return join_all([DATA, *(opaque.contents(run, each) for each in receivers)]).tainted(taint)
+        default = NOTHING if row.changes else Value(opaque.kept(args.rest()).atoms)
+        return join_all([DATA, default, *(opaque.contents(run, each) for each in receivers)]).tainted(taint)
     if row.returns == "data":
         return containers.parsed(run, taint)
     if row.returns == "list":

@@ -175,7 +175,9 @@ def _may_compare(run: Run, key: Obj) -> bool:
 
 def _shown(run: Run, obj: Obj, mode: Mode, via: Taint | None, given: list[Value]) -> list[Value]:
     if isinstance(obj, Function | Module) or (isinstance(obj, Class) and not isinstance(obj.cls, Class)):
-        return [run.heap.get(obj, name).present() for name in _NAMES if mode in ("str", "text", "all")]
+        is_swallowed = mode == "all" and isinstance(obj, Function) and run.frame.standin  # the real code may keep it
+        names = [run.heap.get(obj, name).present() for name in _NAMES if mode in ("str", "text", "all")]
+        return [*names, Value((), holds(run, [one(obj)]))] if is_swallowed else names
     if obj.kind in ("generator", "iterator"):
         return [_drained(run, obj, via)] if mode == "all" else []
     if run.box and obj is run.box.obj:  # its `__eq__` gets the other operands

@@ -1,0 +1,180 @@
+"""Finds idioms that no one wrote, by trying the standard library's functions and methods on a few arguments.
+
+A call is kept if it changes an object, or if an object that went in can be got out again. Each callable is tried in a
+fork of its own, where an audit hook refuses all that reaches beyond the process.
+"""
+
+import contextlib
+import importlib
+import itertools
+import multiprocessing
+import os
+import random
+import re
+import resource
+import signal
+import sys
+import types
+import warnings
+
+MODULES = """
+argparse array ast base64 binascii bisect calendar codecs collections concurrent.futures configparser contextlib
+contextvars copy csv dataclasses decimal difflib email.header email.message email.parser email.utils enum fnmatch
+functools graphlib hashlib heapq hmac html.parser http.cookies inspect io itertools json logging logging.handlers math
+operator optparse pickle plistlib pprint queue random reprlib sched shlex statistics string struct textwrap threading
+traceback types typing urllib.parse weakref wsgiref.headers xml.dom.minidom xml.etree.ElementTree xml.sax.saxutils zlib
+""".split()
+#: They change the process for later programs, depend on more than their arguments, or wait for another thread.
+_LEFT_OUT = re.compile(
+    r"(logging|random|threading|calendar|decimal|codecs|csv)\.[a-z]|ast\.[A-Za-z]+(?<!Constant)$|.*(Executor|Thread|Timer|Listener|System|msgid|time)"
+)
+_BEYOND = ("open", "os.", "socket.", "subprocess.", "shutil.", "builtins.input", "_thread.", "time.sleep", "ctypes.")
+_PLAIN = ("7", "'p'", "[7]", "{'p': 7}", "b'p'", "None", "zero")
+_CARRIERS = ("IN", "[IN]", "{'p': IN}", "Box(IN)", "Record(IN)", "lambda v=IN, *_: v", "[('p', IN)]")
+_CHANGEABLE = {
+    "[3, 1]": "own",
+    "{'p': 1}": "own",
+    "bytearray(b'abcdefgh')": "own",
+    "Box(1)": "sorted(vars(own).items(), key=str)",
+    "iter('pq')": "list(own)",
+    "io.StringIO('p\\nq')": "(own.tell(), own.getvalue())",
+    "io.BytesIO(b'p\\nq')": "(own.tell(), own.getvalue())",
+    "tally()": "own(0)",
+}
+_FAILED = object()
+_SECONDS, _MEMORY = 5, 1 << 29
+
+
+def _argument_lists(one=None):
+    """Shortest first. With `one`, it stands in some place of each."""
+    for count in range(3):
+        for plain in itertools.product(_PLAIN, repeat=count):
+            places = range(count + 1) if one else [0]
+            yield from (", ".join((*plain[:at], *filter(None, [one]), *plain[at:])) for at in places)
+
+
+def _public(thing):
+    return [name for name in dir(thing) if not name.startswith("_") and not _LEFT_OUT.match(name)]
+
+
+class _Trying:
+    def __init__(self, kit):
+        self.scope = vars(kit) | {name: sys.modules[name] for name in (each.partition(".")[0] for each in MODULES)}
+
+    def run(self, *steps, **names):
+        """The value of the last step."""
+        scope = self.scope | names
+        signal.setitimer(signal.ITIMER_REAL, 0.02)
+        try:
+            exec("\n".join(steps[:-1]), scope)
+            return eval(steps[-1], scope)
+        except BaseException:
+            return _FAILED
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+    def shown(self, new, change, read):
+        text = self.run(f"own = IN = {new}", change, f"repr({read})")
+        return None if text is _FAILED or " at 0x" in text else text
+
+    def changes(self, new, change, read):
+        before, after = self.shown(new, "", read), self.shown(new, change, read)
+        return None not in (before, after) and before != after == self.shown(new, change, read)
+
+    def way_out(self, setup, start, depth=2):
+        """An expression that goes on from `start`, and gives the object that went in."""
+        marker = [1]
+        found = self.run(setup, start, IN=marker)
+        if found is marker or found is _FAILED or not depth or isinstance(found, str | bytes | int | float | None):
+            return start if found is marker else None
+        steps = ["{}[0]", "{}['p']", "{}()", "next(iter({}))"]
+        if type(found) not in (list, tuple, dict, type, types.ModuleType):
+            steps += [f"{{}}.{name}" for name in _public(found)]
+        is_method = isinstance(found, types.MethodType | types.BuiltinMethodType)
+        steps = ["{}()", "{}('p')"] if is_method else steps
+        return next(
+            filter(None, (self.way_out(setup, each.format(start), depth - 1 + is_method) for each in steps)), None
+        )
+
+    def function(self, name):
+        for new, read in _CHANGEABLE.items():
+            calls = (f"{name}({each})" for each in _argument_lists("IN"))
+            if change := next((each for each in calls if self.changes(new, each, read)), None):
+                yield "changing", ["", new, change, read]
+        for carrier in _CARRIERS:
+            ways = (self.way_out("", f"{name}({each})") for each in _argument_lists(carrier))
+            if way := next(filter(None, ways), None):
+                yield "passing", f"OUT = {way}"
+
+    def methods(self, name):
+        made = (f"{name}({each})" for each in (*_argument_lists(), "io.StringIO('p\\nq')", "io.BytesIO(b'p\\nq')"))
+        for new in itertools.islice((each for each in made if self.run(each) is not _FAILED), 1):
+            names = _public(self.run(new))
+            reads = [f"own.{each}{call}" for each in names for call in ("", "()", "('p')")]
+            reads = [each for each in ("own", "list(itertools.islice(own, 9))", *reads) if self.shown(new, "", each)]
+            for method in (each for each in names if callable(self.run(f"{new}.{each}"))):
+                yield from self._method(new, method, random.Random(method).sample(reads, len(reads)))
+
+    def _method(self, new, method, reads):
+        calls = (f"IN.{method}({each})" for each in _argument_lists())
+        working = list(itertools.islice((each for each in calls if self.shown(new, each, "0")), 3))
+        pairs = itertools.product(working, reads)
+        if found := next((each for each in pairs if self.changes(new, *each)), None):
+            yield "changing", ["", new, *found]
+        for given in itertools.islice(_argument_lists("IN"), 15):
+            setup = f"TMP = {new}\nTMP2 = TMP.{method}({given})"
+            if self.run(setup, "0", IN=[1]) is not _FAILED and (
+                way := self.way_out(setup, "TMP2") or self.way_out(setup, "TMP")
+            ):
+                yield "passing", f"{setup}\nOUT = {way}"
+                return
+
+
+def _refuse(event, _):
+    if event.startswith(_BEYOND):
+        raise PermissionError(event)
+
+
+def _interrupt(*_):
+    raise KeyboardInterrupt
+
+
+def _try(name, kit, results):
+    sys.stdin = sys.stdout = sys.stderr = open(os.devnull, "r+")  # noqa: SIM115
+    warnings.simplefilter("ignore")
+    signal.signal(signal.SIGALRM, _interrupt)
+    trying = _Trying(kit)
+    resource.setrlimit(resource.RLIMIT_AS, (_MEMORY, _MEMORY))
+    sys.addaudithook(_refuse)
+    for found in itertools.chain(trying.function(name), trying.methods(name)):
+        results.send(found)
+
+
+def names(modules=MODULES):
+    for name in modules:
+        module = importlib.import_module(name)
+        members = (f"{name}.{each}" for each in getattr(module, "__all__", None) or _public(module))
+        yield from (
+            each
+            for each in members
+            if callable(getattr(module, each.rpartition(".")[2], None)) and not _LEFT_OUT.match(each)
+        )
+
+
+def discover(kit, modules=MODULES):
+    """Tables like those of `idioms.toml`. They differ between versions of Python."""
+    for each in MODULES:
+        importlib.import_module(each)
+    forking, tables = multiprocessing.get_context("fork"), {"passing": [], "changing": []}
+    for name in names(modules):
+        results, sending = forking.Pipe(duplex=False)
+        process = forking.Process(target=_try, args=(name, kit, sending))
+        process.start()
+        sending.close()
+        with contextlib.suppress(EOFError):
+            while results.poll(_SECONDS):
+                table, idiom = results.recv()
+                tables[table].append(idiom)
+        process.kill()
+        process.join()
+    return tables
