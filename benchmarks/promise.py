@@ -18,7 +18,7 @@ from pathlib import Path
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
-from promise import chains, idioms, shrinking, trials  # noqa: E402
+from promise import chains, idioms, shrinking, sparse, trials  # noqa: E402
 
 BATCH = 25
 FORKING = multiprocessing.get_context("fork")
@@ -28,7 +28,7 @@ FAILS = "passed over: they fail before the crash"
 
 @functools.cache
 def shortest_programs():
-    return [*chains.each_template(), *idioms.each_idiom()]
+    return [*chains.each_template(), *sparse.each_template(), *idioms.each_idiom()]
 
 
 def trial_number(bench, options, number, engines=trials.ENGINES):

@@ -152,13 +152,18 @@ def native_field(thing: object, name: str) -> Any:
 
 
 def referents(thing: object) -> list[Any]:
-    """What it holds. `zip_longest` empties the places of a tuple of its own, and reading those crashes the process."""
+    """What it holds. A native iterator may keep a tuple with empty places, and reading those crashes the process."""
     found = gc.get_referents(thing)
     if is_a(thing, weakref.ref) or is_exactly(thing, weakref.ProxyTypes):
         return [*found, weak_target(thing)]
-    if not is_a(thing, itertools.zip_longest):
+    if class_attribute(type(thing), "__next__") is ABSENT:
         return found
-    return [tuple(gc.get_referents(each)) if type(each) is tuple else each for each in found]
+    return [_without_gaps(each) if type(each) is tuple else each for each in found]
+
+
+def _without_gaps(kept: tuple[Any, ...]) -> tuple[Any, ...]:
+    present = gc.get_referents(kept)
+    return kept if len(present) == len(kept) else tuple(present[::-1])
 
 
 def members(collection: Any, base: Any) -> list[Any]:

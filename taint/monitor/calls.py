@@ -33,6 +33,7 @@ from . import (
 from .callees import Argument, Call
 from .containers import Access
 from .labels import Label, any_of, first
+from .others import Known
 from .shadow import Active, Context, Pending, Shadow
 
 if TYPE_CHECKING:
@@ -274,7 +275,7 @@ def _suspend(monitor: Monitor, caller: Shadow, pending: Pending, made: Call, gen
     if frame := peek.frame_of(generator):
         context = pending.context or caller.context
         shadow = monitor.new_shadow(frame, Context(None, context.lifted, context.watches))
-        bind(monitor, shadow, caller, made, pending.fed)
+        bind(monitor, shadow, caller, made, _spread_by_iterator(monitor, pending))
         shadow.born = made.label if caller.role == "plumbing" else caller.writes or made.label
         if not shadow.is_clean() or pending.context:
             monitor.shadows[frame] = shadow
@@ -363,11 +364,18 @@ def start(monitor: Monitor, shadow: Shadow, caller: Shadow | None, pending: Pend
         pending.prepare(parameters(shadow))
     if caller and pending and made and _is_target(made, function):
         shadow.context = pending.context or shadow.context
-        bind(monitor, shadow, caller, made, pending.fed if pending.sources else None)
+        bind(monitor, shadow, caller, made, _spread_by_iterator(monitor, pending) if pending.sources else None)
     else:
         _called_back(monitor, shadow, caller, pending, function)
     if shadow.role == "summary":
         _summarize(monitor, shadow, caller)
+
+
+def _spread_by_iterator(monitor: Monitor, pending: Pending) -> Label | None:
+    if not (label := any_of(pending.fed, pending.pace)):
+        return None
+    pool = pools.of(monitor.marks, pending)
+    return label.also(pool, Known([pools.as_list(monitor.marks, pool)]))
 
 
 def _is_target(made: Call, function: Any) -> bool:

@@ -307,15 +307,23 @@ def raised(monitor: Monitor, shadow: Shadow, error: BaseException) -> None:
         return
     label = known.get(_CAUSE) or shadow.step(cause.among(None), "it decides that an error is raised")
     assert label
-    if pending and op.kind != "raise" and not known.get(_CAUSE):  # it may hold what the operation had
-        monitor.marks.add_candidates(error, pools.of(monitor.marks, pending))
+    pool = pools.of(monitor.marks, pending) if pending and op.kind != "raise" else None
+    if not known.get(_CAUSE):  # it may hold what the operation had
+        monitor.marks.add_candidates(error, pool)
     monitor.marks.add_candidates(error, shadow.own.others if shadow.own and op.kind == "raise" else None)
     monitor.marks.make(error).attributes[_CAUSE] = label
     shadow.touched = shadow.touched or label
     if pending and op.kind in ("advance", "send") and type(error) is StopIteration:
         pending.pace = pending.pace or label
     kept = op.depth - op.pops if op.kind != "yield" else op.depth - 1
-    shadow.failure = Failure(op, label, memory.slots(shadow.frame, 0, kept))
+    shadow.failure = Failure(op, label, memory.slots(shadow.frame, 0, kept), pool)
+
+
+def _had_it_worked(monitor: Monitor, failure: Failure) -> list[Any]:
+    """The frame's slots, with what the operation could have given."""
+    found = failure.could_give() if failure.could_give else []
+    result = atoms.OneOf((*found, pools.as_list(monitor.marks, failure.could_give)) if found else ())
+    return [*failure.slots, *[result] * failure.op.pushes]
 
 
 def enter_handler(monitor: Monitor, shadow: Shadow, handler: Handler) -> None:
@@ -326,6 +334,7 @@ def enter_handler(monitor: Monitor, shadow: Shadow, handler: Handler) -> None:
     if failure and handler.op.name == "END_ASYNC_FOR" and peek.is_a(error, StopAsyncIteration):
         loop = next(each for each in shadow.code.ops if each.is_loop and each.target is handler.op)
         shadow.failure, slots = None, failure.slots[: loop.depth]
+        slots[-1] = atoms.OneOf((slots[-1], pools.as_list(monitor.marks, failure.could_give)))
         branch(monitor, shadow, loop, (loop.next, loop.target), loop.target, failure.label, slots=slots)
         return
     if failure is None or handler.kind in ("pause", "cleanup") or failure.entered:
@@ -335,7 +344,7 @@ def enter_handler(monitor: Monitor, shadow: Shadow, handler: Handler) -> None:
     catcher = _catcher(shadow, op, failure.slots)
     way = catcher.op if catcher else None
     if op.next or not any(each.strong and way in each.region.ops for each in shadow.regions):
-        branch(monitor, shadow, op, (op.next, way), way, failure.label, slots=failure.slots)
+        branch(monitor, shadow, op, (op.next, way), way, failure.label, slots=_had_it_worked(monitor, failure))
     if catcher and catcher is not handler and shadow.regions:  # cleanup comes first; the region waits for it
         waiting = (each for each in op.handlers() if each.kind != "pause")
         passed = [
@@ -350,4 +359,12 @@ def enter_handler(monitor: Monitor, shadow: Shadow, handler: Handler) -> None:
 def unwound(monitor: Monitor, shadow: Shadow) -> None:
     """The error leaves the frame, so all the rest of the function is skipped."""
     if (failure := shadow.failure) and failure.op.next:
-        branch(monitor, shadow, failure.op, (failure.op.next, None), None, failure.label, slots=failure.slots)
+        branch(
+            monitor,
+            shadow,
+            failure.op,
+            (failure.op.next, None),
+            None,
+            failure.label,
+            slots=_had_it_worked(monitor, failure),
+        )

@@ -448,7 +448,7 @@ class Monitor:
         if pending.control and pending.callbacks:
             callbacks, pending.callbacks = pending.callbacks, []
             given = [each for each in pending.values if peek.is_a(each, marks.COLLECTIONS)]
-            given += [each for source in pending.sources for each in source.collections]
+            given.append(pools.as_list(self.marks, pools.of(self.marks, pending)))
             pending.could_get(ghost.go_on(self, shadow, pending.control, given, callbacks))
         for made in pending.handed:
             probe = Call(made.function, made.label, [*made.arguments, (None, data)], made.keywords)
@@ -460,10 +460,11 @@ class Monitor:
                 judging.enter(self, shadow, probe, names)
             changes = shadow.step(data or shadow.writes, "native code passes it on")
             pending.given = pending.given or self.outside.unseen_call(made.name, changes)
-            others = (each for label in pending.labels[2:] if label for each in label.alternatives(None))
+            pool = pools.of(self.marks, pending) if changes else None
+            others = (each for part in (pool.parts() if pool else ()) for each in part())
             for each in natives.changed_by_callback(made, itertools.chain(pending.values, others)) if changes else ():
                 self.mutate(each, changes)
-                self.marks.add_candidates(each, pools.of(self.marks, pending))
+                self.marks.add_candidates(each, pool)
 
     def defer(self, function: Any, label: Label | None) -> None:
         """Native code keeps this callable, and will call it under the influence of healed state."""

@@ -514,7 +514,7 @@ def _existing(world: World, name: str, args: Args) -> Value | None:
             return errors if name == "sys.exception" else (world.fresh(name, errors),)
         case "weakref.ReferenceType.__call__":
             return union(world.loaded(peek.weak_target(each), None) if is_live(each) else UNKNOWN for each in subjects)
-        case "weakref.proxy" | "_weakref.proxy":
+        case "weakref.proxy" | "_weakref.proxy" | "io.text_encoding":
             return subjects
         case "contextvars.ContextVar.get":
             current = tuple(each.get(None) for each in subjects if is_live(each))

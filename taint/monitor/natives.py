@@ -31,6 +31,7 @@ _SHALLOW = ("builtins.", "math.", "operator.", "itertools.", "heapq.", "bisect."
 _READS_ATTRIBUTES = ("builtins.str.format", "operator.attrgetter", "operator.methodcaller", "builtins.object.__")
 #: Their results hold none of the objects that they are given.
 _GIVE_THEIR_OWN = ("sqlite3.", "io.", "os.", "re.", "builtins.open", "builtins.str.", "builtins.bytes.")
+_GIVE_AN_ARGUMENT = ("re.Match.groups", "re.Match.groupdict", "io.text_encoding")
 #: They look up keys in a mapping, which a `defaultdict` then has.
 LOOK_UP = ("format_map", "translate", "substitute", "safe_substitute")
 #: They write to the targets and handlers that they keep.
@@ -186,7 +187,7 @@ def unmodelled(native: Native) -> None:
     deep = monitor.marks.fields if callees.is_standard(name) else monitor.marks.holds
     pending.inspects = monitor.marks.contents if shallow else deep
     pending.reads_attributes = 0 if shallow else 2
-    row, has_default = catalog.model(name), name.startswith(("re.Match.groups", "re.Match.groupdict"))
+    row, has_default = catalog.model(name), name.startswith(_GIVE_AN_ARGUMENT)
     if not has_default and (name.startswith(_GIVE_THEIR_OWN) or (row and row.returns in ("scalar", "list", "data"))):
         pending.gives = "exact"
     inputs = call.labelled() or pending.inspects(values) or _in_classes(monitor, name, values)

@@ -207,6 +207,13 @@ def of(heap: Marks, pending: Pending, *, keeps_collections: bool = True) -> Othe
     return within(heap, holders, [*things, pending.returned], pending.reads_attributes)
 
 
+def as_list(heap: Marks, elements: Others | None) -> list[Any]:
+    """An empty list that could hold these, to stand for something that has no place for candidates."""
+    made: list[Any] = []
+    heap.add_candidates(made, elements)
+    return made
+
+
 def for_callbacks(heap: Marks, pending: Pending) -> Others | None:
     """The same for each of the many calls that an instruction may make, as long as they give it no objects."""
     if pending.pool is None or pending.returned:

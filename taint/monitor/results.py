@@ -9,6 +9,7 @@ from ..bytecode import memory, opcodes, peek
 from ..bytecode.listing import Op
 from . import atoms, concurrency_models, control, ghost, hooks, judging, marks, pools
 from .labels import Label, any_of, first
+from .others import merged
 from .shadow import Pending, Shadow
 
 if TYPE_CHECKING:
@@ -31,6 +32,9 @@ def finish(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) ->
         return
     if fed := pending.fed or pending.pace:
         hooks.could_run(monitor, shadow, pending, fed)
+        if pending.callbacks and (pending.pace or any(source.filters for source in pending.sources)):
+            pending.control = pending.control or fed  # it has decided how often they ran
+            monitor.judge_handed(shadow, pending, fed)
     if op.kind in ("advance", "send"):
         _advanced(monitor, shadow, pending, following)
     elif op.kind == "unpack":
@@ -111,6 +115,8 @@ def _advanced(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op)
             shadow.pace = shadow.pace or pending.pace
         shadow.pace = shadow.pace or (extent if shadow.frame.f_code.co_flags & 0x20 else None)
         loop, deciding = shadow.code.loop_of(op), pending.pace or extent
+        if deciding and shadow.frame.f_code.co_flags & 0x20:
+            shadow.could_give = merged(shadow.could_give, pools.of(monitor.marks, pending))
         if loop and deciding and taken is op.target:
             slots = memory.slots(shadow.frame, 0, loop.depth)
             control.branch(monitor, shadow, loop, (loop.next, loop.target), loop.next, deciding, slots=slots)
@@ -119,6 +125,8 @@ def _advanced(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op)
             control.branch(monitor, shadow, op, (op.next, op.target), taken, pace, waiting=pending.values[:1])
         return
     deciding = extent or pending.pace or (pending.fed if source is None or source.filters else None)
+    if deciding and source and source.filters and pending.returned:
+        monitor.marks.add_former(source.iterable, pending.returned())
     if taken is op.next:
         value = memory.slot(shadow.frame, op.depth)
         own = source.label_of(value) if source else None
@@ -128,9 +136,8 @@ def _advanced(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op)
     if deciding:
         # An iterator that has ended no longer leads to what it read from.
         waiting = [*source.collections, *source.iterators] if source else []
-        if pending.pace and pending.pace.others:  # a list stands for what a generator has passed over
-            waiting.append([])
-            monitor.marks.add_candidates(waiting[-1], pending.pace.others)
+        if source and (source.filters or pending.pace):  # it may have passed some over, also in an earlier round
+            waiting.append(pools.as_list(monitor.marks, pools.of(monitor.marks, pending)))
         control.branch(
             monitor,
             shadow,

@@ -44,7 +44,7 @@ def left(monitor: Monitor, frame: types.FrameType, how: str, value: object) -> N
     elif code.co_name in ("__init__", "__del__"):
         result = None
     elif how == "unwind":  # native code may end the error, and give something else instead
-        result = shadow.failure.label if shadow.failure else None
+        result = shadow.failure.label.also(shadow.could_give) if shadow.failure else None
     elif how == "return" and code.co_flags & calls.SUSPENDS and (result or shadow.born or shadow.pace):
         monitor.keep_outcome(memory.generator_of(frame), result or shadow.born, shadow.pace or shadow.born)
     if how == "unwind" and code.co_flags & calls.SUSPENDS and (ended := result or shadow.born or shadow.pace):
@@ -66,7 +66,8 @@ def left(monitor: Monitor, frame: types.FrameType, how: str, value: object) -> N
         result, pace = _handed_over(monitor, outer, waiting, value, result, pace)
     if outer and waiting and not waiting.call:
         monitor.working_in(outer)
-        if waiting.op.kind != "advance" and how != "unwind" and not marks.is_scalar(value):
+        is_plain_round = waiting.op.kind == "advance" and not any(source.filters for source in waiting.sources)
+        if not is_plain_round and how != "unwind" and not marks.is_scalar(value):
             waiting.could_get([value])
         if waiting.inspects and how != "unwind":
             result = result or waiting.inspects([value])

@@ -135,8 +135,8 @@ class Pending:
 class Failure:
     """An error that healed state caused, and the frame's slots when it came."""
 
-    def __init__(self, op: Op, label: Label, slots: list[Any]) -> None:
-        self.op, self.label, self.slots = op, label, slots
+    def __init__(self, op: Op, label: Label, slots: list[Any], could_give: Others | None) -> None:
+        self.op, self.label, self.slots, self.could_give = op, label, slots, could_give
         self.entered = False
 
 

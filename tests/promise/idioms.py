@@ -1,13 +1,24 @@
-"""Composes chains from the idioms of `idioms.toml`."""
+"""Composes chains from the idioms of `idioms.toml` and `hooks.toml`."""
 
 import dataclasses
 import re
+import textwrap
 import tomllib
 from pathlib import Path
 
 from . import chains, programs
 
 TABLES = tomllib.loads(Path(__file__).with_name("idioms.toml").read_text("utf-8"))
+HOOKS = tomllib.loads(Path(__file__).with_name("hooks.toml").read_text("utf-8"))["hook"]
+_COUNTING = """TMP = []
+class TMP0:
+    n = 0
+{method}
+class TMP1:
+    v = n = 0
+TMP2, TMP3, TMP4 = TMP0(), TMP0(), TMP1()
+{use}
+OUT = len(TMP)"""
 _ROWS = ("", "[1]", "IN.append(7)", "own")
 _NUMBER = ("", chains.NUMBER["new"], chains.NUMBER["change"][0], chains.NUMBER["read"])
 _CLEAN, _CHOSEN, _CARRIED = (chains.TABLES[start]["one"][0] for start in ("clean", "chosen", "carried"))
@@ -15,8 +26,17 @@ _BRANCH = chains.TABLES["decided"]["branch"][0]
 _WRITTEN = re.compile(r"""(?<![\w.'"])7\b""")
 
 
+def _counting_calls():
+    for hook in HOOKS:
+        method = textwrap.indent(f"{hook['head']}\n    TMP.append(1)\n    return {hook['gives']}", "    ")
+        yield from (_COUNTING.format(method=method, use=use) for use in hook["uses"])
+
+
+TABLES["computing"]["tested"] += _counting_calls()
+
+
 def _all(table, parts=("tested", "more")):
-    return [each for part in parts for each in TABLES[table][part]]
+    return [each for part in parts for each in TABLES[table].get(part, ())]
 
 
 def _program(changing, steps, wrapper="", **options):

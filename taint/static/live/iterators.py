@@ -33,7 +33,7 @@ def image(mirror: Mirror, thing: Any) -> Value | None:
         return mirror.call("builtins.iter", DATA)
     if name not in (*_OF_ELEMENTS, *_VIEWS, *_OF_VIEWS, "enumerate", "zip", "map", "filter", "reader"):
         return None
-    parts = [each for each in gc.get_referents(thing) if each is not kind]
+    parts = [each for each in peek.referents(thing) if each is not kind]
     if name in _OF_ELEMENTS:  # one that has ended holds nothing
         exact = not parts or peek.is_native_class(type(parts[0]))
         return mirror.call("builtins.iter", mirror.value(parts[0]) if parts else DATA) if exact else None
