@@ -18,7 +18,7 @@ from pathlib import Path
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
-from promise import chains, idioms, shrinking, sparse, trials  # noqa: E402
+from promise import chains, discovery, idioms, shrinking, sparse, trials  # noqa: E402
 
 BATCH = 25
 FORKING = multiprocessing.get_context("fork")
@@ -27,13 +27,15 @@ FAILS = "passed over: they fail before the crash"
 
 
 @functools.cache
-def shortest_programs():
+def shortest_programs(of_the_library):
+    if of_the_library:
+        return list(idioms.each_of(discovery.discover()))
     return [*chains.each_template(), *sparse.each_template(), *idioms.each_idiom()]
 
 
 def trial_number(bench, options, number, engines=trials.ENGINES):
     if options.each:
-        program = shortest_programs()[number]
+        program = shortest_programs(options.library)[number]
         demands = bench.oracle.demands(program).get("s1")
         return bench.judge(program, "s1", demands, engines=engines) if demands else trials.Trial(program, [FAILS])
     return bench.trial(random.Random(f"{options.seed}/{number}"), engines, options.families)
@@ -41,7 +43,8 @@ def trial_number(bench, options, number, engines=trials.ENGINES):
 
 def shown(options, number):
     """The options that print the program."""
-    return f"{'--each' if options.each else f'--seed {options.seed}'} --show {number}"
+    chosen = "--library" if options.library else "--each" if options.each else f"--seed {options.seed}"
+    return f"{chosen} --show {number}"
 
 
 def work(options, batches, passed_over, at, results):
@@ -130,11 +133,13 @@ def main():
     parser.add_argument("--engines", nargs="+", choices=trials.ENGINES, default=trials.ENGINES)
     parser.add_argument("--families", nargs="+", choices=trials.FAMILIES, default=tuple(trials.FAMILIES))
     parser.add_argument("--each", action="store_true", help="try each template and idiom alone, and draw none")
+    parser.add_argument("--library", action="store_true", help="the same for idioms found by trying the library")
     parser.add_argument("--log", type=Path)
     parser.add_argument("--show", type=int, nargs="+", metavar="N", help="print these programs, minimised if faulty")
     options = parser.parse_args()
-    if options.each:
-        options.programs, options.seed = len(shortest_programs()), "each"
+    if options.each or options.library:
+        options.each, options.seed = True, "library" if options.library else "each"
+        options.programs = len(shortest_programs(options.library))
     if options.show:
         with tempfile.TemporaryDirectory() as folder, trials.Bench(folder, in_place=True) as bench:
             for number in options.show:

@@ -38,7 +38,10 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
             reference = reference.among(derived(reference.others, _methods, name))
         else:
             others = derived(reference.others, _alternatives, (monitor.marks, name))
-            others = merged(others, reference.others) if type(thing) is slice else others  # they may be its bounds
+            if peek.is_native_class(type(thing)) and peek.is_exactly(
+                peek.class_attribute(type(thing), name), _NATIVE_FIELDS
+            ):
+                others = merged(others, reference.others)  # they may be what it was made of
             reference = reference.among(merged(others, *monitor.marks.alternatives_at(thing, name)))
     found = label_of(monitor, thing, name)
     if found and found.others and _is_method(thing, name):  # only a function could stand in its place

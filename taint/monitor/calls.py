@@ -33,7 +33,7 @@ from . import (
 from .callees import Argument, Call
 from .containers import Access
 from .labels import Label, any_of, first
-from .others import Known
+from .others import Known, Others
 from .shadow import Active, Context, Pending, Shadow
 
 if TYPE_CHECKING:
@@ -128,10 +128,10 @@ def exit_with_error(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 
 
 def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> None:
-    instead = None
-    if made.label and made.label.others and shadow.role != "plumbing" and not shadow.surveyed:
-        instead = ghost.call_instead(monitor, shadow, made, made.label.alternatives(made.function))
+    picking, instead = made.label, _call_instead(monitor, shadow, made)
     made.unwrap(monitor.marks)
+    if made.label is not picking:  # a wrapper, such as `operator.call`, was handed the callee
+        instead = _call_instead(monitor, shadow, made)
     if made.name == "builtins.type.__call__" and made.arguments:
         made.function, made.arguments, made.owner = made.arguments[0][0], made.arguments[1:], None
         made.name = callees.class_name(made.function)
@@ -165,6 +165,12 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
         _sanitize(monitor, shadow, pending, cleaning[0])
     if pending.handed or pending.callbacks:
         monitor.judge_handed(shadow, pending, made.labelled() or monitor.marks.holds(made.values()))
+
+
+def _call_instead(monitor: Monitor, shadow: Shadow, made: Call) -> Others | None:
+    if not made.label or not made.label.others or shadow.role == "plumbing" or shadow.surveyed:
+        return None
+    return ghost.call_instead(monitor, shadow, made, made.label.alternatives(made.function))
 
 
 def _hides_calls(monitor: Monitor, callee: Any) -> bool:
@@ -400,7 +406,7 @@ def _called_back(
         found = (
             deferred or (default[1] if default[0] is value else None) or (_passed(pending, value) if pending else None)
         )
-        if found and pending and not marks.is_scalar(value) and _is_picked(pending, value):
+        if found and pending and _is_picked(pending, value):
             found = found.also(pools.for_callbacks(heap, pending))
         _set_parameter(monitor, shadow, slot, found)
     if pending and pending.context:
@@ -486,4 +492,7 @@ def _summarize(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
             pending.handed.clear()
             for each in filter(iterators.is_iterator, values):
                 iterators.Source(monitor, each, None).advanced(shadow.base or pending.given)
+            for value, label in zip(values, shadow.labels, strict=False):
+                if label and iterators.is_iterator(value):
+                    ghost.go_on(monitor, shadow, label, label.alternatives(value), [])
     pending.control = pending.given

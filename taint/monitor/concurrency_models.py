@@ -58,7 +58,7 @@ def _context(native: Native) -> None:
 @model("_thread.lock.*", "_thread.RLock.*")
 def _lock(native: Native) -> None:
     """Waiting for a lock is timing. Asking whether it is held is not."""
-    lock, verb = native[0][0], native.call.name.rpartition(".")[2]
+    lock, verb = native[0][0], native.call.name.rpartition(".")[2].removesuffix("_lock")
     asks = verb == "locked" or (verb == "acquire" and len(native.call.all()) > 1)
     native.gives(native.call.labelled() or (native.marks.whole(lock) if asks else None))
     if asks:  # another thread may release it meanwhile

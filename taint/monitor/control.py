@@ -241,7 +241,7 @@ def operated(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) 
     """An operation on healed state has not raised. Inside a `try`, that was a branch."""
     op = pending.op
     if op.kind in _OPERATIONS or (op.kind in _VARIABLES and op.handler and asks_if_bound(shadow, op)):
-        own = pending.given or pending.pace
+        own = pending.given or pending.paced
     elif op.kind in _LOOKUPS and pending.values:
         target = int(op.kind == "store_item" or op.name == "STORE_ATTR")
         own = first(pending.labels[target:]) or (

@@ -265,6 +265,8 @@ class Monitor:
         if caller:
             shadow.depth = caller.depth + 1
             chosen = pending.control if pending else None
+            if pending and not (chosen or pending.call or code.co_flags & calls.SUSPENDS):
+                chosen = pending.paced
             is_running = code.co_flags & inspect.CO_COROUTINE and _is_at_yield(shadow.frame)
             if caller.role == "plumbing" and (shadow.role == "plumbing" or is_running):
                 chosen = None

@@ -109,7 +109,7 @@ def _own_work(world: World, region: Region, slots: list[Any]) -> Ending:
             world.monitor.mutate(value, world.note())
     for op in (each for each in region.ops if each.kind == "store_local"):
         for slot in op.slots[: op.pops or 1]:
-            shadow.labels[slot] = world.note()
+            shadow.labels[slot] = world.note().joined(shadow.labels[slot])
     given = [(value, label) for value, label in zip(values, shadow.labels, strict=False) if value is not peek.ABSENT]
     try:
         names = effects.asked_by("copy.deepcopy")
@@ -134,11 +134,11 @@ def _survey(monitor: Monitor, shadow: Shadow, label: Label, region: Region, slot
     values = [slots[slot] for slot in named if slot < len(slots) and slots[slot] is not memory.NULL]
     others = [each for label_ in shadow.labels[: len(slots)] if label_ for each in label_.alternatives(None)]
     cells = {shadow.code.variables[slot]: slots[slot] for slot in shadow.code.cells}
-    Survey(world).run(ops, [memory.namespace_of(frame), frame.f_globals], cells, [*values, *others])
+    (survey := Survey(world)).run(ops, [memory.namespace_of(frame), frame.f_globals], cells, [*values, *others])
     for op in (each for each in ops if each.kind == "store_local"):
         for slot in op.slots[: op.pops or 1]:
-            shadow.labels[slot] = world.note()
-    return Ending(None, False, surveyed=True)
+            shadow.labels[slot] = survey.label.joined(shadow.labels[slot])
+    return Ending(survey.label.others, False, surveyed=True, results=survey.label.others)
 
 
 def call_instead(monitor: Monitor, shadow: Shadow, made: Call, others: list[Any]) -> Others | None:

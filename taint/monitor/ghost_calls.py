@@ -24,6 +24,7 @@ _NOT_WALKED = frozenset(
     uuid decimal fractions datetime calendar tomllib platform locale codecs importlib reprlib numbers""".split()
 )
 _WALKED = ("logging.handlers.", "logging.Handler.", "logging.Formatter", "codecs.Buffered", "codecs.Stream")
+_MARKING = ("typing.final", "typing.override", "typing.no_type_check")
 _MAX_CONTEXTS = 6
 #: The library calls the methods that a subclass of these overrides.
 _FRAMEWORKS = ("logging.", "json.", "string.", "email.")
@@ -126,6 +127,8 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
     result = ghost_library.library(world, made.name, made.owner is not None, args, op, native=True)
     if peek.is_a(function, type) and issubclass(function, BaseException):
         return union([result, world.nested(op, union(args.all()))])
+    if peek.is_a(function, type) and not peek.is_native_class(function):
+        result = union([result, ghost_library.all_within(world, made.name, union(args.all()), op)])
     if (
         peek.is_a(function, type)
         and len(result) == 1
@@ -167,7 +170,7 @@ def _by_getter(world: World, getter: Any, args: Args, op: Op) -> Value | None:
 
 def _is_walked(world: World, function: types.FunctionType, name: str, is_sink: bool) -> bool:
     protected = world.monitor.protected
-    if name.startswith("os._Environ.") or name == "threading.Thread.run":
+    if name.startswith("os._Environ.") or name == "threading.Thread.run" or name in _MARKING:
         return True
     if name.startswith("_weakrefset."):
         return protected.origin(world.place[0]) != "stdlib"
@@ -202,7 +205,9 @@ def _construct(world: World, cls: type, args: Args, op: Op) -> Value:
         raise TooMuch
     made = world.fresh(op, cls=cls)
     if peek.native_base(cls) is not object:
-        world.put(made, peek.ABSENT, union([*args.all(), world.elements(union(args.all()))]))
+        given = union(args.all())
+        held = ghost_objects.advance(world, given, op) if issubclass(cls, marks.COLLECTIONS) else world.elements(given)
+        world.put(made, peek.ABSENT, union([given, held]))
     found: Value = (made,)
     for function in reversed(callees.constructors(cls)):
         if function is peek.class_attribute(cls, "__init__"):

@@ -57,7 +57,8 @@ ADDS = ("append", "add", "insert", "extend", "update", "setdefault", "appendleft
 _PICKERS = ("builtins.next", "builtins.max", "builtins.min", "builtins.sum", "functools.reduce")
 _TEXT_METHODS = frozenset(dir(str)) - frozenset(dir(list)) - frozenset(dir(pathlib.Path)) | {"replace", "decode"}
 _STATEFUL = tuple(
-    f"{name}." for name in "email zipfile tarfile tempfile subprocess urllib gzip http smtplib calendar shelve".split()
+    f"{name}."
+    for name in "email zipfile tarfile tempfile subprocess urllib gzip http smtplib calendar shelve enum.EnumDict enum._EnumDict".split()
 )
 _IMPLIED = {
     **dict.fromkeys(
@@ -271,16 +272,16 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
     )
     result = _anything(world, union(args.all()), args, op, calls_back=not stores)
     if not native and not name.startswith(_GIVE_THEIR_OWN):
-        return union([result, computed, _all_within(world, union(args.all()), op)])
+        return union([result, computed, all_within(world, name, union(args.all()), op)])
     is_scalar = name.startswith(("builtins.str.", "logging.")) or (row and row.returns == "scalar")
     return UNKNOWN if is_scalar else union([result, computed, receiver if verb in ("__enter__", "cursor") else ()])
 
 
-def _all_within(world: World, given: Value, op: Op) -> Value:
+def all_within(world: World, name: str, given: Value, op: Op) -> Value:
     """Python code that is not walked may give any part of what it is handed, or something new that holds them."""
     found = tuple(each for each in atoms.references(given) if not atoms.is_constant(each))
     parts: Value = ()
-    while atoms.grows(parts, found := union([parts, found])):
+    while not name.startswith(_GIVE_THEIR_OWN) and atoms.grows(parts, found := union([parts, found])):
         parts, live = found, list(filter(is_live, found))
         classes = [each for each in live if peek.is_a(each, type) and not callees.is_standard(peek.class_name(each))]
         reached = tuple(marks.reachable([*live, *map(peek.class_dict, classes)], deep=True))
@@ -386,9 +387,9 @@ def _exact(world: World, name: str, args: Args, op: Op) -> Value | None:
             member = getattr(constants[0], verb)
             spelled = member(*constants[1:]) if callable(member) else member
             return (spelled,) if atoms.is_constant(spelled) else None
-    if name in _COLLECT or name in _PAIR:
+    if name in _COLLECT or name in _PAIR or name == "types.SimpleNamespace":
         held = ghost_objects.advance(world, union([*args.positional, args.more]), op)
-        if name == "builtins.dict":  # from pairs, or from keywords
+        if name in ("builtins.dict", "types.SimpleNamespace"):  # from pairs, or from keywords
             held = union([held, world.elements(held), *args.keywords.values(), args.more])
         else:
             results = calling_back(world, tuple(filter(is_function, union(args.all()))), held, op)
@@ -446,6 +447,7 @@ def _exact(world: World, name: str, args: Args, op: Op) -> Value | None:
                 ghost_objects.set_attribute(world, (atom,), key, args.get(2) or UNKNOWN, op)
         return (None,)
     if name == "functools.update_wrapper":
+        ghost_objects.search(world, union([args.get(2, "assigned"), args.get(3, "updated")]), op)
         wrapper, wrapped = args.get(0, "wrapper"), args.get(1, "wrapped")
         attributes = world.elements(ghost_objects.attribute(world, wrapped, "__dict__", op))
         for each in ghost_objects.attribute(world, wrapper, "__dict__", op):
@@ -578,7 +580,7 @@ def _schedule(world: World, verb: str, thing: Any, op: Op) -> None:
         concurrency_models.cancelled(world.monitor, thing, world.note())
         concurrency_models.released(world.monitor, world.scope, world.note())
     elif world.shadow.role != "plumbing" and (
-        verb in ("acquire", "release")
+        verb.removesuffix("_lock") in ("acquire", "release")
         or (
             callees.class_name(type(thing)).startswith("_thread.")
             and concurrency_models.is_seen_entering(world.monitor, verb)

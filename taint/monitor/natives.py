@@ -32,6 +32,7 @@ _READS_ATTRIBUTES = ("builtins.str.format", "operator.attrgetter", "operator.met
 #: Their results hold none of the objects that they are given.
 _GIVE_THEIR_OWN = ("sqlite3.", "io.", "os.", "re.", "builtins.open", "builtins.str.", "builtins.bytes.")
 _GIVE_AN_ARGUMENT = ("re.Match.groups", "re.Match.groupdict", "io.text_encoding")
+_DRAINING = (".writelines", ".product", ".permutations", ".combinations", ".combinations_with_replacement")
 #: They look up keys in a mapping, which a `defaultdict` then has.
 LOOK_UP = ("format_map", "translate", "substitute", "safe_substitute")
 #: They write to the targets and handlers that they keep.
@@ -202,7 +203,7 @@ def unmodelled(native: Native) -> None:
     pending.given = pending.control = given
     pending.stops_early = True
     for argument in call.all()[bool(call.owner) :]:
-        only_holds = name.startswith(("itertools.", "os.", "io.")) and not name.endswith(".writelines")
+        only_holds = name.startswith(("itertools.", "os.", "io.")) and not name.endswith(_DRAINING)
         if iterators.is_iterator(argument[0]) and not only_holds:
             native.source(argument).advanced(native.note(given))
     monitor.hand_callables(shadow, pending, [each for each in values[bool(call.owner) :] if callable(each)])
@@ -232,7 +233,7 @@ def unmodelled(native: Native) -> None:
         if name in ("builtins.open", "io.FileIO", "os.open"):
             monitor.outside.native_call(call, native.note(inputs), native.note(native.control))  # it exists now
         for each in changed if inputs or fed else ():
-            native.gains(each) if peek.is_a(each, marks.COLLECTIONS) else None
+            native.gains(each)
         return pending.given or (fed.among(None) if fed and pending.gives != "any" else fed)
 
     for each in changed:

@@ -164,7 +164,7 @@ def _class(native: Native) -> None:
 @model("builtins.len bool", "builtins.list.__len__", "builtins.dict.__len__", "_queue.SimpleQueue.qsize empty")
 def _size(native: Native) -> None:
     native.gives(natives.size(native.monitor, native[0]))
-    native.pending.control = native[0][1]
+    native.pending.control, native.pending.gives = native[0][1], "new"
 
 
 @model("builtins.getattr hasattr", "builtins.object.__getattribute__", "builtins.type.__getattribute__")

@@ -223,8 +223,9 @@ def for_callbacks(heap: Marks, pending: Pending) -> Others | None:
 
 def widened(heap: Marks, pending: Pending, label: Label | None, result: Any, *, is_new: bool) -> Label | None:
     """The label for a result that healed state had a say in."""
-    if not label or (is_scalar(result) and (result is not None or pending.gives == "new")):
+    if not label or (is_scalar(result) and pending.gives == "new"):
         return label
+    is_new = is_new and not is_scalar(result)  # a number or a text may be what stands in for no object
     if type(result) is tuple and not result:  # there is only one, so a list stands for what it could have held
         if not (pool := of(heap, pending)):
             return label

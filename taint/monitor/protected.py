@@ -41,8 +41,12 @@ _SUMMARIES = (
     "_collections_abc._check_methods",
 )  # fmt: skip
 
-#: They give their arguments back, or pass them to the program's code.
-_HANDING_ON = ("typing.cast", "typing.assert_type", "typing.reveal_type", "typing._BaseGenericAlias.__call__")
+#: They give their arguments back, change them, or pass them to the program's code.
+_HANDING_ON = tuple(
+    f"typing.{name}"
+    for name in """cast assert_type reveal_type final override no_type_check no_type_check_decorator NewType.__init__
+    _BaseGenericAlias.__call__""".split()
+)
 
 
 class Protected:

@@ -32,7 +32,7 @@ def finish(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) ->
         return
     if fed := pending.fed or pending.pace:
         hooks.could_run(monitor, shadow, pending, fed)
-        if pending.callbacks and (pending.pace or any(source.filters for source in pending.sources)):
+        if pending.callbacks and pending.paced:
             pending.control = pending.control or fed  # it has decided how often they ran
             monitor.judge_handed(shadow, pending, fed)
     if op.kind in ("advance", "send"):
@@ -91,8 +91,8 @@ def _result(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
 
 def _widened(monitor: Monitor, shadow: Shadow, pending: Pending, slot: int, label: Label | None) -> Label | None:
     result = memory.slot(shadow.frame, slot)
-    if not label or (marks.is_scalar(result) and result is not None):
-        return label and (label.among(None) if pending.gives == "new" else label)
+    if not label or (marks.is_scalar(result) and pending.gives == "new" and result is not None):
+        return label and label.among(None)
     # Beside the stack, its mark may hold it, and an iterator that has made a pair.
     is_pair = type(result) is tuple and any(each.pairs for each in pending.sources)
     fresh: list[object] = []
@@ -154,11 +154,7 @@ def _unpacked(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
     start, rest = op.depth - 1, op.arg & 255 if op.name == "UNPACK_EX" else -1
     parts = memory.slots(shadow.frame, start, start + op.pushes)[::-1]
     whole = pending.given or pending.fed or pending.pace
-    pool = (
-        pools.of(monitor.marks, pending)
-        if whole and not (all(map(marks.is_scalar, parts)) or pools.makes_its_own(shadow))
-        else None
-    )
+    pool = pools.of(monitor.marks, pending) if whole and not pools.makes_its_own(shadow) else None
     if whole and pool and rest >= 0:
         monitor.marks.could_hold(parts[rest], pool, whole)
     for index, part in enumerate(parts):

@@ -111,6 +111,11 @@ class Pending:
         self.returned: Former | None = None
         self.pool: Others | None = None
 
+    @property
+    def paced(self) -> Label | None:
+        """What Python code has told it that decides how many elements come."""
+        return self.pace or (self.fed if any(source.filters for source in self.sources) else None)
+
     def could_get(self, things: Iterable[object]) -> None:
         self.returned = self.returned or Former()
         self.returned.add(things)

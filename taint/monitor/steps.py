@@ -402,7 +402,7 @@ def _give(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     if not label and shadow.own:
         undecided = op.kind == "return" and all(each.region.same_result for each in shadow.regions if each.strong)
         label = None if undecided else shadow.own.among(None)
-    if label and shadow.own and op.kind == "yield" and not marks.is_scalar(memory.slot(shadow.frame, op.depth - 1)):
+    if label and shadow.own and op.kind == "yield":
         # Another element of its loops could have been the one.
         count = len(shadow.code.variables)
         instead = [each.others for each in shadow.labels[count : op.depth - 1] if each]

@@ -19,7 +19,7 @@ from ..library import catalog
 from . import atoms, callees, effects, logs, marks, natives, outside
 from .callees import Call
 from .ghost_heap import World
-from .others import one_question
+from .others import Known, one_question
 
 _MAX_OBJECTS = 2_000_000
 #: They hold the namespace of their class, and only read it.
@@ -100,6 +100,8 @@ class Survey:
         self._pending: list[Any] = []
         #: Objects with attributes, each with those that nothing has named yet.
         self._owners: list[tuple[Any, dict[Any, Any]]] = []
+        #: The cells, and the names in scopes, that it assigns.
+        self._variables: list[tuple[Any, str | None]] = []
         self._library: set[str] = set()
         self._unions: dict[int, tuple[object, set[str]]] = {}
         self._reads_any = self._stores_any = self._derives = False
@@ -140,9 +142,10 @@ class Survey:
             ]
         for name in names.assigned:
             if name in cells:
-                self.monitor.marks.set_cell(cells[name], self.label)
+                self._variables.append((cells[name], None))
             elif name in scopes[0]:
                 self.world.set_name(scopes[0], name, ())
+                self._variables.append((scopes[0], name))
         package = dict.get(scopes[-1], "__package__") or ""
         for name in names.imported:
             parts = package.split(".")
@@ -240,11 +243,19 @@ class Survey:
                 self._pending.append(unnamed.pop(name))
 
     def _mark(self) -> None:
+        if not (self._reads_any and self._stores_any):  # else all that a later write could change counts as changed
+            self.label = self.label.among(Known(each for each, _ in self._owners if not self._is_standard(each)))
+        heap = self.monitor.marks
+        for holder, key in self._variables:
+            if key is None:
+                heap.set_cell(holder, self.label.joined(heap.whole(holder)))
+            else:
+                heap.set_key(holder, key, self.label.joined(heap.key(holder, key)))
         for owner, _ in self._owners:
             is_instance, is_standard = not peek.is_a(owner, (type, types.ModuleType)), self._is_standard(owner)
             if is_instance and (self._stores_any or is_standard):
                 self.world.change(owner)
-            own, heap = peek.own_dict(owner) or {}, self.monitor.marks
+            own = peek.own_dict(owner) or {}
             for name in self.stored.intersection(self.monitor.targets.state):
                 for sink in self.monitor.protected.state(owner, name):
                     self.world.skipped(sink)

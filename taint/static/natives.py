@@ -111,6 +111,8 @@ def _call(run: Run, name: str, args: Args) -> Value:
         return args.get(0) if last == "__enter__" else FALSE
     if last == "register" and catalog.is_inert(owner):  # no test against such a class is ever decided
         return classes.register(run, args)
+    if catalog.is_inert(name) and not _only_describes(name):
+        return unread.call(run, unknown(f"`{name}` has no model", name=name), args)
     if catalog.is_inert(name):
         return one(native(name), reading.holds(run, args))
     receiver = args.get(0).atoms
@@ -119,13 +121,20 @@ def _call(run: Run, name: str, args: Args) -> Value:
     return opaque.call_unmodelled(run, name, args)
 
 
+def _only_describes(name: str) -> bool:
+    """Calling it makes a type. It is no function, and no alias such as `typing.Deque` that makes a real object."""
+    real = stdlib.lookup(name)
+    return not isinstance(real, types.FunctionType) and not hasattr(real, "__origin__")
+
+
 def _inherited(run: Run, cls: type, name: str, args: Args) -> Value | None:
     """A method of a builtin or scalar class that has no model of its own."""
     if name == "__new__":
         made = [classes.allocate(run, each, args.rest()) for each in args.get(0).atoms if classes.is_class(each)]
         return Value(tuple(made), args.get(0).taint)
-    if issubclass(cls, BaseException) and name in ("split", "subgroup", "derive"):
-        return unread.call(run, unknown(f"`{name}` of an exception group has no model"), args)
+    is_own = isinstance(getattr(cls, name, None), types.FunctionType) and not name.startswith("__")
+    if issubclass(cls, BaseException) and (is_own or name in ("split", "subgroup", "derive")):
+        return unread.call(run, unknown(f"`{cls.__name__}.{name}` has no model"), args)
     if issubclass(cls, BaseException) and name in ("__init__", "add_note", "with_traceback"):
         for atom in args.get(0).atoms:
             if isinstance(atom, Obj):

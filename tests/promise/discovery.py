@@ -16,6 +16,9 @@ import signal
 import sys
 import types
 import warnings
+from pathlib import Path
+
+from . import oracle
 
 MODULES = """
 argparse array ast base64 binascii bisect calendar codecs collections concurrent.futures configparser contextlib
@@ -24,7 +27,8 @@ functools graphlib hashlib heapq hmac html.parser http.cookies inspect io iterto
 operator optparse pickle plistlib pprint queue random reprlib sched shlex statistics string struct textwrap threading
 traceback types typing urllib.parse weakref wsgiref.headers xml.dom.minidom xml.etree.ElementTree xml.sax.saxutils zlib
 """.split()
-#: They change the process for later programs, depend on more than their arguments, or wait for another thread.
+#: They change the process for later programs, depend on more than their arguments, or wait for another thread. Of the
+#: many classes of `ast`, one is enough.
 _LEFT_OUT = re.compile(
     r"(logging|random|threading|calendar|decimal|codecs|csv)\.[a-z]|ast\.[A-Za-z]+(?<!Constant)$|.*(Executor|Thread|Timer|Listener|System|msgid|time)"
 )
@@ -79,7 +83,9 @@ class _Trying:
 
     def changes(self, new, change, read):
         before, after = self.shown(new, "", read), self.shown(new, change, read)
-        return None not in (before, after) and before != after == self.shown(new, change, read)
+        if None in (before, after) or before == after:
+            return False
+        return all((self.shown(new, "", read), self.shown(new, change, read)) == (before, after) for _ in range(8))
 
     def way_out(self, setup, start, depth=2):
         """An expression that goes on from `start`, and gives the object that went in."""
@@ -143,38 +149,37 @@ def _try(name, kit, results):
     sys.stdin = sys.stdout = sys.stderr = open(os.devnull, "r+")  # noqa: SIM115
     warnings.simplefilter("ignore")
     signal.signal(signal.SIGALRM, _interrupt)
-    trying = _Trying(kit)
+    sys.modules["kit"], sys.argv[1:], trying = kit, [], _Trying(kit)
     resource.setrlimit(resource.RLIMIT_AS, (_MEMORY, _MEMORY))
     sys.addaudithook(_refuse)
     for found in itertools.chain(trying.function(name), trying.methods(name)):
         results.send(found)
 
 
-def names(modules=MODULES):
-    for name in modules:
-        module = importlib.import_module(name)
-        members = (f"{name}.{each}" for each in getattr(module, "__all__", None) or _public(module))
-        yield from (
-            each
-            for each in members
-            if callable(getattr(module, each.rpartition(".")[2], None)) and not _LEFT_OUT.match(each)
-        )
+def _callables(module):
+    members = getattr(module, "__all__", None) or _public(module)
+    names = (f"{module.__name__}.{each}" for each in members if callable(getattr(module, each, None)))
+    return [each for each in names if not _LEFT_OUT.match(each)]
 
 
-def discover(kit, modules=MODULES):
+def _found_in_a_fork(name, kit):
+    forking = multiprocessing.get_context("fork")
+    results, sending = forking.Pipe(duplex=False)
+    process = forking.Process(target=_try, args=(name, kit, sending))
+    process.start()
+    sending.close()
+    with contextlib.suppress(EOFError):
+        while results.poll(_SECONDS):
+            yield results.recv()
+    process.kill()
+    process.join()
+
+
+def discover(modules=MODULES):
     """Tables like those of `idioms.toml`. They differ between versions of Python."""
-    for each in MODULES:
-        importlib.import_module(each)
-    forking, tables = multiprocessing.get_context("fork"), {"passing": [], "changing": []}
-    for name in names(modules):
-        results, sending = forking.Pipe(duplex=False)
-        process = forking.Process(target=_try, args=(name, kit, sending))
-        process.start()
-        sending.close()
-        with contextlib.suppress(EOFError):
-            while results.poll(_SECONDS):
-                table, idiom = results.recv()
-                tables[table].append(idiom)
-        process.kill()
-        process.join()
+    imported = {name: importlib.import_module(name) for name in MODULES}
+    kit, tables = oracle.Oracle(Path("main.py")).kit, {"passing": [], "computing": [], "changing": []}
+    for name in (each for module in modules for each in _callables(imported[module])):
+        for table, idiom in _found_in_a_fork(name, kit):
+            tables[table].append(idiom)
     return tables

@@ -35,11 +35,11 @@ def _counting_calls():
 TABLES["computing"]["tested"] += _counting_calls()
 
 
-def _all(table, parts=("tested", "more")):
+def of(table, parts=("tested", "more")):
     return [each for part in parts for each in TABLES[table].get(part, ())]
 
 
-def _program(changing, steps, wrapper="", **options):
+def program(changing, steps, wrapper="", **options):
     definitions, new, change, read = changing
     made = chains.program({"new": new, "read": read}, [*steps, change], wrapper, int(bool(wrapper)), **options)
     body = f"{definitions}\n" * bool(definitions) + re.sub(r"\A((import|from kit|ERRORS) .*\n)+", "", made.source)
@@ -55,30 +55,34 @@ def _with_healed_value(changing):
 
 def generate(random):
     start = random.choice(["clean", "chosen", "carried", "written"])
-    steps = random.sample(_all("passing"), random.choice([1, 1, 2]))
+    steps = random.sample(of("passing"), random.choice([1, 1, 2]))
     options = {"in_function": random.random() < 0.7, "constructs": {f"idiom/{start}"}}
-    changing = random.choice(_all("changing"))
+    changing = random.choice(of("changing"))
     if start == "carried":
-        return _program(_NUMBER, [_CARRIED, *steps, random.choice(_all("computing"))], **options)
+        return program(_NUMBER, [_CARRIED, *steps, random.choice(of("computing"))], **options)
     if start == "written":
-        return _program(_with_healed_value(changing), [_CLEAN, *steps], **options)
+        return program(_with_healed_value(changing), [_CLEAN, *steps], **options)
     if start == "chosen":
-        return _program(changing, [random.choice(chains.TABLES["chosen"]["one"]), *steps], **options)
+        return program(changing, [random.choice(chains.TABLES["chosen"]["one"]), *steps], **options)
     wrapper = random.choice(random.choice(list(chains.TABLES["decided"].values())))
     hoists = "LAST" not in wrapper and random.random() < 0.5
-    return _program(changing, [_CLEAN, *steps], wrapper, hoists=hoists, **options)
+    return program(changing, [_CLEAN, *steps], wrapper, hoists=hoists, **options)
 
 
 def each_idiom(parts=("tested", "more")):
+    return each_of({table: of(table, parts) for table in ("passing", "computing", "changing")})
+
+
+def each_of(tables):
     """The shortest programs in which each is skipped, and passes on or changes what healed state chose."""
-    for text in _all("passing", parts):
-        yield _program(_NUMBER, [_CARRIED, text])
-        yield _program(_ROWS, [_CHOSEN, text])
-        yield _program(_ROWS, [_CLEAN, text], _BRANCH, hoists=True)
-    for text in _all("computing", parts):
-        yield _program(_NUMBER, [_CARRIED, text])
-    for changing in _all("changing", parts):
-        yield _program(changing, [_CLEAN], _BRANCH)
-        yield _program(changing, [_CHOSEN])
+    for text in tables["passing"]:
+        yield program(_NUMBER, [_CARRIED, text])
+        yield program(_ROWS, [_CHOSEN, text])
+        yield program(_ROWS, [_CLEAN, text], _BRANCH, hoists=True)
+    for text in tables["computing"]:
+        yield program(_NUMBER, [_CARRIED, text])
+    for changing in tables["changing"]:
+        yield program(changing, [_CLEAN], _BRANCH)
+        yield program(changing, [_CHOSEN])
         if _WRITTEN.search(changing[2]):
-            yield _program(_with_healed_value(changing), [_CLEAN])
+            yield program(_with_healed_value(changing), [_CLEAN])

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from . import chains, idioms, oracle, programs, shrinking, sparse, trials
+from . import chains, discovery, idioms, oracle, programs, shrinking, sparse, trials
 
 
 @pytest.fixture
@@ -60,6 +60,13 @@ def test_each_template(tmp_path, part):
         found = [bench.judge(each, "s1", bench.oracle.demands(each)["s1"]) for each in shortest[part::8]]
     assert not "\n".join(str(trial) for trial in found if trial.faults)
     assert sum("influence" in trial.facts for trial in found) > 0.9 * len(found)
+
+
+def test_idioms_found_by_trying_the_library(bench):
+    tables = discovery.discover(["bisect", "graphlib"])
+    assert ["", "[3, 1]", "bisect.insort(IN, 7)", "own"] in tables["changing"]
+    found = [bench.judge(each, "s1", bench.oracle.demands(each)["s1"]) for each in idioms.each_of(tables)]
+    assert not "\n".join(str(trial) for trial in found if trial.faults)
 
 
 def test_every_construct_is_generated():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .. import attributes, calls, classes, containers, control, iteration, unread, variables
+from .. import attributes, calls, classes, containers, control, iteration, reading, unread, variables
 from ..args import Args
 from ..frames import Catcher
 from ..heap import ANY_NAME, INNER, MAPPINGS, SEQUENCES, SIZE, Class, Function, Generator, Module, Obj
@@ -270,7 +270,7 @@ def _deep_copy(run: Run, args: Args) -> Value:
     memos = [atom for atom in args.get(1, "memo").atoms if isinstance(atom, Obj)]
     given = join_all(containers.elements(run, each).tainted(containers.shape(run, each)) for each in memos)
     for memo in memos:
-        run.write(memo, SIZE, data(args.get(1, "memo").taint))
+        run.write(memo, SIZE, data(reading.holds(run, args)))
     if any(isinstance(atom, Obj) for atom in given.atoms):
         return unread.call(run, unknown("the memo may put any object into the copy"), args)
     return _copied(run, args.get(0, "x"), {}).tainted(either(given.taint, args.get(1, "memo").taint))
