@@ -35,7 +35,7 @@ class OneOf(tuple[Any, ...]):
 class Fresh:
     """An object that the skipped code would have made. It may hold live ones."""
 
-    __slots__ = ("cls", "fields", "held", "is_tuple")
+    __slots__ = ("cls", "fields", "held", "is_display", "is_tuple")
 
     def __init__(self, cls: type | None = None) -> None:
         self.cls = cls
@@ -43,6 +43,8 @@ class Fresh:
         #: Attributes, constant keys, or a tuple's indexes.
         self.fields: dict[Any, Value] = {}
         self.is_tuple = False
+        #: It is a list, tuple, set or dict, so what it holds are no attributes.
+        self.is_display = False
 
 
 class Method:

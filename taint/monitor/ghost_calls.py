@@ -86,6 +86,8 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
             if atom.cls and (method := peek.class_attribute(atom.cls, "__call__")) is not peek.ABSENT:
                 return call(world, (method,), args.after((atom,)), op) or UNKNOWN
             return union([call(world, functions, bound, op) if functions else atom.held, UNKNOWN])
+    if is_live(atom) and not callable(atom) and not world.wary:
+        return UNKNOWN  # it would have raised
     if not is_live(atom) or not callable(atom):
         return ghost_library.by_name(world, "", UNKNOWN, args, op)
     receivers = [each for each in args.get(0) if is_live(each)][:1] if args.positional else []

@@ -31,7 +31,7 @@ from .ghost_heap import TooMuch, World
 from .others import Known
 
 _PLAIN_TYPES = (str, bytes, int, float, list, dict, set, tuple, pathlib.Path, types.GeneratorType)
-_PLAIN_METHODS = frozenset(name for cls in _PLAIN_TYPES for name in dir(cls)) | {
+PLAIN_METHODS = frozenset(name for cls in _PLAIN_TYPES for name in dir(cls)) | {
     "group",
     "groups",
     "write",
@@ -58,7 +58,8 @@ _PICKERS = ("builtins.next", "builtins.max", "builtins.min", "builtins.sum", "fu
 _TEXT_METHODS = frozenset(dir(str)) - frozenset(dir(list)) - frozenset(dir(pathlib.Path)) | {"replace", "decode"}
 _STATEFUL = tuple(
     f"{name}."
-    for name in "email zipfile tarfile tempfile subprocess urllib gzip http smtplib calendar shelve enum.EnumDict enum._EnumDict".split()
+    for name in """email zipfile tarfile tempfile subprocess urllib gzip http smtplib calendar shelve enum.EnumDict
+    enum._EnumDict""".split()
 )
 _IMPLIED = {
     **dict.fromkeys(
@@ -103,7 +104,7 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
         _log(world, world.elements(tuple(made)), union([given, tuple(made)]), op)
     if name in ("get", "pop") and args.positional and len(made) == len(receivers):
         return union([*(world.item(each, args.get(0)) for each in made), args.get(1)])
-    if name in ADDS or name not in _PLAIN_METHODS:
+    if name in ADDS or name not in PLAIN_METHODS:
         added = _added(
             world, name, given if name in ADDS else tuple(each for each in given if not peek.is_a(each, type)), op
         )
@@ -112,9 +113,9 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
     for each in filter(is_live, receivers) if world.wary and name not in natives.READ_ONLY else ():
         world.change(each, given)  # it lacks the method that was meant to do something to it
     is_standard = callees.is_standard(str(world.scope.get("__name__")))
-    if is_standard and name not in _PLAIN_METHODS and any(_is_programs_handler(each) for each in given):
+    if is_standard and name not in PLAIN_METHODS and any(_is_programs_handler(each) for each in given):
         raise TooMuch
-    if name not in _PLAIN_METHODS and len(made) < len(receivers) and not is_standard:
+    if name not in PLAIN_METHODS and len(made) < len(receivers) and not is_standard:
         for each in (atom for atom in given if not callable(atom)):
             world.change(each)
     _call_special_methods(world, name, args.after(receivers), op)
@@ -128,7 +129,7 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
     if name in _TEXT_METHODS:
         ghost_objects.advance(world, given, op)
         return UNKNOWN
-    calls_back = name in ("sort", "start", "submit", "map") or name not in _PLAIN_METHODS
+    calls_back = name in ("sort", "start", "submit", "map") or name not in PLAIN_METHODS
     found = _anything(world, union([tuple(made), given]), args, op, calls_back=calls_back)
     return union([found, given]) if name in ("get", "pop", "setdefault") else found
 

@@ -101,6 +101,8 @@ def plain_attribute(world: World, atom: Any, name: str, op: Op) -> Value:
             return (atom.own if name == "__dict__" else atom,)
         atom = atom.own
     cls = class_of(atom)
+    if type(atom) is Fresh and atom.is_display:
+        return (Method(name, atom),) if name in ghost_library.PLAIN_METHODS else UNKNOWN
     if cls is None:
         held = union([atom.fields.get(name, ()), atom.held]) if type(atom) is Fresh else ()
         world.spend(len(held) // 2)

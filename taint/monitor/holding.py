@@ -76,9 +76,11 @@ def hold(thing: Any, depth: int) -> Any:
 
 
 def key_of(thing: Any) -> object:
+    """Its identity. A bound method is made anew each time that it is looked up."""
     if type(thing) is types.MethodType:
         return id(thing.__self__), id(thing.__func__)
-    return (id(thing.__self__), thing.__name__) if peek.is_builtin(thing) else id(thing)
+    is_native_method = type(thing) is types.MethodWrapperType or peek.is_builtin(thing)
+    return (id(thing.__self__), thing.__name__) if is_native_method and thing.__self__ is not None else id(thing)
 
 
 def got(held: Any) -> Any:

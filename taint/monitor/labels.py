@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from .holding import key_of
 from .others import Others, merged
 
 HEAL = "<heal>"
@@ -48,7 +49,9 @@ class Label:
         return self.among(merged(self.others, *more))
 
     def alternatives(self, chosen: object) -> list[Any]:
-        return list({id(each): each for each in self.others() if each is not chosen}.values()) if self.others else []
+        return (
+            list({key_of(each): each for each in self.others() if each is not chosen}.values()) if self.others else []
+        )
 
     def path(self) -> list[tuple[str, int, str]]:
         steps: dict[tuple[str, int], str] = {}

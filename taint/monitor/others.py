@@ -41,7 +41,7 @@ class Known(Others):
     def __init__(self, things: Iterable[Any], keeps: object = None) -> None:
         """`keeps` are the collections that they lie in, which the program may drop at once."""
         self._keeps = keeps
-        found = {id(each): each for each in things if not is_scalar(each) and each is not peek.ABSENT}
+        found = {key_of(each): each for each in things if not is_scalar(each) and each is not peek.ABSENT}
         depth = _IMAGE_DEPTH if len(found) <= _MAX_IMAGES else 0
         self._held = [hold(each, depth) for each in found.values()]
 
@@ -134,7 +134,7 @@ class PutOff(Others):
         with one_question() as answers:
             if self not in answers:
                 answers[self] = []
-                answers[self] = list({id(each): each for each in self.look_up()}.values())
+                answers[self] = list({key_of(each): each for each in self.look_up()}.values())
             return answers[self]
 
     def __eq__(self, other: object) -> bool:
@@ -244,7 +244,10 @@ class Poured(PutOff):
         return (id(self),)
 
     def look_up(self) -> list[Any]:
-        return [each for part in (self._former, *self._put_off) for each in part()]
+        return [each for part in self.pieces() for each in part()]
+
+    def pieces(self) -> list[Others]:
+        return [self._former, *self._put_off]
 
     def is_few(self) -> bool:
         return not self._put_off and self._former.is_few()

@@ -14,6 +14,7 @@ from typing import Any
 
 from ..bytecode import memory, peek
 from . import atoms, callees, marks, others
+from .holding import key_of
 from .labels import Label
 from .marks import Marks, is_scalar
 from .others import FEW, Known, Others, PutOff
@@ -72,7 +73,7 @@ class _Search:
     def __init__(self, heap: Marks, limit: int) -> None:
         self.heap, self.limit = heap, limit
         self.put_off: list[Others] = []
-        self._found: dict[int, Any] = {}
+        self._found: dict[object, Any] = {}
         self._seen: set[Others] = set()
 
     def run(self, holders: Iterable[Any], things: Iterable[Any], levels: int) -> list[Any]:
@@ -81,19 +82,21 @@ class _Search:
         for holder in holders:
             pending += self._inside(holder, levels)
         for index, (thing, left) in enumerate(pending):
-            if not atoms.references([thing]) or id(thing) in self._found:
+            if not atoms.references([thing]) or key_of(thing) in self._found:
                 continue
             if len(self._found) >= self.limit:
                 rest = [each for each, _ in pending[index:]]
                 self.put_off.append(_Within(self.heap, others.listed(rest) or Known(()), levels))
                 break
             if not peek.is_a(thing, Others):
-                self._found[id(thing)] = thing
+                self._found[key_of(thing)] = thing
                 pending += self._inside(thing, left)
                 continue
             for part in (each for each in thing.parts() if each not in self._seen):
                 self._seen.add(part)
-                if part.is_few() or self.limit > FEW:
+                if type(part) is others.Poured and self.limit > FEW:  # one search for all, or they would multiply
+                    pending += [(each, left) for each in part.pieces()]
+                elif part.is_few() or self.limit > FEW:
                     source = part.source if type(part) is _Within else None  # it may lead back to itself
                     pending += [(source, max(left, part.levels))] if source else [(each, left) for each in part()]
                 else:

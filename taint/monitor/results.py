@@ -137,7 +137,8 @@ def _advanced(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op)
         # An iterator that has ended no longer leads to what it read from.
         waiting = [*source.collections, *source.iterators] if source else []
         if source and (source.filters or pending.pace):  # it may have passed some over, also in an earlier round
-            waiting.append(pools.as_list(monitor.marks, pools.of(monitor.marks, pending)))
+            passed = pools.of(monitor.marks, pending) if source.filters else pending.pace and pending.pace.others
+            waiting.append(pools.as_list(monitor.marks, passed or None))
         control.branch(
             monitor,
             shadow,

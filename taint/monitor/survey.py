@@ -28,6 +28,7 @@ _LAZY_ANNOTATIONS = ("__annotate__", "__annotate_func__")
 _SETTERS = ("argparse.ArgumentParser.parse_", "optparse.OptionParser.parse_", "unittest.mock.")
 #: An event loop decides only when things run, and leads to all that is under way.
 _NOT_SURVEYED = ("logging.", "asyncio.unix_events._UnixSelectorEventLoop")
+_GUARDS = ("guardcore", "networkx", "libcst", "astroid")
 _PATH = type(pathlib.Path())
 _CHANGING = frozenset("append extend insert update setdefault pop remove clear add discard popitem".split())
 
@@ -164,6 +165,14 @@ class Survey:
         if type(thing) is types.CellType:
             self._pending.append(peek.cell_content(thing))
             del self._seen[id(thing)]
+            return
+        if thing is sys.modules:  # the standard library's, and the guard's own, count if the code spells their names
+            loaded = dict(thing)
+            by_name = {
+                name: loaded.pop(name) for name in list(loaded) if callees.is_standard(name) or name.startswith(_GUARDS)
+            }
+            self._owners.append((sys, by_name))
+            self._pending += loaded.values()
             return
         if callable(thing):
             self._callable(thing)
