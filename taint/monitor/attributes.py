@@ -37,7 +37,7 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
         if _is_method(thing, name):
             reference = reference.among(derived(reference.others, _methods, name))
         else:
-            others = derived(reference.others, _alternatives, (monitor.marks, name))
+            others = derived(reference.others, _alternatives, (monitor.marks, name, id(type(thing))))
             if peek.is_native_class(type(thing)) and peek.is_exactly(
                 peek.class_attribute(type(thing), name), _NATIVE_FIELDS
             ):
@@ -130,8 +130,9 @@ def class_of(thing: Any, _: None) -> list[Any]:
     return [ghost_objects.class_of(thing)]
 
 
-def _alternatives(thing: Any, how: tuple[marks.Marks, str]) -> list[Any]:
-    heap, name = how
+def _alternatives(thing: Any, how: tuple[marks.Marks, str, int]) -> list[Any]:
+    """The last of `how` is the class of the real owner, whose properties are traced."""
+    heap, name, traced = how
     if name == "__class__":
         return class_of(thing, None)
     if type(thing) is atoms.Fresh:
@@ -143,7 +144,8 @@ def _alternatives(thing: Any, how: tuple[marks.Marks, str]) -> list[Any]:
         return [own]
     if (field := peek.native_field(thing, name)) is not peek.ABSENT:
         return [field]
-    return [found, *heap.alternatives_at(own, name), *heap.alternatives_at(thing, name)]
+    computed = pools.computed_by(heap, thing, name) if id(type(thing)) != traced and name[:2] != "__" else []
+    return [found, *computed, *heap.alternatives_at(own, name), *heap.alternatives_at(thing, name)]
 
 
 def bound(thing: Any, name: str) -> Any:

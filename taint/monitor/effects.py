@@ -53,9 +53,7 @@ _BY_KIND = {
 _BY_VERB = {
     verb: names
     for verbs, names in {
-        "append appendleft insert popleft copy items keys values clear reverse id callable type super": frozenset[
-            str
-        ](),
+        "append appendleft insert popleft copy items keys values clear reverse id callable type super": _special(""),
         "list tuple iter enumerate zip reversed extend deque": _ITERATION | _special("getitem len"),
         "len bool any all": _TRUTH | _ITERATION,
         "get pop setdefault add discard remove index count hash": _EQUAL | _special("index"),
@@ -91,11 +89,12 @@ def hook_names(op: Op) -> frozenset[str]:
     )
 
 
+@functools.cache
 def asked_by(function: str) -> frozenset[str]:
     """The same for a function of the library."""
     owner, _, verb = function.rpartition(".")
     is_native = function.startswith(("builtins.", "collections.", "heapq."))
-    names = _BY_VERB.get(verb, _BY_KIND["call"]) if is_native or function == "copy.copy" else _BY_KIND["call"]
+    names = _BY_VERB.get(verb, _BY_KIND["call"]) if is_native else _BY_KIND["call"]
     if owner in ("builtins", "operator", "math", "copy"):
         names |= _special(f"{verb.strip('_')} r{verb.strip('_')}")
     if function.startswith(TAKE_FILES):

@@ -193,19 +193,6 @@ def go_on(monitor: Monitor, shadow: Shadow, label: Label, things: list[Any], fun
     return atoms.references(union(results))
 
 
-def other_hooks(monitor: Monitor, shadow: Shadow, target: callees.Argument, *names: str) -> None:
-    """Healed state could have picked an object of another class, which has code of its own for this."""
-    thing, label = target
-    hooks = []
-    for other in label.alternatives(thing) if label else ():
-        for name in names if atoms.is_live(other) and type(other) is not type(thing) else ():
-            member = peek.class_attribute(type(other), name)
-            hook = member.fset if type(member) is property else member if name.startswith("__") else None
-            hooks += [types.MethodType(hook, other)] if type(hook) is types.FunctionType else []
-    if label and hooks:
-        go_on(monitor, shadow, label, [], hooks)
-
-
 def is_pure(monitor: Monitor, shadow: Shadow, function: types.FunctionType) -> bool:
     """It changes nothing, and reads only its arguments. A library's cached functions are taken to be so."""
     if monitor.protected.origin(function.__code__.co_filename) != "project":

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 import pathlib
 import sys
 import threading
@@ -19,6 +17,7 @@ from . import (
     concurrency_models,
     effects,
     ghost_calls,
+    ghost_models,
     ghost_objects,
     iterators,
     logs,
@@ -26,9 +25,8 @@ from . import (
     natives,
     outside,
 )
-from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Method, Super, Value, is_live, known, union
+from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Method, Value, is_live, known, union
 from .ghost_heap import TooMuch, World
-from .others import Known
 
 _PLAIN_TYPES = (str, bytes, int, float, list, dict, set, tuple, pathlib.Path, types.GeneratorType)
 PLAIN_METHODS = frozenset(name for cls in _PLAIN_TYPES for name in dir(cls)) | {
@@ -39,18 +37,12 @@ PLAIN_METHODS = frozenset(name for cls in _PLAIN_TYPES for name in dir(cls)) | {
     "close",
 }
 _CONTAINER_METHODS = frozenset("append add extend update get pop popleft setdefault __getitem__".split())
-_COLLECT = frozenset(
-    f"builtins.{name}"
-    for name in "list tuple set frozenset sorted reversed iter filter dict list.copy set.copy".split()
-) | {"builtins.dict.values", "builtins.dict.keys", "builtins.dict.copy", "collections.deque", "itertools.islice"}
-_PAIR = ("builtins.enumerate", "builtins.zip", "builtins.dict.items", "collections.OrderedDict.items")
 _SCALAR = frozenset(
     f"builtins.{name}"
     for name in """len str repr int float bool isinstance issubclass hasattr print any all round abs format range
     id hash callable""".split()
 )
 NEVER_RETURN = ("sys.exit", "os._exit", "os.abort", "_sitebuiltins.Quitter.__call__")
-_SPELLING = ("posixpath.join", "pathlib.Path", "builtins.str", "os.fspath", "pathlib.PurePath.joinpath")
 _KEEP_CALLABLES = ("builtins.type", "builtins.next", "builtins.property", "builtins.vars", "functools.partial")
 ADDS = ("append", "add", "insert", "extend", "update", "setdefault", "appendleft", "__setitem__")
 #: They may give back one of their arguments.
@@ -76,8 +68,7 @@ _GIVE_THEIR_OWN = tuple(
     for name in """logging warnings json re pprint posixpath genericpath pathlib shutil subprocess os threading asyncio
     weakref sqlite3""".split()
 )
-_COMPARING = ("__eq__", "__lt__", "__gt__", "__hash__")
-_COPYING = ("__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__", "__replace__")
+COMPARING = ("__eq__", "__lt__", "__gt__", "__hash__")
 #: Their native code changes only its receiver, a stream, or what `natives.py` lists.
 _KNOWN_NATIVES = frozenset(
     """builtins math operator itertools functools heapq bisect collections os io csv re sqlite3 time datetime decimal
@@ -85,7 +76,6 @@ _KNOWN_NATIVES = frozenset(
     zlib _abc socket select signal atexit gc warnings _warnings typing _typing unicodedata binascii threading""".split()
 )
 _REFLECTIVE = ("inspect.get", "inspect.BoundArguments.", "re.Scanner", "warnings.warn", "_warnings.warn")
-_FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 #: They neither look into the object that they store, nor give anything.
 _STORE_ONE = ("append", "appendleft", "add", "insert")
 _RESUMES = ("send", "asend", "throw", "athrow", "close", "aclose", "__next__")
@@ -130,7 +120,7 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
         ghost_objects.advance(world, given, op)
         return UNKNOWN
     calls_back = name in ("sort", "start", "submit", "map") or name not in PLAIN_METHODS
-    found = _anything(world, union([tuple(made), given]), args, op, calls_back=calls_back)
+    found = anything(world, union([tuple(made), given]), args, op, calls_back=calls_back)
     return union([found, given]) if name in ("get", "pop", "setdefault") else found
 
 
@@ -171,7 +161,7 @@ def writes_files(world: World, name: str) -> None:
         world.monitor.outside.any_file = world.monitor.outside.any_file or world.note()
 
 
-def _anything(world: World, given: Value, args: Args, op: Op, *, calls_back: bool = True) -> Value:
+def anything(world: World, given: Value, args: Args, op: Op, *, calls_back: bool = True) -> Value:
     """Unmodelled code calls what it is handed, and gives back any of it."""
     held = ghost_objects.advance(world, union(args.all()), op)
     held = union([held, world.elements(given)])
@@ -219,7 +209,7 @@ def library(world: World, name: str, is_method: bool, args: Args, op: Op, *, nat
 
 def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, native: bool) -> Value:
     verb, receiver = name.rpartition(".")[2], args.get(0) if is_method else ()
-    if (result := _exact(world, name, args, op)) is not None:
+    if (result := ghost_models.exact(world, name, args, op)) is not None:
         return result
     row = catalog.model(name)
     world.impure = (
@@ -233,7 +223,7 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
     if name in ("functools.reduce", "itertools.accumulate"):  # each result goes into the next call
         earlier = world.share((op, "results"), UNKNOWN)
         args = args._replace(more=union([args.more, earlier]))
-        world.share((op, "results"), _anything(world, union(args.all()), args, op))
+        world.share((op, "results"), anything(world, union(args.all()), args, op))
     _call_special_methods(world, name, args, op)
     if (
         name in _NOT_FOLLOWED
@@ -261,7 +251,7 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
     if name in _PICKERS:
         given = union(args.all() if len(args.positional) > 1 and verb in ("max", "min") else args.all()[1:])
         return union(
-            [_anything(world, union(args.all()), args, op, calls_back=name != "builtins.next"), given, computed]
+            [anything(world, union(args.all()), args, op, calls_back=name != "builtins.next"), given, computed]
         )
     if is_method and native and verb in _STORE_ONE:
         return UNKNOWN
@@ -271,7 +261,7 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
     stores = (
         verb in ADDS or verb in natives.READ_ONLY or verb in ("pop", "remove", "discard") or name in _KEEP_CALLABLES
     )
-    result = _anything(world, union(args.all()), args, op, calls_back=not stores)
+    result = anything(world, union(args.all()), args, op, calls_back=not stores)
     if not native and not name.startswith(_GIVE_THEIR_OWN):
         return union([result, computed, all_within(world, name, union(args.all()), op)])
     is_scalar = name.startswith(("builtins.str.", "logging.")) or (row and row.returns == "scalar")
@@ -362,202 +352,7 @@ def _call_special_methods(world: World, name: str, args: Args, op: Op) -> None:
     if verb in natives.LOOK_UP or verb == "getitem":
         ghost_objects.item(world, tuple(filter(ghost_objects.class_of, given)), UNKNOWN, op)
     if verb in ("index", "count", "remove", "sort", "min", "max"):
-        ghost_objects.implied(world, _COMPARING, union([given, world.elements(given)]), op)
-
-
-def _exact(world: World, name: str, args: Args, op: Op) -> Value | None:
-    """The functions whose effect is known exactly."""
-    verb, key = name.rpartition(".")[2], known(args.get(1))
-    constants = [known(each) for each in args.positional]
-    if (
-        name in _SPELLING
-        and constants
-        and all(type(each) is str or peek.is_a(each, pathlib.Path) for each in constants)
-    ):
-        joined = os.path.join(*constants)
-        return (pathlib.Path(joined) if name.startswith("pathlib.") else joined,)
-    if (found := _existing(world, name, args)) is not None:
-        return found
-    if (
-        name.startswith("pathlib.PurePath.")
-        and constants
-        and all(map(atoms.is_constant, constants))
-        and not args.keywords
-    ):
-        with contextlib.suppress(TypeError, ValueError, AttributeError):
-            member = getattr(constants[0], verb)
-            spelled = member(*constants[1:]) if callable(member) else member
-            return (spelled,) if atoms.is_constant(spelled) else None
-    if name in _COLLECT or name in _PAIR or name == "types.SimpleNamespace":
-        held = ghost_objects.advance(world, union([*args.positional, args.more]), op)
-        if name in ("builtins.dict", "types.SimpleNamespace"):  # from pairs, or from keywords
-            held = union([held, world.elements(held), *args.keywords.values(), args.more])
-        else:
-            results = calling_back(world, tuple(filter(is_function, union(args.all()))), held, op)
-            ghost_objects.implied(world, _COMPARING if verb in ("sorted", "set", "frozenset") else (), held, op)
-            if verb == "reversed":
-                results = ghost_objects.advance(
-                    world, ghost_objects.implied(world, ["__reversed__"], args.get(0), op), op
-                )
-            held = union([held, results]) if verb in ("iter", "reversed") else held
-        pairs = (world.fresh((op, "pair"), held),) if name in _PAIR else held
-        return (world.fresh(op, pairs),)
-    if name == "builtins.super" and len(args.positional) == 2:
-        return tuple(Super(args.get(0)[0], each) for each in args.get(1))
-    if verb == "__getattribute__" and type(key) is str:
-        return union(ghost_objects.plain_attribute(world, each, key, op) for each in args.get(0))
-    if name.startswith(("builtins.member_descriptor.", "builtins.getset_descriptor.")):
-        fields = [each for each in args.get(0) if peek.is_exactly(each, _FIELDS)]
-        places = [(owner, each.__name__) for each in fields for owner in args.get(1)]
-        for place in places if verb != "__get__" else ():
-            world.set_attribute(*place, args.get(2))
-        return union([UNKNOWN, *(ghost_objects.plain_attribute(world, *place, op) for place in places)])
-    if name in ("copy.copy", "copy.replace", "copy.deepcopy", "dataclasses.replace"):
-        return _copy(world, name, args, op)
-    if name == "weakref.finalize":
-        return (
-            world.fresh(op, ghost_calls.call(world, args.get(1), args._replace(positional=args.positional[2:]), op)),
-        )
-    if verb == "getattr" and type(key) is str:
-        return union([ghost_objects.attribute(world, args.get(0), key, op), *args.positional[2:]])
-    if name == "builtins.getattr":
-        world.spend(50 * len(args.get(0)))
-        names = {
-            each
-            for atom in args.get(0)
-            if (cls := ghost_objects.class_of(atom))
-            for owner in (atom, *peek.mro(cls)[:-1])
-            if is_live(owner)
-            for each in peek.own_dict(owner) or ()
-        }
-        return union(
-            [
-                world.elements(tuple(each for each in args.get(0) if type(each) is Fresh)),
-                *(ghost_objects.attribute(world, args.get(0), each, op) for each in sorted(names) if each[:2] != "__"),
-            ]
-        )
-    if verb in ("setattr", "delattr", "__setattr__", "__delattr__"):
-        for atom in args.get(0):
-            if type(key) is not str:
-                world.set_any_attribute(atom, args.get(2))
-            elif verb.startswith("__"):
-                world.set_attribute(atom, key, args.get(2))
-            elif verb == "delattr":
-                ghost_objects.delete_attribute(world, (atom,), key, op)
-            else:
-                ghost_objects.set_attribute(world, (atom,), key, args.get(2) or UNKNOWN, op)
-        return (None,)
-    if name == "functools.update_wrapper":
-        ghost_objects.search(world, union([args.get(2, "assigned"), args.get(3, "updated")]), op)
-        wrapper, wrapped = args.get(0, "wrapper"), args.get(1, "wrapped")
-        attributes = world.elements(ghost_objects.attribute(world, wrapped, "__dict__", op))
-        for each in ghost_objects.attribute(world, wrapper, "__dict__", op):
-            world.change(each, attributes)
-        ghost_objects.set_attribute(world, wrapper, "__wrapped__", wrapped, op)
-        return wrapper
-    if name == "dataclasses.fields":
-        return (
-            world.fresh(op, world.elements(ghost_objects.attribute(world, args.get(0), "__dataclass_fields__", op))),
-        )
-    if name == "contextvars.Context.run":
-        inner = args._replace(positional=args.positional[2:])
-        for context in (each for each in args.get(0) if is_live(each)):
-            with contextlib.suppress(RuntimeError):  # it is the current one
-                context.run(ghost_calls.call, world, args.get(1), inner, op)
-    if name in ("contextvars.ContextVar.set", "contextvars.ContextVar.reset"):
-        values = Known(atoms.references(world.share("context variables", args.get(1))))
-        for variable in args.get(0) if not world.muted else ():
-            concurrency_models.label_variable(variable, world.note().among(values))
-        return UNKNOWN
-    if name.startswith(("builtins.dict.", "collections.OrderedDict.")):
-        return _dictionary(world, verb, args)
-    return None
-
-
-def _copy(world: World, name: str, args: Args, op: Op) -> Value:
-    originals, is_deep = args.get(0), name == "copy.deepcopy"
-    parts = tuple(marks.reachable(filter(is_live, originals), deep=True)) if is_deep else ()
-    world.spend(len(parts) // 8)
-    inside = union([originals, world.elements(originals), world.elements(world.elements(originals)), parts])
-    hooked = ghost_objects.implied(world, _COPYING, inside if is_deep else originals, op)
-    if atoms.references(hooked):  # the class says itself what its copy is made of
-        raise TooMuch
-    instances = [each for each in originals if (cls := ghost_objects.class_of(each)) and not peek.is_native_class(cls)]
-    if is_deep:
-        for memo in args.get(1, "memo"):
-            world.change(memo)
-        return union(
-            [
-                _anything(world, union(args.all()), args, op),
-                *((world.fresh(op, cls=ghost_objects.class_of(each)),) for each in instances),
-            ]
-        )
-    copies = union(ghost_calls.copied(world, each, op) for each in instances)
-    for copy in copies:
-        for field, value in args.keywords.items():
-            world.set_attribute(copy, field, value)
-    ghost_objects.implied(world, ("__post_init__",) if args.keywords else (), copies, op)
-    return union([copies, _anything(world, union(args.all()), args, op)])
-
-
-def _existing(world: World, name: str, args: Args) -> Value | None:
-    """The functions that give an object that is there already."""
-    subjects = args.get(0)
-    match name:
-        case "typing.cast":
-            return args.get(1, "val")
-        case "builtins.globals":
-            return (world.scope,)
-        case "builtins.type" if len(args.positional) == 1:
-            return tuple(ghost_objects.class_of(each) or DATA for each in subjects)
-        case "builtins.vars" if subjects:
-            return union(ghost_objects.namespace(world, each) for each in subjects)
-        case "sys.exc_info" | "sys.exception":
-            errors = union([world.thrown, (sys.exception(),)])
-            return errors if name == "sys.exception" else (world.fresh(name, errors),)
-        case "weakref.ReferenceType.__call__":
-            return union(world.loaded(peek.weak_target(each), None) if is_live(each) else UNKNOWN for each in subjects)
-        case "weakref.proxy" | "_weakref.proxy" | "io.text_encoding":
-            return subjects
-        case "contextvars.ContextVar.get":
-            current = tuple(each.get(None) for each in subjects if is_live(each))
-            return union([world.share("context variables", UNKNOWN), args.get(1), current])
-        case "decimal.getcontext":
-            return (sys.modules["decimal"].getcontext(),)
-        case "logging.getLogger":
-            root, wanted = sys.modules["logging"].root, known(subjects or (None,))
-            loggers = root.manager.loggerDict
-            return (
-                (root, *loggers.values()) if wanted is peek.ABSENT else (loggers.get(wanted, DATA) if wanted else root,)
-            )
-        case "logging.disable" | "logging.basicConfig":
-            root = sys.modules["logging"].root
-            world.change(root.manager if name.endswith("disable") else root)
-            if "filename" in args.keywords and not world.muted:
-                writes_files(world, name)
-            return (None,)
-    return None
-
-
-def _dictionary(world: World, verb: str, args: Args) -> Value | None:
-    mappings, key = args.get(0), args.get(1)
-    if verb in ("get", "__getitem__", "pop", "setdefault", "__setitem__", "__delitem__"):
-        found = union([*(world.item(atom, key) for atom in mappings), *args.positional[2:], args.more])
-        for atom in mappings if verb not in ("get", "__getitem__") else ():
-            world.set_item(atom, key, (args.get(2) or UNKNOWN) if verb.strip("_").startswith("set") else None)
-        return found
-    if verb == "update" and not args.more:
-        keyed = {(name,): value for name, value in args.keywords.items()}
-        for other in key:
-            is_plain = type(other) is dict and not world.marks.extent(other) and not world.wary
-            if not is_plain and (type(other) is not Fresh or other.held or other.is_tuple):
-                return None
-            keyed |= {(each,): world.item(other, (each,)) for each in (other if is_plain else other.fields)}
-        for atom in mappings:
-            for each, value in keyed.items():
-                world.set_item(atom, each, value)
-        return (None,)
-    return None
+        ghost_objects.implied(world, COMPARING, union([given, world.elements(given)]), op)
 
 
 def _log(world: World, loggers: Value, given: Value, op: Op) -> None:

@@ -41,8 +41,6 @@ def could_run(monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Labe
     if not (names := _names(pending)):
         return
     has_effects = monitor.protected.effects().in_any(names)
-    if not has_effects and op.kind in _CALLS:
-        return
     things, is_searched = _alternatives(operands, however_many=has_effects), has_effects and _looks_inside(pending)
     if is_searched:
         things = list(_inside(monitor, [*things, *pending.values, *(pending.returned() if pending.returned else ())]))
@@ -90,10 +88,24 @@ def could_compute(monitor: Monitor, shadow: Shadow, pending: Pending, owner: cal
         is_always = code_of(member, name) or code_of(peek.class_attribute(cls, "__getattribute__"), "__")
         is_lazy = type(member) is functools.cached_property
         if is_lazy or (member is peek.ABSENT and code_of(peek.class_attribute(cls, "__getattr__"), "__")):
-            getters += [each for each in members if has_effects and name not in (peek.own_dict(each) or ())]
+            lacking = [each for each in members if name not in (peek.own_dict(each) or ())]
+            getters += lacking if has_effects or cls is not type(thing) else []
         if is_always and not is_lazy and cls is not type(thing):
             getters += members
     _walk(monitor, shadow, pending, label, [functools.partial(getattr, each, name) for each in getters])
+
+
+def could_write(monitor: Monitor, shadow: Shadow, target: callees.Argument, *names: str) -> None:
+    """Healed state could have picked an object of another class, which has code of its own for this."""
+    thing, label = target
+    hooks = []
+    for other in label.alternatives(thing) if label else ():
+        for name in names if atoms.is_live(other) and type(other) is not type(thing) else ():
+            member = peek.class_attribute(type(other), name)
+            hook = member.fset if type(member) is property else member if name.startswith("__") else None
+            hooks += [types.MethodType(hook, other)] if type(hook) is types.FunctionType else []
+    if label and hooks:
+        ghost.go_on(monitor, shadow, label, [], hooks)
 
 
 def _is_followed(shadow: Shadow) -> bool:

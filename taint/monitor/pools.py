@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..bytecode import memory, peek
-from . import atoms, callees, marks, others
+from . import atoms, callees, effects, marks, others
 from .holding import key_of
 from .labels import Label
 from .marks import Marks, is_scalar
@@ -29,6 +29,7 @@ WIDE = frozenset(
     enter""".split()
 )
 
+_LEVELS_COMPUTED = 2
 _HOLDING = ("build", "build_dict", "combine")
 
 
@@ -177,7 +178,15 @@ def _item(container: Any, how: tuple[Marks, Any]) -> Iterable[Any]:
         container = gc.get_referents(container)[0]
     if peek.is_a(container, dict) and key is not peek.ABSENT:
         return [dict.get(container, key), *heap.alternatives_at(container, key)]
-    return members(heap, container) if peek.is_a(container, marks.COLLECTIONS) else ()
+    if peek.is_a(container, marks.COLLECTIONS):
+        return members(heap, container)
+    return computed_by(heap, container, "__getitem__") if atoms.is_live(container) else ()
+
+
+def computed_by(heap: Marks, thing: Any, name: str) -> list[Any]:
+    """If that is code of its class, it may give any of the object's parts."""
+    is_computed = effects.code_of(peek.class_attribute(type(thing), name), name)
+    return [within(heap, [thing], [], _LEVELS_COMPUTED)] if is_computed else []
 
 
 def makes_its_own(shadow: Shadow) -> bool:
