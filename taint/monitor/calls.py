@@ -406,7 +406,8 @@ def _called_back(
         found = (
             deferred or (default[1] if default[0] is value else None) or (_passed(pending, value) if pending else None)
         )
-        if found and pending and _is_picked(pending, value):
+        is_plain = marks.is_scalar(value) and pools.is_narrow(function.__globals__)
+        if found and pending and not is_plain and _is_picked(pending, value):
             found = found.also(pools.for_callbacks(heap, pending))
         _set_parameter(monitor, shadow, slot, found)
     if pending and pending.context:

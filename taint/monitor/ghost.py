@@ -109,7 +109,8 @@ def _own_work(world: World, region: Region, slots: list[Any]) -> Ending:
             world.monitor.mutate(value, world.note())
     for op in (each for each in region.ops if each.kind == "store_local"):
         for slot in op.slots[: op.pops or 1]:
-            shadow.labels[slot] = world.note().joined(shadow.labels[slot])
+            is_memo = shadow.code.variables[slot] == "memo"  # the one argument that such code writes to
+            shadow.labels[slot] = world.note().joined(shadow.labels[slot] if is_memo else None)
     given = [(value, label) for value, label in zip(values, shadow.labels, strict=False) if value is not peek.ABSENT]
     try:
         names = effects.asked_by("copy.deepcopy")

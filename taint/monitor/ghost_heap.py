@@ -14,7 +14,7 @@ from guardcore.sinks.policy import Sink
 
 from ..bytecode import memory, peek
 from ..bytecode.listing import Op
-from . import atoms, iterators, judging, lifetimes, marks, natives
+from . import atoms, iterators, judging, lifetimes, marks, natives, pools
 from .atoms import DATA, UNKNOWN, Closure, Fresh, Value, union
 from .labels import Label, Stop, Violation
 from .others import Known, one_question
@@ -237,7 +237,7 @@ class World:
 
     def set_any_attribute(self, owner: Any, value: Value) -> None:
         self.change(owner, value)
-        if atoms.is_live(owner) and not marks.is_scalar(owner):
+        if atoms.is_live(owner) and not marks.is_scalar(owner) and not pools.is_narrow(self.scope):
             for sink in (
                 each for name in self.monitor.targets.state for each in self.monitor.protected.state(owner, name)
             ):

@@ -244,6 +244,10 @@ class Poured(PutOff):
         return (id(self),)
 
     def look_up(self) -> list[Any]:
+        searching = next((each for each in self._put_off if hasattr(each, "look_up_with")), None)
+        if searching is not None:  # one search serves all that are alike
+            found: list[Any] = searching.look_up_with(self.pieces())
+            return found
         return [each for part in self.pieces() for each in part()]
 
     def pieces(self) -> list[Others]:

@@ -9,7 +9,7 @@ import functools
 import gc
 import sys
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ..bytecode import memory, peek
@@ -64,7 +64,12 @@ class _Within(PutOff):
         self.heap, self.source, self.levels, self.depth = heap, source, levels, source.depth + 1
 
     def look_up(self) -> list[Any]:
-        return _Search(self.heap, sys.maxsize).run([], [self.source], self.levels)
+        return self.look_up_with([])
+
+    def look_up_with(self, siblings: list[Others]) -> list[Any]:
+        alike = [each for each in siblings if type(each) is _Within]
+        found = _Search(self.heap, sys.maxsize).run([], [self, *alike], 0)
+        return [*found, *(each for part in siblings if type(part) is not _Within for each in part())]
 
     def identity(self) -> tuple[object, ...]:
         return self.source, self.levels
@@ -76,6 +81,9 @@ class _Search:
         self.put_off: list[Others] = []
         self._found: dict[object, Any] = {}
         self._seen: set[Others] = set()
+
+    def count(self) -> int:
+        return len(self._found)
 
     def run(self, holders: Iterable[Any], things: Iterable[Any], levels: int) -> list[Any]:
         """`holders` count only for what is in them. `levels` says through how many instances the search goes."""
@@ -124,6 +132,17 @@ class _Search:
             found += [(each, levels - 1) for each in self.heap.alternatives_in(peek.own_dict(thing))]
             found += [(each, levels - 1) for each in peek.attributes_of(thing).values()]
         return found
+
+
+def gathering(heap: Marks) -> Callable[[object], list[Any]]:
+    """Gives what a thing could hold instead, at any depth, less all that it has given before."""
+    search = _Search(heap, sys.maxsize)
+
+    def more(thing: object) -> list[Any]:
+        given, parts = search.count(), heap.alternatives_in(thing)
+        return search.run([], parts, 0)[given:] if parts else []
+
+    return more
 
 
 def _is_holder(thing: object) -> bool:
@@ -194,6 +213,14 @@ def makes_its_own(shadow: Shadow) -> bool:
     if "memo" in shadow.code.variables and dict.get(shadow.frame.f_globals, "__name__") == "copy":
         return _is_deep(shadow)
     return f"{dict.get(shadow.frame.f_globals, '__name__')}.".startswith(_MAKERS)
+
+
+def is_narrow(scope: dict[str, Any]) -> bool:
+    """In the standard library's own code, no objects are kept for a plain value, a class or a failed operation.
+
+    It looks into classes and functions so often that these would soon be half of the process.
+    """
+    return callees.is_standard(str(dict.get(scope, "__name__")))
 
 
 def _is_deep(shadow: Shadow) -> bool:

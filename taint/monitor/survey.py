@@ -16,7 +16,7 @@ from typing import Any
 from ..bytecode import listing, peek
 from ..bytecode.listing import Listing, Op
 from ..library import catalog
-from . import atoms, callees, effects, logs, marks, natives, outside
+from . import atoms, callees, effects, logs, marks, natives, outside, pools
 from .callees import Call
 from .ghost_heap import World
 from .others import Known, one_question
@@ -99,6 +99,7 @@ class Survey:
         self.changed: set[str] = set()
         self._seen: dict[int, Any] = {}
         self._pending: list[Any] = []
+        self._candidates = pools.gathering(self.monitor.marks)
         #: Objects with attributes, each with those that nothing has named yet.
         self._owners: list[tuple[Any, dict[Any, Any]]] = []
         #: The cells, and the names in scopes, that it assigns.
@@ -193,7 +194,7 @@ class Survey:
             self._instance(thing)
 
     def _instance(self, thing: Any) -> None:
-        self._pending += [type(thing), *self.monitor.marks.candidates(thing)]
+        self._pending += [type(thing), *self._candidates(thing)]
         name = callees.class_name(type(thing))
         if (name.startswith(_NOT_SURVEYED) and name != "logging.LogRecord") or type(thing) is _PATH:
             return
@@ -252,7 +253,8 @@ class Survey:
                 self._pending.append(unnamed.pop(name))
 
     def _mark(self) -> None:
-        if not (self._reads_any and self._stores_any):  # else all that a later write could change counts as changed
+        is_all_changed = self._reads_any and self._stores_any
+        if not is_all_changed and not pools.is_narrow(self.world.scope):
             self.label = self.label.among(Known(each for each, _ in self._owners if not self._is_standard(each)))
         heap = self.monitor.marks
         for holder, key in self._variables:
