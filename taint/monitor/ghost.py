@@ -48,6 +48,8 @@ def walk(
     world = World(monitor, shadow, label, wary=wary)
     if not wary and shadow.frame.f_globals.get("__name__") in _READ_ONLY_MODULES:
         return _own_work(world, region, slots)
+    if region.too_large:
+        return _survey(monitor, shadow, label, region, slots)
     variables = len(shadow.code.variables)
     before = list(shadow.labels)
     with one_question():  # a variable that the code does not read needs no alternatives
@@ -62,8 +64,6 @@ def walk(
     walker = ghost_steps.Walker(world, shadow.code, frame.f_globals, region.ops, region.free)
     walker.namespace, walker.shadow = (memory.namespace_of(frame),), shadow
     try:
-        if region.too_large:
-            raise TooMuch
         world.until_stable(lambda: walker.run(start, _with_element(world, shadow.code, start, state)))
     except TooMuch:
         region.too_large = True
@@ -133,7 +133,9 @@ def _survey(monitor: Monitor, shadow: Shadow, label: Label, region: Region, slot
         named |= set(range(len(slots)))
     named |= {0, *shadow.code.cells, *range(len(shadow.code.variables), len(slots))}
     values = [slots[slot] for slot in named if slot < len(slots) and slots[slot] is not memory.NULL]
-    others = [each for label_ in shadow.labels[: len(slots)] if label_ for each in label_.alternatives(None)]
+    labels = (shadow.labels[slot] for slot in named if slot < len(slots))
+    with one_question():
+        others = [each for label_ in labels if label_ for each in label_.alternatives(None)]
     cells = {shadow.code.variables[slot]: slots[slot] for slot in shadow.code.cells}
     (survey := Survey(world)).run(ops, [memory.namespace_of(frame), frame.f_globals], cells, [*values, *others])
     for op in (each for each in ops if each.kind == "store_local"):

@@ -91,7 +91,8 @@ class Either(Others):
         self.options = list(options)
 
     def __call__(self) -> list[Any]:
-        return [each for part in self.parts() for each in part()]
+        with one_question():
+            return [each for part in self.parts() for each in part()]
 
     def parts(self) -> Iterable[Others]:
         return [part for each in self.options for part in each.parts()]
@@ -165,8 +166,9 @@ class Later(PutOff):
         self.source, self.step, self.key, self.depth = source, step, key, source.depth + 1
 
     def look_up(self) -> list[Any]:
-        found = (part for each in self.source() for part in self.step(each, self.key))
-        return [each for part in found for each in (part() if peek.is_a(part, Others) else (part,))]
+        found = [part for each in self.source() for part in self.step(each, self.key)]
+        more = dict.fromkeys(part for each in found if peek.is_a(each, Others) for part in each.parts())
+        return [*(each for each in found if not peek.is_a(each, Others)), *(each for part in more for each in part())]
 
     def identity(self) -> tuple[object, ...]:
         return self.source, self.step, self.key
