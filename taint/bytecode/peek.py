@@ -158,12 +158,13 @@ def referents(thing: object) -> list[Any]:
         return [*found, weak_target(thing)]
     if class_attribute(type(thing), "__next__") is ABSENT:
         return found
-    return [_without_gaps(each) if type(each) is tuple else each for each in found]
+    empties_later = is_a(thing, itertools.zip_longest)
+    return [_without_gaps(each, copies=empties_later) if type(each) is tuple else each for each in found]
 
 
-def _without_gaps(kept: tuple[Any, ...]) -> tuple[Any, ...]:
+def _without_gaps(kept: tuple[Any, ...], *, copies: bool) -> tuple[Any, ...]:
     present = gc.get_referents(kept)
-    return kept if len(present) == len(kept) else tuple(present[::-1])
+    return tuple(present[::-1]) if copies or len(present) < len(kept) else kept
 
 
 def members(collection: Any, base: Any) -> list[Any]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..bytecode import listing, memory, peek
 from ..bytecode.listing import Listing, Op
 from ..bytecode.regions import Region
-from . import atoms, callees, effects, ghost_calls, ghost_objects, ghost_steps, lifetimes, marks, natives
+from . import atoms, callees, effects, ghost_calls, ghost_objects, ghost_steps, lifetimes, marks, natives, pools
 from .atoms import DATA, UNKNOWN, Args, Value, union
 from .callees import Call
 from .ghost_heap import TooMuch, World
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .engine import Monitor
 
 _READ_ONLY_MODULES = ("dataclasses", "pprint", "json", "json.encoder", "json.decoder", "copy", "reprlib", "textwrap")
+_TOO_LARGE = "too large to walk"
 _BUILDING = ("build", "build_dict")
 
 
@@ -48,7 +49,7 @@ def walk(
     world = World(monitor, shadow, label, wary=wary)
     if not wary and shadow.frame.f_globals.get("__name__") in _READ_ONLY_MODULES:
         return _own_work(world, region, slots)
-    if region.too_large:
+    if region.too_large or _TOO_LARGE in shadow.code.derived:
         return _survey(monitor, shadow, label, region, slots)
     variables = len(shadow.code.variables)
     before = list(shadow.labels)
@@ -67,6 +68,8 @@ def walk(
         world.until_stable(lambda: walker.run(start, _with_element(world, shadow.code, start, state)))
     except TooMuch:
         region.too_large = True
+        if pools.is_narrow(frame.f_globals):  # its other branches would cost as much
+            shadow.code.derived[_TOO_LARGE] = True
         return _survey(monitor, shadow, label, region, slots)
     left = [each for end in walker.ends for value in end[max(region.base, variables) :] for each in value]
     found = Known(atoms.references((*left, *world.thrown)))

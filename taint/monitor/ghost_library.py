@@ -24,6 +24,7 @@ from . import (
     marks,
     natives,
     outside,
+    pools,
 )
 from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Method, Value, is_live, known, union
 from .ghost_heap import TooMuch, World
@@ -201,7 +202,8 @@ def library(world: World, name: str, is_method: bool, args: Args, op: Op, *, nat
     if (name, op) in world.under_way:  # it was handed itself, or something that leads back to it
         return UNKNOWN
     world.under_way.add((name, op))
-    ghost_objects.ask(world, effects.asked_by(name), union(args.all()), op)
+    if name != "builtins.getattr":  # its model knows which property
+        ghost_objects.ask(world, effects.asked_by(name), union(args.all()), op)
     result = _modelled(world, name, is_method, args, op, native=native)
     world.under_way.remove((name, op))
     return result
@@ -271,10 +273,11 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
 def all_within(world: World, name: str, given: Value, op: Op) -> Value:
     """Python code that is not walked may give any part of what it is handed, or something new that holds them."""
     found = tuple(each for each in atoms.references(given) if not atoms.is_constant(each))
+    classes = [each for each in found if peek.is_a(each, type) and not callees.is_standard(peek.class_name(each))]
     parts: Value = ()
-    while not name.startswith(_GIVE_THEIR_OWN) and atoms.grows(parts, found := union([parts, found])):
+    is_open = not name.startswith(_GIVE_THEIR_OWN) and not pools.is_narrow(world.scope)
+    while is_open and atoms.grows(parts, found := union([parts, found])):
         parts, live = found, list(filter(is_live, found))
-        classes = [each for each in live if peek.is_a(each, type) and not callees.is_standard(peek.class_name(each))]
         reached = tuple(marks.reachable([*live, *map(peek.class_dict, classes)], deep=True))
         world.spend(len(reached))
         made = [each.defaults for each in found if type(each) is Closure]
