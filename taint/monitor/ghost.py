@@ -170,6 +170,7 @@ def call_instead(monitor: Monitor, shadow: Shadow, made: Call, others: list[Any]
         )
         ways = [Args(each, named) for each in options[: 1 + is_method]]
         try:
+            _give_up_early(shadow)
             world.until_stable(
                 lambda: results.extend(ghost_calls.call(world, candidates, each, shadow.op) for each in ways)
             )
@@ -193,10 +194,16 @@ def go_on(monitor: Monitor, shadow: Shadow, label: Label, things: list[Any], fun
         results.extend([given, ghost_calls.call(world, tuple(functions), Args([], {}, given), shadow.op)])
 
     try:
+        _give_up_early(shadow)
         world.until_stable(follow)
     except TooMuch:
         Survey(World(monitor, shadow, world.label, wary=True)).run([], [{}], {}, [*things, *functions])
     return atoms.references(union(results))
+
+
+def _give_up_early(shadow: Shadow) -> None:
+    if _TOO_LARGE in shadow.code.derived:
+        raise TooMuch
 
 
 def is_pure(monitor: Monitor, shadow: Shadow, function: types.FunctionType) -> bool:
