@@ -18,7 +18,7 @@ from pathlib import Path
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
-from promise import chains, discovery, idioms, shrinking, sparse, trials  # noqa: E402
+from promise import chains, discovery, idioms, methods, shrinking, sparse, trials  # noqa: E402
 
 BATCH = 25
 FORKING = multiprocessing.get_context("fork")
@@ -30,7 +30,7 @@ FAILS = "passed over: they fail before the crash"
 def shortest_programs(of_the_library):
     if of_the_library:
         return list(idioms.each_of(discovery.discover()))
-    return [*chains.each_template(), *sparse.each_template(), *idioms.each_idiom()]
+    return [*chains.each_template(), *sparse.each_template(), *idioms.each_idiom(), *methods.each_template()]
 
 
 def trial_number(bench, options, number, engines=trials.ENGINES):

@@ -14,7 +14,7 @@ ELSEWHERE = {
     "os.startfile", "os.lchmod", "os.chflags", "os.lchflags", "os.copy_file_range", "os.splice", "os.process_cpu_count",
     "ssl.match_hostname", "signal.pidfd_send_signal", "zipfile.ZipExtFile._expected_crc", "pathlib.Path.move",
     "pathlib.Path.move_into", "pathlib.Path.copy", "pathlib.Path.copy_into", "sqlite3.Connection.load_extension",
-    "sqlite3.Connection.deserialize", "posixpath.splitroot",
+    "sqlite3.Connection.deserialize", "posixpath.splitroot", "copy.replace",
     # Methods of an object's parts, which the models do not tell from the object itself.
     "xml.etree.ElementTree.Element.getroot", "xml.etree.ElementTree.Element.write",
     "subprocess.Popen.write", "subprocess.Popen.writelines", "socket.socket.write", "socket.socket.writelines",

@@ -161,9 +161,8 @@ def references(value: Iterable[Any]) -> list[Any]:
 
 
 def part_of(made: Fresh, name: Any) -> list[Any]:
-    """What its attribute or item may be, without following any code."""
-    member = peek.class_attribute(made.cls, name) if made.cls and type(name) is str else None
-    return [Method(member, made)] if type(member) is types.FunctionType else [*made.fields.get(name, ()), *made.held]
+    """What its own attribute or item may be."""
+    return [*made.fields.get(name, ()), *made.held]
 
 
 def elements(value: Value, heap: marks.Marks) -> Value:

@@ -7,7 +7,7 @@ import types
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
-from . import atoms, calls, ghost, ghost_objects, hooks, iterators, judging, lifetimes, marks, natives, pools
+from . import atoms, calls, ghost, hooks, iterators, judging, lifetimes, marks, members, natives, pools
 from .callees import Argument, Call
 from .effects import code_of
 from .labels import Label, any_of
@@ -17,7 +17,6 @@ from .shadow import Pending, Shadow
 if TYPE_CHECKING:
     from .engine import Monitor
 
-_METHODS = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
 _PLAIN_METHODS = frozenset(name for cls in (str, bytes, int, float, list, dict, set) for name in dir(cls))
 _NATIVE_FIELDS = (types.GetSetDescriptorType, types.MemberDescriptorType)
 
@@ -46,8 +45,9 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
                 others = merged(others, reference.others)  # they may be what it was made of
             reference = reference.among(merged(others, *monitor.marks.alternatives_at(thing, name)))
     found = label_of(monitor, thing, name)
-    if found and found.others and _is_method(thing, name):  # only a function could stand in its place
-        found = found.among(derived(found.others, _functions, None))
+    if replaced := found if found and found.others and _is_of_the_class(thing, name) else None:
+        instead = derived(replaced.others, members.in_place_of, (Known([thing]), name))
+        found = replaced.among(derived(instead, _callable, None) if _is_method(thing, name) else instead)
     pending.given, pending.gives = any_of(found, reference), "exact"
     if found and (getter := _hidden_getter(thing, name)):
         pending.control = pending.control or found
@@ -60,6 +60,8 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
     elif monitor.threaded and not pending.given:  # another thread may write it between now and the read
         pending.finish = lambda result: pending.fed or label_of(monitor, thing, name)
     hooks.could_compute(monitor, shadow, pending, owner, name)
+    if replaced:
+        hooks.could_describe(monitor, shadow, pending, (thing, replaced), name)
 
 
 def _by_native_code(monitor: Monitor, owner: Argument, name: str) -> Call | None:
@@ -112,24 +114,28 @@ def label_of(monitor: Monitor, thing: Any, name: str) -> Label | None:
 
 def _is_method(thing: Any, name: str) -> bool:
     member = peek.class_attribute(type(thing), name)
-    return peek.is_exactly(member, _METHODS) and peek.stored(thing, name) is member
+    return peek.is_exactly(member, members.METHODS) and peek.stored(thing, name) is member
 
 
-def _functions(thing: Any, _: None) -> list[Any]:
-    return [thing] if peek.is_exactly(thing, (types.FunctionType, atoms.Closure)) else []
+def _is_of_the_class(thing: Any, name: str) -> bool:
+    return peek.is_a(thing, type) or not dict.__contains__(peek.own_dict(thing) or {}, name)
+
+
+def _callable(thing: Any, _: None) -> list[Any]:
+    return [thing] if callable(thing) or not atoms.is_live(thing) else []
 
 
 def _methods(thing: Any, name: str) -> list[Any]:
     """What a collection that skipped code would have made does to itself concerns no one."""
     if type(thing) is not atoms.Fresh:
-        return [bound(thing, name)] if atoms.is_live(thing) else []
+        return members.read(thing, name) if atoms.is_live(thing) else []
     if thing.cls or name in thing.fields:
-        return [each for each in atoms.part_of(thing, name) if callable(each) or not atoms.is_live(each)]
+        return [found for each in members.read(thing, name) for found in _callable(each, None)]
     return [] if name in _PLAIN_METHODS else [atoms.Method(name, thing)]
 
 
 def class_of(thing: Any, _: None) -> list[Any]:
-    return [ghost_objects.class_of(thing)]
+    return [members.class_of(thing)]
 
 
 def _alternatives(thing: Any, how: tuple[marks.Marks, str, int]) -> list[Any]:
@@ -138,25 +144,16 @@ def _alternatives(thing: Any, how: tuple[marks.Marks, str, int]) -> list[Any]:
     if name == "__class__":
         return class_of(thing, None)
     if type(thing) is atoms.Fresh:
-        return atoms.part_of(thing, name)
+        return members.read(thing, name)
     if not atoms.is_live(thing := peek.behind_proxy(thing)):
         return []
-    own, found = peek.own_dict(thing), bound(thing, name)
+    own = peek.own_dict(thing)
     if name == "__dict__":
         return [own]
     if (field := peek.native_field(thing, name)) is not peek.ABSENT:
         return [field]
     computed = pools.computed_by(heap, thing, name) if id(type(thing)) != traced and name[:2] != "__" else []
-    return [found, *computed, *heap.alternatives_at(own, name), *heap.alternatives_at(thing, name)]
-
-
-def bound(thing: Any, name: str) -> Any:
-    found = peek.stored(thing, name)
-    is_method = found is peek.class_attribute(type(thing), name)
-    if is_method and type(found) is types.FunctionType:
-        return types.MethodType(found, thing)
-    # Without the class, some native methods crash Python 3.12.
-    return found.__get__(thing, type(thing)) if is_method and peek.is_exactly(found, _METHODS) else found
+    return [*members.read(thing, name), *computed, *heap.alternatives_at(own, name), *heap.alternatives_at(thing, name)]
 
 
 def store(

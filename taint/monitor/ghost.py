@@ -165,7 +165,7 @@ def call_instead(monitor: Monitor, shadow: Shadow, made: Call, others: list[Any]
         given = [world.loaded(*each) for each in made.arguments]
         named = {name: world.loaded(*each) for name, each in made.keywords.items()}
         options = [given, given[1:]] if given and type(made.function) is not types.MethodType else [given]
-        is_method = any(
+        is_method = _has_receiver(shadow) or any(
             peek.is_a(each, (types.MethodType, types.BuiltinMethodType, atoms.Method)) for each in candidates
         )
         ways = [Args(each, named) for each in options[: 1 + is_method]]
@@ -177,6 +177,12 @@ def call_instead(monitor: Monitor, shadow: Shadow, made: Call, others: list[Any]
         except TooMuch:
             Survey(World(monitor, shadow, world.label, wary=True)).run([], [{}], {}, [*candidates, *made.values()])
     return Known(atoms.references(union(results))) if results else None
+
+
+def _has_receiver(shadow: Shadow) -> bool:
+    """The interpreter has put the object in front of the arguments, which it does only for a plain method."""
+    pending = shadow.pending
+    return bool(pending and pending.op.kind == "call" and all(each is not memory.NULL for each in pending.values[:2]))
 
 
 def go_on(monitor: Monitor, shadow: Shadow, label: Label, things: list[Any], functions: list[Any]) -> list[Any]:

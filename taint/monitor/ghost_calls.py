@@ -12,7 +12,7 @@ from typing import Any
 from ..bytecode import listing, memory, peek
 from ..bytecode.listing import Op
 from ..library import catalog
-from . import atoms, callees, calls, ghost, ghost_library, ghost_objects, ghost_steps, marks, natives
+from . import atoms, callees, calls, ghost, ghost_library, ghost_objects, ghost_steps, marks, members, natives
 from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Method, Value, is_live, union
 from .callees import Call
 from .ghost_heap import TooMuch, World
@@ -83,7 +83,8 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
         bound = Args([], {}, union([*args.all(), atom.held]))  # a partial puts its own arguments first
         if (id(atom), op) not in world.results:
             world.results[id(atom), op] = UNKNOWN
-            if atom.cls and (method := peek.class_attribute(atom.cls, "__call__")) is not peek.ABSENT:
+            method = peek.class_attribute(atom.cls, "__call__") if atom.cls else peek.ABSENT
+            if method is not peek.ABSENT and method is not vars(staticmethod)["__call__"]:
                 return call(world, (method,), args.after((atom,)), op) or UNKNOWN
             return union([call(world, functions, bound, op) if functions else atom.held, UNKNOWN])
     if is_live(atom) and not callable(atom) and not world.wary:
@@ -151,7 +152,7 @@ def _keep_in_caches(world: World, made: Call, result: Value) -> None:
 
 def _by_getter(world: World, getter: Any, args: Args, op: Op) -> Value | None:
     """What an `attrgetter` or a `methodcaller` gives. None for any other callee."""
-    if (cls := ghost_objects.class_of(getter)) is not operator.attrgetter and cls is not operator.methodcaller:
+    if (cls := members.class_of(getter)) is not operator.attrgetter and cls is not operator.methodcaller:
         return None
     if type(getter) is Fresh:
         names, given = getter.fields.get("names", UNKNOWN), getter.held

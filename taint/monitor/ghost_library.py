@@ -22,6 +22,7 @@ from . import (
     iterators,
     logs,
     marks,
+    members,
     natives,
     outside,
     pools,
@@ -126,7 +127,7 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
 
 
 def _is_programs_handler(atom: Any) -> bool:
-    cls = ghost_objects.class_of(atom)
+    cls = members.class_of(atom)
     return cls is not None and callees.extends_the_library(cls)
 
 
@@ -353,7 +354,7 @@ def _call_special_methods(world: World, name: str, args: Args, op: Op) -> None:
         for made in (each for each in given if type(each) is Fresh and "write" in each.fields):
             calling_back(world, made.fields["write"], UNKNOWN, op)
     if verb in natives.LOOK_UP or verb == "getitem":
-        ghost_objects.item(world, tuple(filter(ghost_objects.class_of, given)), UNKNOWN, op)
+        ghost_objects.item(world, tuple(filter(members.class_of, given)), UNKNOWN, op)
     if verb in ("index", "count", "remove", "sort", "min", "max"):
         ghost_objects.implied(world, COMPARING, union([given, world.elements(given)]), op)
 
@@ -371,7 +372,7 @@ def _log(world: World, loggers: Value, given: Value, op: Op) -> None:
 
 
 def _schedule(world: World, verb: str, thing: Any, op: Op) -> None:
-    if verb == "start" and issubclass(ghost_objects.class_of(thing) or object, threading.Thread):
+    if verb == "start" and issubclass(members.class_of(thing) or object, threading.Thread):
         ghost_calls.call(world, ghost_objects.attribute(world, (thing,), "run", op), Args([], {}), op)
     elif not is_live(thing):
         return

@@ -17,6 +17,7 @@ from . import (
     ghost_library,
     ghost_objects,
     marks,
+    members,
 )
 from .atoms import DATA, UNKNOWN, Args, Fresh, Super, Value, is_live, known, union
 from .ghost_heap import TooMuch, World
@@ -96,7 +97,7 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
         names = {
             each
             for atom in args.get(0)
-            if (cls := ghost_objects.class_of(atom))
+            if (cls := members.class_of(atom))
             for owner in (atom, *peek.mro(cls)[:-1])
             if is_live(owner)
             for each in peek.own_dict(owner) or ()
@@ -153,14 +154,14 @@ def _copy(world: World, name: str, args: Args, op: Op) -> Value:
     hooked = ghost_objects.implied(world, _COPYING, inside if is_deep else originals, op)
     if atoms.references(hooked):  # the class says itself what its copy is made of
         raise TooMuch
-    instances = [each for each in originals if (cls := ghost_objects.class_of(each)) and not peek.is_native_class(cls)]
+    instances = [each for each in originals if (cls := members.class_of(each)) and not peek.is_native_class(cls)]
     if is_deep:
         for memo in args.get(1, "memo"):
             world.change(memo)
         return union(
             [
                 ghost_library.anything(world, union(args.all()), args, op),
-                *((world.fresh(op, cls=ghost_objects.class_of(each)),) for each in instances),
+                *((world.fresh(op, cls=members.class_of(each)),) for each in instances),
             ]
         )
     copies = union(ghost_calls.copied(world, each, op) for each in instances)
@@ -180,7 +181,7 @@ def _existing(world: World, name: str, args: Args) -> Value | None:
         case "builtins.globals":
             return (world.scope,)
         case "builtins.type" if len(args.positional) == 1:
-            return tuple(ghost_objects.class_of(each) or DATA for each in subjects)
+            return tuple(members.class_of(each) or DATA for each in subjects)
         case "builtins.vars" if subjects:
             return union(ghost_objects.namespace(world, each) for each in subjects)
         case "sys.exc_info" | "sys.exception":

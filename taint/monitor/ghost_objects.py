@@ -9,17 +9,14 @@ from typing import Any
 
 from ..bytecode import listing, memory, peek
 from ..bytecode.listing import Op
-from . import atoms, callees, effects, ghost_calls, ghost_library, ghost_steps, iterators, marks
+from . import atoms, callees, effects, ghost_calls, ghost_library, ghost_steps, iterators, marks, members
 from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Method, Super, Value, is_live, known, union
 from .ghost_heap import TooMuch, World
+from .members import class_of
 
 #: They lead to objects that the walk has not kept track of.
 _NOT_TRACKED = ("gi_frame", "cr_frame", "ag_frame", "f_locals", "mapping", "__args__", "__subclasses__")
 _OTHER_ERRORS = ("__context__", "__cause__")
-
-
-def class_of(atom: Any) -> type | None:
-    return atom.cls if type(atom) is Fresh else type(atom) if is_live(atom) else None
 
 
 def special(world: World, atom: Any, name: str, op: Op, *given: Value) -> Value | None:
@@ -122,11 +119,7 @@ def plain_attribute(world: World, atom: Any, name: str, op: Op) -> Value:
     if (field := peek.native_field(atom, name)) is not peek.ABSENT:
         return world.read(atom, name, field, world.marks.attribute(atom, name))
     if peek.is_a(atom, type) and found is not member:
-        return (
-            world.attribute(atom, name)
-            if not hasattr(type(found), "__get__")
-            else _bound(world, found, None, atom, name, op)
-        )
+        return _all_bound(world, world.attribute(atom, name), None, atom, name, op)
     if found is peek.ABSENT and peek.is_exactly(atom, marks.COLLECTIONS) and not world.wary:
         return UNKNOWN  # it would have raised
     if found is peek.ABSENT:
@@ -139,8 +132,17 @@ def plain_attribute(world: World, atom: Any, name: str, op: Op) -> Value:
     if type(member) is property or (
         found is member and peek.class_attribute(type(member), "__get__") is not peek.ABSENT
     ):
-        return _bound(world, member, atom, cls, name, op)
-    return world.attribute(atom, name)
+        return union([_bound(world, member, atom, cls, name, op), _replacing(world, atom, cls, name, op)])
+    return union([world.attribute(atom, name), _replacing(world, atom, cls, name, op)])
+
+
+def _replacing(world: World, atom: Any, cls: type, name: str, op: Op) -> Value:
+    """What it gives if healed state or the skipped code has put another member into its class."""
+    return _all_bound(world, tuple(atoms.references(world.written_to_class(cls, name))), atom, cls, name, op)
+
+
+def _all_bound(world: World, found: Value, atom: Any, cls: type, name: str, op: Op) -> Value:
+    return union(_bound(world, each, atom, cls, name, op) for each in found)
 
 
 def namespace(world: World, atom: Any) -> Value:
@@ -161,7 +163,7 @@ def _of_fresh(world: World, made: Fresh, cls: type, name: str, op: Op) -> Value:
     if peek.is_exactly(member, (peek.TUPLE_FIELD, types.GetSetDescriptorType, types.MemberDescriptorType)):
         whole = (made,) if name in ("args", "exceptions") else ()
         return union([own, made.held if peek.native_base(cls) is not object else (), whole, UNKNOWN])
-    own = union([own, world.written_to_class(cls, name)])
+    own = union([own, world.written_to_class(cls, name), _replacing(world, made, cls, name, op)])
     if member is not peek.ABSENT:
         return union([own, _bound(world, member, made, cls, name, op)])
     computed = None if name in made.fields else special(world, made, "__getattr__", op, (name,))
@@ -169,12 +171,12 @@ def _of_fresh(world: World, made: Fresh, cls: type, name: str, op: Op) -> Value:
 
 
 def _bound(world: World, member: Any, atom: Any, cls: type, name: str, op: Op) -> Value:
-    if type(member) is staticmethod:
-        return (member.__func__,)
-    if type(member) is classmethod or type(member) is types.ClassMethodDescriptorType:
-        return (Method(getattr(member, "__func__", member), cls),)
+    if peek.is_a(member, staticmethod):
+        return (members.wrapped(member),)
+    if peek.is_a(member, classmethod) or type(member) is types.ClassMethodDescriptorType:
+        return (Method(members.wrapped(member) if peek.is_a(member, classmethod) else member, cls),)
     if atom is None:
-        return (member,)
+        return special(world, member, "__get__", op, (None,), (cls,)) or (member,)
     if peek.is_a(member, property):
         return ghost_calls.call(world, (vars(property)["fget"].__get__(member),), Args([(atom,)], {}), op) or UNKNOWN
     if type(member) is functools.cached_property:
@@ -183,9 +185,10 @@ def _bound(world: World, member: Any, atom: Any, cls: type, name: str, op: Op) -
         return value
     if (computed := special(world, member, "__get__", op, (atom,), (cls,))) is not None:
         return computed
-    if callable(member) and not peek.is_a(member, type):
+    binds = peek.class_attribute(type(member), "__get__") is not peek.ABSENT and type(member) is not types.MethodType
+    if type(member) is Closure or (binds and callable(member)):
         return (Method(member, atom),)
-    return UNKNOWN if peek.class_attribute(type(member), "__get__") is not peek.ABSENT else world.loaded(member, None)
+    return UNKNOWN if binds else world.loaded(member, None)
 
 
 def inherited(world: World, after: Value, receiver: Value, name: str, op: Op) -> Value:

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
-from . import atoms, callees, ghost, ghost_objects, marks
+from . import atoms, callees, ghost, marks, members
 from .effects import ATTRIBUTE, PASSIVE, asked_by, code_of, hook_names, members_named
 from .labels import Label, any_of
 from .others import Known
@@ -61,11 +61,11 @@ def _names(pending: Pending) -> frozenset[str]:
 def _hooks(things: list[Any], names: frozenset[str], asked: list[Any]) -> list[Any]:
     return [
         atoms.Method(function, thing)
-        for cls, members in _by_class(things)
+        for cls, alike in _by_class(things)
         for function in members_named(
             cls, names & {"__missing__"} if any(type(each) is cls for each in asked) else names
         )
-        for thing in members
+        for thing in alike
     ]
 
 
@@ -82,17 +82,29 @@ def could_compute(monitor: Monitor, shadow: Shadow, pending: Pending, owner: cal
     if not label or not label.others or not _is_followed(shadow):
         return
     has_effects = monitor.protected.effects().in_any(ATTRIBUTE | {name})
-    getters = []
-    for cls, members in _by_class(_alternatives([owner], however_many=has_effects)):
+    getters, others = [], _alternatives([owner], however_many=has_effects)
+    for cls, alike in _by_class(others):
         member = peek.class_attribute(cls, name)
         is_always = code_of(member, name) or code_of(peek.class_attribute(cls, "__getattribute__"), "__")
         is_lazy = type(member) is functools.cached_property
         if is_lazy or (member is peek.ABSENT and code_of(peek.class_attribute(cls, "__getattr__"), "__")):
-            lacking = [each for each in members if name not in (peek.own_dict(each) or ())]
+            lacking = [each for each in alike if name not in (peek.own_dict(each) or ())]
             getters += lacking if has_effects or cls is not type(thing) else []
         if is_always and not is_lazy and cls is not type(thing):
-            getters += members
+            getters += alike
+    getters += [
+        each for each in others if peek.is_a(each, type) and members.getters(peek.class_attribute(each, name), each)
+    ]
     _walk(monitor, shadow, pending, label, [functools.partial(getattr, each, name) for each in getters])
+
+
+def could_describe(monitor: Monitor, shadow: Shadow, pending: Pending, replaced: tuple[Any, Label], name: str) -> None:
+    """The owner's class could have had a descriptor under this name. The label is that of its member."""
+    thing, label = replaced
+    if _is_followed(shadow):
+        is_exact = bool(monitor.marks.class_attribute(thing if peek.is_a(thing, type) else type(thing), name))
+        others = members.with_inherited(_alternatives([(None, label)], however_many=is_exact), name)
+        _walk(monitor, shadow, pending, label, [getter for each in others for getter in members.getters(each, thing)])
 
 
 def could_write(monitor: Monitor, shadow: Shadow, target: callees.Argument, *names: str) -> None:
@@ -160,6 +172,6 @@ def _by_class(things: Iterable[Any]) -> list[tuple[type, list[Any]]]:
     """The instances of classes that are written in Python."""
     found: dict[int, tuple[type, list[Any]]] = {}
     for thing in things:
-        if (cls := ghost_objects.class_of(thing)) and not peek.is_native_class(cls):
+        if (cls := members.class_of(thing)) and not peek.is_native_class(cls):
             found.setdefault(id(cls), (cls, []))[1].append(thing)
     return list(found.values())

@@ -307,7 +307,7 @@ class Marks:
         descriptor = type(peek.class_attribute(type(thing), name))
         if descriptor is types.GetSetDescriptorType:
             self.set_whole(thing, label)
-            self.set_whole(own, label if name == "__dict__" else None)
+            self.set_whole(own, label if name in ("__dict__", "__bases__") else None)
         elif own is not None and descriptor is not types.MemberDescriptorType:
             self.set_key(own, name, label, reshapes=None if dict.__contains__(own, name) else reshapes)
         elif label and not is_scalar(thing):

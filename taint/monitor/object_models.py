@@ -7,7 +7,7 @@ import types
 from typing import Any
 
 from ..bytecode import peek
-from . import atoms, attributes, iterators, judging, natives, pools
+from . import atoms, attributes, iterators, judging, members, natives, pools
 from .callees import Call
 from .labels import Label, any_of, first
 from .marks import Marks
@@ -191,7 +191,7 @@ def _getattr(native: Native) -> object:
 
 def _any_attribute(thing: Any, heap: Marks) -> list[Any]:
     names = [key for each in (thing, *peek.mro(type(thing))[:-1]) for key in peek.own_dict(each) or ()]
-    found = [attributes.bound(thing, each) for each in names if type(each) is str and each[:2] != "__"]
+    found = [each for name in names if type(name) is str and name[:2] != "__" for each in members.read(thing, name)]
     return [*found, *heap.alternatives_in(peek.own_dict(thing))]
 
 

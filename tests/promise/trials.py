@@ -14,12 +14,12 @@ from pathlib import Path
 
 from guardcore import guard
 
-from . import chains, idioms, oracle, programs, sparse
+from . import chains, idioms, methods, oracle, programs, sparse
 
 STOPPED = 77
 #: `live` is the static pass when it starts from running frames.
 ENGINES = ("static", "live", "monitor")
-FAMILIES = {"mixed": programs, "chains": chains, "idioms": idioms, "sparse": sparse}
+FAMILIES = {"mixed": programs, "chains": chains, "idioms": idioms, "sparse": sparse, "methods": methods}
 #: Of the programs without influence, the share that also runs under the monitor.
 _SAMPLE = 0.2
 _JOBS_PER_PROCESS = 1000

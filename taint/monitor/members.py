@@ -1,0 +1,95 @@
+"""What a member of a class gives when it is read, for objects and members that healed state could have picked."""
+
+from __future__ import annotations
+
+import functools
+import types
+from typing import Any
+
+from ..bytecode import peek
+from . import atoms, callees
+from .atoms import Closure, Fresh, Method
+from .others import Others
+
+METHODS = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
+
+
+def class_of(atom: Any) -> type | None:
+    return atom.cls if type(atom) is Fresh else type(atom) if atoms.is_live(atom) else None
+
+
+def wrapped(member: Any) -> Any:
+    """What a `classmethod` or a `staticmethod` was made from."""
+    return vars(classmethod if peek.is_a(member, classmethod) else staticmethod)["__func__"].__get__(member)
+
+
+def read(thing: Any, name: str) -> list[Any]:
+    """What the attribute may be, as far as that takes no code of the program's."""
+    if type(thing) is Fresh:
+        member = peek.class_attribute(thing.cls, name) if thing.cls else peek.ABSENT
+        own = [] if type(member) is types.FunctionType else atoms.part_of(thing, name)
+        return own if member is peek.ABSENT else [*own, _bound(member, thing)]
+    found = peek.stored(thing, name)
+    if peek.is_a(thing, type) and found is peek.class_attribute(thing, name):
+        return [_bound(found, None, thing)]
+    return [_bound(found, thing) if found is peek.class_attribute(type(thing), name) else found]
+
+
+def _bound(member: Any, instance: Any, cls: type | None = None) -> Any:
+    """`cls` is given if the member is read from the class itself."""
+    if peek.is_a(member, staticmethod):
+        return wrapped(member)
+    if peek.is_a(member, classmethod) and callable(function := wrapped(member)):
+        return types.MethodType(function, class_of(instance) if cls is None else cls)
+    is_function = peek.is_exactly(member, (*METHODS, callees.CACHED, Closure))
+    if cls is not None or not is_function:
+        return member
+    if not atoms.is_live(instance) or not atoms.is_live(member):
+        return Method(member, instance)
+    if peek.is_exactly(member, (types.FunctionType, callees.CACHED)):
+        return types.MethodType(member, instance)
+    if not peek.is_a(instance, member.__objclass__):
+        return member
+    return member.__get__(instance, type(instance))  # without the class, some native methods crash Python 3.12
+
+
+def in_place_of(other: Any, place: tuple[Others, str]) -> list[Any]:
+    """What the attribute would give if the owner's class had this instead. `place` is the owner and the name."""
+    owners, name = place
+    candidates = with_inherited([other], name)
+    return [
+        *candidates,
+        *(_bound(each, *_reader(owner)) for owner in owners() for each in candidates),
+    ]
+
+
+def with_inherited(others: list[Any], name: str) -> list[Any]:
+    """A class among them may have been meant for `__class__` or `__bases__`, and bring a member along."""
+    inherited = (peek.class_attribute(cls, name) for each in others for cls in _classes(each))
+    return [*others, *(each for each in inherited if each is not peek.ABSENT)]
+
+
+def _classes(other: Any) -> list[type]:
+    parts = other if type(other) is tuple else [other]
+    if type(other) is Fresh and other.cls is None:
+        parts = atoms.union([other.held, *other.fields.values()])
+    return [each for each in parts if peek.is_a(each, type)]
+
+
+def _reader(owner: Any) -> tuple[Any, type | None]:
+    return (None, owner) if peek.is_a(owner, type) else (owner, None)
+
+
+def getters(member: Any, owner: Any) -> list[Any]:
+    """The Python code that reading the member runs, with its arguments."""
+    instance, cls = _reader(owner)
+    if peek.is_a(member, property):
+        getter = vars(property)["fget"].__get__(member)
+        return [Method(getter, instance)] if cls is None and callable(getter) else []
+    if (kind := class_of(member)) is None:  # skipped code may have made a property of what it holds
+        held = member.held if type(member) is Fresh and cls is None else ()
+        return [Method(each, instance) for each in held if peek.is_exactly(each, (types.FunctionType, Closure))]
+    getter = peek.class_attribute(kind, "__get__")
+    if type(getter) is not types.FunctionType:
+        return []
+    return [functools.partial(getter, member, instance, class_of(instance) if cls is None else cls)]
