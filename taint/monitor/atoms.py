@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from ..bytecode import memory, peek
 from . import iterators, marks
+from .fresh import Fresh as Fresh
 
 _MAX_CONSTANTS = 6
 work = threading.local()
@@ -30,21 +31,6 @@ UNKNOWN: Value = (DATA,)
 
 class OneOf(tuple[Any, ...]):
     """Given to the walk in place of a live value: the slot may hold any of these."""
-
-
-class Fresh:
-    """An object that the skipped code would have made. It may hold live ones."""
-
-    __slots__ = ("cls", "fields", "held", "is_display", "is_tuple")
-
-    def __init__(self, cls: type | None = None) -> None:
-        self.cls = cls
-        self.held: Value = ()
-        #: Attributes, constant keys, or a tuple's indexes.
-        self.fields: dict[Any, Value] = {}
-        self.is_tuple = False
-        #: It is a list, tuple, set or dict, so what it holds are no attributes.
-        self.is_display = False
 
 
 class Method:

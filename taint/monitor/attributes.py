@@ -45,9 +45,10 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
                 others = merged(others, reference.others)  # they may be what it was made of
             reference = reference.among(merged(others, *monitor.marks.alternatives_at(thing, name)))
     found = label_of(monitor, thing, name)
-    if replaced := found if found and found.others and _is_of_the_class(thing, name) else None:
-        instead = derived(replaced.others, members.in_place_of, (Known([thing]), name))
-        found = replaced.among(derived(instead, _callable, None) if _is_method(thing, name) else instead)
+    healed, is_of_the_class = found, bool(found) and _is_of_the_class(thing, name)
+    if found and found.others and is_of_the_class:
+        instead = derived(found.others, members.in_place_of, (Known([thing]), name))
+        found = found.among(derived(instead, _callable, None) if _is_method(thing, name) else instead)
     pending.given, pending.gives = any_of(found, reference), "exact"
     if found and (getter := _hidden_getter(thing, name)):
         pending.control = pending.control or found
@@ -60,8 +61,12 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
     elif monitor.threaded and not pending.given:  # another thread may write it between now and the read
         pending.finish = lambda result: pending.fed or label_of(monitor, thing, name)
     hooks.could_compute(monitor, shadow, pending, owner, name)
-    if replaced:
-        hooks.could_describe(monitor, shadow, pending, (thing, replaced), name)
+    if (
+        healed
+        and healed.others
+        and (is_of_the_class or members.getters(peek.class_attribute(type(thing), name), thing))
+    ):
+        hooks.could_describe(monitor, shadow, pending, (thing, healed), name)
 
 
 def _by_native_code(monitor: Monitor, owner: Argument, name: str) -> Call | None:
@@ -118,7 +123,11 @@ def _is_method(thing: Any, name: str) -> bool:
 
 
 def _is_of_the_class(thing: Any, name: str) -> bool:
-    return peek.is_a(thing, type) or not dict.__contains__(peek.own_dict(thing) or {}, name)
+    return peek.is_a(thing, type) or not _is_own(thing, name)
+
+
+def _is_own(thing: Any, name: str) -> bool:
+    return dict.__contains__(peek.own_dict(thing) or {}, name)
 
 
 def _callable(thing: Any, _: None) -> list[Any]:
@@ -199,6 +208,7 @@ def store(
         if label and deciding and (shadow.own or not shadow.context.healing):
             held = (peek.stored(thing, name), monitor.marks.attribute(thing, name))
             label = overwriting(label, shadow, held, label if value[1] else None)
+            label = label if _is_own(thing, name) else label.also(Known(members.hidden(thing, name)))
         lifetimes.decided(monitor, shadow, peek.stored(thing, name), deciding)
         monitor.marks.set_attribute(thing, name, label, reshapes=deciding)
         if label and natives.is_raw_memory(thing):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import copy
+import functools
 import inspect
 import sys
 import types
@@ -33,7 +34,7 @@ from . import (
 from .callees import Argument, Call
 from .containers import Access
 from .labels import Label, any_of, first
-from .others import Known, Others
+from .others import Known, Others, merged
 from .shadow import Active, Context, Pending, Shadow
 
 if TYPE_CHECKING:
@@ -170,7 +171,13 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
 def _call_instead(monitor: Monitor, shadow: Shadow, made: Call) -> Others | None:
     if not made.label or not made.label.others or shadow.role == "plumbing" or shadow.surveyed:
         return None
-    return ghost.call_instead(monitor, shadow, made, made.label.alternatives(made.function))
+    others = made.label.alternatives(made.function)
+    results = ghost.call_instead(monitor, shadow, made, others)
+    if not peek.is_a(made.function, functools.partial):
+        return results
+    opened = Call(made.function, made.label, made.arguments, made.keywords)  # another function could be inside
+    opened.open_partial(made.function, monitor.marks)
+    return merged(results, ghost.call_instead(monitor, shadow, opened, others, in_order=False))
 
 
 def _hides_calls(monitor: Monitor, callee: Any) -> bool:
@@ -207,6 +214,7 @@ def _call_back_instead(monitor: Monitor, shadow: Shadow, made: Call) -> None:
         if label and label.others and callable(value) and natives.may_call_back(made):
             functions = [each for each in label.alternatives(value) if callable(each) or not atoms.is_live(each)]
             given = [each for each in made.values() if peek.is_a(each, marks.COLLECTIONS)]
+            given.append([each for each in made.values()[bool(made.owner) :] if each is not value])  # or as they are
             ghost.go_on(monitor, shadow, label, given, functions) if functions else None
 
 

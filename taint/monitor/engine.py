@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
+import operator
 import os
 import sys
 import threading
@@ -23,6 +24,7 @@ from . import (
     judging,
     latecomers,
     marks,
+    members,
     natives,
     outside,
     pools,
@@ -441,6 +443,11 @@ class Monitor:
             made.unwrap(self.marks)
             if type(made.function) is not types.FunctionType and callable(made.function):
                 pending.handed.append(made)
+                pending.callbacks += [each] * (made.owner is operator.methodcaller)
+                if peek.is_exactly(made.function, members.GETTERS):
+                    names = [part for name in members.named_by(made.function) for part in name.split(".")]
+                    label = self.marks.in_any_class(names)
+                    pending.given, pending.control = pending.given or label, pending.control or label
             elif type(made.function) is types.FunctionType:
                 is_traced = self.protected.role(made.function.__code__, made.function.__globals__) == "traced"
                 pending.callbacks += [each] * is_traced

@@ -147,8 +147,13 @@ def _survey(monitor: Monitor, shadow: Shadow, label: Label, region: Region, slot
     return Ending(survey.label.others, False, surveyed=True, results=survey.label.others)
 
 
-def call_instead(monitor: Monitor, shadow: Shadow, made: Call, others: list[Any]) -> Others | None:
-    """Healed state has picked the callee, and could have picked any of these. Gives what they would have returned."""
+def call_instead(
+    monitor: Monitor, shadow: Shadow, made: Call, others: list[Any], *, in_order: bool = True
+) -> Others | None:
+    """Healed state has picked the callee, and could have picked any of these. Gives what they would have returned.
+
+    Without `in_order`, any argument may go to any parameter.
+    """
     results: list[Value] = []
     assert made.label
     candidates = tuple(each for each in others if _may_act(each) and not _is_same_method(each, made))
@@ -169,6 +174,7 @@ def call_instead(monitor: Monitor, shadow: Shadow, made: Call, others: list[Any]
             peek.is_a(each, (types.MethodType, types.BuiltinMethodType, atoms.Method)) for each in candidates
         )
         ways = [Args(each, named) for each in options[: 1 + is_method]]
+        ways = ways if in_order else [Args([], {}, union(ways[0].all()))]
         try:
             _give_up_early(shadow)
             world.until_stable(

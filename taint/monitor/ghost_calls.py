@@ -158,8 +158,7 @@ def _by_getter(world: World, getter: Any, args: Args, op: Op) -> Value | None:
         names, given = getter.fields.get("names", UNKNOWN), getter.held
     else:
         given = tuple(marks.reachable([getter], deep=False))[1:]
-        maker, spelled = getter.__reduce__()[:2]
-        names = getattr(maker, "args", None) or spelled[: None if cls is operator.attrgetter else 1]
+        names = tuple(members.named_by(getter))
     found = []
     for name in names:
         value = args.get(0)

@@ -223,6 +223,13 @@ class World:
         found = self.read(_holder(owner), name, peek.stored(owner, name), label)
         return union([found, self.written_to_class(owner if peek.is_a(owner, type) else type(owner), name)])
 
+    def own_attribute(self, owner: Any, name: str) -> Value:
+        """What could hide the member of its class, because of healed state or of the skipped code."""
+        own = peek.own_dict(owner)
+        mark = self.marks.of(own) if own is not None else None
+        label = mark.keys.get(name) if mark else None
+        return union([self._written.get((id(own), name), ()), tuple(label.alternatives(None)) if label else ()])
+
     def written_to_class(self, cls: type, name: str) -> Value:
         """What the class has under this name only because of healed state, or of the skipped code."""
         bases = [peek.class_dict(each) for each in peek.mro(cls) if not peek.is_native_class(each)]
@@ -242,6 +249,7 @@ class World:
                 each for name in self.monitor.targets.state for each in self.monitor.protected.state(owner, name)
             ):
                 self.skipped(sink)
+            self.marks.note_class(owner)
             self.change(peek.own_dict(owner), value)
 
     def _set_attribute(self, owner: Any, name: str, value: Value) -> None:

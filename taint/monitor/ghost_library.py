@@ -187,6 +187,8 @@ def calling_back(world: World, functions: Value, given: Value, op: Op) -> Value:
 def is_function(atom: Any) -> bool:
     if type(atom) is Method:
         return type(atom.function) is not str or (type(atom.receiver) is Fresh and atom.function in _CONTAINER_METHODS)
+    if type(atom) is Fresh:
+        return atom.cls is not None and peek.class_attribute(atom.cls, "__call__") is not peek.ABSENT
     return type(atom) is Closure or (is_live(atom) and callable(atom) and not peek.is_a(atom, type))
 
 

@@ -132,7 +132,8 @@ def plain_attribute(world: World, atom: Any, name: str, op: Op) -> Value:
     if type(member) is property or (
         found is member and peek.class_attribute(type(member), "__get__") is not peek.ABSENT
     ):
-        return union([_bound(world, member, atom, cls, name, op), _replacing(world, atom, cls, name, op)])
+        own = tuple(atoms.references(world.own_attribute(atom, name)))
+        return union([_bound(world, member, atom, cls, name, op), own, _replacing(world, atom, cls, name, op)])
     return union([world.attribute(atom, name), _replacing(world, atom, cls, name, op)])
 
 
@@ -209,7 +210,7 @@ def delete_attribute(world: World, owner: Value, name: str, op: Op) -> None:
             ghost_calls.call(world, (vars(property)["fdel"].__get__(member),), Args([(atom,)], {}), op)
         special(world, member, "__delete__", op, (atom,))
         special(world, atom, "__delattr__", op, (name,))
-        world.set_attribute(atom, name, UNKNOWN)
+        world.set_attribute(atom, name, (DATA, *members.hidden(atom, name)))
 
 
 def set_attribute(world: World, owner: Value, name: str, value: Value, op: Op) -> None:

@@ -11,10 +11,12 @@ from typing import Any
 
 from ..bytecode import peek
 from ..bytecode.peek import is_scalar
+from .fresh import Fresh
 
 _MAX_FIELDS = 32
+_FUNCTIONS = (types.FunctionType, functools.partial, type(functools.cache(id)), classmethod, staticmethod)
 #: What they hold may matter after the program has dropped them.
-_HELD_STRONGLY = (dict, list, set, frozenset, collections.deque, types.FunctionType, functools.partial)
+_HELD_STRONGLY = (dict, list, set, frozenset, collections.deque, *_FUNCTIONS)
 _OWNERS = (types.ModuleType, type, types.NoneType)
 
 
@@ -34,8 +36,9 @@ class _Weak(OwnReference):
         if self.copy is not None:
             return self.copy
         fields = {name: value for name, held in self.image[1].items() if (value := got(held)) is not None}
-        if not fields:
-            return None
+        if not fields:  # its methods may still reach something
+            self.copy = Fresh(self.image[0])
+            return self.copy
         self.copy = object.__new__(self.image[0])
         dict.update(peek.own_dict(self.copy), fields)  # type: ignore[arg-type]
         return self.copy
@@ -68,10 +71,11 @@ def hold(thing: Any, depth: int) -> Any:
     if not cls.__weakrefoffset__ or peek.is_a(thing, _HELD_STRONGLY):
         return thing
     held = _Weak(thing)
-    if depth and peek.native_base(cls) is object and peek.class_attribute(cls, "__del__") is peek.ABSENT:
-        fields = list(dict.items(peek.own_dict(thing) or {}))[:_MAX_FIELDS]
+    if peek.native_base(cls) is object:
+        can_be_copied = depth and peek.class_attribute(cls, "__del__") is peek.ABSENT
+        fields = list(dict.items(peek.own_dict(thing) or {}))[:_MAX_FIELDS] if can_be_copied else []
         parts = {name: hold(each, depth - 1) for name, each in fields if each is not thing and not is_scalar(each)}
-        held.image = (cls, parts) if parts else None
+        held.image = (cls, parts)
     return held
 
 
@@ -90,5 +94,5 @@ def got(held: Any) -> Any:
 def is_alive(table: dict[object, Any], key: object) -> bool:
     """Something other than the table still has the object."""
     if type(table[key]) is _Method:
-        return table[key].get() is not None
+        return type(receiver := table[key].receiver) is not _Weak or receiver() is not None
     return table[key]() is not None if type(table[key]) is _Weak else sys.getrefcount(table[key]) > 2

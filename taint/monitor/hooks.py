@@ -99,11 +99,10 @@ def could_compute(monitor: Monitor, shadow: Shadow, pending: Pending, owner: cal
 
 
 def could_describe(monitor: Monitor, shadow: Shadow, pending: Pending, replaced: tuple[Any, Label], name: str) -> None:
-    """The owner's class could have had a descriptor under this name. The label is that of its member."""
+    """The attribute could have been left to a descriptor. `replaced` is its owner, and its own label."""
     thing, label = replaced
     if _is_followed(shadow):
-        is_exact = bool(monitor.marks.class_attribute(thing if peek.is_a(thing, type) else type(thing), name))
-        others = members.with_inherited(_alternatives([(None, label)], however_many=is_exact), name)
+        others = members.with_inherited(label.alternatives(None), name)
         _walk(monitor, shadow, pending, label, [getter for each in others for getter in members.getters(each, thing)])
 
 

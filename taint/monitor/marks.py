@@ -127,6 +127,8 @@ class Marks:
         self.table: dict[int, Mark] = {}
         #: The latest on memory views, which cannot wait for a sweep: what a view shows cannot be resized.
         self.views: collections.deque[Mark] = collections.deque(maxlen=_MAX_VIEWS)
+        #: The namespaces of the classes that have had a label.
+        self._classes: dict[int, dict[str, Any]] = {}
         self._on_read, self._on_guarded_write, self._suspended = on_read, on_guarded_write, suspended
 
     def of(self, thing: object) -> Mark | None:
@@ -302,8 +304,19 @@ class Marks:
                 return found
         return None
 
+    def in_any_class(self, names: list[str]) -> Label | None:
+        """For native code that reads these attributes of objects that the monitor does not get to see."""
+        return first(self.key(each, name) for each in list(self._classes.values()) for name in names)
+
+    def note_class(self, thing: object) -> None:
+        """If it is a class, its namespace is about to get a label."""
+        if peek.is_a(thing, type) and (own := peek.own_dict(thing)) is not None:
+            self._classes[id(own)] = own
+
     def set_attribute(self, thing: object, name: str, label: Label | None, *, reshapes: Label | None = None) -> None:
         own = peek.own_dict(thing)
+        if label:
+            self.note_class(thing)
         descriptor = type(peek.class_attribute(type(thing), name))
         if descriptor is types.GetSetDescriptorType:
             self.set_whole(thing, label)

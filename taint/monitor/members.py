@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import types
 from typing import Any
 
@@ -12,10 +13,18 @@ from .atoms import Closure, Fresh, Method
 from .others import Others
 
 METHODS = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
+#: Their instances read attributes by name.
+GETTERS = (operator.attrgetter, operator.methodcaller)
 
 
 def class_of(atom: Any) -> type | None:
     return atom.cls if type(atom) is Fresh else type(atom) if atoms.is_live(atom) else None
+
+
+def named_by(getter: Any) -> list[str]:
+    """The attributes that a live one of `GETTERS` reads. Those of an `attrgetter` may have dots."""
+    maker, spelled = getter.__reduce__()[:2]
+    return list(getattr(maker, "args", None) or spelled[: None if type(getter) is operator.attrgetter else 1])
 
 
 def wrapped(member: Any) -> Any:
@@ -53,12 +62,22 @@ def _bound(member: Any, instance: Any, cls: type | None = None) -> Any:
     return member.__get__(instance, type(instance))  # without the class, some native methods crash Python 3.12
 
 
+def hidden(thing: Any, name: str) -> list[Any]:
+    """The members that would show if it lacked an attribute of its own under this name."""
+    is_class = peek.is_a(thing, type)
+    cls = thing if is_class else class_of(thing)
+    bases = peek.mro(cls)[is_class:] if cls else ()
+    found = [peek.namespace(each)[name] for each in bases if name in peek.namespace(each)]
+    return found if is_class else [_bound(each, thing) for each in found]
+
+
 def in_place_of(other: Any, place: tuple[Others, str]) -> list[Any]:
     """What the attribute would give if the owner's class had this instead. `place` is the owner and the name."""
     owners, name = place
     candidates = with_inherited([other], name)
     return [
         *candidates,
+        *(each for cls in _classes(other) for each in read(cls, name)),
         *(_bound(each, *_reader(owner)) for owner in owners() for each in candidates),
     ]
 

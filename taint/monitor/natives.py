@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
 from ..library import catalog
-from . import atoms, callees, iterators, judging, marks, outside, protected
+from . import atoms, callees, iterators, judging, marks, members, outside, protected
 from .callees import Call
 from .containers import Access
 from .labels import Label, first
@@ -166,8 +166,7 @@ def changed_by_callback(call: Call, operands: Iterable[Any]) -> list[Any]:
 def changed_arguments(call: Call) -> list[Any]:
     name, values = call.name, call.values()
     if name == "operator.methodcaller.__call__":
-        maker, spelled = values[0].__reduce__()[:2]
-        verb = (getattr(maker, "args", None) or spelled)[0]
+        (verb,) = members.named_by(values[0])
         return [each for each in values[1:] if verb not in READ_ONLY and peek.native_base(type(each)) is not object]
     if name.rpartition(".")[2] in LOOK_UP or name == "operator.itemgetter.__call__":
         return [each for each in values if peek.is_a(each, collections.defaultdict)]
@@ -252,7 +251,7 @@ _PLAIN = (type, types.FunctionType, types.MethodType, types.BuiltinFunctionType,
 
 def _in_classes(monitor: Monitor, name: str, values: list[Any]) -> Label | None:
     """A class may be handed over as a bundle of settings, as a dialect is to `csv`."""
-    if name.startswith(_SHALLOW) and not name.startswith(("csv.", "operator.attrgetter")):
+    if name.startswith(_SHALLOW) and not name.startswith(("csv.", "operator.attrgetter", "operator.methodcaller")):
         return None
     classes = (each if peek.is_a(each, type) else type(each) for each in values)
     own = [peek.class_dict(base) for cls in classes for base in peek.mro(cls) if not peek.is_native_class(base)]

@@ -7,7 +7,7 @@ import types
 from typing import Any
 
 from ..bytecode import peek
-from . import atoms, attributes, iterators, judging, members, natives, pools
+from . import atoms, attributes, ghost, iterators, judging, members, natives, pools
 from .callees import Call
 from .labels import Label, any_of, first
 from .marks import Marks
@@ -187,6 +187,17 @@ def _getattr(native: Native) -> object:
             pending.given or pending.fed or pending.touched or (default[1] if result is default[0] else None)
         )
     return None
+
+
+@model("operator.attrgetter.__call__", "operator.methodcaller.__call__")
+def _by_getter(native: Native) -> None:
+    """It would have read another object's attribute, or called another method."""
+    natives.unmodelled(native)
+    (thing, reference), pending = native[1], native.pending
+    if label := pending.given:
+        owners = [thing, *(reference.alternatives(thing) if reference else ())]
+        results = ghost.go_on(native.monitor, native.shadow, label, [owners], [native[0][0]])
+        pending.given = label.also(Known(results))
 
 
 def _any_attribute(thing: Any, heap: Marks) -> list[Any]:

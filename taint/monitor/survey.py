@@ -271,6 +271,7 @@ class Survey:
                 for sink in self.monitor.protected.state(owner, name):
                     self.world.skipped(sink)
             for name in self.stored.intersection(own) if is_instance or not is_standard else ():
+                heap.note_class(owner)
                 heap.set_key(own, name, self.label)
             if is_instance and self.stored:
                 earlier = heap.make(owner).named
