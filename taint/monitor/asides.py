@@ -209,7 +209,9 @@ class Asides:
 
     def let_go(self) -> None:
         """An id may be used again after this, which can raise a false alarm but hides nothing."""
-        self.drop(self._marks.drop_alternatives())
+        with memory.untraced():
+            held = self._marks.drop_alternatives()
+        self.drop(held)
         if self._keeping:
             while unheld := self._marks.unheld():
                 memory.traced(self._marks.release, unheld)

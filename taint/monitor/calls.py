@@ -156,6 +156,9 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
         pending.gives = "new" if is_class else "any"
         natives.call(monitor, shadow, pending, made)
         _call_back_instead(monitor, shadow, made)
+    if instead and type(function) is not types.FunctionType and instead():
+        pending.gives = "any"  # whatever a model says of this callee, another would have given something else
+        pending.may_give(instead)
     if pending.call and shadow.role != "plumbing" and _hides_calls(monitor, function):
         _call_back_instead(monitor, shadow, made)
     if (

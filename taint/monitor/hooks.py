@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from ..bytecode import peek
 from . import atoms, callees, ghost, marks, members
 from .effects import ATTRIBUTE, PASSIVE, asked_by, code_of, hook_names, members_named
-from .labels import Label, any_of
+from .labels import Label
 from .others import Known
 from .shadow import Pending, Shadow
 
@@ -134,13 +134,7 @@ def _alternatives(operands: list[callees.Argument], *, however_many: bool) -> li
 
 def _walk(monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Label, hooks: list[Any]) -> None:
     if hooks and (results := ghost.go_on(monitor, shadow, deciding, [], hooks)):
-        inner, others = pending.finish, Known(results)
-
-        def finish(result: Any) -> Label | None:
-            label = inner(result) if inner else any_of(pending.given, pending.fed)
-            return label and label.also(others)
-
-        pending.finish = finish
+        pending.may_give(Known(results))
 
 
 def _looks_inside(pending: Pending) -> bool:

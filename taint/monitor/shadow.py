@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ..bytecode import memory
 from ..bytecode.listing import Listing, Op
-from .labels import Label, now
+from .labels import Label, any_of, now
 from .others import Former, Known, Others, merged
 
 if TYPE_CHECKING:
@@ -119,6 +119,16 @@ class Pending:
     def could_get(self, things: Iterable[object]) -> None:
         self.returned = self.returned or Former()
         self.returned.add(things)
+
+    def may_give(self, others: Others) -> None:
+        """If healed state has a say in the result, that could have been one of these."""
+        inner = self.finish
+
+        def finish(result: Any) -> Label | None:
+            label = inner(result) if inner else any_of(self.given, self.fed)
+            return label and label.also(others)
+
+        self.finish = finish
 
     def release(self) -> list[Any]:
         """Give up the program's objects. Its closures lead back to it, so they would wait for the collector."""
