@@ -28,8 +28,7 @@ _ITERATION = _special("iter aiter await reversed length_hint")
 _ITEM = _special("getitem missing index") | _EQUAL
 #: What native code may ask of anything that it is handed, at any depth.
 PASSIVE = _ORDER | _TRUTH | _TEXT | _NUMBER
-_COPYING = _special("getstate reduce reduce_ex copy deepcopy")
-_ASKED = PASSIVE | _COPYING | _special("add radd mul rmul bytes fspath buffer")
+_ASKED = PASSIVE | _special("add radd mul rmul bytes fspath buffer getstate reduce reduce_ex copy deepcopy")
 _MAPPING = _special("getitem missing") | {"keys"}
 #: What the standard library calls on any object that it is handed as a file.
 STREAM_METHODS = ("write", "read", "readline", "flush")
@@ -62,6 +61,7 @@ _BY_VERB = {
         "sorted sort min max heappush heappop": _ORDER | _ITERATION,
         "isinstance issubclass": _special("instancecheck subclasscheck"),
         "str repr print": _TEXT,
+        "setattr delattr hasattr": PASSIVE | _special("bytes buffer"),
     }.items()
     for verb in verbs.split()
 }
@@ -96,8 +96,6 @@ def asked_by(function: str) -> frozenset[str]:
     owner, _, verb = function.rpartition(".")
     is_native = function.startswith(("builtins.", "collections.", "heapq."))
     names = _BY_VERB.get(verb, _BY_KIND["call"]) if is_native else _BY_KIND["call"]
-    if is_native and verb not in _COPYING:
-        names -= _COPYING
     if owner in ("builtins", "operator", "math", "copy"):
         names |= _special(f"{verb.strip('_')} r{verb.strip('_')}")
     if function.startswith(TAKE_FILES):
