@@ -159,6 +159,11 @@ def one_question() -> Iterator[dict[PutOff, list[Any]]]:
         _question.answers = outer
 
 
+def is_asked() -> bool:
+    """A question is under way, so nothing changes before a look-up that is put off now."""
+    return getattr(_question, "answers", None) is not None
+
+
 class Later(PutOff):
     __slots__ = ("depth", "key", "source", "step")
 
@@ -168,10 +173,18 @@ class Later(PutOff):
     def look_up(self) -> list[Any]:
         found = [part for each in self.source() for part in self.step(each, self.key)]
         more = dict.fromkeys(part for each in found if peek.is_a(each, Others) for part in each.parts())
-        return [*(each for each in found if not peek.is_a(each, Others)), *(each for part in more for each in part())]
+        return [*(each for each in found if not peek.is_a(each, Others)), *_all_in(list(more))]
 
     def identity(self) -> tuple[object, ...]:
         return self.source, self.step, self.key
+
+
+def _all_in(parts: list[Others]) -> list[Any]:
+    searching = next((each for each in parts if hasattr(each, "look_up_with")), None)
+    if searching is not None:  # one search serves all that are alike
+        found: list[Any] = searching.look_up_with(parts)
+        return found
+    return [each for part in parts for each in part()]
 
 
 def listed(found: Iterable[Any], keeps: object = None) -> Others | None:
@@ -246,11 +259,7 @@ class Poured(PutOff):
         return (id(self),)
 
     def look_up(self) -> list[Any]:
-        searching = next((each for each in self._put_off if hasattr(each, "look_up_with")), None)
-        if searching is not None:  # one search serves all that are alike
-            found: list[Any] = searching.look_up_with(self.pieces())
-            return found
-        return [each for part in self.pieces() for each in part()]
+        return _all_in(self.pieces())
 
     def pieces(self) -> list[Others]:
         return [self._former, *self._put_off]

@@ -204,8 +204,11 @@ def _item(container: Any, how: tuple[Marks, Any]) -> Iterable[Any]:
 
 def computed_by(heap: Marks, thing: Any, name: str) -> list[Any]:
     """If that is code of its class, it may give any of the object's parts."""
-    is_computed = effects.code_of(peek.class_attribute(type(thing), name), name)
-    return [within(heap, [thing], [], _LEVELS_COMPUTED)] if is_computed else []
+    if not effects.code_of(peek.class_attribute(type(thing), name), name):
+        return []
+    if others.is_asked():  # it is one of many, which share a search
+        return [_Within(heap, Known([thing]), _LEVELS_COMPUTED)]
+    return [within(heap, [thing], [], _LEVELS_COMPUTED)]
 
 
 def makes_its_own(shadow: Shadow) -> bool:
