@@ -11,7 +11,7 @@ from . import atoms, calls, ghost, hooks, iterators, judging, lifetimes, marks, 
 from .callees import Argument, Call
 from .effects import code_of
 from .labels import Label, any_of
-from .others import AfterJoin, Known, derived, merged, settled
+from .others import AfterJoin, Known, Others, derived, merged, settled
 from .shadow import Pending, Shadow
 
 if TYPE_CHECKING:
@@ -45,10 +45,7 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
                 others = merged(others, reference.others)  # they may be what it was made of
             reference = reference.among(merged(others, *monitor.marks.alternatives_at(thing, name)))
     found = label_of(monitor, thing, name)
-    healed, is_of_the_class = found, bool(found) and _is_of_the_class(thing, name)
-    if found and found.others and is_of_the_class:
-        instead = derived(found.others, members.in_place_of, (Known([thing]), name))
-        found = found.among(derived(instead, _callable, None) if _is_method(thing, name) else instead)
+    found, stored = _as_read(monitor, thing, name, found) if found else (None, None)
     pending.given, pending.gives = any_of(found, reference), "exact"
     if found and (getter := _hidden_getter(thing, name)):
         pending.control = pending.control or found
@@ -61,12 +58,21 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
     elif monitor.threaded and not pending.given:  # another thread may write it between now and the read
         pending.finish = lambda result: pending.fed or label_of(monitor, thing, name)
     hooks.could_compute(monitor, shadow, pending, owner, name)
-    if (
-        healed
-        and healed.others
-        and (is_of_the_class or members.getters(peek.class_attribute(type(thing), name), thing))
-    ):
-        hooks.could_describe(monitor, shadow, pending, (thing, healed), name)
+    if stored and stored.others:
+        hooks.could_describe(monitor, shadow, pending, (thing, stored), name)
+
+
+def _as_read(monitor: Monitor, thing: Any, name: str, label: Label) -> tuple[Label, Label | None]:
+    """The attribute's label with other members bound to the object, and with them as they are if one may run code."""
+    is_method = _is_method(thing, name)
+    if is_method and monitor.marks.whole(thing):
+        label = label.among(_instead_of_a_method(monitor, thing, name, label))
+    if not label.others:
+        return label, None
+    if _is_own(thing, name) and not peek.is_a(thing, type):
+        return label, label if members.getters(peek.class_attribute(type(thing), name), thing) else None
+    instead = derived(label.others, members.in_place_of, (Known([thing]), name))
+    return label.among(derived(instead, _callable, None) if is_method else instead), label
 
 
 def _by_native_code(monitor: Monitor, owner: Argument, name: str) -> Call | None:
@@ -122,8 +128,14 @@ def _is_method(thing: Any, name: str) -> bool:
     return peek.is_exactly(member, members.METHODS) and peek.stored(thing, name) is member
 
 
-def _is_of_the_class(thing: Any, name: str) -> bool:
-    return peek.is_a(thing, type) or not _is_own(thing, name)
+def _instead_of_a_method(monitor: Monitor, thing: Any, name: str, whole: Label) -> Others | None:
+    """What native code has put into the object takes no method's place. A class may be meant for `__class__`."""
+    exact = (monitor.marks.key(peek.own_dict(thing), name), monitor.marks.class_attribute(type(thing), name))
+    return merged(derived(whole.others, _code, None), *(each.others for each in exact if each))
+
+
+def _code(thing: Any, _: None) -> list[Any]:
+    return [thing] if peek.is_a(thing, (types.FunctionType, atoms.Closure, type)) else []
 
 
 def _is_own(thing: Any, name: str) -> bool:
