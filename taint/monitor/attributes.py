@@ -192,6 +192,10 @@ def store(
     deciding = reference or (None if shadow.vouched is not None else shadow.writes)
     judging.before_store(monitor, shadow, thing, name, (value[0], value[1] or reference))
     label = shadow.step(value[1] or (deciding and deciding.among(None)), f"it is written to `.{name}`")
+    if label and name.startswith("__"):
+        file, values = shadow.frame.f_code.co_filename, [value[0], *label.alternatives(value[0])]
+        if judging.is_unfollowed(monitor, file, thing, name, values):
+            judging.stop(shadow, "unread-code", judging.UNFOLLOWED, label)
     judging.changed_in_place(monitor, shadow, thing)
     if peek.is_a(thing, type) and code_of(value[0], name):
         monitor.protected.classes_changed()

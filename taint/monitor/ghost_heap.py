@@ -238,6 +238,9 @@ class World:
         return union([*written, tuple(label.alternatives(None)) if label else ()])
 
     def set_attribute(self, owner: Any, name: str, value: Value) -> None:
+        file = str(dict.get(self.scope, "__file__"))
+        if not self.muted and judging.is_unfollowed(self.monitor, file, owner, name, list(value)):
+            self.stop("unread-code", judging.UNFOLLOWED)
         self._set_attribute(owner, name, value)
         if name in _BEHAVIOUR and not self.muted:
             raise TooMuch  # it changes what later code does

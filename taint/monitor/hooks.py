@@ -111,10 +111,10 @@ def could_write(monitor: Monitor, shadow: Shadow, target: callees.Argument, *nam
     thing, label = target
     hooks = []
     for other in label.alternatives(thing) if label else ():
-        for name in names if atoms.is_live(other) and type(other) is not type(thing) else ():
-            member = peek.class_attribute(type(other), name)
+        for name in names if (cls := members.class_of(other)) and cls is not type(thing) else ():
+            member = peek.class_attribute(cls or object, name)
             hook = member.fset if type(member) is property else member if name.startswith("__") else None
-            hooks += [types.MethodType(hook, other)] if type(hook) is types.FunctionType else []
+            hooks += [atoms.Method(hook, other)] if type(hook) is types.FunctionType else []
     if label and hooks:
         ghost.go_on(monitor, shadow, label, [], hooks)
 

@@ -12,7 +12,7 @@ from guardcore.sinks.policy import Sink
 
 from ..bytecode import peek
 from ..library import catalog
-from . import callees, marks
+from . import callees, marks, members
 from .callees import Argument, Call
 from .labels import Label, Stop, Violation, first
 from .marks import ANY_KEY, Mark
@@ -34,6 +34,8 @@ _HOUSEKEEPING = (
 )  # fmt: skip
 _IMPORT_SYSTEM = ("modules", "path", "meta_path", "path_hooks", "path_importer_cache")
 _FIRST_OR_SECOND = {"database": 0, "mode": 1}
+
+UNFOLLOWED = "healed state decides which special methods an object has, and their calls cannot be followed"
 
 
 def stop(shadow: Shadow, rule: str, message: str, label: Label | None, sink: Sink | None = None) -> NoReturn:
@@ -161,6 +163,15 @@ def before_store(
             judge(monitor, shadow, sink, value[1] or monitor.marks.holds([value[0]]))
         if guard:
             _guard(monitor, sink, owner, name, value[0])
+
+
+def is_unfollowed(monitor: Monitor, file: str, owner: object, name: str, values: list[Any]) -> bool:
+    """The program's code in that file changes special methods, and not those of a class that is healed as a whole."""
+    return (
+        members.changes_behaviour(owner, name, values)
+        and monitor.protected.origin(file) == "project"
+        and not monitor.marks.attribute(owner if peek.is_a(owner, type) else type(owner), "__module__")
+    )
 
 
 def replacing(monitor: Monitor, shadow: Shadow, old: object, label: Label) -> None:

@@ -13,6 +13,7 @@ from .atoms import Closure, Fresh, Method
 from .others import Others
 
 METHODS = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
+_CODE = (types.FunctionType, types.MethodType, functools.partialmethod, callees.CACHED, classmethod, staticmethod)
 #: Their instances read attributes by name.
 GETTERS = (operator.attrgetter, operator.methodcaller)
 
@@ -69,6 +70,21 @@ def hidden(thing: Any, name: str) -> list[Any]:
     bases = peek.mro(cls)[is_class:] if cls else ()
     found = [peek.namespace(each)[name] for each in bases if name in peek.namespace(each)]
     return found if is_class else [_bound(each, thing) for each in found]
+
+
+def changes_behaviour(thing: Any, name: str, values: list[Any]) -> bool:
+    """Storing one of these would change which special methods run, and no instruction reads those by name."""
+    if not (name.startswith("__") and name.endswith("__")) or not atoms.is_live(thing):
+        return False
+    if name == "__class__":  # an instance of a class with no members is only made to be given another
+        return any(
+            map(_is_code, (each for base in peek.mro(type(thing))[:-1] for each in peek.namespace(base).values()))
+        )
+    return peek.is_a(thing, type) and (name == "__bases__" or any(map(_is_code, (*values, peek.stored(thing, name)))))
+
+
+def _is_code(member: Any) -> bool:
+    return peek.is_exactly(member, (*_CODE, Closure, Method))
 
 
 def in_place_of(other: Any, place: tuple[Others, str]) -> list[Any]:

@@ -154,7 +154,10 @@ def _class(native: Native) -> None:
             heap.copy_keys(peek.class_dict(cls), namespace) if peek.is_a(namespace, dict) else None
 
     def finish(result: Any) -> Label | None:
-        copy_members(result) if peek.is_a(result, type) else None
+        if peek.is_a(result, type):
+            copy_members(result)
+            if native.control:  # it shows that there is no clean reference to the class
+                heap.set_key(peek.class_dict(result), "__module__", native.note(native.control.among(None)))
         native.monitor.protected.classes_changed()
         return any_of(pending.given, pending.fed)
 
