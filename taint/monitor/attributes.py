@@ -67,12 +67,12 @@ def _as_read(monitor: Monitor, thing: Any, name: str, label: Label) -> tuple[Lab
     is_method = _is_method(thing, name)
     if is_method and monitor.marks.whole(thing):
         label = label.among(_instead_of_a_method(monitor, thing, name, label))
-    if not label.others:
+    if not label.others or (peek.is_native_class(type(thing)) and not is_method and not peek.is_a(thing, type)):
         return label, None
     if _is_own(thing, name) and not peek.is_a(thing, type):
         return label, label if members.getters(peek.class_attribute(type(thing), name), thing) else None
     instead = derived(label.others, members.in_place_of, (Known([thing]), name))
-    return label.among(derived(instead, _callable, None) if is_method else instead), label
+    return label.among(derived(instead, _callable, None)) if is_method else label.also(instead), label
 
 
 def _by_native_code(monitor: Monitor, owner: Argument, name: str) -> Call | None:

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
-from . import atoms, callees, ghost, marks, members
+from . import atoms, callees, ghost, marks, members, pools
 from .effects import ATTRIBUTE, PASSIVE, asked_by, code_of, hook_names, members_named
 from .labels import Label
 from .others import Known
@@ -102,7 +102,8 @@ def could_describe(monitor: Monitor, shadow: Shadow, pending: Pending, replaced:
     """The attribute could have been left to a descriptor. `replaced` is its owner, and its own label."""
     thing, label = replaced
     if _is_followed(shadow):
-        others = members.with_inherited(label.alternatives(None), name)
+        stored = _alternatives([(None, label)], however_many=not pools.is_narrow(shadow.frame.f_globals))
+        others = members.with_inherited(stored, name)
         _walk(monitor, shadow, pending, label, [getter for each in others for getter in members.getters(each, thing)])
 
 
