@@ -13,7 +13,6 @@ from .atoms import Closure, Fresh, Method
 from .others import Others
 
 METHODS = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
-_CODE = (types.FunctionType, types.MethodType, functools.partialmethod, callees.CACHED, classmethod, staticmethod)
 #: Their instances read attributes by name.
 GETTERS = (operator.attrgetter, operator.methodcaller)
 
@@ -77,14 +76,15 @@ def changes_behaviour(thing: Any, name: str, values: list[Any]) -> bool:
     if not (name.startswith("__") and name.endswith("__")) or not atoms.is_live(thing):
         return False
     if name == "__class__":  # an instance of a class with no members is only made to be given another
-        return any(
-            map(_is_code, (each for base in peek.mro(type(thing))[:-1] for each in peek.namespace(base).values()))
-        )
+        return any(_is_code(each) for base in peek.mro(type(thing))[:-1] for each in peek.namespace(base).values())
     return peek.is_a(thing, type) and (name == "__bases__" or any(map(_is_code, (*values, peek.stored(thing, name)))))
 
 
 def _is_code(member: Any) -> bool:
-    return peek.is_exactly(member, (*_CODE, Closure, Method))
+    if not atoms.is_live(member):
+        return peek.is_exactly(member, (Closure, Method, Fresh))
+    is_described = type(peek.class_attribute(type(member), "__get__")) is types.FunctionType
+    return is_described or peek.is_a(member, classmethod) or (callable(member) and not peek.is_a(member, type))
 
 
 def in_place_of(other: Any, place: tuple[Others, str]) -> list[Any]:
