@@ -77,6 +77,8 @@ _KNOWN_NATIVES = frozenset(
     _thread _asyncio _queue contextvars weakref _weakref json hashlib _hashlib struct array random _random sys types
     zlib _abc socket select signal atexit gc warnings _warnings typing _typing unicodedata binascii threading""".split()
 )
+#: They take only a text, and give one.
+_QUOTING = ("_json.encode_basestring", "_json.encode_basestring_ascii")
 _REFLECTIVE = ("inspect.get", "inspect.BoundArguments.", "re.Scanner", "warnings.warn", "_warnings.warn")
 #: They neither look into the object that they store, nor give anything.
 _STORE_ONE = ("append", "appendleft", "add", "insert")
@@ -333,7 +335,7 @@ def _change_arguments(world: World, name: str, receiver: Value, args: Args, op: 
 
 def _is_unknown(name: str, *, native: bool) -> bool:
     """Nothing says what it does with the objects that it is handed."""
-    is_listed = name in natives.MODELS or name.partition(".")[0] in _KNOWN_NATIVES
+    is_listed = name in natives.MODELS or name.partition(".")[0] in _KNOWN_NATIVES or name in _QUOTING
     return name.startswith(_REFLECTIVE) or (native and callees.is_standard(name) and not is_listed)
 
 
