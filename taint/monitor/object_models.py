@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 import types
 from typing import Any
@@ -197,10 +198,10 @@ def _by_getter(native: Native) -> None:
     """It would have read another object's attribute, or called another method."""
     natives.unmodelled(native)
     (thing, reference), pending = native[1], native.pending
-    if label := pending.given:
+    if label := pending.given or (native.control if type(native[0][0]) is operator.methodcaller else None):
         owners = [thing, *(reference.alternatives(thing) if reference else ())]
         results = ghost.go_on(native.monitor, native.shadow, label, [owners], [native[0][0]])
-        pending.given = label.also(Known(results))
+        pending.given = pending.given and pending.given.also(Known(results))
 
 
 def _any_attribute(thing: Any, heap: Marks) -> list[Any]:
