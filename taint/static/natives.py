@@ -24,6 +24,7 @@ from .values import (
     Bound,
     Native,
     Taint,
+    Unknown,
     Value,
     constant,
     data,
@@ -225,6 +226,13 @@ def _data_method(run: Run, name: str, args: Args) -> Value:
     return result
 
 
+def _in_a_tree(run: Run, args: Args) -> Value:
+    """Given a syntax tree in the place of a text, `literal_eval` gives back the objects in it."""
+    nodes = Value(tuple(atom for value in args for atom in value.atoms if isinstance(atom, (Obj, Unknown))))
+    found = (atom for value in reading.contents(run, [nodes]) for atom in value.atoms)
+    return Value(tuple(dict.fromkeys(atom for atom in found if isinstance(atom, (Obj, Unknown)))))
+
+
 def inputs(run: Run, name: str) -> Taint | None:
     """The state of the process that a modelled function reads."""
     row = catalog.model(name)
@@ -256,7 +264,8 @@ def _by_table(run: Run, name: str, row: catalog.Row, args: Args) -> Value:
         default = NOTHING if row.changes else Value(opaque.kept(args.rest()).atoms)
         return join_all([DATA, default, *(opaque.contents(run, each) for each in receivers)]).tainted(taint)
     if row.returns == "data":
-        return containers.parsed(run, taint)
+        held = _in_a_tree(run, args) if name == "ast.literal_eval" else NOTHING
+        return join(containers.parsed(run, taint), held)
     if row.returns == "list":
         return containers.collection(run, "list", data(taint), taint)
     if row.returns == "never":
