@@ -443,12 +443,12 @@ class Monitor:
             made.unwrap(self.marks)
             if type(made.function) is not types.FunctionType and callable(made.function):
                 pending.handed.append(made)
-                pending.callbacks += [each] * (made.owner is operator.methodcaller)
                 if peek.is_exactly(made.function, members.GETTERS):
                     names = [part for name in members.named_by(made.function) for part in name.split(".")]
                     label = self.marks.in_any_class(names)
                     pending.given, pending.control = pending.given or label, pending.control or label
                 if made.owner is operator.methodcaller:  # the method may be native, and so change things unseen
+                    pending.callbacks.append(each)
                     pending.control = pending.control or shadow.writes
             elif type(made.function) is types.FunctionType:
                 is_traced = self.protected.role(made.function.__code__, made.function.__globals__) == "traced"

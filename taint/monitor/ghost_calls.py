@@ -121,7 +121,7 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
             _keep_in_caches(world, made, result)
             return union([result, cached])
         return ghost_library.library(world, catalog.canonical(name), "." in function.__qualname__, args, op)
-    if function is operator.attrgetter or function is operator.methodcaller:
+    if any(function is each for each in members.GETTERS):
         getter = world.fresh(op, union(args.all()), cls=function)
         world.put(getter, "names", union(args.all()) if function is operator.attrgetter else args.get(0))
         return (getter,)
@@ -152,7 +152,8 @@ def _keep_in_caches(world: World, made: Call, result: Value) -> None:
 
 def _by_getter(world: World, getter: Any, args: Args, op: Op) -> Value | None:
     """What an `attrgetter` or a `methodcaller` gives. None for any other callee."""
-    if (cls := members.class_of(getter)) is not operator.attrgetter and cls is not operator.methodcaller:
+    cls = members.class_of(getter)
+    if all(cls is not each for each in members.GETTERS):
         return None
     if type(getter) is Fresh:
         names, given = getter.fields.get("names", UNKNOWN), getter.held
