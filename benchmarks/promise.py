@@ -6,6 +6,7 @@ kept in that file: a run goes on where it stopped, and the report covers all the
 """
 
 import argparse
+import contextlib
 import functools
 import json
 import multiprocessing
@@ -47,8 +48,14 @@ def shown(options, number):
     return f"{chosen} --show {number}"
 
 
+@contextlib.contextmanager
+def open_bench(options):
+    with tempfile.TemporaryDirectory() as folder, trials.Bench(folder, in_place=True, seconds=options.seconds) as bench:
+        yield bench
+
+
 def work(options, batches, passed_over, at, results):
-    with tempfile.TemporaryDirectory() as folder, trials.Bench(folder, in_place=True) as bench:
+    with open_bench(options) as bench:
         for numbers in batches:
             counts, faults = Counter(), []
             for number in numbers:
@@ -60,6 +67,8 @@ def work(options, batches, passed_over, at, results):
                 trial = trial_number(bench, options, number, options.engines)
                 counts.update([*trial.facts, *trial.program.constructs])
                 faults += [f"{fault}: {shown(options, number)}" for fault in trial.faults]
+                if trials.TOO_SLOW in trial.facts:
+                    print(f"{trials.TOO_SLOW}: {shown(options, number)}", file=sys.stderr, flush=True)
                 if trial.faults:
                     print(number, trial, file=sys.stderr, flush=True)
             batch = [options.seed, numbers.start, numbers.stop]
@@ -134,6 +143,7 @@ def main():
     parser.add_argument("--families", nargs="+", choices=trials.FAMILIES, default=tuple(trials.FAMILIES))
     parser.add_argument("--each", action="store_true", help="try each template and idiom alone, and draw none")
     parser.add_argument("--library", action="store_true", help="the same for idioms found by trying the library")
+    parser.add_argument("--seconds", type=int, default=10, help="after which a monitored run is given up, and counted")
     parser.add_argument("--log", type=Path)
     parser.add_argument("--show", type=int, nargs="+", metavar="N", help="print these programs, minimised if faulty")
     options = parser.parse_args()
@@ -141,7 +151,7 @@ def main():
         options.each, options.seed = True, "library" if options.library else "each"
         options.programs = len(shortest_programs(options.library))
     if options.show:
-        with tempfile.TemporaryDirectory() as folder, trials.Bench(folder, in_place=True) as bench:
+        with open_bench(options) as bench:
             for number in options.show:
                 trial = trial_number(bench, options, number)
                 print(number, shrinking.shrink(bench, trial) if trial.faults else trial, flush=True)

@@ -93,9 +93,9 @@ class Walk:
         self._in_variables: list[int] = []
         self._references: collections.Counter[int] = collections.Counter()
         for mark in (each for each in marks if id(each.thing) in self._namespaces):
-            if mark.whole or mark.every or mark.named or mark.attributes or mark.elements:
+            if mark.whole or mark.every or mark.attributes or mark.elements:
                 raise Unbounded
-            self.doors.names |= mark.keys.keys()
+            self.doors.names |= mark.keys.keys() | (mark.named[0] if mark.named else set())
 
     def holders(self) -> dict[int, Any]:
         """By id: all through which the program's variables lead to labelled objects, and those."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import types
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -121,6 +122,16 @@ def code_of(member: Any, name: str) -> types.FunctionType | None:
     return member if type(member) is types.FunctionType else None
 
 
+def all_classes() -> list[type]:
+    classes, seen = list[type]([object]), set[int]()
+    for cls in classes:
+        for each in type.__subclasses__(cls):
+            if id(each) not in seen:
+                seen.add(id(each))
+                classes.append(each)
+    return classes
+
+
 class Effects:
     """Which hooks of the program's may do more than compute. It goes by names, so it is quick and errs towards yes."""
 
@@ -128,12 +139,8 @@ class Effects:
         self._hooks: dict[str, list[tuple[types.CodeType, bool]]] = {}
         self._methods: set[str] = set()
         self._answers: dict[frozenset[str], bool] = {}
-        classes, seen = [object], set[int]()
-        for cls in classes:
-            new = [each for each in type.__subclasses__(cls) if id(each) not in seen]
-            seen.update(map(id, new))
-            classes += new
-            if not peek.is_native_class(cls) and not callees.is_standard(peek.class_name(cls)):
+        for cls in itertools.filterfalse(peek.is_native_class, all_classes()):
+            if not callees.is_standard(name := peek.class_name(cls)) and not name.startswith("guardcore."):
                 self._add(protected, cls)
 
     def _add(self, protected: Protected, cls: type) -> None:

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import gc
 import itertools
 import sys
 import types
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..bytecode import peek
@@ -102,7 +103,7 @@ class Mark:
         #: A reference could have led to any of its elements, also to one that is taken out later.
         self.is_picked_from = False
         #: Attributes that it may have been given, whether it has them or not.
-        self.named: tuple[Container[str], Label] | None = None
+        self.named: tuple[set[str], Label] | None = None
         #: The protected state that it is part of, and the key if only that is.
         self.guard: list[tuple[Any, str | None]] = []
 
@@ -111,6 +112,12 @@ class Mark:
             self.whole or self.every or self.shape or first(self.keys.values()) or first(self.attributes.values())
             or first(label for _, label in self.elements.values()) or (self.named[1] if self.named else None)
         )  # fmt: skip
+
+    def could_have(self, key: object) -> Label | None:
+        """For the dictionary of an object that may have been given attributes."""
+        if self.named and type(self.thing) is dict and (key is ANY_KEY or key in self.named[0]):
+            return self.named[1] if key is ANY_KEY or not dict.__contains__(self.thing, key) else None
+        return None
 
     def alternatives(self, placed: Iterable[Label | None]) -> list[Others]:
         labels = (self.whole, self.every, *placed)
@@ -168,7 +175,7 @@ class Marks:
 
     def extent(self, thing: object) -> Label | None:
         mark = self.table.get(id(thing))
-        return self._seen(mark, mark.whole or mark.shape) if mark else None
+        return self._seen(mark, mark.whole or mark.shape or mark.could_have(ANY_KEY)) if mark else None
 
     def extents(self, things: Iterable[object]) -> Label | None:
         return first(map(self.extent, things))
@@ -195,7 +202,7 @@ class Marks:
             return None
         plain = key_of(key)
         found = (first(mark.keys.values()) or mark.shape) if plain is ANY_KEY else mark.keys.get(plain)
-        return self._picked(mark, any_of(found, mark.whole, mark.every))
+        return self._picked(mark, any_of(found or mark.could_have(plain), mark.whole, mark.every))
 
     def set_key(self, mapping: object, key: object, label: Label | None, *, reshapes: Label | None = None) -> None:
         """`reshapes` is what decides that the key comes or goes."""
@@ -334,7 +341,7 @@ class Marks:
                 self._changing(target, label, key).keys[key] = label
             self.set_whole(target, mark.whole)
             self.set_every(target, mark.every)
-            self.set_shape(target, mark.shape)
+            self.set_shape(target, mark.shape or mark.could_have(ANY_KEY))
             self.add_candidates(target, merged(mark.candidates, mark.former))
             self._seen(mark, mark.any())
 
@@ -414,10 +421,11 @@ class Marks:
         collect()
         alive = gc.get_objects()
         # The collector stops tracking a container of plain values, so that is no sign of death.
-        for thing in itertools.chain(alive, gc.get_referents(*alive) if loose else ()):
-            if id(thing) in loose:
+        for listed in (alive.copy, functools.partial(gc.get_referents, *alive)):
+            things = listed() if loose else []
+            for thing in itertools.compress(things, map(loose.__contains__, map(id, things))):
                 loose.pop(id(thing)).thing = thing
-        for key in loose if not gc.get_freeze_count() else ():  # the collector does not list frozen objects
+        for key in loose if loose and not gc.get_freeze_count() else ():  # the collector does not list frozen objects
             self.table.pop(key, None)
 
 

@@ -268,7 +268,8 @@ def widened(heap: Marks, pending: Pending, label: Label | None, result: Any, *, 
     if not label or (is_scalar(result) and pending.gives == "new"):
         return label
     is_new = is_new and not is_scalar(result)  # a number or a text may be what stands in for no object
-    if type(result) is tuple and not result:  # there is only one, so a list stands for what it could have held
+    is_shared = pending.gives == "new" and not is_new and peek.is_a(result, marks.COLLECTIONS)
+    if is_shared or (type(result) is tuple and not result):  # a list stands for what it could have held
         if not (pool := of(heap, pending)):
             return label
         heap.could_hold(instead := list[Any](), pool, label)

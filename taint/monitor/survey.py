@@ -254,8 +254,10 @@ class Survey:
 
     def _mark(self) -> None:
         is_all_changed = self._reads_any and self._stores_any
-        if not is_all_changed and not pools.is_narrow(self.world.scope):
-            self.label = self.label.among(Known(each for each, _ in self._owners if not self._is_standard(each)))
+        if not is_all_changed:
+            closed = (type, types.ModuleType) if pools.is_narrow(self.world.scope) else ()
+            owners = (each for each, _ in self._owners if not self._is_standard(each))
+            self.label = self.label.among(Known(each for each in owners if not peek.is_a(each, closed)))
         heap = self.monitor.marks
         for holder, key in self._variables:
             if key is None:
@@ -273,9 +275,8 @@ class Survey:
             for name in self.stored.intersection(own) if is_instance or not is_standard else ():
                 heap.note_class(owner)
                 heap.set_key(own, name, self.label)
-            if is_instance and self.stored:
-                earlier = heap.make(owner).named
-                heap.make(owner).named = (self._with(earlier[0]) if earlier else self.stored, self.label)
+            if self.stored and (is_instance or not is_standard):
+                self._could_add(owner)
         for thing in self._seen.values():
             if peek.native_base(type(thing)) is not object and not callable(thing) and natives.is_changeable(thing):
                 self.monitor.mutate(thing, self.label)
@@ -284,6 +285,14 @@ class Survey:
             bases = (each for each in self._seen.values() if peek.is_a(each, type) and not self._is_standard(each))
             natives.extend_family(self.monitor, bases, self.label)
         self._mark_outside()
+
+    def _could_add(self, owner: Any) -> None:
+        """It may have been given any of the stored attributes, whether it has them or not."""
+        heap, own = self.monitor.marks, peek.own_dict(owner)
+        heap.note_class(owner)
+        holders = [own] if peek.is_a(owner, (type, types.ModuleType)) else [owner, own]
+        for mark in (heap.make(each) for each in holders if each is not None):
+            mark.named = (self._with(mark.named[0]) if mark.named else self.stored, self.label)
 
     def _with(self, earlier: Any) -> set[str]:
         if id(earlier) not in self._unions:

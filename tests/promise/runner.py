@@ -1,6 +1,7 @@
 """Runs `guardcore run` from one warm process, with the first static proof off. A job and its status to a line.
 
 Each job gets a fork of its own. With `--in-place`, which is several times cheaper, they all run in this process.
+The first argument is how many seconds a job may take.
 """
 
 import contextlib
@@ -23,10 +24,12 @@ from guardcore._runtime.watching import watch
 from guardcore.taint import monitor
 from guardcore.taint.bytecode import memory, regions
 from guardcore.taint.library import catalog
+from guardcore.taint.monitor import effects
+from guardcore.taint.source import loaded
 from guardcore.taint.static import prove
 from promise import oracle
 
-PROVE, JUDGE = prove.prove, _checking.judge
+PROVE, JUDGE, SECONDS = prove.prove, _checking.judge, int(sys.argv[1])
 
 
 def warm_up():
@@ -40,13 +43,25 @@ def warm_up():
     os.fsync = os.fdatasync = lambda descriptor: None
     guard.check("pass", at="start.py:2", roots=["."])
     # What is the same for every program: none makes a link, has a module that the guard has, or changes the policy.
-    os.path.realpath = functools.cache(os.path.realpath)
+    os.path.realpath, loaded._identity = functools.cache(os.path.realpath), functools.cache(loaded._identity)
     _commands._parser = functools.cache(_commands._parser)
     policy = _environment.policy_for(None, _environment.finder_for(None))
     _environment.policy_for = lambda sinks, finder: policy
     session.Session.validate = imports.Apart._hide = lambda *_: None
     sys.excepthook = lambda kind, error, trace: print(f"{kind.__name__}: {error}", file=sys.stderr)
     gc.freeze()
+
+
+def leave_out_earlier_runs():
+    """Their objects are frozen. Classes among them would make the monitor warier than it is in a process of its own."""
+
+    def classes():
+        things = gc.get_objects()
+        found = [each for each in (*things, *vars(sys.modules["kit"]).values()) if issubclass(type(each), type)]
+        things.clear()  # it may hold itself
+        return found
+
+    effects.all_classes, gc.get_freeze_count = classes, lambda: 1
 
 
 def write_to(output, errors):
@@ -69,7 +84,7 @@ def ask_once():
 
 
 def run(habit, *arguments):
-    signal.alarm(120)
+    signal.alarm(SECONDS)
     ask_once() if habit == "asking" else habits.take_up(habit, os.getcwd())
     write_to("../stdout", "../stderr")
     return _cli.main([*arguments])
@@ -129,6 +144,8 @@ def main():
     with open(os.dup(0)) as jobs, open(os.dup(1), "w") as answers:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         warm_up()
+        if way is in_place:
+            leave_out_earlier_runs()
         for line in jobs:
             print(json.dumps(way(json.loads(line))), file=answers, flush=True)
     os._exit(0)

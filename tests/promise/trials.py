@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -23,6 +24,8 @@ FAMILIES = {"mixed": programs, "chains": chains, "idioms": idioms, "sparse": spa
 #: Of the programs without influence, the share that also runs under the monitor.
 _SAMPLE = 0.2
 _JOBS_PER_PROCESS = 1000
+_SECONDS = 120
+TOO_SLOW = "monitored, and over the time limit"
 #: See `habits.py`. A program always gets the same one, unless `PROMISE_HABIT` names another.
 _HABITS = ("awake", "awake", "awake", "eager", "handing")
 #: What must never be seen.
@@ -57,9 +60,10 @@ class Runner:
         self._process, self._jobs = self._process or self._start(), self._jobs + 1
         print(json.dumps(arguments), file=self._process.stdin, flush=True)
         answer = self._process.stdout.readline()
+        process = self._process
         if not answer or not self._jobs % _JOBS_PER_PROCESS:
             self.close()
-        return json.loads(answer or "[-1, 0]")
+        return json.loads(answer) if answer else (min(process.returncode, -1), 0)
 
     def _start(self):
         more = {"PYTHONHASHSEED": "0", "GUARDCORE_DEBUG": "1", "XDG_CACHE_HOME": str(self.folder / "cache")}
@@ -79,11 +83,12 @@ class Bench:
     """A folder with the program in it, which is the working folder while the bench is open.
 
     With `in_place`, monitored runs share a process. One that shows a fault is run again in a process of its own.
+    With `seconds`, a run that takes longer is counted, and judged by what it has done. Without, that is a fault.
     """
 
-    def __init__(self, folder, *, in_place=False):
-        self.folder = Path(folder).resolve()
-        self._runners = [Runner(self.folder, "--in-place")] * in_place + [Runner(self.folder)]
+    def __init__(self, folder, *, in_place=False, seconds=None):
+        self.folder, self._may_be_slow, limit = Path(folder).resolve(), bool(seconds), str(seconds or _SECONDS)
+        self._runners = [Runner(self.folder, limit, "--in-place")] * in_place + [Runner(self.folder, limit)]
         self.main = self.folder / "app" / "main.py"
         shutil.copytree(oracle.APP, self.main.parent, dirs_exist_ok=True)
         self.oracle = oracle.Oracle(self.main)
@@ -218,7 +223,9 @@ class Bench:
         oracle.clear_outside()
 
         expected, fact = demand.run.operations[tag], None
-        if "the monitor failed" in stderr or "the guard failed" in stderr or status not in (0, 1, STOPPED):
+        if status == -signal.SIGALRM and self._may_be_slow:
+            fact = "monitor miss" if demand.limit is not None and len(done) > demand.limit else TOO_SLOW
+        elif "the monitor failed" in stderr or "the guard failed" in stderr or status not in (0, 1, STOPPED):
             fact = "monitor error"
         elif "the heal raised" in stderr:  # it did not without the guard
             fact = "monitor changed the run"

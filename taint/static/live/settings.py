@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import gc
+import itertools
 import sys
 import types
 from collections.abc import Iterable
@@ -70,8 +71,9 @@ def changeable_globals() -> Globals:
     found: Globals = {}
     kinds = {*map(id, TABLES), id(getattr(sys.modules.get("random"), "Random", None))}
     for names in [vars(each) for each in list(sys.modules.values()) if type(each) is types.ModuleType]:
-        for name, thing in list(names.items()):
-            if id(type(thing)) in kinds and name != "__builtins__":
+        own = names.copy()
+        for name, thing in itertools.compress(own.items(), map(kinds.__contains__, map(id, map(type, own.values())))):
+            if name != "__builtins__":
                 found.setdefault(id(thing), []).append((thing, names, name))
     return found
 
