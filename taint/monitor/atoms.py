@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 from ..bytecode import memory, peek
 from . import iterators, marks
 from .fresh import Fresh as Fresh
+from .fresh import Method as Method
+from .fresh import Super as Super
 
 _MAX_CONSTANTS = 6
 work = threading.local()
@@ -31,21 +33,6 @@ UNKNOWN: Value = (DATA,)
 
 class OneOf(tuple[Any, ...]):
     """Given to the walk in place of a live value: the slot may hold any of these."""
-
-
-class Method:
-    """`function` is a name if the receiver's class is not known."""
-
-    __slots__ = ("function", "receiver")
-
-    def __init__(self, function: Any, receiver: Any) -> None:
-        self.function, self.receiver = function, receiver
-
-
-class Super(Method):
-    """`function` is the class after which the search begins."""
-
-    __slots__ = ()
 
 
 class Closure:
@@ -101,6 +88,8 @@ def known(value: Value) -> Any:
 def _key(atom: Any) -> object:
     """A constant's is a pair, a method's a triple."""
     kind = type(atom)
+    if kind is Fresh:
+        return id(atom.whole())
     if kind is Method or kind is Super:
         return (None, atom.function if type(atom.function) is str else id(atom.function), _key(atom.receiver))
     if kind is types.MethodType:  # it is made anew each time

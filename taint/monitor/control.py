@@ -89,7 +89,8 @@ def _gives_any(region: Region, way: Op) -> bool:
     """That way may return an object, and not only a constant."""
     if way not in region.giving:
         ops = listing.reach([way], lambda each: [other for other in each.successors() if other in region.ops])
-        region.giving[way] = any(each.next and each.next.kind == "return" and each.kind != "constant" for each in ops)
+        made = (each for each in ops if each.next and each.next.kind == "return" and each.kind != "constant")
+        region.giving[way] = (way.kind == "return" and way.pops > 0) or any(made)
     return region.giving[way]
 
 

@@ -125,7 +125,7 @@ def code_of(member: Any, name: str) -> types.FunctionType | None:
 def all_classes() -> list[type]:
     classes, seen = list[type]([object]), set[int]()
     for cls in classes:
-        for each in type.__subclasses__(cls):
+        for each in list[type](type.__subclasses__(cls)):
             if id(each) not in seen:
                 seen.add(id(each))
                 classes.append(each)

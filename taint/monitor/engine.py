@@ -77,6 +77,8 @@ class Monitor:
         #: The code of a heal or a retry that is about to run, and the label of all that it writes.
         self.heals: dict[int, Label] = {}
         self.threaded = len(sys._current_frames()) > 1
+        #: How many walks in the standard library have been given up.
+        self.spent_budgets = 0
         #: Told of each instruction of a running heal, by thread.
         self.recorders: dict[int, Callable[[Frame, int], None]] = {}
         self._deferred: dict[tuple[int, int], tuple[object, Label]] = {}

@@ -8,13 +8,59 @@ from typing import Any
 class Fresh:
     """Skipped code would have made it, or the program has dropped it. It may hold live ones."""
 
-    __slots__ = ("cls", "fields", "held", "is_display", "is_tuple")
+    __slots__ = ("_fields", "_held", "_whole", "cls", "is_display", "is_tuple")
 
     def __init__(self, cls: type | None = None) -> None:
         self.cls = cls
-        self.held: tuple[Any, ...] = ()
-        #: Attributes, constant keys, or a tuple's indexes.
-        self.fields: dict[Any, tuple[Any, ...]] = {}
+        self._held: tuple[Any, ...] = ()
+        self._fields: dict[Any, tuple[Any, ...]] = {}
+        self._whole: Fresh | None = None
         self.is_tuple = False
         #: It is a list, tuple, set or dict, so what it holds are no attributes.
         self.is_display = False
+
+    def whole(self) -> Fresh:
+        """Itself, or the one that it has become part of."""
+        found = self
+        while found._whole:
+            found = found._whole
+        if found is not self:
+            self._whole = found
+        return found
+
+    @property
+    def held(self) -> tuple[Any, ...]:
+        return self.whole()._held if self._whole else self._held
+
+    @held.setter
+    def held(self, value: tuple[Any, ...]) -> None:
+        self.whole()._held = value
+
+    @property
+    def fields(self) -> dict[Any, tuple[Any, ...]]:
+        """Attributes, constant keys, or a tuple's indexes."""
+        return self.whole()._fields if self._whole else self._fields
+
+    def show(self, other: Fresh) -> None:
+        """It is the other's `__dict__`."""
+        self._fields = other.fields
+
+    def become_part_of(self, whole: Fresh) -> None:
+        """From now on they are one. The caller moves what it held."""
+        self._whole, self._held, self._fields = whole, (), {}
+        self.is_tuple = self.is_display = whole.is_display = False
+
+
+class Method:
+    """`function` is a name if the receiver's class is not known."""
+
+    __slots__ = ("function", "receiver")
+
+    def __init__(self, function: Any, receiver: Any) -> None:
+        self.function, self.receiver = function, receiver
+
+
+class Super(Method):
+    """`function` is the class after which the search begins."""
+
+    __slots__ = ()

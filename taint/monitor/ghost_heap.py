@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 #: Instructions walked, and objects looked at, for one branch.
 BUDGET = 50_000
+#: Each walk in the standard library that spends its budget halves that of the next one there, so many times.
+_MAX_HALVINGS = 4
 _MAX_CALLS = 45
 _MAX_EARLIER = 4
 _BEHAVIOUR = ("__defaults__", "__kwdefaults__", "__class__", "__bases__", "__code__", "__dict__")
@@ -67,6 +69,8 @@ class World:
         self._taken_in: dict[int, Fresh] = {}
         self._changes = self._spent = 0
         self._merged_before = atoms.merged()
+        self._is_narrow = pools.is_narrow(self.scope)
+        self._budget = BUDGET >> min(monitor.spent_budgets, _MAX_HALVINGS) if self._is_narrow else BUDGET
 
     def until_stable(self, action: Callable[[], object]) -> None:
         """What one round writes, an earlier read may have missed."""
@@ -80,7 +84,8 @@ class World:
 
     def spend(self, amount: int) -> None:
         self._spent += amount
-        if self._spent + (atoms.merged() - self._merged_before) // 10 > BUDGET or len(self.walking) > _MAX_CALLS:
+        if self._spent + (atoms.merged() - self._merged_before) // 10 > self._budget or len(self.walking) > _MAX_CALLS:
+            self.monitor.spent_budgets += self._is_narrow
             raise TooMuch
 
     def note(self) -> Label:

@@ -153,7 +153,7 @@ def namespace(world: World, atom: Any) -> Value:
     if type(atom) is not Fresh or atom.cls is None:
         return (peek.own_dict(atom),) if is_live(atom) else (atom,)
     view = world.fresh((atom, "__dict__"), atom.held)
-    view.fields = atom.fields
+    view.show(atom)
     world.put(atom, "__dict__", (view,))
     return atom.fields["__dict__"]
 

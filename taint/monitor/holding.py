@@ -7,16 +7,20 @@ import functools
 import sys
 import types
 import weakref
+from collections.abc import Iterable
 from typing import Any
 
 from ..bytecode import peek
 from ..bytecode.peek import is_scalar
-from .fresh import Fresh
+from .fresh import Fresh, Method
 
 _MAX_FIELDS = 32
 _FUNCTIONS = (types.FunctionType, functools.partial, type(functools.cache(id)), classmethod, staticmethod)
 #: What they hold may matter after the program has dropped them.
 _HELD_STRONGLY = (dict, list, set, frozenset, collections.deque, *_FUNCTIONS)
+_MAX_STAND_INS = 24
+_NATIVE_METHODS = (types.MethodWrapperType, types.BuiltinFunctionType, *types.BuiltinFunctionType.__subclasses__())
+_MADE_ANEW = frozenset(map(id, (Fresh, Method, types.MethodType, *_NATIVE_METHODS)))
 _OWNERS = (types.ModuleType, type, types.NoneType)
 
 
@@ -81,10 +85,51 @@ def hold(thing: Any, depth: int) -> Any:
 
 def key_of(thing: Any) -> object:
     """Its identity. A bound method is made anew each time that it is looked up."""
-    if type(thing) is types.MethodType:
+    kind = type(thing)
+    if id(kind) not in _MADE_ANEW:
+        return id(thing)
+    if kind is Fresh:
+        return id(thing.whole())
+    if kind is Method:
+        return None, thing.function if type(thing.function) is str else id(thing.function), key_of(thing.receiver)
+    if kind is types.MethodType:
         return id(thing.__self__), id(thing.__func__)
-    is_native_method = type(thing) is types.MethodWrapperType or peek.is_builtin(thing)
-    return (id(thing.__self__), thing.__name__) if is_native_method and thing.__self__ is not None else id(thing)
+    return id(thing) if thing.__self__ is None else (id(thing.__self__), thing.__name__)
+
+
+def distinct(things: Iterable[Any]) -> dict[object, Any]:
+    """By `key_of`. Where walks have piled up stand-ins, those of a class become one."""
+    found = {key_of(each): each for each in things}
+    if len(found) > _MAX_STAND_INS and sum(type(each) is Fresh for each in found.values()) > _MAX_STAND_INS:
+        _unite(found.values())
+        return {key_of(each): each for each in found.values()}
+    return found
+
+
+def _unite(things: Iterable[Any]) -> None:
+    pending, made = list(things), dict[int, Fresh]()
+    for thing in pending:
+        if type(thing) is Method:
+            pending.append(thing.receiver)
+        elif type(thing) is Fresh and id(thing := thing.whole()) not in made:
+            made[id(thing)] = thing
+            pending += [each for value in (thing.held, *thing.fields.values()) for each in value]
+    wholes: dict[int, tuple[Fresh, list[Any], dict[Any, list[Any]]]] = {}
+    for part in (each for each in made.values() if "__dict__" not in each.fields):  # those share their fields
+        whole, held, fields = wholes.setdefault(id(part.cls), (part, [], {}))
+        held += part.held
+        for name, value in part.fields.items():
+            held += () if part.cls and type(name) is str and peek.native_base(part.cls) is object else value
+            fields.setdefault(name, []).extend(value) if type(name) is str else None
+        part.become_part_of(whole) if part is not whole else None
+    for whole, held, fields in wholes.values():
+        whole.is_tuple, whole.held = False, _once(held)
+        whole.fields.clear()
+        whole.fields.update({name: _once(value) for name, value in fields.items()})
+
+
+def _once(things: list[Any]) -> tuple[Any, ...]:
+    return tuple({key_of(each): each for each in things}.values())
 
 
 def got(held: Any) -> Any:

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from .holding import key_of
+from .holding import distinct
 from .others import Others, merged
 
 HEAL = "<heal>"
@@ -49,9 +49,7 @@ class Label:
         return self.among(merged(self.others, *more))
 
     def alternatives(self, chosen: object) -> list[Any]:
-        return (
-            list({key_of(each): each for each in self.others() if each is not chosen}.values()) if self.others else []
-        )
+        return list(distinct(each for each in self.others() if each is not chosen).values()) if self.others else []
 
     def path(self) -> list[tuple[str, int, str]]:
         steps: dict[tuple[str, int], str] = {}

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..bytecode import peek
 from ..bytecode.peek import is_scalar
-from .holding import got, hold, is_alive, key_of
+from .holding import distinct, got, hold, is_alive, key_of
 
 FEW = 32
 _MAX_PARTS = _MAX_DEPTH = 6
@@ -41,7 +41,7 @@ class Known(Others):
     def __init__(self, things: Iterable[Any], keeps: object = None) -> None:
         """`keeps` are the collections that they lie in, which the program may drop at once."""
         self._keeps = keeps
-        found = {key_of(each): each for each in things if not is_scalar(each) and each is not peek.ABSENT}
+        found = distinct(each for each in things if not is_scalar(each) and each is not peek.ABSENT)
         depth = _IMAGE_DEPTH if len(found) <= _MAX_IMAGES else 0
         self._held = [hold(each, depth) for each in found.values()]
 
@@ -135,7 +135,7 @@ class PutOff(Others):
         with one_question() as answers:
             if self not in answers:
                 answers[self] = []
-                answers[self] = list({key_of(each): each for each in self.look_up()}.values())
+                answers[self] = list(distinct(self.look_up()).values())
             return answers[self]
 
     def __eq__(self, other: object) -> bool:
@@ -250,10 +250,10 @@ class Poured(PutOff):
                 self._former.add(part())
             elif part is not self:
                 self._put_off[part] = None
-        while len(self._put_off) > FEW:
-            oldest = next(iter(self._put_off))
-            del self._put_off[oldest]
-            self._former.add(oldest())
+        if len(self._put_off) > FEW:  # they lead to much the same, so they are looked up together
+            parts, self._put_off = list(self._put_off), {}
+            with one_question():
+                self._former.add(distinct(_all_in(parts)).values())
 
     def identity(self) -> tuple[object, ...]:
         return (id(self),)

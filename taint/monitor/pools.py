@@ -90,15 +90,19 @@ class _Search:
         pending = [(each, levels) for each in things]
         for holder in holders:
             pending += self._inside(holder, levels)
+        met = {id(atoms.DATA), id(memory.NULL)}
         for index, (thing, left) in enumerate(pending):
-            if not atoms.references([thing]) or key_of(thing) in self._found:
+            if id(thing) in met:
+                continue
+            met.add(id(thing))
+            if is_scalar(thing) or (key := key_of(thing)) in self._found:
                 continue
             if len(self._found) >= self.limit:
                 rest = [each for each, _ in pending[index:]]
                 self.put_off.append(_Within(self.heap, others.listed(rest) or Known(()), levels))
                 break
             if not peek.is_a(thing, Others):
-                self._found[key_of(thing)] = thing
+                self._found[key] = thing
                 pending += self._inside(thing, left)
                 continue
             for part in (each for each in thing.parts() if each not in self._seen):

@@ -294,7 +294,8 @@ def _contains(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     elif iterators.is_iterator(container):
         source, pending.stops_early = access.source((container, reference)), True
         found = source.extent or monitor.marks.contents([container])
-        source.advanced(access.note(found or pending.labels[0]))
+        pending.control = pending.control or found or pending.labels[0] or monitor.marks.contents([item])
+        source.advanced(access.note(pending.control))
     else:
         found = monitor.marks.contents([container])
     found = first(pending.labels) or found or monitor.marks.contents([item])

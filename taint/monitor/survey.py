@@ -27,7 +27,10 @@ _LAZY_ANNOTATIONS = ("__annotate__", "__annotate_func__")
 #: These set attributes of the objects that they are handed.
 _SETTERS = ("argparse.ArgumentParser.parse_", "optparse.OptionParser.parse_", "unittest.mock.")
 #: An event loop decides only when things run, and leads to all that is under way.
-_NOT_SURVEYED = ("logging.", "asyncio.unix_events._UnixSelectorEventLoop")
+_LOOP = "asyncio.unix_events._UnixSelectorEventLoop"
+#: Loggers and handlers lead to half of the process too, and only these change them. The others are like any object.
+_CONFIGURING = frozenset("setLevel setFormatter setStream addHandler removeHandler addFilter removeFilter".split())
+_LOGGING_DATA = tuple(f"logging.{name}" for name in ("LogRecord", "LoggerAdapter", "Filter", "Formatter"))
 _GUARDS = ("guardcore", "networkx", "libcst", "astroid")
 _PATH = type(pathlib.Path())
 _CHANGING = frozenset("append extend insert update setdefault pop remove clear add discard popitem".split())
@@ -105,6 +108,7 @@ class Survey:
         #: The cells, and the names in scopes, that it assigns.
         self._variables: list[tuple[Any, str | None]] = []
         self._library: set[str] = set()
+        self._logging: list[Any] = []
         self._unions: dict[int, tuple[object, set[str]]] = {}
         self._reads_any = self._stores_any = self._derives = False
         checks = (sink for sinks in self.monitor.targets.checks_named.values() for sink in sinks)
@@ -196,7 +200,10 @@ class Survey:
     def _instance(self, thing: Any) -> None:
         self._pending += [type(thing), *self._candidates(thing)]
         name = callees.class_name(type(thing))
-        if (name.startswith(_NOT_SURVEYED) and name != "logging.LogRecord") or type(thing) is _PATH:
+        if name.startswith("logging.") and name not in _LOGGING_DATA:
+            self._logging.append(thing)
+            return
+        if name == _LOOP or type(thing) is _PATH:
             return
         own = peek.own_dict(thing)
         if type(thing) is callees.CACHED and own and callees.is_standard(str(own.get("__module__"))):
@@ -281,6 +288,11 @@ class Survey:
             if peek.native_base(type(thing)) is not object and not callable(thing) and natives.is_changeable(thing):
                 self.monitor.mutate(thing, self.label)
                 self.monitor.outside.write_database(thing, self.label)
+        for each in self._logging:
+            if not _CONFIGURING.isdisjoint(self.loaded):
+                self.world.change(each)
+            for name in self.stored.intersection(own := peek.own_dict(each) or {}):
+                heap.set_key(own, name, self.label)
         if self._derives:
             bases = (each for each in self._seen.values() if peek.is_a(each, type) and not self._is_standard(each))
             natives.extend_family(self.monitor, bases, self.label)

@@ -6,8 +6,9 @@ statement does not fail. A difference counts unless one of the promise's limits 
 - A `call` that is only kept from running is no violation. So an operation is influenced only once the operations up to
   it are no subsequence of the other run's.
 - An exception that was not raised carries nothing past its function. So a run is not compared with one in which an
-  exception left a function, unless one left the same call in this run too. A guard clause, which is a `raise` or an
-  `assert` of the function's own, does count for the operations that take place before that function ends.
+  exception left a function, unless one left the same call in this run too, and not past the operation that failed
+  there. A guard clause, which is a `raise` or an `assert` of the function's own, does count for the operations that
+  take place before that function ends.
 - An object that the heal names is that one. So a heal that may bind a name to an object also runs where the statement
   does not fail: the object that the name had is no contrast.
 - A heal is judged for one failure: skipped code that would have failed again does not count as writing what a second
@@ -72,8 +73,8 @@ class Run:
     #: The lines in a `try` that catches everything.
     sheltered: set[int]
     operations: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    #: The calls that an exception has left.
-    escapes: set[Call] = field(default_factory=set)
+    #: The calls that an exception has left, each with the line that it came from.
+    escapes: dict[Call, int] = field(default_factory=dict)
     #: The lines in the traceback of an error that ended the program.
     fatal: tuple[int, ...] = ()
     #: Those that their own `raise` or `assert` has left, each with the calls that were under way.
@@ -96,7 +97,7 @@ class Run:
 
     def escape(self, call, place=None):
         place = place or sys.exception().__traceback__
-        self.escapes.add(call)
+        self.escapes[call] = place.tb_lineno
         if not place.tb_next and re.match(r" *(raise|assert) ", self.lines[place.tb_lineno - 1]):
             self.guards[call] = _under_way()
 
@@ -201,7 +202,7 @@ class Oracle:
         result = replace(
             run,
             operations=defaultdict(list, {tag: [*each] for tag, each in run.operations.items()}),
-            escapes=set(run.escapes),
+            escapes=dict(run.escapes),
         )
         gc.collect(0)  # a generator that is left over must not finish during the next run
         clear_outside()
@@ -239,7 +240,8 @@ def _embedded(operations, among):
 def _demand(value, run, others, tag, must_run):
     own, limits = run.operations[tag], []
     for other in (each for each in others if each.heals <= run.heals):
-        theirs, escapes = other.operations[tag], other.escapes - run.escapes
+        passed = {call for call, line in other.escapes.items() if run.escapes.get(call, 0) > line} - other.guards.keys()
+        theirs, escapes = other.operations[tag], (other.escapes.keys() - run.escapes) | passed
         if other.fatal and other.fatal != run.fatal:  # an error of its own, which this run has not raised
             escapes.add(_MODULE)
         shared = _embedded(own, theirs)

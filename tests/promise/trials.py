@@ -25,7 +25,7 @@ FAMILIES = {"mixed": programs, "chains": chains, "idioms": idioms, "sparse": spa
 _SAMPLE = 0.2
 _JOBS_PER_PROCESS = 1000
 _SECONDS = 120
-TOO_SLOW = "monitored, and over the time limit"
+TOO_SLOW = "runs given up at the time limit"
 #: See `habits.py`. A program always gets the same one, unless `PROMISE_HABIT` names another.
 _HABITS = ("awake", "awake", "awake", "eager", "handing")
 #: What must never be seen.
@@ -159,13 +159,15 @@ class Bench:
         self.main.write_text(programs.asking(trial.program, demand.value), "utf-8")
         heal = self.folder / "heal.py"
         heal.write_text("pass")
-        _, seconds = self._runners[0].run(["asking", "run", "--heal", str(heal), "--at", "start.py:2", "main.py"])
+        status, seconds = self._runners[0].run(["asking", "run", "--heal", str(heal), "--at", "start.py:2", "main.py"])
         self.seconds["live"] += seconds
         oracle.clear_outside()
         stdout, stderr = ((self.folder / name).read_text("utf-8") for name in ("stdout", "stderr"))
         words = stdout.partition("VERDICT ")[2].split()
         trial.facts.append("programs before the live engine")
-        if not words or "guard-error" in words:
+        if status == -signal.SIGALRM and self._may_be_slow:
+            trial.facts.append(TOO_SLOW)
+        elif not words or "guard-error" in words:
             trial.facts.append("live error")
             trial.detail = stderr[-1500:]
         elif words == ["allow"] and "influence" in trial.facts:

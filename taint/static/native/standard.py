@@ -13,6 +13,7 @@ from .. import (
     classes,
     containers,
     control,
+    iteration,
     modules,
     opaque,
     operators,
@@ -215,7 +216,11 @@ def _vars(run: Run, args: Args) -> Value:
 def _dir(run: Run, args: Args) -> Value:
     owners = [atom for atom in args.get(0).atoms if isinstance(atom, Obj)]
     taint = reading.holds(run, [Value(tuple(owners), args.get(0).taint)])
-    return containers.collection(run, "list", data(taint), taint)
+    hooks = (attributes.special(run, each, "__dir__") for each in owners if isinstance(each.cls, Class))
+    given = join_all(calls.call(run, each.tainted(args.get(0).taint), Args()) for each in hooks if each)
+    names, extent = iteration.drain(run, given)
+    taint = either(either(taint, extent), reading.compared(run, [names]))
+    return containers.collection(run, "list", join(names, DATA).tainted(taint), taint)
 
 
 @models.function("builtins.eval", "builtins.exec")
