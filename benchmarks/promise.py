@@ -143,7 +143,9 @@ def main():
     parser.add_argument("--families", nargs="+", choices=trials.FAMILIES, default=tuple(trials.FAMILIES))
     parser.add_argument("--each", action="store_true", help="try each template and idiom alone, and draw none")
     parser.add_argument("--library", action="store_true", help="the same for idioms found by trying the library")
-    parser.add_argument("--seconds", type=int, default=3, help="after which a run under the guard is given up, and counted")
+    parser.add_argument(
+        "--seconds", type=int, default=3, help="after which a run under the guard is given up, and counted"
+    )
     parser.add_argument("--log", type=Path)
     parser.add_argument("--show", type=int, nargs="+", metavar="N", help="print these programs, minimised if faulty")
     options = parser.parse_args()

@@ -39,7 +39,8 @@ def mro(cls: type) -> tuple[type, ...]:
 
 def is_exactly(thing: object, classes: tuple[type, ...]) -> bool:
     """`type(thing) in classes` would ask the metaclass for equality."""
-    return id(type(thing)) in map(id, classes)
+    cls = type(thing)
+    return cls in classes if type(cls) is type else id(cls) in map(id, classes)
 
 
 def is_a(thing: object, cls: type | tuple[type, ...]) -> bool:

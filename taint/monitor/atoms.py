@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ..bytecode import memory, peek
-from . import iterators, marks
+from . import holding, iterators, marks
 from .fresh import Fresh as Fresh
 from .fresh import Method as Method
 from .fresh import Super as Super
@@ -68,6 +68,7 @@ class Args(NamedTuple):
 
 _STAND_INS = frozenset(map(id, (_Data, type(memory.NULL), Fresh, Method, Super, Closure)))
 _CONSTANTS = frozenset(map(id, (*peek.SCALARS, _PATH)))
+_KEYED = _CONSTANTS | holding.MADE_ANEW | {id(Super), id(tuple)}
 
 
 def is_live(atom: object) -> bool:
@@ -88,6 +89,8 @@ def known(value: Value) -> Any:
 def _key(atom: Any) -> object:
     """A constant's is a pair, a method's a triple."""
     kind = type(atom)
+    if id(kind) not in _KEYED:
+        return id(atom)
     if kind is Fresh:
         return id(atom.whole())
     if kind is Method or kind is Super:

@@ -176,6 +176,10 @@ def _bound(world: World, member: Any, atom: Any, cls: type, name: str, op: Op) -
         return (members.wrapped(member),)
     if peek.is_a(member, classmethod) or type(member) is types.ClassMethodDescriptorType:
         return (Method(members.wrapped(member) if peek.is_a(member, classmethod) else member, cls),)
+    if type(member) is Fresh and member.cls is None and (wrapped := _wrapped_code(member)):
+        receivers = (cls,) if atom is None else (atom, cls)  # it may be a property, or a class method
+        computed = ghost_library.calling_back(world, wrapped, receivers, op) if atom is not None else ()
+        return union([(member, *(Method(each, cls) for each in wrapped)), computed])
     if atom is None:
         return special(world, member, "__get__", op, (None,), (cls,)) or (member,)
     if peek.is_a(member, property):
@@ -190,6 +194,11 @@ def _bound(world: World, member: Any, atom: Any, cls: type, name: str, op: Op) -
     if type(member) is Closure or (binds and callable(member)):
         return (Method(member, atom),)
     return UNKNOWN if binds else world.loaded(member, None)
+
+
+def _wrapped_code(member: Fresh) -> Value:
+    """The functions of a descriptor that skipped code would have made."""
+    return tuple(each for each in member.held if peek.is_exactly(each, (types.FunctionType, Closure)))
 
 
 def inherited(world: World, after: Value, receiver: Value, name: str, op: Op) -> Value:
@@ -217,6 +226,9 @@ def set_attribute(world: World, owner: Value, name: str, value: Value, op: Op) -
     for atom in world.place_of(owner, is_written=True):
         cls = class_of(atom)
         member = peek.class_attribute(cls, name) if cls else None
+        for made in (each for each in world.written_to_class(cls, name) if type(each) is Fresh) if cls else ():
+            special(world, made, "__set__", op, (atom,), value)
+            ghost_library.calling_back(world, () if made.cls else _wrapped_code(made), union([(atom,), value]), op)
         if peek.is_a(member, property):
             ghost_calls.call(world, (vars(property)["fset"].__get__(member),), Args([(atom,), value], {}), op)
         elif (

@@ -20,7 +20,7 @@ _FUNCTIONS = (types.FunctionType, functools.partial, type(functools.cache(id)), 
 _HELD_STRONGLY = (dict, list, set, frozenset, collections.deque, *_FUNCTIONS)
 _MAX_STAND_INS = 24
 _NATIVE_METHODS = (types.MethodWrapperType, types.BuiltinFunctionType, *types.BuiltinFunctionType.__subclasses__())
-_MADE_ANEW = frozenset(map(id, (Fresh, Method, types.MethodType, *_NATIVE_METHODS)))
+MADE_ANEW = frozenset(map(id, (Fresh, Method, types.MethodType, *_NATIVE_METHODS)))
 _OWNERS = (types.ModuleType, type, types.NoneType)
 
 
@@ -86,7 +86,7 @@ def hold(thing: Any, depth: int) -> Any:
 def key_of(thing: Any) -> object:
     """Its identity. A bound method is made anew each time that it is looked up."""
     kind = type(thing)
-    if id(kind) not in _MADE_ANEW:
+    if id(kind) not in MADE_ANEW:
         return id(thing)
     if kind is Fresh:
         return id(thing.whole())

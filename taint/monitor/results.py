@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 from typing import TYPE_CHECKING
 
@@ -84,6 +85,8 @@ def _result(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
     del result
     if label and op.kind in pools.WIDE and pending.gives != "exact" and not pools.makes_its_own(shadow):
         label = _widened(monitor, shadow, pending, slot, label)
+    if label and pending.fed and pending.last_returned == id(memory.slot(shadow.frame, slot)):
+        label = label.joined(pending.fed)
     if op.pushes > 1:
         labels[start:end] = [pending.labels[-1] if pending.labels else None] * op.pushes
     labels[slot] = label
@@ -114,16 +117,14 @@ def _advanced(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op)
         own = source.label_of(memory.slot(shadow.frame, top)) if source and taken is op.next else None
         label = any_of(pending.fed or extent or ended, own)
         shadow.labels[top] = _widened(monitor, shadow, pending, top, label) if extent else label
-        if pending.pace and shadow.frame.f_code.co_flags & 0x20:  # `yield from`
-            shadow.pace = shadow.pace or pending.pace
-        shadow.pace = shadow.pace or (extent if shadow.frame.f_code.co_flags & 0x20 else None)
-        loop, deciding = shadow.code.loop_of(op), pending.pace or extent
-        if deciding and shadow.frame.f_code.co_flags & 0x20:
+        loop, deciding = shadow.code.loop_of(op), pending.paced or extent
+        pace = deciding if shadow.frame.f_code.co_flags & inspect.CO_GENERATOR else None  # `yield from`
+        if pace:
+            shadow.pace = shadow.pace or pace
             shadow.could_give = merged(shadow.could_give, pools.of(monitor.marks, pending))
         if loop and deciding and taken is op.target:
             slots = memory.slots(shadow.frame, 0, loop.depth)
             control.branch(monitor, shadow, loop, (loop.next, loop.target), loop.next, deciding, slots=slots)
-        pace = (pending.pace or extent) if shadow.frame.f_code.co_flags & 0x20 else None
         if pace and control.may_be_left(monitor, shadow):
             control.branch(monitor, shadow, op, (op.next, op.target), taken, pace, waiting=pending.values[:1])
         return

@@ -63,13 +63,14 @@ def left(monitor: Monitor, frame: types.FrameType, how: str, value: object) -> N
     if code is threading.Event.wait.__code__ and how == "return":  # it looked at the flag before it waited
         result = result or monitor.marks.attribute(memory.slot(frame, 0), "_flag")
     outer, waiting = monitor.caller_of(frame)
-    if outer and waiting and waiting.sources and how == "return" and iterators.is_native_iterator(value):
+    if outer and waiting and how == "return" and _reads_on(waiting, code) and iterators.is_native_iterator(value):
         result, pace = _handed_over(monitor, outer, waiting, value, result, pace)
     if outer and waiting and not waiting.call:
         monitor.working_in(outer)
         is_plain_round = waiting.op.kind == "advance" and not any(source.filters for source in waiting.sources)
         if not is_plain_round and how != "unwind" and not marks.is_scalar(value):
             waiting.could_get([value])
+        waiting.last_returned = id(value) if how != "unwind" else 0
         if waiting.inspects and how != "unwind":
             result = result or waiting.inspects([value])
         if code.co_name in ("__next__", "__anext__") or (
@@ -84,6 +85,11 @@ def left(monitor: Monitor, frame: types.FrameType, how: str, value: object) -> N
     held, shadow = [own and own.release(), shadow], None
     monitor.working_in(None)
     monitor.asides.drop(held)
+
+
+def _reads_on(waiting: Pending, code: types.CodeType) -> bool:
+    """The instruction would take the elements of an iterator that this code gives it."""
+    return bool(waiting.sources) or (code.co_name == "__iter__" and waiting.native not in ("", "builtins.iter"))
 
 
 def _handed_over(

@@ -62,7 +62,7 @@ class Pending:
 
     __slots__ = (
         "call", "callbacks", "changes", "context", "control", "fed", "finish", "given", "gives", "handed", "inspects",
-        "is_blind", "is_unseen", "labelled", "labels", "native", "op", "pace", "pool", "prepare",
+        "is_blind", "is_unseen", "labelled", "labels", "last_returned", "native", "op", "pace", "pool", "prepare",
         "reads_attributes", "returned", "sinks", "sources", "stops_early", "takes_one", "touched", "values",
     )  # fmt: skip
 
@@ -109,6 +109,8 @@ class Pending:
         self.reads_attributes = 0
         #: The objects that Python code has returned or yielded to it, or would have.
         self.returned: Former | None = None
+        #: The id of the latest value, which native code may hand on as its own result.
+        self.last_returned = 0
         self.pool: Others | None = None
 
     @property

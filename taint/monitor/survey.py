@@ -6,6 +6,7 @@ container counts as changed, and each attribute that any of those functions stor
 
 from __future__ import annotations
 
+import functools
 import gc
 import pathlib
 import sys
@@ -19,13 +20,15 @@ from ..library import catalog
 from . import atoms, callees, effects, logs, marks, natives, outside, pools
 from .callees import Call
 from .ghost_heap import World
-from .others import Known, one_question
+from .others import Known, Others, one_question
 
 _MAX_OBJECTS = 2_000_000
 #: They hold the namespace of their class, and only read it.
 _LAZY_ANNOTATIONS = ("__annotate__", "__annotate_func__")
 #: These set attributes of the objects that they are handed.
 _SETTERS = ("argparse.ArgumentParser.parse_", "optparse.OptionParser.parse_", "unittest.mock.")
+_STORING = tuple(f"builtins.{name}" for name in ("setattr", "delattr", "vars", "exec", "eval"))
+_REFLECTIVE = frozenset(("__dict__", "__setattr__", "__delattr__"))
 #: An event loop decides only when things run, and leads to all that is under way.
 _LOOP = "asyncio.unix_events._UnixSelectorEventLoop"
 #: Loggers and handlers lead to half of the process too, and only these change them. The others are like any object.
@@ -108,6 +111,7 @@ class Survey:
         #: The cells, and the names in scopes, that it assigns.
         self._variables: list[tuple[Any, str | None]] = []
         self._library: set[str] = set()
+        self._asked: set[Others] = set()
         self._logging: list[Any] = []
         self._unions: dict[int, tuple[object, set[str]]] = {}
         self._reads_any = self._stores_any = self._derives = False
@@ -142,10 +146,10 @@ class Survey:
         self.stored |= names.stored
         self.changed |= names.changed
         self._derives = self._derives or names.defines_class
-        for name in names.variables:
-            self._pending += [
-                dict.get(each, name) for each in (*scopes, vars(sys.modules["builtins"])) if peek.is_a(each, dict)
-            ]
+        self._stores_any = self._stores_any or not _REFLECTIVE.isdisjoint(names.loaded)
+        for scope in (each for each in (*scopes, vars(sys.modules["builtins"])) if peek.is_a(each, dict)):
+            self._pending += [dict.get(scope, name) for name in names.variables]
+            self._add_others(scope, names.variables)
         for name in names.assigned:
             if name in cells:
                 self._variables.append((cells[name], None))
@@ -158,6 +162,14 @@ class Survey:
             relative = (".".join([*parts[:cut], name]).rstrip(".") for cut in range(len(parts) + 1))
             self._pending += [sys.modules.get(each) for each in (*relative, name.partition(".")[0])]
 
+    def _add_others(self, namespace: Any, names: Iterable[str]) -> None:
+        """What these names could have stood for instead."""
+        if self.monitor.marks.of(namespace):
+            parts = (each for name in names for each in self.monitor.marks.alternatives_at(namespace, name))
+            new = [each for each in dict.fromkeys(parts) if each not in self._asked]
+            self._asked.update(new)
+            self._pending += [each for part in new for each in part()]
+
     def _visit(self, thing: Any) -> None:
         if marks.is_scalar(thing) or id(thing) in self._seen:
             return
@@ -168,7 +180,7 @@ class Survey:
             self._pending += [each for each in gc.get_referents(thing) if each is not type(thing)]
             return
         if type(thing) is types.CellType:
-            self._pending.append(peek.cell_content(thing))
+            self._pending += [peek.cell_content(thing), *self._candidates(thing)]
             del self._seen[id(thing)]
             return
         if thing is sys.modules:  # the standard library's, and the guard's own, count if the code spells their names
@@ -206,6 +218,8 @@ class Survey:
         if name == _LOOP or type(thing) is _PATH:
             return
         own = peek.own_dict(thing)
+        if peek.is_a(thing, functools.cached_property):
+            self.stored.add(str(peek.stored(thing, "attrname")))
         if type(thing) is callees.CACHED and own and callees.is_standard(str(own.get("__module__"))):
             self._pending.append(own.get("__wrapped__"))  # what others have asked of it, it gives to no one else
             return
@@ -223,13 +237,13 @@ class Survey:
         is_python = type(made.function) is types.FunctionType
         self._library.add(catalog.canonical(callees.function_name(made.function)) if is_python else made.name)
         self._reads_any = self._reads_any or made.name in ("builtins.getattr", "builtins.vars")
-        self._stores_any = self._stores_any or made.name in ("builtins.setattr", "builtins.delattr")
+        self._stores_any = self._stores_any or made.name in _STORING
         self._stores_any = self._stores_any or (is_python and callees.function_name(made.function).startswith(_SETTERS))
 
     def _function(self, function: types.FunctionType) -> None:
         code = function.__code__
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        self._pending += [*map(peek.cell_content, cells.values()), function.__defaults__, function.__kwdefaults__]
+        self._pending += [*cells.values(), function.__defaults__, function.__kwdefaults__]
         if own := peek.own_dict(function):
             self._owners.append((function, dict(own)))
         if "__annotations__" in self.loaded:
@@ -249,7 +263,7 @@ class Survey:
 
     def _follow(self, owner: Any, unnamed: dict[Any, Any]) -> None:
         is_module, is_class = peek.is_a(owner, types.ModuleType), peek.is_a(owner, type)
-        is_standard = self._is_standard(owner)
+        is_standard, own = self._is_standard(owner), peek.own_dict(owner)
         everything = not is_module and (not is_class if is_standard else self._reads_any)
         everything = everything or (is_class and callees.extends_the_library(owner))
         for name in _LAZY_ANNOTATIONS if is_class else ():
@@ -258,6 +272,7 @@ class Survey:
             is_shared_data = is_module and is_standard and not callable(unnamed[name])
             if not is_shared_data or name in self.changed or peek.is_a(unnamed[name], types.ModuleType):
                 self._pending.append(unnamed.pop(name))
+                self._add_others(own, [name])
 
     def _mark(self) -> None:
         is_all_changed = self._reads_any and self._stores_any
@@ -276,6 +291,9 @@ class Survey:
             if is_instance and (self._stores_any or is_standard):
                 self.world.change(owner)
             own = peek.own_dict(owner) or {}
+            if self._stores_any and not is_instance and not is_standard:
+                heap.note_class(owner)
+                heap.set_whole(own, self.label)
             for name in self.stored.intersection(self.monitor.targets.state):
                 for sink in self.monitor.protected.state(owner, name):
                     self.world.skipped(sink)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from ..ir import nodes as ir
@@ -265,9 +266,15 @@ def _maybe_swallowed(run: Run, node: ir.Finally, body: Action) -> None:
             body()
 
     try:
-        run_try(run, ir.Try(node.body, (ir.Handler(None, None, ()),), ()), noted)
+        run_try(run, _catching_all(node), noted)
     finally:
         control.pass_on(run, raised[0]) if raised else None
+
+
+@lru_cache(maxsize=1024)
+def _catching_all(node: ir.Finally) -> ir.Try:
+    """It is the same each time, or a loop would find a new branch in every round."""
+    return ir.Try(node.body, (ir.Handler(None, None, ()),), ())
 
 
 def run_with(run: Run, node: ir.With) -> None:

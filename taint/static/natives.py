@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..library import catalog
 from ..source import stdlib
-from . import classes, containers, control, opaque, reading, unread, watch
+from . import classes, containers, control, iteration, opaque, reading, unread, watch
 from .args import Args
 from .heap import INNER, Class, Obj
 from .native import caches, intrinsics, mappings, objects, outside, pipes, records, sequences, standard, texts
@@ -154,6 +154,9 @@ def _inherited(run: Run, cls: type, name: str, args: Args) -> Value | None:
 
 def fill_exception(run: Run, error: Obj, args: Args) -> None:
     given = join_all(args)
+    if error.cls and classes.is_subclass(error.cls, native("builtins.BaseExceptionGroup")):
+        element, extent = iteration.drain(run, args.get(1))  # `except*` takes some out, so no position is known
+        given = join(given, containers.collection(run, "tuple", element, extent, "exceptions"))
     run.heap.put(error, "args", containers.collection(run, "tuple", given, args.shape, error), initial=True)
     run.heap.put(error, INNER, join(given, DATA), initial=True)
 

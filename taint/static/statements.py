@@ -129,7 +129,7 @@ def loop(run: Run, node: ir.Loop, source: Value, first: Callable[[], None] | Non
                 head.regions = (*head.regions, own)  # it is left early, so a heal chose how far its iterator ran
                 continue
             run.heap.rejoin(head.mark)
-            run.spend(len(going.regions) ** 2 // 64)
+            run.spend((len(going.regions) + len(frame.skips)) ** 2 // 64)
             if not (head.absorb(going) | run.heap.grew_since(head.mark) or known != _influences(run)):
                 break
         breaks = _take_jumps(run, "break", earlier)

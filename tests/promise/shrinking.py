@@ -22,7 +22,7 @@ def _changes(tree):
                         setattr(node, name, [*value[:at], *others, *value[at + 1 :]])
                         yield
                     setattr(node, name, value)
-    for node in ast.walk(tree):
+    for node in (each for each in ast.walk(tree) if not isinstance(each, ast.JoinedStr | ast.FormattedValue)):
         for name, value in ast.iter_fields(node):
             for at, child in enumerate(value if isinstance(value, list) else [value]):
                 if isinstance(child, ast.expr) and not isinstance(child, ast.Constant | ast.Name):
@@ -50,7 +50,8 @@ def _retried(bench, program, fault, errors):
         return None
     for tag, each in demands.items():
         is_possible = "miss" not in fault or any(one.limit is not None for one in each)
-        if is_possible and all(one.run.errors <= errors for one in each):
+        shows_address = any(" at 0x" in text for one in each for text in one.run.operations[tag])
+        if is_possible and not shows_address and all(one.run.errors <= errors for one in each):
             trial = bench.judge(program, tag, each, engines=fault.split()[:1], confirm=False)
             return trial if fault in trial.faults else None
     return None
