@@ -77,10 +77,11 @@ class Access:
         if self.decides:
             self.marks.set_shape(thing, label, stable=stable)
 
-    def source(self, iterable: Argument) -> Source:
-        """The instruction iterates over it."""
+    def source(self, iterable: Argument, *, is_private: bool = False) -> Source:
+        """The instruction iterates over it. `is_private`: nothing else holds the iterator."""
         source, pending = Source(self.monitor, *iterable), self.pending
-        source.advanced(self.note(self.control or (source.extent if source.iterators else None)))
+        control = self.control if is_private else self.control or self.shadow.writes
+        source.advanced(self.note(control or (source.extent if source.iterators else None)))
         if (label := iterable[1]) and source.iterators and pending.op.kind != "advance":  # a loop's walk does this
             from . import ghost
 

@@ -112,8 +112,8 @@ def _own_work(world: World, region: Region, slots: list[Any]) -> Ending:
             world.monitor.mutate(value, world.note())
     for op in (each for each in region.ops if each.kind == "store_local"):
         for slot in op.slots[: op.pops or 1]:
-            is_memo = shadow.code.variables[slot] == "memo"  # the one argument that such code writes to
-            shadow.labels[slot] = world.note().joined(shadow.labels[slot] if is_memo else None)
+            is_kept = shadow.code.variables[slot] == "memo" or not pools.makes_its_own(shadow)
+            shadow.labels[slot] = world.note().joined(shadow.labels[slot] if is_kept else None)
     given = [(value, label) for value, label in zip(values, shadow.labels, strict=False) if value is not peek.ABSENT]
     try:
         names = effects.asked_by("copy.deepcopy")

@@ -178,8 +178,8 @@ def _bound(world: World, member: Any, atom: Any, cls: type, name: str, op: Op) -
         return (Method(members.wrapped(member) if peek.is_a(member, classmethod) else member, cls),)
     if type(member) is Fresh and member.cls is None and (wrapped := _wrapped_code(member)):
         receivers = (cls,) if atom is None else (atom, cls)  # it may be a property, or a class method
-        computed = ghost_library.calling_back(world, wrapped, receivers, op) if atom is not None else ()
-        return union([(member, *(Method(each, cls) for each in wrapped)), computed])
+        given = ghost_library.calling_back(world, wrapped, receivers, op) if atom is not None else ()
+        return union([(member, *(Method(each, cls) for each in wrapped)), given])
     if atom is None:
         return special(world, member, "__get__", op, (None,), (cls,)) or (member,)
     if peek.is_a(member, property):
@@ -219,7 +219,10 @@ def delete_attribute(world: World, owner: Value, name: str, op: Op) -> None:
             ghost_calls.call(world, (vars(property)["fdel"].__get__(member),), Args([(atom,)], {}), op)
         special(world, member, "__delete__", op, (atom,))
         special(world, atom, "__delattr__", op, (name,))
-        world.set_attribute(atom, name, (DATA, *members.hidden(atom, name)))
+        shown = tuple(members.hidden(atom, name))
+        if (cls := class_of(atom)) and not peek.is_a(atom, type):
+            shown = union([shown, _all_bound(world, tuple(members.behind(cls, name)), atom, cls, name, op)])
+        world.set_attribute(atom, name, (DATA, *shown))
 
 
 def set_attribute(world: World, owner: Value, name: str, value: Value, op: Op) -> None:

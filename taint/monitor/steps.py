@@ -381,8 +381,8 @@ def _iterate(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 
 def _advance(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending = shadow.begin(op, 1 + op.pops)
-    access = Access(monitor, shadow, pending, fresh=type(pending.values[0]) in _OWN_ITERATORS and _is_private(pending))
-    access.source(_operands(pending)[0])
+    is_private = type(pending.values[0]) in _OWN_ITERATORS and _is_private(pending)
+    Access(monitor, shadow, pending, fresh=is_private).source(_operands(pending)[0], is_private=is_private)
     pending.control = pending.control or pending.labels[0]
     if op.kind == "send":
         pending.given = pending.given or pending.labels[1]

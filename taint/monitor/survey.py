@@ -28,6 +28,7 @@ _LAZY_ANNOTATIONS = ("__annotate__", "__annotate_func__")
 #: These set attributes of the objects that they are handed.
 _SETTERS = ("argparse.ArgumentParser.parse_", "optparse.OptionParser.parse_", "unittest.mock.")
 _STORING = tuple(f"builtins.{name}" for name in ("setattr", "delattr", "vars", "exec", "eval"))
+_BEHAVIOUR = ("__defaults__", "__kwdefaults__", "__code__", "__class__")
 _REFLECTIVE = frozenset(("__dict__", "__setattr__", "__delattr__"))
 #: An event loop decides only when things run, and leads to all that is under way.
 _LOOP = "asyncio.unix_events._UnixSelectorEventLoop"
@@ -244,12 +245,12 @@ class Survey:
         code = function.__code__
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         self._pending += [*cells.values(), function.__defaults__, function.__kwdefaults__]
-        if own := peek.own_dict(function):
-            self._owners.append((function, dict(own)))
+        origin = self.monitor.protected.origin(code.co_filename)
+        if (own := peek.own_dict(function)) or origin == "project":
+            self._owners.append((function, dict(own or {})))
         if "__annotations__" in self.loaded:
             scopes = (id(function.__globals__), id(vars(sys.modules["builtins"])))
             self._pending += [each for each in gc.get_referents(function) if id(each) not in scopes]
-        origin = self.monitor.protected.origin(code.co_filename)
         # The standard library changes only what it is handed, which is all counted as changed.
         if self.monitor.protected.role(code, function.__globals__) == "summary":
             return
@@ -290,7 +291,10 @@ class Survey:
             is_instance, is_standard = not peek.is_a(owner, (type, types.ModuleType)), self._is_standard(owner)
             if is_instance and (self._stores_any or is_standard):
                 self.world.change(owner)
-            own = peek.own_dict(owner) or {}
+            for name in self.stored.intersection(_BEHAVIOUR) if is_instance or not is_standard else ():
+                heap.set_attribute(owner, name, self.label)
+            own = peek.own_dict(owner)
+            own = {} if own is None else own
             if self._stores_any and not is_instance and not is_standard:
                 heap.note_class(owner)
                 heap.set_whole(own, self.label)

@@ -266,10 +266,10 @@ def asking(program, value):
     last = next(
         at for at in range(first + 1, len(lines)) if lines[at][: len(margin) + 1].strip() or at == len(lines) - 1
     )
-    question = f"guard.check({program.heal_with(value)!r}, then={'retry' if program.retry else 'continue'!r})"
+    question = f"asked.check({program.heal_with(value)!r}, then={'retry' if program.retry else 'continue'!r})"
     inner = [f"    {line}" for line in lines[first:last]]
     lines[first:last] = [f"{margin}try:", *inner, f"{margin}except KeyError:", f"{margin}    {question}"]
-    return "\n".join(["from guardcore import guard", *lines])
+    return "\n".join(["from guardcore import guard as asked", *lines])
 
 
 def generate(random):

@@ -37,6 +37,7 @@ from ..values import (
     NOTHING,
     TRUE,
     Scalar,
+    Unknown,
     Value,
     constant,
     data,
@@ -108,8 +109,13 @@ def _rearrange(run: Run, args: Args) -> Value:
     """The order or number of the first argument's items now depends on the others."""
     taint = reading.compared(run, args.rest())
     for atom in args.get(0).atoms:
-        if isinstance(atom, Obj):
+        if isinstance(atom, Unknown):
+            unread.operate(run, atom, [data(either(taint, args.get(0).taint))], "moving its items")
+        elif isinstance(atom, Obj):
             run.write(atom, SIZE, data(either(taint, args.get(0).taint)))
+            if attributes.special(run, atom, "__setitem__") and atom.kind == "instance":
+                owner = one(atom, args.get(0).taint)
+                items.store(run, owner, data(taint), items.load(run, owner, data(taint)))
     return NONE
 
 
