@@ -19,24 +19,31 @@ from pathlib import Path
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
-from promise import chains, discovery, idioms, methods, shrinking, sparse, trials  # noqa: E402
+from promise import chains, discovery, idioms, methods, pairs, shrinking, sparse, trials  # noqa: E402
 
 BATCH = 25
 FORKING = multiprocessing.get_context("fork")
 DIED, UNUSABLE = "the search's process died", "passed over: they crash the interpreter without the guard"
+LISTS = {
+    "each": "try each template and idiom alone, and draw none",
+    "library": "the same for idioms found by trying the library",
+    "pairs": "the same for each idiom in each position",
+}
 FAILS = "passed over: they fail before the crash"
 
 
 @functools.cache
-def shortest_programs(of_the_library):
-    if of_the_library:
+def shortest_programs(kind):
+    if kind == "library":
         return list(idioms.each_of(discovery.discover()))
+    if kind == "pairs":
+        return list(pairs.each_pair())
     return [*chains.each_template(), *sparse.each_template(), *idioms.each_idiom(), *methods.each_template()]
 
 
 def trial_number(bench, options, number, engines=trials.ENGINES):
     if options.each:
-        program = shortest_programs(options.library)[number]
+        program = shortest_programs(options.each)[number]
         demands = bench.oracle.demands(program).get("s1")
         return bench.judge(program, "s1", demands, engines=engines) if demands else trials.Trial(program, [FAILS])
     return bench.trial(random.Random(f"{options.seed}/{number}"), engines, options.families)
@@ -44,7 +51,7 @@ def trial_number(bench, options, number, engines=trials.ENGINES):
 
 def shown(options, number):
     """The options that print the program."""
-    chosen = "--library" if options.library else "--each" if options.each else f"--seed {options.seed}"
+    chosen = f"--{options.each}" if options.each else f"--seed {options.seed}"
     return f"{chosen} --show {number}"
 
 
@@ -141,17 +148,16 @@ def main():
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--engines", nargs="+", choices=trials.ENGINES, default=trials.ENGINES)
     parser.add_argument("--families", nargs="+", choices=trials.FAMILIES, default=tuple(trials.FAMILIES))
-    parser.add_argument("--each", action="store_true", help="try each template and idiom alone, and draw none")
-    parser.add_argument("--library", action="store_true", help="the same for idioms found by trying the library")
+    for kind, text in LISTS.items():
+        parser.add_argument(f"--{kind}", action="store_const", dest="each", const=kind, help=text)
     parser.add_argument(
         "--seconds", type=int, default=3, help="after which a run under the guard is given up, and counted"
     )
     parser.add_argument("--log", type=Path)
     parser.add_argument("--show", type=int, nargs="+", metavar="N", help="print these programs, minimised if faulty")
     options = parser.parse_args()
-    if options.each or options.library:
-        options.each, options.seed = True, "library" if options.library else "each"
-        options.programs = len(shortest_programs(options.library))
+    if options.each:
+        options.seed, options.programs = options.each, len(shortest_programs(options.each))
     if options.show:
         with open_bench(options) as bench:
             for number in options.show:

@@ -86,7 +86,7 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
             method = peek.class_attribute(atom.cls, "__call__") if atom.cls else peek.ABSENT
             if method is not peek.ABSENT and method is not vars(staticmethod)["__call__"]:
                 return call(world, (method,), args.after((atom,)), op) or UNKNOWN
-            return union([call(world, functions, bound, op) if functions else atom.held, UNKNOWN])
+            return union([call(world, functions, bound, op) if functions else (), atom.held, UNKNOWN])
     if is_live(atom) and not callable(atom) and not world.wary:
         return UNKNOWN  # it would have raised
     if not is_live(atom) or not callable(atom):

@@ -399,5 +399,6 @@ def parts(world: World, subject: Value, op: Op, keywords: list[Value]) -> Value:
 def enter(world: World, manager: Value, is_async: bool, op: Op) -> Value:
     prefix = "__a" if is_async else "__"
     entered = ghost_calls.call(world, attribute(world, manager, f"{prefix}enter__", op), Args([], {}), op)
-    ghost_calls.call(world, attribute(world, manager, f"{prefix}exit__", op), Args([UNKNOWN] * 3, {}), op)
+    leave = attribute(world, manager, f"{prefix}exit__", op)
+    ghost_calls.call(world, leave, Args([UNKNOWN, world.thrown, UNKNOWN], {}), op)
     return entered or UNKNOWN

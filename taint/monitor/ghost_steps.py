@@ -231,6 +231,10 @@ class Walker:
                 return [ghost_calls.imported(world, op.value, operands[0], operands[1], self.scope)]
             case "enter":
                 return [UNKNOWN, ghost_objects.enter(world, operands[0], "ASYNC" in op.name, op)]
+            case "exit" if opcodes.EXIT_SLOTS > 1:  # before Python 3.14, `enter` stands for it
+                leave, manager = state[-5], tuple(each for each in state[-4] if each is not memory.NULL)
+                given = [manager] * bool(manager) + [UNKNOWN, world.thrown, UNKNOWN]
+                ghost_calls.call(world, leave, Args(given, {}), op)
             case "match_class" | "match_keys" | "inspect":
                 subject = operands[0] if operands else state[-2 if op.kind == "match_keys" else -1]
                 return [(world.fresh(op, ghost_objects.parts(world, subject, op, operands[2:])), DATA)]

@@ -6,6 +6,7 @@ container counts as changed, and each attribute that any of those functions stor
 
 from __future__ import annotations
 
+import abc
 import functools
 import gc
 import pathlib
@@ -23,13 +24,15 @@ from .ghost_heap import World
 from .others import Known, Others, one_question
 
 _MAX_OBJECTS = 2_000_000
+#: Code that leads to more objects with attributes than this always has a `setattr` somewhere, and leads to every module.
+_FRAMEWORK = 500
 #: They hold the namespace of their class, and only read it.
 _LAZY_ANNOTATIONS = ("__annotate__", "__annotate_func__")
 #: These set attributes of the objects that they are handed.
 _SETTERS = ("argparse.ArgumentParser.parse_", "optparse.OptionParser.parse_", "unittest.mock.")
-_STORING = tuple(f"builtins.{name}" for name in ("setattr", "delattr", "vars", "exec", "eval"))
+_STORING = frozenset(("setattr", "delattr", "vars", "exec", "eval"))
 _BEHAVIOUR = ("__defaults__", "__kwdefaults__", "__code__", "__class__")
-_REFLECTIVE = frozenset(("__dict__", "__setattr__", "__delattr__"))
+_REFLECTIVE = frozenset(("__dict__", "__setattr__", "__delattr__", "__set__", "__delete__"))
 #: An event loop decides only when things run, and leads to all that is under way.
 _LOOP = "asyncio.unix_events._UnixSelectorEventLoop"
 #: Loggers and handlers lead to half of the process too, and only these change them. The others are like any object.
@@ -47,6 +50,8 @@ class Names:
         self.loaded: set[str] = set()
         self.stored: set[str] = set()
         self.variables: set[str] = set()
+        #: The variables that it uses other than to get at an attribute.
+        self.handed: set[str] = set()
         self.assigned: set[str] = set()
         self.imported: set[str] = set()
         self.defines_class = False
@@ -62,6 +67,11 @@ class Names:
             ):
                 self.changed.update(op.value for op in line if op.kind in ("load_attribute", "load_name"))
 
+    @property
+    def is_reflective(self) -> bool:
+        """It may store attributes that it does not name."""
+        return not (_REFLECTIVE.isdisjoint(self.loaded | self.stored) and _STORING.isdisjoint(self.variables))
+
     def _add(self, op: Op) -> None:
         self._by_line.setdefault(op.line, []).append(op)
         kinds = {
@@ -70,6 +80,8 @@ class Names:
             "store_name": self.assigned, "import": self.imported,
         }  # fmt: skip
         self.defines_class = self.defines_class or op.name == "LOAD_BUILD_CLASS"
+        if op.kind == "load_name" and not (op.next and op.next.kind in ("load_attribute", "store_attribute")):
+            self.handed.add(op.value)
         if op.kind in kinds:
             kinds[op.kind].add(op.value)
         elif op.kind == "constant" and type(op.value) is types.CodeType:
@@ -112,6 +124,8 @@ class Survey:
         #: The cells, and the names in scopes, that it assigns.
         self._variables: list[tuple[Any, str | None]] = []
         self._library: set[str] = set()
+        #: All but the modules of which it only names attributes.
+        self._handed: set[int] = set()
         self._asked: set[Others] = set()
         self._logging: list[Any] = []
         self._unions: dict[int, tuple[object, set[str]]] = {}
@@ -125,7 +139,8 @@ class Survey:
         with one_question():
             while self._pending:
                 while self._pending:
-                    self._visit(self._pending.pop())
+                    self._visit(thing := self._pending.pop())
+                    self._handed.add(id(thing))
                 for owner, unnamed in self._owners:
                     self._follow(owner, unnamed)
                 if not self._pending and not logs.VERBS.isdisjoint(self.loaded):
@@ -147,9 +162,11 @@ class Survey:
         self.stored |= names.stored
         self.changed |= names.changed
         self._derives = self._derives or names.defines_class
-        self._stores_any = self._stores_any or not _REFLECTIVE.isdisjoint(names.loaded)
+        self._stores_any = self._stores_any or names.is_reflective
         for scope in (each for each in (*scopes, vars(sys.modules["builtins"])) if peek.is_a(each, dict)):
-            self._pending += [dict.get(scope, name) for name in names.variables]
+            for name in names.variables:
+                is_base = peek.is_a(thing := dict.get(scope, name), types.ModuleType) and name not in names.handed
+                self._visit(thing) if is_base and _REFLECTIVE.isdisjoint(names.loaded) else self._pending.append(thing)
             self._add_others(scope, names.variables)
         for name in names.assigned:
             if name in cells:
@@ -238,7 +255,7 @@ class Survey:
         is_python = type(made.function) is types.FunctionType
         self._library.add(catalog.canonical(callees.function_name(made.function)) if is_python else made.name)
         self._reads_any = self._reads_any or made.name in ("builtins.getattr", "builtins.vars")
-        self._stores_any = self._stores_any or made.name in _STORING
+        self._stores_any = self._stores_any or made.name.removeprefix("builtins.") in _STORING
         self._stores_any = self._stores_any or (is_python and callees.function_name(made.function).startswith(_SETTERS))
 
     def _function(self, function: types.FunctionType) -> None:
@@ -256,6 +273,8 @@ class Survey:
             return
         if origin in ("project", "installed") or callees.function_name(function).partition(".")[0] in self._with_checks:
             self._code(_names_of(code), [function.__globals__], cells)
+        elif "." not in function.__qualname__:
+            self._stores_any = self._stores_any or _names_of(code).is_reflective
 
     def _is_standard(self, owner: Any) -> bool:
         if peek.is_a(owner, types.ModuleType):
@@ -288,24 +307,7 @@ class Survey:
             else:
                 heap.set_key(holder, key, self.label.joined(heap.key(holder, key)))
         for owner, _ in self._owners:
-            is_instance, is_standard = not peek.is_a(owner, (type, types.ModuleType)), self._is_standard(owner)
-            if is_instance and (self._stores_any or is_standard):
-                self.world.change(owner)
-            for name in self.stored.intersection(_BEHAVIOUR) if is_instance or not is_standard else ():
-                heap.set_attribute(owner, name, self.label)
-            own = peek.own_dict(owner)
-            own = {} if own is None else own
-            if self._stores_any and not is_instance and not is_standard:
-                heap.note_class(owner)
-                heap.set_whole(own, self.label)
-            for name in self.stored.intersection(self.monitor.targets.state):
-                for sink in self.monitor.protected.state(owner, name):
-                    self.world.skipped(sink)
-            for name in self.stored.intersection(own) if is_instance or not is_standard else ():
-                heap.note_class(owner)
-                heap.set_key(own, name, self.label)
-            if self.stored and (is_instance or not is_standard):
-                self._could_add(owner)
+            self._mark_attributes(owner)
         for thing in self._seen.values():
             if peek.native_base(type(thing)) is not object and not callable(thing) and natives.is_changeable(thing):
                 self.monitor.mutate(thing, self.label)
@@ -315,15 +317,39 @@ class Survey:
                 self.world.change(each)
             for name in self.stored.intersection(own := peek.own_dict(each) or {}):
                 heap.set_key(own, name, self.label)
+        if "register" in self.loaded:
+            abstract = [each for each, _ in self._owners if peek.is_a(each, abc.ABCMeta)]
+            natives.register(self.monitor, abstract, self.label.among(None))
         if self._derives:
             bases = (each for each in self._seen.values() if peek.is_a(each, type) and not self._is_standard(each))
             natives.extend_family(self.monitor, bases, self.label)
         self._mark_outside()
 
+    def _mark_attributes(self, owner: Any) -> None:
+        heap, own = self.monitor.marks, peek.own_dict(owner)
+        is_instance, is_standard = not peek.is_a(owner, (type, types.ModuleType)), self._is_standard(owner)
+        for name in self.stored.intersection(self.monitor.targets.state):
+            for sink in self.monitor.protected.state(owner, name):
+                self.world.skipped(sink)
+        if is_standard and not is_instance:
+            return
+        heap.note_class(owner)
+        if is_instance and (self._stores_any or is_standard):
+            self.world.change(owner)
+        is_handed = len(self._owners) <= _FRAMEWORK and id(owner) in self._handed
+        if self._stores_any and (is_handed or not peek.is_a(owner, types.ModuleType)):
+            heap.set_whole(own, self.label)
+        for name in self.stored.intersection(_BEHAVIOUR) if is_instance else ():
+            if peek.class_attribute(type(owner), name) is not peek.ABSENT:
+                heap.set_attribute(owner, name, self.label)
+        for name in self.stored.intersection(own or ()):
+            heap.set_key(own, name, self.label)
+        if self.stored:
+            self._could_add(owner)
+
     def _could_add(self, owner: Any) -> None:
         """It may have been given any of the stored attributes, whether it has them or not."""
         heap, own = self.monitor.marks, peek.own_dict(owner)
-        heap.note_class(owner)
         holders = [own] if peek.is_a(owner, (type, types.ModuleType)) else [owner, own]
         for mark in (heap.make(each) for each in holders if each is not None):
             mark.named = (self._with(mark.named[0]) if mark.named else self.stored, self.label)

@@ -10,7 +10,7 @@ from . import chains, idioms
 TABLES = tomllib.loads(Path(__file__).with_name("sparse.toml").read_text("utf-8"))
 _STARTS, _STEPS, _ENDS, _OPTIONAL = (TABLES[each] for each in ("starts", "steps", "ends", "optional"))
 _APPENDS = re.compile(r"\b(each|TMP|IN)\.append\(7\)")
-_IF_THERE = "if not isinstance(IN, int | str | tuple | None):\n    IN.append(7)"
+IF_THERE = "if not isinstance(IN, int | str | tuple | None):\n    IN.append(7)"
 _ROWS = chains.OBJECTS["list"]
 #: In the place of the change: one to the object by its own name, and the sink itself.
 _UNRELATED = ("own.append(7)", "delete('s1', 5)")
@@ -22,7 +22,7 @@ def _program(subject, texts, definitions="", **options):
 
 def generate(random):
     if is_optional := random.random() < 0.4:
-        texts = [random.choice(_OPTIONAL), *random.sample(idioms.of("passing"), random.choice([0, 1, 1])), _IF_THERE]
+        texts = [random.choice(_OPTIONAL), *random.sample(idioms.of("passing"), random.choice([0, 1, 1])), IF_THERE]
     else:
         texts = [random.choice(_STARTS), *random.sample(_STEPS, random.choice([0, 1, 1, 2])), random.choice(_ENDS)]
     options = {
@@ -40,7 +40,7 @@ def generate(random):
 
 def each_template():
     """Steps and ends are tried after a collection, and after a generator."""
-    found = [*([start, _ENDS[0]] for start in _STARTS), *([start, _IF_THERE] for start in _OPTIONAL)]
+    found = [*([start, _ENDS[0]] for start in _STARTS), *([start, IF_THERE] for start in _OPTIONAL)]
     for start in _STARTS[:2]:
         found += [*([start, step, _ENDS[0]] for step in _STEPS), *([start, end] for end in _ENDS[1:])]
     found += [[_STARTS[1], _APPENDS.sub(_UNRELATED[1], end)] for end in _ENDS if _APPENDS.search(end)]
