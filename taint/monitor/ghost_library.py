@@ -104,6 +104,8 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
         )
         for each in made:
             world.put(each, peek.ABSENT, added)
+        if name and any(each is DATA for each in receivers) and (objects := tuple(atoms.references(given))):
+            world.fresh("unknown", objects)
     for each in filter(is_live, receivers) if world.wary and name not in natives.READ_ONLY else ():
         world.change(each, given)  # it lacks the method that was meant to do something to it
     is_standard = callees.is_standard(str(world.scope.get("__name__")))

@@ -67,6 +67,8 @@ class Walker:
         self.returned: Value = ()
         self.yielded: Value = ()
         self.exits = self.may_fail = False
+        #: Only an error can end it. Otherwise its cleanup is walked on the way out that has none.
+        self.only_fails = False
         self._is_own = world.monitor.protected.origin(code.code.co_filename) == "project"
 
     def run(self, start: Op, state: State) -> None:
@@ -112,7 +114,7 @@ class Walker:
         handler = real_handler(op) if op.kind not in _CANNOT_RAISE else None
         if (
             handler
-            and (handler.kind == "except" or op.kind in ("raise", "reraise"))
+            and (handler.kind == "except" or op.kind in ("raise", "reraise", "yield") or self.only_fails)
             and (self.ops is None or handler.op in self.ops)
         ):
             padding = [UNKNOWN] * (handler.entry_depth - handler.depth - 1)
@@ -377,4 +379,7 @@ def run_function(
     compiled = listing.of(code)
     walker = Walker(world, compiled, scope)
     walker.run(start or compiled.ops[0], state)
+    if not walker.returned and code.co_exceptiontable:
+        walker.only_fails = True
+        walker.run(start or compiled.ops[0], state)
     return walker

@@ -108,6 +108,8 @@ def call(monitor: Monitor, shadow: Shadow, pending: Pending, call: Call) -> None
         judging.heal_calls_native(monitor, shadow, call)
     native, pending.native = Native(monitor, shadow, pending, call), call.name
     found = MODELS.get(call.name) or MODELS.get(f"{call.name.rpartition('.')[0]}.*")
+    if call.name.endswith(".__next__") and call.name.startswith(("builtins.", "itertools.")):
+        found = MODELS["builtins.next"]
     if (call.spread and "Task" not in call.name) or found is None or found(native) is NotImplemented:
         unmodelled(native)
     pending.given = pending.given or call.label

@@ -7,6 +7,7 @@ container counts as changed, and each attribute that any of those functions stor
 from __future__ import annotations
 
 import abc
+import contextvars
 import functools
 import gc
 import pathlib
@@ -18,16 +19,18 @@ from typing import Any
 from ..bytecode import listing, peek
 from ..bytecode.listing import Listing, Op
 from ..library import catalog
-from . import atoms, callees, effects, logs, marks, natives, outside, pools
+from . import atoms, callees, concurrency_models, effects, logs, marks, natives, outside, pools
 from .callees import Call
 from .ghost_heap import World
 from .others import Known, Others, one_question
 
 _MAX_OBJECTS = 2_000_000
-#: Code that leads to more objects with attributes than this always has a `setattr` somewhere, and leads to every module.
+#: Code that leads to more objects with attributes than this has a `setattr` somewhere, and leads to every module.
 _FRAMEWORK = 500
 #: They hold the namespace of their class, and only read it.
 _LAZY_ANNOTATIONS = ("__annotate__", "__annotate_func__")
+#: These read attributes that the code does not name.
+_GETTERS = ("builtins.getattr", "builtins.vars", "inspect.get", "operator.attrgetter", "copy.", "dataclasses.as")
 #: These set attributes of the objects that they are handed.
 _SETTERS = ("argparse.ArgumentParser.parse_", "optparse.OptionParser.parse_", "unittest.mock.")
 _STORING = frozenset(("setattr", "delattr", "vars", "exec", "eval"))
@@ -143,9 +146,15 @@ class Survey:
                     self._handed.add(id(thing))
                 for owner, unnamed in self._owners:
                     self._follow(owner, unnamed)
+                if not self._pending and "__subclasses__" in self.loaded:
+                    self._pending += [each for each in self._heirs() if id(each) not in self._seen]
                 if not self._pending and not logs.VERBS.isdisjoint(self.loaded):
                     self._pending += [each for each in self._listeners() if id(each) not in self._seen]
         self._mark()
+
+    def _heirs(self) -> list[type]:
+        classes = (each for each, _ in self._owners if peek.is_a(each, type) and not self._is_standard(each))
+        return [each for cls in classes for each in list[type](type.__subclasses__(cls))]
 
     def _listeners(self) -> list[Any]:
         loggers = (each for each in self._seen.values() if marks.is_shared(each))
@@ -162,6 +171,7 @@ class Survey:
         self.stored |= names.stored
         self.changed |= names.changed
         self._derives = self._derives or names.defines_class
+        self._reads_any = self._reads_any or not names.loaded.isdisjoint(("__dict__", "__getattribute__"))
         self._stores_any = self._stores_any or names.is_reflective
         for scope in (each for each in (*scopes, vars(sys.modules["builtins"])) if peek.is_a(each, dict)):
             for name in names.variables:
@@ -254,9 +264,10 @@ class Survey:
                 self.world.skipped(sink)
         is_python = type(made.function) is types.FunctionType
         self._library.add(catalog.canonical(callees.function_name(made.function)) if is_python else made.name)
-        self._reads_any = self._reads_any or made.name in ("builtins.getattr", "builtins.vars")
+        name = callees.function_name(made.function) if is_python else made.name
+        self._reads_any = self._reads_any or name.startswith(_GETTERS)
         self._stores_any = self._stores_any or made.name.removeprefix("builtins.") in _STORING
-        self._stores_any = self._stores_any or (is_python and callees.function_name(made.function).startswith(_SETTERS))
+        self._stores_any = self._stores_any or name.startswith(_SETTERS)
 
     def _function(self, function: types.FunctionType) -> None:
         code = function.__code__
@@ -317,6 +328,9 @@ class Survey:
                 self.world.change(each)
             for name in self.stored.intersection(own := peek.own_dict(each) or {}):
                 heap.set_key(own, name, self.label)
+        for each in self._seen.values() if not self.loaded.isdisjoint(("set", "reset")) else ():
+            if type(each) is contextvars.ContextVar:
+                concurrency_models.label_variable(each, self.label)
         if "register" in self.loaded:
             abstract = [each for each, _ in self._owners if peek.is_a(each, abc.ABCMeta)]
             natives.register(self.monitor, abstract, self.label.among(None))
