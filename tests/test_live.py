@@ -150,6 +150,25 @@ PROGRAMS = {
         'title = "x"',
         'folder = "x"',
     ),
+    "a logger that `getLogger` does not know": (
+        """
+        import logging
+        class Cleaner(logging.Handler):
+            def emit(self, record):
+                ops.delete(record.getMessage())
+        def main(log):
+            log.addHandler(Cleaner())
+            label, folder = "none", "tmp"
+            try:
+                label = {}["label"]
+            except KeyError:
+                ASK
+            log.warning(folder)
+        main(logging.Logger("job"))
+        """,
+        'label = "x"',
+        'label = folder = "x"',
+    ),
     "dataclasses, enumerations and paths": (
         """
         import dataclasses, enum, logging, pathlib

@@ -53,6 +53,8 @@ def image(mirror: Mirror, thing: Any) -> Value | None:
         mirror.call("builtins.setattr", made, constant("attrname"), value(thing.attrname))
         return made
     if peek.is_exactly(thing, (logging.Logger, logging.RootLogger)):
+        if thing is not logging.root and logging.root.manager.loggerDict.get(thing.name) is not thing:
+            _copy_listeners(mirror, [thing])  # it was made without `getLogger`
         return modules.external(mirror.run, "logging.root")
     name = catalog.canonical(peek.class_name(kind))
     if name in ("pathlib.Path", "pathlib.PurePath") and peek.is_a(thing, pathlib.PurePath):
@@ -111,9 +113,12 @@ def is_console(stream: object) -> bool:
 
 
 def copy_log_handlers(mirror: Mirror) -> None:
-    root = modules.external(mirror.run, "logging.root")
     every = (logging.root, *logging.root.manager.loggerDict.values())
-    loggers = [each for each in every if peek.is_a(each, logging.Logger)]
+    _copy_listeners(mirror, [each for each in every if peek.is_a(each, logging.Logger)])
+
+
+def _copy_listeners(mirror: Mirror, loggers: list[Any]) -> None:
+    root = modules.external(mirror.run, "logging.root")
     handlers = [handler for logger in loggers for handler in vars(logger)["handlers"]]
     for holder in (*loggers, *handlers):
         for check in vars(holder).get("filters", ()):

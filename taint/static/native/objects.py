@@ -294,6 +294,9 @@ def _copied(run: Run, value: Value, copies: dict[Obj, Obj] | None) -> Value:
             and not _is_member(run, atom)
         ):
             made = one(_duplicate(run, atom, copies))
+            if any(attributes.special(run, atom, name) for name in ("__reduce__", "__reduce_ex__")):
+                cause = unknown("`__reduce__` is not followed")
+                made = join(made, unread.operate(run, cause, [one(atom), made], "copying", is_call=True))
         elif isinstance(atom, Bound) and copies is not None and isinstance(atom.function, Function):
             made = _bind(run, Args([one(atom.function), _copied(run, one(atom.receiver), copies)]))
         else:
@@ -333,8 +336,6 @@ def _duplicate(run: Run, obj: Obj, copies: dict[Obj, Obj] | None) -> Obj:
 def _restore_by_hooks(run: Run, obj: Obj, copy: Obj) -> None:
     """The class may say itself what a copy is made from."""
     state = None
-    if any(attributes.special(run, obj, name) for name in ("__reduce__", "__reduce_ex__")):
-        unread.operate(run, unknown("`__reduce__` is not followed"), [one(obj), one(copy)], "copying")
     if hook := attributes.special(run, obj, "__getstate__"):
         state = calls.call(run, hook, Args())
     if hook := attributes.special(run, copy, "__setstate__"):
