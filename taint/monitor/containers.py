@@ -82,10 +82,10 @@ class Access:
         source, pending = Source(self.monitor, *iterable), self.pending
         control = self.control if is_private else self.control or self.shadow.writes
         source.advanced(self.note(control or (source.extent if source.iterators else None)))
-        if (label := iterable[1]) and source.iterators and pending.op.kind != "advance":  # a loop's walk does this
+        if (label := iterable[1]) and pending.op.kind != "advance":  # a loop's walk does this
             from . import ghost
 
-            behind = self.marks.candidates(iterable[0])
+            behind = self.marks.candidates(iterable[0]) if source.iterators else []
             if instead := list(filter(iterators.is_iterator, [*label.alternatives(iterable[0]), *behind])):
                 pending.could_get(ghost.go_on(self.monitor, self.shadow, label, instead, []))
         pending.sources.append(source)
@@ -116,6 +116,8 @@ class Access:
         picking = picking or self.of_key(index)
         pending.given = reference or picking
         pending.control = reference
+        if reference and may_add and not peek.is_a(thing, collections.defaultdict):
+            self._others_fill_themselves(reference)
         if peek.is_a(thing, dict):
             if may_add and peek.is_a(thing, collections.defaultdict):
                 self._default(thing, reference, index, picking)
@@ -146,6 +148,11 @@ class Access:
         else:
             pending.given = pending.given or self.marks.contents([thing])
 
+    def _others_fill_themselves(self, reference: Label) -> None:
+        for other in reference.alternatives(None) if not pools.is_narrow(self.shadow.frame.f_globals) else ():
+            if peek.is_a(other, collections.defaultdict):
+                self.marks.set_whole(other, self.note(reference.among(None)))
+
     def _missing(self, mapping: Any, key: Any, picking: Label | None) -> None:
         if deciding := picking or self.presence(mapping, key):
             self.pending.control = deciding
@@ -159,9 +166,10 @@ class Access:
             self.monitor.hand_callables(self.shadow, self.pending, [mapping.default_factory])
         elif (self.control or reference) and not _has(mapping, key):
             self.monitor.hand_callables(self.shadow, self.pending, [mapping.default_factory])
+        deciding = self.deciding((mapping, reference)) if reference or not picking else None
         if picking:
             self.marks.set_whole(mapping, self.note(picking.among(None)))
-        elif (deciding := self.deciding((mapping, reference))) and not _has(mapping, key):
+        elif deciding and not _has(mapping, key):
             self.marks.set_key(mapping, key, deciding, reshapes=deciding)
 
     def copy(self, *originals: Argument) -> None:
