@@ -214,7 +214,8 @@ def _call_back_instead(monitor: Monitor, shadow: Shadow, made: Call) -> None:
     files = [each for each, _ in arguments if type(each) is types.SimpleNamespace and "write" in vars(each)]
     arguments += [(peek.stored(each, "write"), monitor.marks.attribute(each, "write")) for each in files]
     for value, label in arguments:
-        if label and label.others and callable(value) and natives.may_call_back(made):
+        may_be_called = callable(value) or value is None or made.name in natives.MODELS
+        if label and label.others and may_be_called and natives.may_call_back(made):
             functions = [each for each in label.alternatives(value) if callable(each) or not atoms.is_live(each)]
             given = [each for each in made.values() if peek.is_a(each, marks.COLLECTIONS)]
             given.append([each for each in made.values()[bool(made.owner) :] if each is not value])  # or as they are
@@ -505,6 +506,8 @@ def _summarize(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
             for each in filter(iterators.is_iterator, values):
                 iterators.Source(monitor, each, None).advanced(shadow.base or pending.given)
             for value, label in zip(values, shadow.labels, strict=False):
-                if label and iterators.is_iterator(value):
-                    ghost.go_on(monitor, shadow, label, label.alternatives(value), [])
+                is_advanced = iterators.is_iterator(value)
+                others = hooks.alternatives([(value, label)], however_many=is_advanced)
+                if label and (others := [each for each in others if is_advanced or iterators.is_iterator(each)]):
+                    ghost.go_on(monitor, shadow, label, others, [])
     pending.control = pending.given

@@ -46,6 +46,7 @@ class Access:
             if (mark := self.marks.of(other)) and mark.whole and not mark.guard:
                 continue
             is_alike = peek.native_base(type(other)) is peek.native_base(type(thing))
+            is_alike = is_alike or (peek.is_a(other, dict) and peek.is_a(thing, dict))
             is_viewed = type(thing) is memoryview and peek.is_a(other, (bytearray, array.array))
             if atoms.is_live(other) and (is_alike or is_viewed):
                 self.marks.set_whole(other, self.note(label and label.among(None)))
@@ -149,9 +150,13 @@ class Access:
             pending.given = pending.given or self.marks.contents([thing])
 
     def _others_fill_themselves(self, reference: Label) -> None:
-        for other in reference.alternatives(None) if not pools.is_narrow(self.shadow.frame.f_globals) else ():
+        is_listed = reference.has_few_others or self._may_meet_default_dictionaries()
+        for other in reference.alternatives(None) if is_listed else ():
             if peek.is_a(other, collections.defaultdict):
                 self.marks.set_whole(other, self.note(reference.among(None)))
+
+    def _may_meet_default_dictionaries(self) -> bool:
+        return not pools.is_narrow(self.shadow.frame.f_globals) and self.monitor.protected.is_mentioned("defaultdict")
 
     def _missing(self, mapping: Any, key: Any, picking: Label | None) -> None:
         if deciding := picking or self.presence(mapping, key):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ..bytecode import catching, listing, memory, peek, regions
 from ..bytecode.listing import Handler, Op
 from ..bytecode.regions import Region
-from . import atoms, calls, concurrency_models, ghost, pools
+from . import atoms, calls, concurrency_models, ghost, pools, unlike
 from .iterators import Source
 from .labels import Label, first
 from .others import Either, Known, merged
@@ -296,7 +296,8 @@ def raised(monitor: Monitor, shadow: Shadow, error: BaseException) -> None:
     cause = known.get(_CAUSE) or (
         pending and (pending.given or pending.pace or (pending.fed if not pending.call else None))
     )
-    cause = cause or shadow.own or (None if shadow.base else known.get(_UNDER))
+    instead = unlike.could_work(monitor, shadow, pending) if pending else None
+    cause = cause or instead or shadow.own or (None if shadow.base else known.get(_UNDER))
     if not cause and pending and pending.touched and shadow.role != "plumbing" and not _is_in_pool(shadow):
         cause = _handed(monitor, pending) if _catcher(shadow, op) else None  # another error could have come first
     shadow.failure = None
@@ -318,14 +319,20 @@ def raised(monitor: Monitor, shadow: Shadow, error: BaseException) -> None:
         pending.pace = pending.pace or label
     kept = op.depth - op.pops if op.kind != "yield" else op.depth - 1
     could_give = None if pools.is_narrow(shadow.frame.f_globals) and type(error) is not StopIteration else pool
+    could_give = merged(could_give, instead.others if instead else None)
     shadow.failure = Failure(op, label, memory.slots(shadow.frame, 0, kept), could_give)
+    shadow.failure.labels = {slot: shadow.labels[slot] for slot in range(len(shadow.code.variables), kept)}
 
 
 def _had_it_worked(monitor: Monitor, failure: Failure) -> list[Any]:
     """The frame's slots, with what the operation could have given."""
     found = failure.could_give() if failure.could_give else []
     result = atoms.OneOf((*found, pools.as_list(monitor.marks, failure.could_give)) if found else ())
-    return [*failure.slots, *[result] * failure.op.pushes]
+    slots = list(failure.slots)
+    for slot, label in failure.labels.items():
+        if label and label.others and slots[slot] is not memory.NULL:
+            slots[slot] = atoms.OneOf((slots[slot], *label.alternatives(slots[slot])))
+    return [*slots, *[result] * failure.op.pushes]
 
 
 def enter_handler(monitor: Monitor, shadow: Shadow, handler: Handler) -> None:

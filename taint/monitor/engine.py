@@ -31,6 +31,7 @@ from . import (
     results,
     returns,
     steps,
+    unlike,
 )
 from .asides import Asides
 from .callees import Call
@@ -214,6 +215,7 @@ class Monitor:
             steps.RULES[op.kind](self, shadow, op)
             if (begun := shadow.pending) and (deciding := begun.given or begun.control or first(begun.labels)):
                 hooks.could_run(self, shadow, begun, deciding)
+                unlike.could_change(self, shadow, begun)
         else:
             shadow.labels[op.depth - op.pops] = None
 

@@ -108,8 +108,10 @@ def _own_work(world: World, region: Region, slots: list[Any]) -> Ending:
     for slot, value in enumerate(values):
         if slot in built and slot >= count:
             world.marks.set_whole(value, world.note())
-        elif natives.streams_behind(value)[:1]:
-            world.monitor.mutate(value, world.note())
+        else:
+            label = shadow.labels[slot]
+            for each in (value, *(label.alternatives(value) if label and label.has_few_others else ())):
+                world.monitor.mutate(each, world.note()) if natives.streams_behind(each) else None
     for op in (each for each in region.ops if each.kind == "store_local"):
         for slot in op.slots[: op.pops or 1]:
             is_kept = shadow.code.variables[slot] == "memo" or not pools.makes_its_own(shadow)
@@ -183,6 +185,24 @@ def call_instead(
         except TooMuch:
             Survey(World(monitor, shadow, world.label, wary=True)).run([], [{}], {}, [*candidates, *made.values()])
     return Known(atoms.references(union(results))) if results else None
+
+
+def operate_instead(monitor: Monitor, shadow: Shadow, label: Label, operands: list[callees.Argument]) -> Others | None:
+    """The frame's instruction, on all that these operands could have been. Gives what it would have given."""
+    world, op = World(monitor, shadow, label.among(None), wary=False), shadow.op
+    below = op.depth - len(operands)
+    with one_question():
+        given = [world.loaded(*each) for each in operands]
+    state = [*((each,) for each in memory.slots(shadow.frame, 0, below)), *given]
+    walker = ghost_steps.Walker(world, shadow.code, shadow.frame.f_globals, {op})
+    try:
+        _give_up_early(shadow)
+        world.until_stable(lambda: walker.run(op, state))
+    except TooMuch:
+        things = atoms.references(union(given))
+        (survey := Survey(World(monitor, shadow, world.label, wary=True))).run([op], [{}], {}, things)
+        return survey.label.others
+    return Known(atoms.references(union(value for end in walker.ends for value in end[below:])))
 
 
 def _has_receiver(shadow: Shadow) -> bool:

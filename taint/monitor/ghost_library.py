@@ -63,7 +63,9 @@ _IMPLIED = {
     **dict.fromkeys(("builtins.int", "builtins.float", "builtins.hash"), ("__int__", "__float__", "__hash__")),
 }
 #: They make a class, or reach variables that the code does not name.
-_NOT_FOLLOWED = frozenset(f"builtins.{name}" for name in "type type.__new__ locals vars eval exec".split())
+_NOT_FOLLOWED = frozenset(
+    f"builtins.{name}" for name in "type type.__new__ __build_class__ locals vars eval exec".split()
+)
 #: Their results hold none of the objects that they are given, or only what a callback returns.
 _GIVE_THEIR_OWN = tuple(
     f"{name}."
@@ -331,7 +333,8 @@ def _change_arguments(world: World, name: str, receiver: Value, args: Args, op: 
         and not name.startswith(("operator.is", "operator.in", "operator.item"))
         else ()
     )
-    for atom in union(args.all()) if changes_all else (*first, *(streams if not receiver else ())):
+    is_filled = not receiver or natives.fills_an_argument(name)
+    for atom in union(args.all()) if changes_all else (*first, *(streams if is_filled else ())):
         world.change(atom, args.rest())
 
 

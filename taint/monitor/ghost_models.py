@@ -19,7 +19,7 @@ from . import (
     marks,
     members,
 )
-from .atoms import DATA, UNKNOWN, Args, Fresh, Super, Value, is_live, known, union
+from .atoms import DATA, UNKNOWN, Args, Fresh, Method, Super, Value, is_live, known, union
 from .ghost_heap import TooMuch, World
 from .others import Known
 
@@ -30,6 +30,8 @@ _COLLECT = frozenset(
 _PAIR = ("builtins.enumerate", "builtins.zip", "builtins.dict.items", "collections.OrderedDict.items")
 _SPELLING = ("posixpath.join", "pathlib.Path", "builtins.str", "os.fspath", "pathlib.PurePath.joinpath")
 _COPYING = ("__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__", "__replace__")
+_BINDING = ("builtins.classmethod.__get__", "builtins.staticmethod.__get__", "builtins.function.__get__")
+_WRAPPERS = (classmethod, staticmethod)
 _FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 
 
@@ -84,6 +86,8 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
         for place in places if verb != "__get__" else ():
             world.set_attribute(*place, args.get(2))
         return union([UNKNOWN, *(ghost_objects.plain_attribute(world, *place, op) for place in places)])
+    if name in _BINDING:
+        return _bind(args)
     if name in ("copy.copy", "copy.replace", "copy.deepcopy", "dataclasses.replace"):
         return _copy(world, name, args, op)
     if name == "weakref.finalize":
@@ -144,6 +148,15 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
     if name.startswith(("builtins.dict.", "collections.OrderedDict.")):
         return _dictionary(world, verb, args)
     return None
+
+
+def _bind(args: Args) -> Value:
+    """The function, alone or bound to the instance, its class, or the class that is given."""
+    owners = union([args.rest(), tuple(cls for each in args.get(1) if (cls := members.class_of(each)) is not None)])
+    inside = union(each.held if type(each) is Fresh else (each,) for each in args.get(0))
+    functions = tuple(members.wrapped(each) if peek.is_a(each, _WRAPPERS) else each for each in inside)
+    bound = (Method(each, owner) for each in filter(ghost_library.is_function, functions) for owner in owners)
+    return union([functions, tuple(bound)])
 
 
 def _copy(world: World, name: str, args: Args, op: Op) -> Value:

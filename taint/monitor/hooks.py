@@ -31,17 +31,17 @@ def could_run(monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Labe
     """`deciding` is the healed state among the instruction's operands, or in what they gave it."""
     op, operands = pending.op, list(zip(pending.values, pending.labels, strict=False))
     is_plain = all(marks.is_scalar(value) and not (label and label.others) for value, label in operands)
-    if is_plain or op.kind == "load_attribute" or not _is_followed(shadow):
+    if is_plain or op.kind == "load_attribute" or not is_followed(shadow):
         return
-    if _is_traced(monitor, pending.call):  # only its `*` and `**` are the interpreter's work
+    if is_traced(monitor, pending.call):  # only its `*` and `**` are the interpreter's work
         operands = operands[2:] if op.kind == "call_spread" else []
-        others = _alternatives(operands, however_many=False)
+        others = alternatives(operands, however_many=False)
         _walk(monitor, shadow, pending, deciding, _hooks(others, SPREADING, pending.values))
         return
     if not (names := _names(pending)):
         return
     has_effects = monitor.protected.effects().in_any(names)
-    things, is_searched = _alternatives(operands, however_many=has_effects), has_effects and _looks_inside(pending)
+    things, is_searched = alternatives(operands, however_many=has_effects), has_effects and _looks_inside(pending)
     if is_searched:
         things = list(_inside(monitor, [*things, *pending.values, *(pending.returned() if pending.returned else ())]))
     # What it does with an object of one class counts for the others of that class.
@@ -69,7 +69,7 @@ def _hooks(things: list[Any], names: frozenset[str], asked: list[Any]) -> list[A
     ]
 
 
-def _is_traced(monitor: Monitor, call: callees.Call | None) -> bool:
+def is_traced(monitor: Monitor, call: callees.Call | None) -> bool:
     function = call and call.function
     if type(function) is not types.FunctionType:
         return bool(call)
@@ -79,10 +79,10 @@ def _is_traced(monitor: Monitor, call: callees.Call | None) -> bool:
 def could_compute(monitor: Monitor, shadow: Shadow, pending: Pending, owner: callees.Argument, name: str) -> None:
     """Another owner's attribute may be a property, or not be cached yet."""
     thing, label = owner
-    if not label or not label.others or not _is_followed(shadow):
+    if not label or not label.others or not is_followed(shadow):
         return
     has_effects = monitor.protected.effects().in_any(ATTRIBUTE | {name})
-    getters, others = [], _alternatives([owner], however_many=has_effects)
+    getters, others = [], alternatives([owner], however_many=has_effects)
     for cls, alike in _by_class(others):
         member = peek.class_attribute(cls, name)
         is_always = code_of(member, name) or code_of(peek.class_attribute(cls, "__getattribute__"), "__")
@@ -101,8 +101,8 @@ def could_compute(monitor: Monitor, shadow: Shadow, pending: Pending, owner: cal
 def could_describe(monitor: Monitor, shadow: Shadow, pending: Pending, replaced: tuple[Any, Label], name: str) -> None:
     """The attribute could have been left to a descriptor. `replaced` is its owner, and its own label."""
     thing, label = replaced
-    if _is_followed(shadow):
-        stored = _alternatives([(None, label)], however_many=not pools.is_narrow(shadow.frame.f_globals))
+    if is_followed(shadow):
+        stored = alternatives([(None, label)], however_many=not pools.is_narrow(shadow.frame.f_globals))
         others = members.with_inherited(stored, name)
         _walk(monitor, shadow, pending, label, [getter for each in others for getter in members.getters(each, thing)])
 
@@ -120,15 +120,15 @@ def could_write(monitor: Monitor, shadow: Shadow, target: callees.Argument, *nam
         ghost.go_on(monitor, shadow, label, [], hooks)
 
 
-def _is_followed(shadow: Shadow) -> bool:
+def is_followed(shadow: Shadow) -> bool:
     return shadow.role != "plumbing" and not shadow.surveyed and not shadow.op.pausing
 
 
-def _alternatives(operands: list[callees.Argument], *, however_many: bool) -> list[Any]:
+def alternatives(operands: list[callees.Argument], *, however_many: bool) -> list[Any]:
     return [
         each
         for value, label in operands
-        if label and label.others and (however_many or all(part.is_few() for part in label.others.parts()))
+        if label and label.others and (however_many or label.has_few_others)
         for each in label.alternatives(value)
     ]
 

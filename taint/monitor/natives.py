@@ -106,7 +106,7 @@ def model(*names: str) -> Callable[[Model], Model]:
 def call(monitor: Monitor, shadow: Shadow, pending: Pending, call: Call) -> None:
     if shadow.context.healing:
         judging.heal_calls_native(monitor, shadow, call)
-    native, pending.native = Native(monitor, shadow, pending, call), call.name
+    native, pending.native, pending.arguments = Native(monitor, shadow, pending, call), call.name, call.all()
     found = MODELS.get(call.name) or MODELS.get(f"{call.name.rpartition('.')[0]}.*")
     if call.name.endswith(".__next__") and call.name.startswith(("builtins.", "itertools.")):
         found = MODELS["builtins.next"]
@@ -146,8 +146,12 @@ def drives_handlers(cls: type) -> bool:
     return callees.class_name(cls).startswith(_PARSERS)
 
 
-def _may_change_anything(name: str) -> bool:
+def may_change_anything(name: str) -> bool:
     return not callees.is_standard(name) or name.startswith(_PARSERS)
+
+
+def fills_an_argument(name: str) -> bool:
+    return any(part in name for part in _CHANGE_ANY_ARGUMENT)
 
 
 def is_raw_memory(thing: object) -> bool:
@@ -172,7 +176,7 @@ def changed_arguments(call: Call) -> list[Any]:
         return [each for each in values[1:] if verb not in READ_ONLY and peek.native_base(type(each)) is not object]
     if name.rpartition(".")[2] in LOOK_UP or name == "operator.itemgetter.__call__":
         return [each for each in values if peek.is_a(each, collections.defaultdict)]
-    if _may_change_anything(name) or any(part in name for part in _CHANGE_ANY_ARGUMENT):
+    if may_change_anything(name) or fills_an_argument(name):
         return values
     if name.startswith(CHANGE_FIRST_ARGUMENT) and not name.startswith(("operator.is", "operator.in", "operator.item")):
         return values[:1]
@@ -225,7 +229,7 @@ def unmodelled(native: Native) -> None:
 
     def change(label: Label | None) -> None:
         for each in changed if label else ():
-            monitor.mutate(each, native.note(label), deep=_may_change_anything(name))
+            monitor.mutate(each, native.note(label), deep=may_change_anything(name))
 
     def finish(result: Any) -> Label | None:
         if fed := pending.fed or pending.pace:

@@ -257,7 +257,7 @@ def _reduce(native: Native) -> object:
 @model("types.SimpleNamespace", "functools.partial")
 def _record(native: Native) -> None:
     call = native.call
-    native.pending.gives = "new"
+    native.pending.given, native.pending.gives = native[0][1], "new"
 
     def finish(result: Any) -> Label | None:
         is_partial = call.name == "functools.partial"

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from guardcore.sinks.policy import Sink
 
     from ..bytecode.regions import Region
-    from .callees import Call
+    from .callees import Argument, Call
     from .iterators import Source
 
 #: `summary`: library code that a model stands for. `plumbing`: a scheduler, which carries data but decides nothing.
@@ -61,9 +61,9 @@ class Pending:
     """An instruction that is under way. Its result is labelled at the frame's next event."""
 
     __slots__ = (
-        "call", "callbacks", "changes", "context", "control", "fed", "finish", "given", "gives", "handed", "inspects",
-        "is_blind", "is_unseen", "labelled", "labels", "last_returned", "native", "op", "pace", "pool", "prepare",
-        "reads_attributes", "returned", "sinks", "sources", "stops_early", "takes_one", "touched", "values",
+        "arguments", "call", "callbacks", "changes", "context", "control", "fed", "finish", "given", "gives", "handed",
+        "inspects", "is_blind", "is_unseen", "labelled", "labels", "last_returned", "native", "op", "pace", "pool",
+        "prepare", "reads_attributes", "returned", "sinks", "sources", "stops_early", "takes_one", "touched", "values",
     )  # fmt: skip
 
     def __init__(self, op: Op, values: list[Any], labels: list[Label | None]) -> None:
@@ -88,8 +88,9 @@ class Pending:
         #: It began while the monitor did not look. If it is blind too, its operands can no longer be read.
         self.is_unseen = self.is_blind = False
         self.call: Call | None = None
-        #: The name of the native function that it calls.
+        #: The name of the native function that it calls, and the arguments, with those that a wrapper has added.
         self.native = ""
+        self.arguments: list[Argument] = []
         self.context: Context | None = None
         #: Native sinks that it calls, which see all that is fed to it.
         self.sinks: list[Sink] = []
@@ -143,8 +144,8 @@ class Pending:
             self.callbacks,
             self.returned,
         ]
-        held += [self.changes, self.pool, self.prepare]
-        self.returned, self.changes, self.pool, self.prepare = None, [], None, None
+        held += [self.changes, self.pool, self.prepare, self.arguments]
+        self.returned, self.changes, self.pool, self.prepare, self.arguments = None, [], None, None, []
         self.values, self.finish, self.call, self.sources, self.handed, self.callbacks = [], None, None, [], [], []
         return held
 
@@ -154,6 +155,8 @@ class Failure:
 
     def __init__(self, op: Op, label: Label, slots: list[Any], could_give: Others | None) -> None:
         self.op, self.label, self.slots, self.could_give = op, label, slots, could_give
+        #: Those of the stack, by slot. A handler overwrites the frame's own.
+        self.labels: dict[int, Label | None] = {}
         self.entered = False
 
 

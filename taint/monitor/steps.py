@@ -14,7 +14,7 @@ from . import attributes, callees, calls, control, ghost, hooks, iterators, judg
 from .callees import Argument, Call
 from .containers import Access
 from .labels import Label, any_of, first
-from .others import merged
+from .others import Known, merged
 from .shadow import Pending, Shadow
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def _stored(
         lifetimes.decided(monitor, shadow, old()[0], deciding)
     if slot is not None and (deciding or (label and label.others)):
         value = memory.slot(shadow.frame, slot)
-        is_few = value is None and label and label.others and all(each.is_few() for each in label.others.parts())
+        is_few = value is None and label and label.has_few_others
         for each in (
             value,
             *(label.alternatives(value) if label and (is_few or lifetimes.is_finalized(value)) else ()),
@@ -495,7 +495,10 @@ def _match(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     def finish(result: Any) -> Label | None:
         for index, label in enumerate(parts if type(result) is tuple else ()):
             heap.set_key(result, index, label)
-        return pending.given or pending.fed
+        found = pending.given or pending.fed
+        if found and result is None:  # a list stands for the tuple that a match would have given
+            found = found.also(Known([pools.as_list(heap, pools.of(heap, pending))]))
+        return found
 
     pending.finish = finish
 

@@ -391,7 +391,10 @@ def _store(run: Run, atom: Atom, name: str | None, value: Value, deleting: bool)
     elif isinstance(atom, Obj) and not isinstance(atom, Generator):
         watch.before_store(run, atom, name, value)
         if name in ("__class__", "__dict__", "__bases__") or name in _INTERNALS:
-            unread.operate(run, unknown(f"`{name}` is replaced"), [one(atom), value], "writing an attribute")
+            cause = unknown(f"`{name}` is replaced")
+            replaced = unread.operate(run, cause, [one(atom), value], "writing an attribute")
+            for parameter in atom.code.parameters.names if isinstance(atom, Function) else ():
+                run.write(atom, ("default", parameter), replaced, replace=False)
         elif atom.kind == "opaque":
             opaque.operate(run, atom, Args([value]))
         elif not _call_setters(run, atom, name, value, deleting):

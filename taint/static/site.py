@@ -14,7 +14,7 @@ from .heap import INNER
 from .results import HEAL, Question, StackEntry
 from .run import Run
 from .sealed import box
-from .values import DATA, Taint, Value
+from .values import DATA, Taint, Value, join
 
 
 def reached(run: Run, node: ir.Line) -> list[Question]:
@@ -72,10 +72,13 @@ def fail_and_heal(run: Run, node: ir.Line, questions: list[Question]) -> None:
             join_env(frame.env, normal.env)
         control.settle(run, attrs.evolve(skip, depth=depth))
         failed, healed = control.save(run) if len(questions) > 1 else None, []
+        before, jumps = dict(frame.env), len(frame.jumps)
         for question in questions:
             if failed:
                 control.resume(run, [failed])
             healed.append(_heal_for(run, question, region, node))
+        for _, jumped in frame.jumps[jumps:]:
+            join_env(normal.env, _as_written(before, jumped.env)) if normal else None
         if skip.depth >= depth:
             frame.skips.remove(skip)
         else:
@@ -84,6 +87,11 @@ def fail_and_heal(run: Run, node: ir.Line, questions: list[Question]) -> None:
         control.leave(run, depth)
     finally:
         frame.depth = depth - 1
+
+
+def _as_written(before: dict[str, Value], after: dict[str, Value]) -> dict[str, Value]:
+    """The heal's variables, for the code that its jump skips. They may send it any way, but it does not run."""
+    return {name: join(Value(value.atoms), DATA) for name, value in after.items() if value is not before.get(name)}
 
 
 def _heal_after(run: Run, node: ir.Line) -> None:

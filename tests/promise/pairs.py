@@ -1,6 +1,7 @@
 """Each idiom in each position that calls for other rules of the guard. A draw at random meets such a pair seldom."""
 
 import itertools
+import textwrap
 
 from . import chains, idioms, sparse
 
@@ -8,6 +9,8 @@ _DECIDED, _CHOSEN = chains.TABLES["decided"], chains.TABLES["chosen"]["one"]
 _CLEAN, _SURVEYED, _BRANCH = chains.TABLES["clean"]["one"][0], _DECIDED["surveyed"][0], _DECIDED["branch"][0]
 _OF_MANY = next(each for each in _CHOSEN if "range(40)" in each and "dict(" in each)
 _ROWS, _BOX = ("", "[1]", "IN.append(7)", "own"), ("", "Box(1)", "IN.x = 7", "own.x")
+#: Of another class than the object in whose place they are picked.
+_OTHERS = ("[]", "Box(0)", "{}", "()", "None")
 _OR_TEXT = "OUT = {1: own}.get(h, '')"
 
 
@@ -25,3 +28,7 @@ def each_pair():
         yield idioms.program((*_ROWS[:2], texts[-1], "own"), texts[:-1])
     for at, (step, end) in enumerate(itertools.product(steps, ends[1:])):
         yield idioms.program((*_ROWS[:2], end, "own"), [starts[at % 2], step])
+    objects = (("", each["new"], change, each["read"]) for each in chains.OBJECTS.values() for change in each["change"])
+    for other, (definitions, new, change, read) in itertools.product(_OTHERS, (*objects, *idioms.of("changing"))):
+        tried = f"try:\n{textwrap.indent(change, '    ')}\nexcept Exception:\n    pass"
+        yield idioms.program((definitions, new, tried, read), [f"OUT = ({other}, own)[h]"])
