@@ -16,12 +16,13 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
-from ..bytecode import listing, peek
-from ..bytecode.listing import Listing, Op
+from ..bytecode import peek
+from ..bytecode.listing import Op
 from ..library import catalog
 from . import atoms, callees, concurrency_models, effects, logs, marks, natives, outside, pools
 from .callees import Call
 from .ghost_heap import World
+from .names import REFLECTIVE, STORING, Names, names_of
 from .others import Known, Others, one_question
 
 _MAX_OBJECTS = 2_000_000
@@ -33,9 +34,7 @@ _LAZY_ANNOTATIONS = ("__annotate__", "__annotate_func__")
 _GETTERS = ("builtins.getattr", "builtins.vars", "inspect.get", "operator.attrgetter", "copy.", "dataclasses.as")
 #: These set attributes of the objects that they are handed.
 _SETTERS = ("argparse.ArgumentParser.parse_", "optparse.OptionParser.parse_", "unittest.mock.")
-_STORING = frozenset(("setattr", "delattr", "vars", "exec", "eval"))
 _BEHAVIOUR = ("__defaults__", "__kwdefaults__", "__code__", "__class__")
-_REFLECTIVE = frozenset(("__dict__", "__setattr__", "__delattr__", "__set__", "__delete__"))
 #: An event loop decides only when things run, and leads to all that is under way.
 _LOOP = "asyncio.unix_events._UnixSelectorEventLoop"
 #: Loggers and handlers lead to half of the process too, and only these change them. The others are like any object.
@@ -43,74 +42,6 @@ _CONFIGURING = frozenset("setLevel setFormatter setStream addHandler removeHandl
 _LOGGING_DATA = tuple(f"logging.{name}" for name in ("LogRecord", "LoggerAdapter", "Filter", "Formatter"))
 _GUARDS = ("guardcore", "networkx", "libcst", "astroid")
 _PATH = type(pathlib.Path())
-_CHANGING = frozenset("append extend insert update setdefault pop remove clear add discard popitem".split())
-
-
-class Names:
-    """What a piece of code mentions."""
-
-    def __init__(self, ops: Iterable[Op]) -> None:
-        self.loaded: set[str] = set()
-        self.stored: set[str] = set()
-        self.variables: set[str] = set()
-        #: The variables that it uses other than to get at an attribute.
-        self.handed: set[str] = set()
-        self.assigned: set[str] = set()
-        self.imported: set[str] = set()
-        self.defines_class = False
-        #: The attributes and variables named on a line that changes a container.
-        self.changed: set[str] = set()
-        self._by_line: dict[int, list[Op]] = {}
-        for op in (each for each in ops if not each.pausing):
-            self._add(op)
-        for line in self._by_line.values():
-            if any(
-                op.kind in ("store_item", "delete_item") or (op.kind == "load_attribute" and op.value in _CHANGING)
-                for op in line
-            ):
-                self.changed.update(op.value for op in line if op.kind in ("load_attribute", "load_name"))
-
-    @property
-    def is_reflective(self) -> bool:
-        """It may store attributes that it does not name."""
-        return not (_REFLECTIVE.isdisjoint(self.loaded | self.stored) and _STORING.isdisjoint(self.variables))
-
-    def _add(self, op: Op) -> None:
-        self._by_line.setdefault(op.line, []).append(op)
-        kinds = {
-            "load_attribute": self.loaded, "load_super": self.loaded, "import_from": self.loaded,
-            "store_attribute": self.stored, "load_name": self.variables, "store_cell": self.assigned,
-            "store_name": self.assigned, "import": self.imported,
-        }  # fmt: skip
-        self.defines_class = self.defines_class or op.name == "LOAD_BUILD_CLASS"
-        if op.kind == "load_name" and not (op.next and op.next.kind in ("load_attribute", "store_attribute")):
-            self.handed.add(op.value)
-        if op.kind in kinds:
-            kinds[op.kind].add(op.value)
-        elif op.kind == "constant" and type(op.value) is types.CodeType:
-            for inner in listing.of(op.value).ops:
-                self._add(inner)
-        elif op.kind == "constant":  # a class pattern, or `attrgetter`, has its names as text
-            texts = op.value if type(op.value) is tuple else (op.value,)
-            self.loaded.update(each for each in texts if type(each) is str and each.isidentifier())
-
-
-def _initialises(code: Listing, op: Op) -> bool:
-    """It sets an attribute of the new object in `__init__`, so of none that exists."""
-    if op.kind != "store_attribute" or code.code.co_name != "__init__":
-        return False
-    owner = code.ops[op.index - 1]
-    return owner.kind == "load_local" and owner.slots[-1] == 0
-
-
-def _names_of(code: types.CodeType) -> Names:
-    if not code.co_code:  # Cython makes such code for its functions
-        return Names(())
-    compiled = listing.of(code)
-    if Names not in compiled.derived:
-        compiled.derived[Names] = Names(op for op in compiled.ops if not _initialises(compiled, op))
-    found: Names = compiled.derived[Names]
-    return found
 
 
 class Survey:
@@ -176,7 +107,7 @@ class Survey:
         for scope in (each for each in (*scopes, vars(sys.modules["builtins"])) if peek.is_a(each, dict)):
             for name in names.variables:
                 is_base = peek.is_a(thing := dict.get(scope, name), types.ModuleType) and name not in names.handed
-                self._visit(thing) if is_base and _REFLECTIVE.isdisjoint(names.loaded) else self._pending.append(thing)
+                self._visit(thing) if is_base and REFLECTIVE.isdisjoint(names.loaded) else self._pending.append(thing)
             self._add_others(scope, names.variables)
         for name in names.assigned:
             if name in cells:
@@ -233,7 +164,7 @@ class Survey:
             self.monitor.stay_under(thing, self.label)
             self._pending += gc.get_referents(thing) if peek.frame_of(thing) else []
         elif type(thing) is types.CodeType:
-            self._code(_names_of(thing), [self.world.scope], {})
+            self._code(names_of(thing), [self.world.scope], {})
         elif not peek.is_a(thing, (types.FrameType, types.TracebackType)):
             self._instance(thing)
 
@@ -266,7 +197,7 @@ class Survey:
         self._library.add(catalog.canonical(callees.function_name(made.function)) if is_python else made.name)
         name = callees.function_name(made.function) if is_python else made.name
         self._reads_any = self._reads_any or name.startswith(_GETTERS)
-        self._stores_any = self._stores_any or made.name.removeprefix("builtins.") in _STORING
+        self._stores_any = self._stores_any or made.name.removeprefix("builtins.") in STORING
         self._stores_any = self._stores_any or name.startswith(_SETTERS)
 
     def _function(self, function: types.FunctionType) -> None:
@@ -283,9 +214,9 @@ class Survey:
         if self.monitor.protected.role(code, function.__globals__) == "summary":
             return
         if origin in ("project", "installed") or callees.function_name(function).partition(".")[0] in self._with_checks:
-            self._code(_names_of(code), [function.__globals__], cells)
+            self._code(names_of(code), [function.__globals__], cells)
         elif "." not in function.__qualname__:
-            self._stores_any = self._stores_any or _names_of(code).is_reflective
+            self._stores_any = self._stores_any or names_of(code).is_reflective
 
     def _is_standard(self, owner: Any) -> bool:
         if peek.is_a(owner, types.ModuleType):

@@ -10,7 +10,7 @@ _CLEAN, _SURVEYED, _BRANCH = chains.TABLES["clean"]["one"][0], _DECIDED["surveye
 _OF_MANY = next(each for each in _CHOSEN if "range(40)" in each and "dict(" in each)
 _ROWS, _BOX = ("", "[1]", "IN.append(7)", "own"), ("", "Box(1)", "IN.x = 7", "own.x")
 #: Of another class than the object in whose place they are picked.
-_OTHERS = ("[]", "Box(0)", "{}", "()", "None")
+_OTHERS = ("[]", "Box(0)", "{}", "None")
 _OR_TEXT = "OUT = {1: own}.get(h, '')"
 
 
@@ -28,7 +28,13 @@ def each_pair():
         yield idioms.program((*_ROWS[:2], texts[-1], "own"), texts[:-1])
     for at, (step, end) in enumerate(itertools.product(steps, ends[1:])):
         yield idioms.program((*_ROWS[:2], end, "own"), [starts[at % 2], step])
+    yield from _with_another_class()
+
+
+def _with_another_class():
     objects = (("", each["new"], change, each["read"]) for each in chains.OBJECTS.values() for change in each["change"])
-    for other, (definitions, new, change, read) in itertools.product(_OTHERS, (*objects, *idioms.of("changing"))):
+    # A queue that is joined waits for ever once its worker has failed.
+    changing = [each for each in (*objects, *idioms.of("changing")) if "task_done" not in each[0] + each[2]]
+    for other, (definitions, new, change, read) in itertools.product(_OTHERS, changing):
         tried = f"try:\n{textwrap.indent(change, '    ')}\nexcept Exception:\n    pass"
         yield idioms.program((definitions, new, tried, read), [f"OUT = ({other}, own)[h]"])

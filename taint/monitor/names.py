@@ -1,0 +1,78 @@
+"""The names that a piece of code mentions, which are all that a survey knows of it."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Iterable
+
+from ..bytecode import listing
+from ..bytecode.listing import Listing, Op
+
+STORING = frozenset(("setattr", "delattr", "vars", "exec", "eval"))
+REFLECTIVE = frozenset(("__dict__", "__setattr__", "__delattr__", "__set__", "__delete__"))
+_CHANGING = frozenset("append extend insert update setdefault pop remove clear add discard popitem".split())
+
+
+class Names:
+    def __init__(self, ops: Iterable[Op]) -> None:
+        self.loaded: set[str] = set()
+        self.stored: set[str] = set()
+        self.variables: set[str] = set()
+        #: The variables that it uses other than to get at an attribute.
+        self.handed: set[str] = set()
+        self.assigned: set[str] = set()
+        self.imported: set[str] = set()
+        self.defines_class = False
+        #: The attributes and variables named on a line that changes a container.
+        self.changed: set[str] = set()
+        self._by_line: dict[int, list[Op]] = {}
+        for op in (each for each in ops if not each.pausing):
+            self._add(op)
+        for line in self._by_line.values():
+            if any(
+                op.kind in ("store_item", "delete_item") or (op.kind == "load_attribute" and op.value in _CHANGING)
+                for op in line
+            ):
+                self.changed.update(op.value for op in line if op.kind in ("load_attribute", "load_name"))
+
+    @property
+    def is_reflective(self) -> bool:
+        """It may store attributes that it does not name."""
+        return not (REFLECTIVE.isdisjoint(self.loaded | self.stored) and STORING.isdisjoint(self.variables))
+
+    def _add(self, op: Op) -> None:
+        self._by_line.setdefault(op.line, []).append(op)
+        kinds = {
+            "load_attribute": self.loaded, "load_super": self.loaded, "import_from": self.loaded,
+            "store_attribute": self.stored, "load_name": self.variables, "store_cell": self.assigned,
+            "store_name": self.assigned, "import": self.imported,
+        }  # fmt: skip
+        self.defines_class = self.defines_class or op.name == "LOAD_BUILD_CLASS"
+        if op.kind == "load_name" and not (op.next and op.next.kind in ("load_attribute", "store_attribute")):
+            self.handed.add(op.value)
+        if op.kind in kinds:
+            kinds[op.kind].add(op.value)
+        elif op.kind == "constant" and type(op.value) is types.CodeType:
+            for inner in listing.of(op.value).ops:
+                self._add(inner)
+        elif op.kind == "constant":  # a class pattern, or `attrgetter`, has its names as text
+            texts = op.value if type(op.value) is tuple else (op.value,)
+            self.loaded.update(each for each in texts if type(each) is str and each.isidentifier())
+
+
+def _initialises(code: Listing, op: Op) -> bool:
+    """It sets an attribute of the new object in `__init__`, so of none that exists."""
+    if op.kind != "store_attribute" or code.code.co_name != "__init__":
+        return False
+    owner = code.ops[op.index - 1]
+    return owner.kind == "load_local" and owner.slots[-1] == 0
+
+
+def names_of(code: types.CodeType) -> Names:
+    if not code.co_code:  # Cython makes such code for its functions
+        return Names(())
+    compiled = listing.of(code)
+    if Names not in compiled.derived:
+        compiled.derived[Names] = Names(op for op in compiled.ops if not _initialises(compiled, op))
+    found: Names = compiled.derived[Names]
+    return found
