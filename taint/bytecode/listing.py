@@ -66,7 +66,7 @@ class Op:
         self.handler: Handler | None = None
         #: The variables that it names; some instructions have two.
         self.slots: tuple[int, ...] = (self.arg >> 4, self.arg & 15) if self.name.count("_FAST") == 2 else (self.arg,)
-        #: The keywords of a call, where they are not an operand.
+        #: The keywords of a call, where they are not an operand, or the names that an import asks for.
         self.names: tuple[str, ...] = ()
         #: It is part of calling `__exit__` after a `with` body has ended well.
         self.closes = False
@@ -160,6 +160,9 @@ class Listing:
         for op, following in zip(self.ops, [*self.ops[1:], None], strict=True):
             op.next = None if op.kind in _ENDS else following
             op.target = self.at[op.value] if op.kind in _JUMPS else None
+            if op.kind == "import":
+                level, wanted = (each.value for each in self.ops[op.index - 2 : op.index])
+                op.shown, op.names = "." * level + op.value, wanted or ()
 
     def _read_handlers(self) -> None:
         found: dict[int, Handler] = {}

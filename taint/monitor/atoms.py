@@ -51,6 +51,8 @@ class Args(NamedTuple):
     keywords: dict[str, Value]
     #: From `*` and `**`: it may go to any parameter.
     more: Value = ()
+    #: There is no `**`.
+    is_by_position: bool = False
 
     def after(self, *first: Value) -> Args:
         return self._replace(positional=[*first, *self.positional])

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..bytecode import listing, memory, peek
 from ..bytecode.listing import Listing, Op
 from ..bytecode.regions import Region
-from . import atoms, callees, effects, ghost_calls, ghost_objects, ghost_steps, lifetimes, marks, natives, pools
+from . import atoms, callees, calls, effects, ghost_calls, ghost_objects, ghost_steps, lifetimes, marks, natives, pools
 from .atoms import DATA, UNKNOWN, Args, Value, union
 from .callees import Call
 from .ghost_heap import TooMuch, World
@@ -64,6 +64,7 @@ def walk(
     frame = shadow.frame
     walker = ghost_steps.Walker(world, shadow.code, frame.f_globals, region.ops, region.free)
     walker.namespace, walker.shadow = (memory.namespace_of(frame),), shadow
+    world.is_in_order = not (wary or monitor.threaded or frame.f_code.co_flags & calls.SUSPENDS)
     try:
         world.until_stable(lambda: walker.run(start, _with_element(world, shadow.code, start, state)))
     except TooMuch:

@@ -21,7 +21,7 @@ from .ghost_heap import TooMuch, World
 _NOT_WALKED = frozenset(
     """logging warnings _py_warnings json re textwrap traceback pprint posixpath genericpath pathlib shutil subprocess
     copy enum typing dataclasses glob fnmatch string statistics inspect gettext base64 urllib email
-    uuid decimal fractions datetime calendar tomllib platform locale codecs importlib reprlib numbers""".split()
+    uuid decimal fractions datetime calendar tomllib platform locale codecs importlib pkgutil reprlib numbers""".split()
 )
 _WALKED = ("logging.handlers.", "logging.Handler.", "logging.Formatter", "codecs.Buffered", "codecs.Stream")
 _MARKING = ("typing.final", "typing.override", "typing.no_type_check")
@@ -50,7 +50,7 @@ def spread(world: World, given: list[Value], op: Op) -> Args:
     more = [ghost_objects.advance(world, each, op) for each in named if each[0] is not memory.NULL]
     if len(packed) == 1 and (width := ghost_steps.width(packed[0])) is not None:
         return Args([world.item(packed[0], (index,)) for index in range(width)], {}, union(more))
-    return Args([], {}, union([ghost_objects.advance(world, packed, op), *more]))
+    return Args([], {}, union([ghost_objects.advance(world, packed, op), *more]), is_by_position=not more)
 
 
 def call(world: World, callee: Value, args: Args, op: Op) -> Value:
@@ -253,7 +253,9 @@ def _run(
     for place, rest in ((star, args.positional[code.co_argcount :]), (double_star, list(args.keywords.values()))):
         if place is not None:
             slot = place
-            packed = world.fresh((op, id(code), slot), union([*rest, args.more]) if slot != star or args.more else ())
+            more = () if slot == double_star and args.is_by_position else args.more
+            packed = world.fresh((op, id(code), slot), union([*rest, more]) if slot != star or more else ())
+            world.keywords |= {id(packed)} if slot == double_star else set()
             packed.is_tuple = slot == star and not args.more
             for index, value in enumerate(rest if packed.is_tuple else ()):
                 world.put(packed, index, value)
@@ -262,20 +264,21 @@ def _run(
     is_recursive = id(code) in world.walking
     if is_recursive or world.contexts[id(code)] >= _MAX_CONTEXTS or (id(code), 0) in world.shared:
         state = [world.share((id(code), slot), value) for slot, value in enumerate(state)]
-        key: object = (id(code), world.muted)
+        key: object = (id(code), world.muted, world.is_prompt)
         if is_recursive or key in world.results:  # the next round walks it with these arguments too
             return world.share((id(code), "result"), UNKNOWN)
     else:
-        key = (id(code), world.muted, *map(atoms.identity, state))
+        key = (id(code), world.muted, world.is_prompt, *map(atoms.identity, state))
         if key in world.results:
             return world.results[key]
     world.contexts[id(code)] += 1
     for slot in (each for each in compiled.cells if each < own):
         state[slot] = (world.fresh((id(code), slot), state[slot]),)
     world.walking.append(id(code))
-    before = world.place
+    before = world.place, world.is_in_order
+    world.is_in_order = world.is_in_order and not code.co_flags & calls.SUSPENDS and code.co_name != "__del__"
     walker = ghost_steps.run_function(world, code, scope, state)
-    world.place = before
+    world.place, world.is_in_order = before
     world.walking.pop()
     result = walker.returned
     if code.co_flags & calls.SUSPENDS:

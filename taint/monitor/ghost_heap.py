@@ -48,10 +48,14 @@ class World:
         self.place = (shadow.frame.f_code.co_filename, shadow.op.line)
         #: The real path runs this code too, so it is followed but changes nothing.
         self.muted = False
+        #: No generator, finalizer or thread lies between the branch and the code that is being walked.
+        self.is_in_order = False
         self.references: dict[int, Any] = {}
         #: The globals of the code that is being walked.
         self.scope = shadow.frame.f_globals
         self.closures: dict[Op, Closure] = {}
+        #: The dictionaries that it has made for a `**` parameter. Whatever changes one leaves something in it.
+        self.keywords: set[int] = set()
         #: The results of this round's calls.
         self.results: dict[object, Value] = {}
         self.under_way: set[tuple[object, object]] = set()
@@ -192,6 +196,21 @@ class World:
             if name is None or name == key or key is _ANY:
                 self.skipped(sink)
         return self.note().among(Known(held) if held else None)
+
+    @property
+    def is_prompt(self) -> bool:
+        """The code would run now, with nothing before it that the walk has not seen. A callback may run at any time."""
+        return self.is_in_order and not self.under_way
+
+    def is_empty(self, value: Value) -> bool:
+        return bool(value) and all(map(self._is_empty, value))
+
+    def _is_empty(self, thing: Any) -> bool:
+        if id(thing) in self.keywords:
+            return thing.whole() is thing and not thing.held and not thing.fields
+        if not self.is_prompt or not peek.is_exactly(thing, (list, dict, set)) or len(thing) or self.marks.of(thing):
+            return False
+        return all(owner != id(thing) for owner, _ in self._written)
 
     def _drop(self, thing: object, label: Label | None) -> None:
         lifetimes.decided(self.monitor, self.shadow, thing, label)
@@ -341,7 +360,7 @@ class World:
     def change(self, thing: Any, added: Value = (), *, appends: bool = False) -> None:
         """It would have been changed in place."""
         if type(thing) is Fresh:
-            self.put(thing, peek.ABSENT, added)
+            self.put(thing, peek.ABSENT, added or (UNKNOWN if id(thing) in self.keywords else ()))
         elif atoms.is_live(thing) and natives.is_changeable(thing) and (label := self._write(thing, _ANY, added)):
             self.marks.add_candidates(thing, label.others)
             if appends and type(thing) is list:

@@ -7,6 +7,7 @@ import os
 import pathlib
 import sys
 import types
+from typing import Any
 
 from ..bytecode import peek
 from ..bytecode.listing import Op
@@ -86,6 +87,8 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
         for place in places if verb != "__get__" else ():
             world.set_attribute(*place, args.get(2))
         return union([UNKNOWN, *(ghost_objects.plain_attribute(world, *place, op) for place in places)])
+    if name == "inspect.getattr_static":
+        return union([_as_stored(world, args.get(0)), args.rest()])
     if name in _BINDING:
         return _bind(args)
     if name in ("copy.copy", "copy.replace", "copy.deepcopy", "dataclasses.replace"):
@@ -148,6 +151,16 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
     if name.startswith(("builtins.dict.", "collections.OrderedDict.")):
         return _dictionary(world, verb, args)
     return None
+
+
+def _as_stored(world: World, things: Value) -> Value:
+    """All their attributes, and those of their classes. No getter runs."""
+    live, made = tuple(filter(is_live, things)), tuple(each for each in things if type(each) is Fresh)
+    classes: list[Any] = [each for each in (*live, *map(members.class_of, things)) if peek.is_a(each, type)]
+    bases = (base for cls in classes for base in peek.mro(cls) if not peek.is_native_class(base))
+    namespaces = tuple(each for each in (*map(peek.own_dict, live), *map(peek.class_dict, bases)) if each is not None)
+    slots = tuple(each for thing in live if not peek.is_a(thing, type) for each in peek.attributes_of(thing).values())
+    return union([UNKNOWN, slots, world.elements((*made, *namespaces))])
 
 
 def _bind(args: Args) -> Value:

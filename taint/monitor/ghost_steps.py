@@ -154,6 +154,8 @@ class Walker:
             outcome = self._is(tested, (None,))
         elif value is not peek.ABSENT:
             outcome = bool(value)
+        elif self.world.is_empty(tested):
+            outcome = False
         if outcome is None or outcome == jumps_if:
             self._flow(op.target, [*state, tested])
         if outcome is None or outcome != jumps_if:
@@ -269,6 +271,8 @@ class Walker:
         return _callee(op, world.name([each[0] for each in scopes], op.value))
 
     def _operate(self, op: Op, operands: list[Value]) -> Value:
+        if op.kind == "truth" and self.world.is_empty(operands[0]):
+            return (op.name != "TO_BOOL",)
         constants = [known(each) for each in operands]
         given = union(operands)
         if op.name in ("COMPARE_OP", "CONTAINS_OP") and all(map(atoms.references, operands)):

@@ -21,6 +21,7 @@ class Names:
         #: The variables that it uses other than to get at an attribute.
         self.handed: set[str] = set()
         self.assigned: set[str] = set()
+        #: The modules that its imports give, with the dots of a relative one.
         self.imported: set[str] = set()
         self.defines_class = False
         #: The attributes and variables named on a line that changes a container.
@@ -45,12 +46,14 @@ class Names:
         kinds = {
             "load_attribute": self.loaded, "load_super": self.loaded, "import_from": self.loaded,
             "store_attribute": self.stored, "load_name": self.variables, "store_cell": self.assigned,
-            "store_name": self.assigned, "import": self.imported,
+            "store_name": self.assigned,
         }  # fmt: skip
         self.defines_class = self.defines_class or op.name == "LOAD_BUILD_CLASS"
         if op.kind == "load_name" and not (op.next and op.next.kind in ("load_attribute", "store_attribute")):
             self.handed.add(op.value)
-        if op.kind in kinds:
+        if op.kind == "import":
+            self.imported |= {op.shown} if op.names else {op.shown, op.shown.partition(".")[0]}
+        elif op.kind in kinds:
             kinds[op.kind].add(op.value)
         elif op.kind == "constant" and type(op.value) is types.CodeType:
             for inner in listing.of(op.value).ops:

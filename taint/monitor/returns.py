@@ -45,7 +45,8 @@ def left(monitor: Monitor, frame: types.FrameType, how: str, value: object) -> N
         result = None
     elif how == "unwind":  # native code may end the error, and give something else instead
         result = shadow.failure.label if shadow.failure else None
-        result = result and result.also(None if pools.is_narrow(frame.f_globals) else shadow.could_give)
+        widened = result and result.also(shadow.could_give)
+        result = widened if widened and (widened.has_few_others or not pools.is_narrow(frame.f_globals)) else result
     elif how == "return" and code.co_flags & calls.SUSPENDS and (result or shadow.born or shadow.pace):
         monitor.keep_outcome(memory.generator_of(frame), result or shadow.born, shadow.pace or shadow.born)
     if how == "unwind" and code.co_flags & calls.SUSPENDS and (ended := result or shadow.born or shadow.pace):

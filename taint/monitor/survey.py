@@ -7,9 +7,11 @@ container counts as changed, and each attribute that any of those functions stor
 from __future__ import annotations
 
 import abc
+import contextlib
 import contextvars
 import functools
 import gc
+import importlib.util
 import pathlib
 import sys
 import types
@@ -37,11 +39,21 @@ _SETTERS = ("argparse.ArgumentParser.parse_", "optparse.OptionParser.parse_", "u
 _BEHAVIOUR = ("__defaults__", "__kwdefaults__", "__code__", "__class__")
 #: An event loop decides only when things run, and leads to all that is under way.
 _LOOP = "asyncio.unix_events._UnixSelectorEventLoop"
+#: They list every class that `isinstance` has been asked about, and give none of them out.
+_ABC_CACHES = "_abc._abc_data"
 #: Loggers and handlers lead to half of the process too, and only these change them. The others are like any object.
 _CONFIGURING = frozenset("setLevel setFormatter setStream addHandler removeHandler addFilter removeFilter".split())
 _LOGGING_DATA = tuple(f"logging.{name}" for name in ("LogRecord", "LoggerAdapter", "Filter", "Formatter"))
 _GUARDS = ("guardcore", "networkx", "libcst", "astroid")
 _PATH = type(pathlib.Path())
+
+
+def _given_by_cache(cache: Any) -> list[Any]:
+    """Its function and its results. It never gives out the arguments of earlier calls."""
+    parts = [each for each in gc.get_referents(cache) if each is not peek.own_dict(cache)]
+    table = next(each for each in reversed(parts) if type(each) is dict)  # results may come before it
+    hidden = {id(table), *map(id, table)}
+    return [each for each in (*parts, *table.values()) if id(each) not in hidden]
 
 
 class Survey:
@@ -117,9 +129,8 @@ class Survey:
                 self._variables.append((scopes[0], name))
         package = dict.get(scopes[-1], "__package__") or ""
         for name in names.imported:
-            parts = package.split(".")
-            relative = (".".join([*parts[:cut], name]).rstrip(".") for cut in range(len(parts) + 1))
-            self._pending += [sys.modules.get(each) for each in (*relative, name.partition(".")[0])]
+            with contextlib.suppress(ImportError):
+                self._pending.append(sys.modules.get(importlib.util.resolve_name(name, package)))
 
     def _add_others(self, namespace: Any, names: Iterable[str]) -> None:
         """What these names could have stood for instead."""
@@ -135,7 +146,7 @@ class Survey:
         self._seen[id(thing)] = thing
         if len(self._seen) > _MAX_OBJECTS:
             self.world.stop("budget", "too much code is skipped to follow all that it would have written")
-        if not atoms.is_live(thing):
+        if not atoms.is_live(thing) or type(thing) is atoms.OneOf:
             self._pending += [each for each in gc.get_referents(thing) if each is not type(thing)]
             return
         if type(thing) is types.CellType:
@@ -174,7 +185,7 @@ class Survey:
         if name.startswith("logging.") and name not in _LOGGING_DATA:
             self._logging.append(thing)
             return
-        if name == _LOOP or type(thing) is _PATH:
+        if name in (_LOOP, _ABC_CACHES) or type(thing) is _PATH:
             return
         own = peek.own_dict(thing)
         if peek.is_a(thing, functools.cached_property):
@@ -184,7 +195,9 @@ class Survey:
             return
         if not peek.is_native_class(type(thing)) or own:
             self._owners.append((thing, peek.attributes_of(thing)))
-        if peek.native_base(type(thing)) is not object:
+        if type(thing) is callees.CACHED:
+            self._pending += _given_by_cache(thing)
+        elif peek.native_base(type(thing)) is not object:
             self._pending += [each for each in peek.referents(thing) if each is not own]
 
     def _callable(self, thing: Any) -> None:

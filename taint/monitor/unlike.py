@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 _CALLS = ("call", "call_spread")
 _ACTING = frozenset((*_CALLS, "store_item", "delete_item", "store_attribute", "operate", "contains"))
 _FAILING = _ACTING | {"load_attribute", "load_item", "unpack", "extend", "iterate", "enter"}
+#: They read a dictionary as it is, and iterate over anything else.
+_MERGING = ("builtins.dict", "builtins.dict.update", "collections.OrderedDict", "types.SimpleNamespace")
 _LOOK_UP = (*natives.LOOK_UP, "getitem", "itemgetter.__call__")
 
 
@@ -39,7 +41,8 @@ def could_change(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
         if is_target and (targets := [each for each in others if _could_be_target(pending, each)]):
             instead = [*operands[:index], (atoms.OneOf(targets), None), *operands[index + 1 :]]
             ghost.operate_instead(monitor, shadow, label, instead)
-        for other in (each for each in others if _is_changed(pending, index, each)):
+        is_replaced = value is None and _makes_its_own(monitor, pending.call)
+        for other in (each for each in others if is_replaced or _is_changed(pending, index, each)):
             monitor.mutate(other, shadow.step(label.among(None), "it could have been changed instead"))
             Access(monitor, shadow, pending).gains(other)
         if _may_iterate(pending, index) and (advanced := list(filter(iterators.is_iterator, others))):
@@ -76,6 +79,12 @@ def _could_be_target(pending: Pending, other: Any) -> bool:
     return any(hooked) or type(member) is property or not peek.is_native_class(type(member))
 
 
+def _makes_its_own(monitor: Monitor, call: callees.Call | None) -> bool:
+    """A scheduler's class makes a lock or a loop in the place of None, and its branches are not followed."""
+    functions = callees.constructors(call.function) if call and peek.is_a(call.function, type) else []
+    return any(monitor.protected.role(each.__code__, each.__globals__) == "plumbing" for each in functions)
+
+
 def _has_native(thing: Any, name: str) -> bool:
     """A method in Python is walked as a hook."""
     return peek.class_attribute(type(thing), name) is not peek.ABSENT and iterators.has_native(thing, name)
@@ -100,6 +109,6 @@ def _takes_in_place(thing: Any, method: str, right: Any) -> bool:
 
 
 def _may_iterate(pending: Pending, index: int) -> bool:
-    if pending.op.kind == "contains":
+    if pending.op.kind == "contains" or (pending.op.name == "BINARY_OP" and pending.op.shown == "|="):
         return index == 1
-    return pending.op.kind == "call_spread" or (pending.op.kind == "call" and pending.stops_early)
+    return pending.op.kind == "call_spread" or pending.stops_early or pending.native in _MERGING
