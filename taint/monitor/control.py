@@ -161,17 +161,36 @@ def branch(
         shadow.guarded = shadow.guarded or label
         activate(shadow, graph.region(op, (taken, None)), label, strong=False)
     # An error in the skipped code would have skipped the rest of the `try` around it, and run the handler.
-    if may_raise and taken and ways == (op.next, op.target) and (handler := _unopened(shadow, op)):
+    if may_raise and taken and ways == (op.next, op.target) and (handler := _unopened(monitor, shadow, op)):
         _open(monitor, shadow, op, (taken, handler), label.among(None))
 
 
-def _unopened(shadow: Shadow, op: Op) -> Handler | None:
-    """The handler that would end an error from here, unless that is a branch already."""
+def _unopened(monitor: Monitor, shadow: Shadow, op: Op) -> Handler | None:
+    """The handler that would end an error from here, unless it has been walked, and would find all as it was then."""
     handler = _catcher(shadow, op)
     if handler is None or _is_in_pool(shadow):
         return None
     tries = (each.region for each in shadow.regions if each.strong and each.region.tries)
-    return None if any(op in each.ops and op not in each.free and handler.op in each.ops for each in tries) else handler
+    region = next((each for each in tries if op in each.ops and op not in each.free and handler.op in each.ops), None)
+    if region is None or handler not in shadow.walked:
+        return handler
+    writes, serials = shadow.walked[handler]
+    is_same = all(serials[slot] == _serial(shadow.labels[slot]) for slot in _read_by(shadow, handler, region))
+    return None if is_same and writes == monitor.marks.writes else handler
+
+
+def _serial(label: Label | None) -> int | None:
+    return label.serial if label else None
+
+
+def _read_by(shadow: Shadow, handler: Handler, region: Region) -> set[int]:
+    """The variables that the handler reads before the paths join. All that the body writes gets a new label."""
+    if (handler, region) not in shadow.code.derived:
+        ops = listing.reach([handler.op], lambda op: (each for each in op.successors() if each in region.ops))
+        reading = (op for op in ops if op.kind.endswith("_local") and op.pushes)
+        shadow.code.derived[handler, region] = {slot for op in reading for slot in op.slots}
+    found: set[int] = shadow.code.derived[handler, region]
+    return found
 
 
 def _open(monitor: Monitor, shadow: Shadow, op: Op, ways: tuple[Op, Handler], cause: Label) -> None:
@@ -179,6 +198,7 @@ def _open(monitor: Monitor, shadow: Shadow, op: Op, ways: tuple[Op, Handler], ca
     slots = memory.slots(shadow.frame, 0, handler.depth)
     branch(monitor, shadow, op, (following, handler.op), following, cause, slots=slots)
     graph.region(op, (following, handler.op)).tries = True
+    shadow.walked[handler] = (monitor.marks.writes, list(map(_serial, shadow.labels)))
 
 
 def _raises(shadow: Shadow, region: Region) -> list[Op]:
@@ -264,7 +284,7 @@ def operated(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) 
         return
     if _is_in_pool(shadow):
         concurrency_models.could_have_failed(monitor, shadow, own or pending.touched)
-    if (handler := _unopened(shadow, op)) and (handed := own or _handed(monitor, pending)):
+    if (handler := _unopened(monitor, shadow, op)) and (handed := own or _handed(monitor, pending)):
         _cut_short(monitor, pending, handed)
         _open(monitor, shadow, op, (following, handler), handed)
 

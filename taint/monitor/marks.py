@@ -132,6 +132,8 @@ class Marks:
         suspended: Callable[[Any, bool], Label | None],
     ) -> None:
         self.table: dict[int, Mark] = {}
+        #: How often a place has been given a label.
+        self.writes = 0
         #: The latest on memory views, which cannot wait for a sweep: what a view shows cannot be resized.
         self.views: collections.deque[Mark] = collections.deque(maxlen=_MAX_VIEWS)
         #: The namespaces of the classes that have had a label.
@@ -150,7 +152,7 @@ class Marks:
         return mark
 
     def _changing(self, thing: object, label: Label, key: Any = ANY_KEY) -> Mark:
-        mark = self.make(thing)
+        mark, self.writes = self.make(thing), self.writes + 1
         if mark.guard:
             self._on_guarded_write(mark, key, label)
         return mark
@@ -171,7 +173,7 @@ class Marks:
 
     def set_cell(self, cell: object, label: Label | None) -> None:
         if label or id(cell) in self.table:
-            self.make(cell).whole = label
+            self.make(cell).whole, self.writes = label, self.writes + 1
 
     def extent(self, thing: object) -> Label | None:
         mark = self.table.get(id(thing))

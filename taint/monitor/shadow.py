@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal
 
 from ..bytecode import memory
-from ..bytecode.listing import Listing, Op
+from ..bytecode.listing import Handler, Listing, Op
 from .labels import Label, any_of, now
 from .others import Former, Known, Others, merged
 
@@ -164,7 +164,7 @@ class Shadow:
     __slots__ = (
         "base", "born", "code", "context", "could_give", "decided", "depth", "failure", "frame", "guarded", "labels",
         "offset", "op", "own", "pace", "pending", "regions", "result", "resumed", "role", "surveyed",
-        "surveyed_above", "touched", "unsure", "vouched", "weak",
+        "surveyed_above", "touched", "unsure", "vouched", "walked", "weak",
     )  # fmt: skip
 
     def __init__(self, frame: types.FrameType, code: Listing, role: Role, context: Context) -> None:
@@ -175,6 +175,8 @@ class Shadow:
         self.offset = 1 << 60
         self.pending: Pending | None = None
         self.regions: list[Active] = []
+        #: For each handler that has been walked, the count of writes to the heap then, and the serials of the labels.
+        self.walked: dict[Handler, tuple[int, list[int | None]]] = {}
         #: Control by the frame's own branches: the strong ones, and all.
         self.own: Label | None = None
         self.weak: Label | None = None
