@@ -19,7 +19,7 @@ from pathlib import Path
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
-from promise import chains, discovery, idioms, methods, pairs, shrinking, sparse, trials  # noqa: E402
+from promise import chains, discovery, idioms, later, methods, pairs, shrinking, sparse, trials  # noqa: E402
 
 BATCH = 25
 FORKING = multiprocessing.get_context("fork")
@@ -38,7 +38,8 @@ def shortest_programs(kind):
         return list(idioms.each_of(discovery.discover()))
     if kind == "pairs":
         return list(pairs.each_pair())
-    return [*chains.each_template(), *sparse.each_template(), *idioms.each_idiom(), *methods.each_template()]
+    templates = (each for family in (chains, sparse, methods, later) for each in family.each_template())
+    return [*templates, *idioms.each_idiom()]
 
 
 def trial_number(bench, options, number, engines=trials.ENGINES):

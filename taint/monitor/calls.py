@@ -27,6 +27,7 @@ from . import (
     iterators,
     judging,
     marks,
+    members,
     natives,
     object_models,
     pools,
@@ -45,6 +46,7 @@ SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERA
 _BY_REFERENCE = ("abc.", "typing.", "importlib.", "_frozen_importlib", "logging.", "inspect.is", "asyncio.")
 #: All calls share it, so it takes no mark.
 _NO_ARGUMENTS = ()
+_EXITS = ("__exit__", "__aexit__")
 _FILLED_LATER = (list, dict, set, collections.deque, bytearray)
 _BUILT_IN = (*_FILLED_LATER, tuple, frozenset, str, bytes, int, float)
 assert all((collection_models, concurrency_models, object_models))  # importing them fills the table of models
@@ -64,6 +66,8 @@ def call(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     (function, label), arguments = split_callee(operands)
     if op.closes and (unraised := first(each.label for each in shadow.regions if _decides_error(each, op))):
         arguments[-3:] = [(None, unraised)] * 3
+    if op.closes:
+        _leave_instead(monitor, shadow, label)
     split = len(arguments) - len(names)
     invoke(
         monitor,
@@ -118,11 +122,26 @@ def enter_with(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     invoke(monitor, shadow, pending, Call(method, label, [(manager, label)], {}))
 
 
+def _leave_instead(monitor: Monitor, shadow: Shadow, label: Label | None) -> None:
+    """Before Python 3.14, the label on `__exit__` is the manager's, and lists other managers."""
+    if label and label.others and opcodes.EXIT_SLOTS == 1:
+        managers = [each for each in label.alternatives(None) if members.class_of(each)]
+        methods = [
+            each for other in managers for name in _EXITS for each in members.read(other, name) if _is_method(each)
+        ]
+        ghost.go_on(monitor, shadow, label, [], methods) if methods else None
+
+
+def _is_method(member: Any) -> bool:
+    return peek.is_exactly(member, (types.MethodType, atoms.Method))
+
+
 def exit_with_error(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending = shadow.begin(op, 3 + opcodes.EXIT_SLOTS)
     error = (pending.values[-1], pending.labels[-1])
     receiver = [(pending.values[1], pending.labels[1])] if opcodes.EXIT_SLOTS > 1 else []
     arguments = [*(each for each in receiver if each[0] is not memory.NULL), error, error, error]
+    _leave_instead(monitor, shadow, pending.labels[0])
     invoke(monitor, shadow, pending, Call(pending.values[0], pending.labels[0], arguments, {}))
     if pending.call is None:  # native code gives the same answer after any error
         pending.given, pending.finish = pending.labels[0], None
@@ -508,6 +527,6 @@ def _summarize(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
             for value, label in zip(values, shadow.labels, strict=False):
                 is_advanced = iterators.is_iterator(value)
                 others = hooks.alternatives([(value, label)], however_many=is_advanced)
-                if label and (others := [each for each in others if is_advanced or iterators.is_iterator(each)]):
+                if label and (others := [each for each in others if is_advanced or iterators.may_advance(each)]):
                     ghost.go_on(monitor, shadow, label, others, [])
     pending.control = pending.given

@@ -87,7 +87,7 @@ class Access:
             from . import ghost
 
             behind = self.marks.candidates(iterable[0]) if source.iterators else []
-            if instead := list(filter(iterators.is_iterator, [*label.alternatives(iterable[0]), *behind])):
+            if instead := list(filter(iterators.may_advance, [*label.alternatives(iterable[0]), *behind])):
                 pending.could_get(ghost.go_on(self.monitor, self.shadow, label, instead, []))
         pending.sources.append(source)
         if source.filters and not pending.inspects:

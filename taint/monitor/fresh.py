@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
+
+
+class Maker:
+    """A call in a walk, with all its arguments but the walk."""
+
+    __slots__ = ("again", "walk")
+
+    def __init__(self, again: Callable[[Any], tuple[Any, ...]], walk: object) -> None:
+        self.again, self.walk = again, walk
 
 
 class Fresh:
     """Skipped code would have made it, or the program has dropped it. It may hold live ones."""
 
-    __slots__ = ("_fields", "_held", "_whole", "cls", "is_display", "is_tuple")
+    __slots__ = ("_fields", "_held", "_makers", "_whole", "cls", "is_display", "is_tuple")
 
     def __init__(self, cls: type | None = None) -> None:
         self.cls = cls
         self._held: tuple[Any, ...] = ()
         self._fields: dict[Any, tuple[Any, ...]] = {}
+        self._makers: dict[object, Maker] = {}
         self._whole: Fresh | None = None
         self.is_tuple = False
         #: It is a list, tuple, set or dict, so what it holds are no attributes.
@@ -41,13 +52,22 @@ class Fresh:
         """Attributes, constant keys, or a tuple's indexes."""
         return self.whole()._fields if self._whole else self._fields
 
+    @property
+    def makers(self) -> dict[object, Maker]:
+        """If it is lazy, as a generator is: the calls that made it, which a later walk can repeat."""
+        return self.whole()._makers if self._whole else self._makers
+
+    def parts(self) -> list[Any]:
+        return [each for value in (self.held, *self.fields.values()) for each in value]
+
     def show(self, other: Fresh) -> None:
         """It is the other's `__dict__`."""
         self._fields = other.fields
 
     def become_part_of(self, whole: Fresh) -> None:
         """From now on they are one. The caller moves what it held."""
-        self._whole, self._held, self._fields = whole, (), {}
+        whole.makers.update(self._makers)
+        self._whole, self._held, self._fields, self._makers = whole, (), {}, {}
         self.is_tuple = self.is_display = whole.is_display = False
 
 

@@ -212,7 +212,9 @@ def _has_receiver(shadow: Shadow) -> bool:
     return bool(pending and pending.op.kind == "call" and all(each is not memory.NULL for each in pending.values[:2]))
 
 
-def go_on(monitor: Monitor, shadow: Shadow, label: Label, things: list[Any], functions: list[Any]) -> list[Any]:
+def go_on(
+    monitor: Monitor, shadow: Shadow, label: Label, things: list[Any], functions: list[Any], *, is_late: bool = False
+) -> list[Any]:
     """Healed state has decided how far native code advanced these things, and how often it called these functions.
 
     Gives the objects that they would have yielded or returned.
@@ -221,6 +223,7 @@ def go_on(monitor: Monitor, shadow: Shadow, label: Label, things: list[Any], fun
     if shadow.role == "plumbing" or shadow.surveyed:
         return []
     world = World(monitor, shadow, label.among(None), wary=False)
+    world.is_late = is_late
 
     def follow() -> None:
         given = ghost_objects.advance(world, tuple(things), shadow.op)

@@ -276,13 +276,16 @@ def _run(
         state[slot] = (world.fresh((id(code), slot), state[slot]),)
     world.walking.append(id(code))
     before = world.place, world.is_in_order
-    world.is_in_order = world.is_in_order and not code.co_flags & calls.SUSPENDS and code.co_name != "__del__"
+    world.is_in_order = world.is_in_order and not code.co_flags & calls.SUSPENDS
+    if code.co_name == "__del__":
+        world.become_late()
     walker = ghost_steps.run_function(world, code, scope, state)
     world.place, world.is_in_order = before
     world.walking.pop()
     result = walker.returned
     if code.co_flags & calls.SUSPENDS:
         result = (world.fresh((op, id(code)), union([walker.yielded, result])),)
+        world.made_by(result, key, lambda later: _run(later, code, scope, cells, defaults, args, op))
     if (id(code), 0) in world.shared:
         world.share((id(code), "result"), result)
     world.results[key] = result

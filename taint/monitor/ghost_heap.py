@@ -16,6 +16,7 @@ from ..bytecode import memory, peek
 from ..bytecode.listing import Op
 from . import atoms, iterators, judging, lifetimes, marks, natives, pools
 from .atoms import DATA, UNKNOWN, Closure, Fresh, Value, union
+from .fresh import Maker
 from .labels import Label, Stop, Violation
 from .others import Known, one_question
 from .shadow import Shadow
@@ -48,8 +49,10 @@ class World:
         self.place = (shadow.frame.f_code.co_filename, shadow.op.line)
         #: The real path runs this code too, so it is followed but changes nothing.
         self.muted = False
-        #: No generator, finalizer or thread lies between the branch and the code that is being walked.
+        #: No generator or thread lies between the branch and the code that is being walked.
         self.is_in_order = False
+        #: Some of the code would have run at a later time, when numbers and texts in the heap may be others.
+        self.is_late = False
         self.references: dict[int, Any] = {}
         #: The globals of the code that is being walked.
         self.scope = shadow.frame.f_globals
@@ -70,6 +73,7 @@ class World:
         self._written: dict[tuple[int, object], Value] = {}
         self._made: dict[object, Fresh] = {}
         self._own: set[int] = set()
+        self._token = object()
         self._taken_in: dict[int, Fresh] = {}
         self._changes = self._spent = 0
         self._merged_before = atoms.merged()
@@ -85,6 +89,21 @@ class World:
                 self.results.clear()
                 self.contexts.clear()
                 action()
+
+    def become_late(self) -> None:
+        self._changes += not self.is_late
+        self.is_late = True
+
+    def made_by(self, lazy: Value, site: object, again: Callable[[World], Value]) -> None:
+        """What these do when they are advanced depends on the heap at that time."""
+        for each in (each for each in lazy if type(each) is Fresh and id(each) in self._own):
+            each.makers[site] = Maker(again, self._token)
+
+    def make_again(self, lazy: Fresh) -> Value:
+        """An earlier walk has made it. Gives what it would yield now."""
+        makers = [each for each in lazy.makers.values() if each.walk is not self._token and each not in self.results]
+        self.results |= dict.fromkeys(makers, ())
+        return self.elements(union(each.again(self) for each in makers)) if makers else ()
 
     def spend(self, amount: int) -> None:
         self._spent += amount
@@ -175,7 +194,8 @@ class World:
         return union([(value, DATA), tuple(label.alternatives(value))]) if label else (value,)
 
     def read(self, owner: object, key: object, value: Any, label: Label | None) -> Value:
-        found = UNKNOWN if self.wary and marks.is_scalar(value) else self.loaded(value, label)
+        is_open = (self.wary and marks.is_scalar(value)) or (self.is_late and not label and atoms.is_constant(value))
+        found = UNKNOWN if is_open else self.loaded(value, label)
         is_settled = type(key) is str and key.isupper() and atoms.is_constant(value)
         self.impure = self.impure or not (
             is_settled or callable(value) or peek.is_a(value, (types.ModuleType, re.Pattern))
@@ -200,7 +220,7 @@ class World:
     @property
     def is_prompt(self) -> bool:
         """The code would run now, with nothing before it that the walk has not seen. A callback may run at any time."""
-        return self.is_in_order and not self.under_way
+        return self.is_in_order and not self.under_way and not self.is_late
 
     def is_empty(self, value: Value) -> bool:
         return bool(value) and all(map(self._is_empty, value))
@@ -303,7 +323,9 @@ class World:
             if index in container.fields:
                 return union([container.fields[index], container.held])
         elif peek.is_a(container, dict) and index is not peek.ABSENT and dict.__contains__(container, index):
-            return self.read(container, index, dict.get(container, index), self.marks.key(container, index))
+            found = self.read(container, index, dict.get(container, index), self.marks.key(container, index))
+            mark = self.marks.of(container)  # healed keys may have put any of its candidates here
+            return union([found, tuple(mark.candidates())]) if mark and mark.shape and mark.candidates else found
         elif (
             peek.is_exactly(container, (list, tuple))
             and type(index) is int
@@ -334,6 +356,7 @@ class World:
         made = self.fresh("earlier", cls=earlier.cls)
         if id(earlier) not in self._taken_in:
             self._taken_in[id(earlier)] = earlier
+            made.makers.update(earlier.makers)
             self.put(made, peek.ABSENT, self._merged(earlier.held))
             for key, value in list(earlier.fields.items()):
                 self.put(made, key if earlier.cls else peek.ABSENT, self._merged(value))

@@ -84,6 +84,12 @@ _QUOTING = ("_json.encode_basestring", "_json.encode_basestring_ascii")
 _REFLECTIVE = ("inspect.get", "inspect.BoundArguments.", "re.Scanner", "warnings.warn", "_warnings.warn")
 #: They neither look into the object that they store, nor give anything.
 _STORE_ONE = ("append", "appendleft", "add", "insert")
+#: They run what they are handed at a later time, or wait while other threads run.
+_SCHEDULERS = tuple(
+    f"{name}."
+    for name in "asyncio _asyncio atexit concurrent _queue sched signal threading _thread weakref _weakref".split()
+)
+_LAZY = ("itertools.", *(f"builtins.{name}" for name in "map filter iter zip enumerate reversed".split()))
 _RESUMES = ("send", "asend", "throw", "athrow", "close", "aclose", "__next__")
 
 
@@ -95,6 +101,10 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
         world.monitor.outside.any_file = world.monitor.outside.any_file or world.note()
     made = [each for each in receivers if type(each) is Fresh]
     given = union(args.all())
+    if name not in PLAIN_METHODS and any(map(_runs_code, given)):  # it may keep that for later
+        world.become_late()
+    for each in made if name not in PLAIN_METHODS or name in _RESUMES else ():
+        world.put(each, peek.ABSENT, world.make_again(each))
     ghost_objects.ask(world, effects.asked_by(f"builtins.str.{name}"), union([given, tuple(made)]), op)
     if name in logs.VERBS:
         _log(world, world.elements(tuple(made)), union([given, tuple(made)]), op)
@@ -198,6 +208,10 @@ def is_function(atom: Any) -> bool:
     return type(atom) is Closure or (is_live(atom) and callable(atom) and not peek.is_a(atom, type))
 
 
+def _runs_code(atom: Any) -> bool:
+    return is_function(atom) or peek.is_a(atom, peek.SUSPENDED) or (type(atom) is Fresh and bool(atom.makers))
+
+
 def can_hold(cls: type, name: str) -> bool:
     """Objects could be put into an instance later."""
     row = catalog.model(name)
@@ -213,7 +227,11 @@ def library(world: World, name: str, is_method: bool, args: Args, op: Op, *, nat
     world.under_way.add((name, op))
     if name != "builtins.getattr":  # its model knows which property
         ghost_objects.ask(world, effects.asked_by(name), union(args.all()), op)
+    if name.startswith(_SCHEDULERS) and (world.monitor.threaded or any(map(_runs_code, union(args.all())))):
+        world.become_late()
     result = _modelled(world, name, is_method, args, op, native=native)
+    if name.startswith(_LAZY):
+        world.made_by(result, (name, op), lambda later: library(later, name, is_method, args, op, native=native))
     world.under_way.remove((name, op))
     return result
 
@@ -245,6 +263,8 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
         raise TooMuch
     if verb in _RESUMES:
         world.sent(args.rest())
+    if name.startswith("contextlib.") and verb in ("__exit__", "__aexit__"):  # it goes on with its generator
+        ghost_objects.advance(world, ghost_objects.attribute(world, receiver, "gen", op), op)
     if name == "builtins.next":
         _stop(world, args.get(0), op)
     if name.startswith("logging.") and verb in logs.VERBS:

@@ -306,7 +306,7 @@ def advance(world: World, iterator: Value, op: Op) -> Value:
     world.spend(len(iterator))
     for atom in iterator:
         world.consume(atom)
-        found.append(_by_special_methods(world, atom, op))
+        found += [_by_special_methods(world, atom, op), world.make_again(atom) if type(atom) is Fresh else ()]
         if is_live(atom) and peek.native_base(type(atom)) is not object and not peek.is_a(atom, marks.COLLECTIONS):
             parts = list(marks.reachable([atom], deep=False))
             world.spend(len(parts) // 2)

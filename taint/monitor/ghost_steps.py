@@ -136,6 +136,7 @@ class Walker:
         elif op.kind == "send":
             result = ghost_objects.advance(self.world, state[-1], op)
             self.yielded = union([self.yielded, result])
+            self._waits()
             assert op.target
             self._flow(op.target, [*state[: op.target.depth - 1], result])
         elif op.kind == "return":
@@ -143,6 +144,11 @@ class Walker:
         elif (results := self._results(op, state, operands)) is not None:
             for way in op.successors():
                 self._flow(way, [*state, *results, *[UNKNOWN] * (op.pushes - len(results))])
+
+    def _waits(self) -> None:
+        """Other code runs before the real frame goes on, and nothing walks the rest again."""
+        if self.shadow:
+            self.world.become_late()
 
     def _branch(self, op: Op, state: State, tested: Value) -> None:
         jumps_if = "TRUE" in op.name or op.name.endswith("IF_NONE")
@@ -164,7 +170,7 @@ class Walker:
     def _is(self, left: Value, right: Value) -> bool | None:
         if len(left) != 1 or len(right) != 1 or not all(map(atoms.is_live, (*left, *right))):
             return None
-        if self.world.wary and not all(map(atoms.is_constant, (*left, *right))):
+        if (self.world.wary or self.world.is_late) and not all(map(atoms.is_constant, (*left, *right))):
             return None
         return left[0] is right[0] if left[0] is None or right[0] is None else None
 
@@ -226,6 +232,7 @@ class Walker:
                 return [ghost_objects.iterate(world, operands[0], op)]
             case "yield":
                 self.yielded = union([self.yielded, operands[0]])
+                self._waits()
                 return [world.sent()]
             case "call" | "call_spread":
                 return self._call(op, state, operands)

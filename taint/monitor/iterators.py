@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
 from . import marks, outside
+from .fresh import Fresh
 from .labels import Label, any_of, first
 from .marks import members
 
@@ -34,6 +35,11 @@ _TEE_BUFFER: type = vars(itertools)["_tee_dataobject"]
 
 def is_iterator(thing: object) -> bool:
     return peek.class_attribute(type(thing), "__next__") is not peek.ABSENT
+
+
+def may_advance(other: object) -> bool:
+    """It is an iterator, or skipped code would have made one."""
+    return bool(other.makers) if type(other) is Fresh else is_iterator(other)
 
 
 def is_native_iterator(thing: object) -> bool:

@@ -78,7 +78,7 @@ def _close(monitor: Monitor, shadow: Shadow, generator: Any, label: Label, *, is
     known = monitor.shadows.get(frame)
     if (is_named or any(each.kind not in ("pause", "cleanup") for each in around)) and not (known and known.born):
         monitor.stay_under(generator, label.among(None))
-        ghost.go_on(monitor, shadow, label, [generator], [])
+        ghost.go_on(monitor, shadow, label, [generator], [], is_late=True)
 
 
 def _finalize(monitor: Monitor, shadow: Shadow, method: types.MethodType, label: Label) -> None:
@@ -86,4 +86,4 @@ def _finalize(monitor: Monitor, shadow: Shadow, method: types.MethodType, label:
 
     if _is_own(monitor, method.__func__.__code__) and not monitor.deferred_for(method.__func__, [method.__self__]):
         monitor.defer(method, label.among(None))
-        ghost.go_on(monitor, shadow, label, [], [method])
+        ghost.go_on(monitor, shadow, label, [], [method], is_late=True)

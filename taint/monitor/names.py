@@ -23,6 +23,8 @@ class Names:
         self.assigned: set[str] = set()
         #: The modules that its imports give, with the dots of a relative one.
         self.imported: set[str] = set()
+        #: The texts under which it could ask for a module, with their dots. A key of a dictionary display is none.
+        self.texts: set[str] = set()
         self.defines_class = False
         #: The attributes and variables named on a line that changes a container.
         self.changed: set[str] = set()
@@ -60,7 +62,18 @@ class Names:
                 self._add(inner)
         elif op.kind == "constant":  # a class pattern, or `attrgetter`, has its names as text
             texts = op.value if type(op.value) is tuple else (op.value,)
-            self.loaded.update(each for each in texts if type(each) is str and each.isidentifier())
+            paths = [each for each in texts if type(each) is str and each.replace(".", "").isidentifier()]
+            self.loaded.update(part for each in paths for part in each.split("."))
+            self.texts.update(paths if paths and not _is_key(op) else ())
+
+
+def _is_key(constant: Op) -> bool:
+    user = constant.next
+    while user and user.depth - user.pops > constant.depth and not user.target:
+        user = user.next
+    if not user or user.kind != "build_dict":
+        return False
+    return (user.depth - constant.depth) % 2 == 0 if user.name == "BUILD_MAP" else user is constant.next
 
 
 def _initialises(code: Listing, op: Op) -> bool:

@@ -70,6 +70,9 @@ class Survey:
         #: The cells, and the names in scopes, that it assigns.
         self._variables: list[tuple[Any, str | None]] = []
         self._library: set[str] = set()
+        #: The modules that it could look up by their names, and the texts that could be such names.
+        self._unspelled: dict[str, Any] = {}
+        self._texts: set[str] = set()
         #: All but the modules of which it only names attributes.
         self._handed: set[int] = set()
         self._asked: set[Others] = set()
@@ -89,6 +92,7 @@ class Survey:
                     self._handed.add(id(thing))
                 for owner, unnamed in self._owners:
                     self._follow(owner, unnamed)
+                self._pending += [self._unspelled.pop(name) for name in self._texts.intersection(self._unspelled)]
                 if not self._pending and "__subclasses__" in self.loaded:
                     self._pending += [each for each in self._heirs() if id(each) not in self._seen]
                 if not self._pending and not logs.VERBS.isdisjoint(self.loaded):
@@ -113,6 +117,7 @@ class Survey:
         self.loaded |= names.loaded | names.stored  # a store may run a property
         self.stored |= names.stored
         self.changed |= names.changed
+        self._texts.update(names.texts, (each.rpartition(".")[0] for each in names.texts))
         self._derives = self._derives or names.defines_class
         self._reads_any = self._reads_any or not names.loaded.isdisjoint(("__dict__", "__getattribute__"))
         self._stores_any = self._stores_any or names.is_reflective
@@ -147,7 +152,8 @@ class Survey:
         if len(self._seen) > _MAX_OBJECTS:
             self.world.stop("budget", "too much code is skipped to follow all that it would have written")
         if not atoms.is_live(thing) or type(thing) is atoms.OneOf:
-            self._pending += [each for each in gc.get_referents(thing) if each is not type(thing)]
+            parts = gc.get_referents(thing) if type(thing) is not atoms.Fresh else (thing.cls, *thing.parts())
+            self._pending += [each for each in parts if each is not type(thing)]
             return
         if type(thing) is types.CellType:
             self._pending += [peek.cell_content(thing), *self._candidates(thing)]
@@ -155,10 +161,9 @@ class Survey:
             return
         if thing is sys.modules:  # the standard library's, and the guard's own, count if the code spells their names
             loaded = dict(thing)
-            by_name = {
+            self._unspelled = {
                 name: loaded.pop(name) for name in list(loaded) if callees.is_standard(name) or name.startswith(_GUARDS)
             }
-            self._owners.append((sys, by_name))
             self._pending += loaded.values()
             return
         if callable(thing):

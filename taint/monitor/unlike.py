@@ -45,7 +45,7 @@ def could_change(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
         for other in (each for each in others if is_replaced or _is_changed(pending, index, each)):
             monitor.mutate(other, shadow.step(label.among(None), "it could have been changed instead"))
             Access(monitor, shadow, pending).gains(other)
-        if _may_iterate(pending, index) and (advanced := list(filter(iterators.is_iterator, others))):
+        if _may_iterate(pending, index) and (advanced := _iterators((value, label))):
             pending.could_get(ghost.go_on(monitor, shadow, label, advanced, []))
 
 
@@ -62,6 +62,11 @@ def could_work(monitor: Monitor, shadow: Shadow, pending: Pending) -> Label | No
 def _unlike(operand: Argument, *, however_many: bool) -> list[Any]:
     others = hooks.alternatives([operand], however_many=however_many)
     return [each for each in others if atoms.is_live(each) and type(each) is not type(operand[0])]
+
+
+def _iterators(operand: Argument) -> list[Any]:
+    others = hooks.alternatives([operand], however_many=False)
+    return [each for each in others if iterators.may_advance(each) and type(each) is not type(operand[0])]
 
 
 def _is_target(pending: Pending, index: int) -> bool:

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from . import chains, discovery, idioms, methods, oracle, programs, shrinking, sparse, trials
+from . import chains, discovery, idioms, later, methods, oracle, programs, shrinking, sparse, trials
 
 
 @pytest.fixture
@@ -60,6 +60,7 @@ def test_each_template(tmp_path, part):
         *sparse.each_template(),
         *idioms.each_idiom(["tested"]),
         *methods.each_template(),
+        *later.each_template(),
     ]
     with trials.Bench(tmp_path, in_place=True) as bench:
         found = [bench.judge(each, "s1", bench.oracle.demands(each)["s1"]) for each in shortest[part::8]]
