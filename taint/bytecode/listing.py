@@ -271,7 +271,7 @@ class _ByIdentity:
         return isinstance(other, _ByIdentity) and other.code is self.code
 
 
-@functools.lru_cache(maxsize=8192)
+@functools.lru_cache(maxsize=16384)
 def _listing(key: _ByIdentity) -> Listing:
     return Listing(key.code)
 

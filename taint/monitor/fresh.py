@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 
-class Maker:
-    """A call in a walk, with all its arguments but the walk."""
+class Maker(NamedTuple):
+    """A call that a walk has followed. `again` does so in another walk."""
 
-    __slots__ = ("again", "walk")
-
-    def __init__(self, again: Callable[[Any], tuple[Any, ...]], walk: object) -> None:
-        self.again, self.walk = again, walk
+    again: Callable[[Any], tuple[Any, ...]]
+    walk: object
+    is_late: bool
 
 
 class Fresh:

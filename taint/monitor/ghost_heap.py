@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import builtins
 import collections
+import contextlib
 import re
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from guardcore.sinks.policy import Sink
@@ -51,8 +52,8 @@ class World:
         self.muted = False
         #: No generator or thread lies between the branch and the code that is being walked.
         self.is_in_order = False
-        #: Some of the code would have run at a later time, when numbers and texts in the heap may be others.
-        self.is_late = False
+        #: The code would have run at a later time, when numbers and texts in the heap may be others.
+        self.is_late = self._stays_late = False
         self.references: dict[int, Any] = {}
         #: The globals of the code that is being walked.
         self.scope = shadow.frame.f_globals
@@ -91,19 +92,30 @@ class World:
                 action()
 
     def become_late(self) -> None:
-        self._changes += not self.is_late
-        self.is_late = True
+        """The code waits here. The next round takes all of it as late."""
+        self._changes += not self._stays_late
+        self.is_late = self._stays_late = True
+
+    @contextlib.contextmanager
+    def putting_off(self, is_put_off: bool) -> Iterator[None]:
+        was_late, self.is_late = self.is_late, self.is_late or is_put_off
+        yield
+        self.is_late = was_late or self._stays_late
 
     def made_by(self, lazy: Value, site: object, again: Callable[[World], Value]) -> None:
         """What these do when they are advanced depends on the heap at that time."""
         for each in (each for each in lazy if type(each) is Fresh and id(each) in self._own):
-            each.makers[site] = Maker(again, self._token)
+            each.makers[site] = Maker(again, self._token, self.is_late)
 
     def make_again(self, lazy: Fresh) -> Value:
-        """An earlier walk has made it. Gives what it would yield now."""
-        makers = [each for each in lazy.makers.values() if each.walk is not self._token and each not in self.results]
-        self.results |= dict.fromkeys(makers, ())
+        """Gives what it would yield, if it was made for another time than this."""
+        stale = {(id(lazy), site, self.is_late): each for site, each in lazy.makers.items() if self._is_stale(each)}
+        makers = [each for key, each in stale.items() if key not in self.results]
+        self.results |= dict.fromkeys(stale, ())
         return self.elements(union(each.again(self) for each in makers)) if makers else ()
+
+    def _is_stale(self, maker: Maker) -> bool:
+        return maker.walk is not self._token or (self.is_late and not maker.is_late)
 
     def spend(self, amount: int) -> None:
         self._spent += amount

@@ -89,6 +89,7 @@ _SCHEDULERS = tuple(
     f"{name}."
     for name in "asyncio _asyncio atexit concurrent _queue sched signal threading _thread weakref _weakref".split()
 )
+_WAITING = ("wait", "wait_for", "join", "get", "result", "acquire", "__enter__", "__exit__", "shutdown")
 _LAZY = ("itertools.", *(f"builtins.{name}" for name in "map filter iter zip enumerate reversed".split()))
 _RESUMES = ("send", "asend", "throw", "athrow", "close", "aclose", "__next__")
 
@@ -101,8 +102,6 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
         world.monitor.outside.any_file = world.monitor.outside.any_file or world.note()
     made = [each for each in receivers if type(each) is Fresh]
     given = union(args.all())
-    if name not in PLAIN_METHODS and any(map(_runs_code, given)):  # it may keep that for later
-        world.become_late()
     for each in made if name not in PLAIN_METHODS or name in _RESUMES else ():
         world.put(each, peek.ABSENT, world.make_again(each))
     ghost_objects.ask(world, effects.asked_by(f"builtins.str.{name}"), union([given, tuple(made)]), op)
@@ -138,7 +137,8 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
         ghost_objects.advance(world, given, op)
         return UNKNOWN
     calls_back = name in ("sort", "start", "submit", "map") or name not in PLAIN_METHODS
-    found = anything(world, union([tuple(made), given]), args, op, calls_back=calls_back)
+    with world.putting_off(name not in PLAIN_METHODS):  # it may keep what it is handed
+        found = anything(world, union([tuple(made), given]), args, op, calls_back=calls_back)
     return union([found, given]) if name in ("get", "pop", "setdefault") else found
 
 
@@ -208,10 +208,6 @@ def is_function(atom: Any) -> bool:
     return type(atom) is Closure or (is_live(atom) and callable(atom) and not peek.is_a(atom, type))
 
 
-def _runs_code(atom: Any) -> bool:
-    return is_function(atom) or peek.is_a(atom, peek.SUSPENDED) or (type(atom) is Fresh and bool(atom.makers))
-
-
 def can_hold(cls: type, name: str) -> bool:
     """Objects could be put into an instance later."""
     row = catalog.model(name)
@@ -227,9 +223,10 @@ def library(world: World, name: str, is_method: bool, args: Args, op: Op, *, nat
     world.under_way.add((name, op))
     if name != "builtins.getattr":  # its model knows which property
         ghost_objects.ask(world, effects.asked_by(name), union(args.all()), op)
-    if name.startswith(_SCHEDULERS) and (world.monitor.threaded or any(map(_runs_code, union(args.all())))):
+    if name.startswith(_SCHEDULERS) and world.monitor.threaded and name.rpartition(".")[2] in _WAITING:
         world.become_late()
-    result = _modelled(world, name, is_method, args, op, native=native)
+    with world.putting_off(name.startswith(_SCHEDULERS)):
+        result = _modelled(world, name, is_method, args, op, native=native)
     if name.startswith(_LAZY):
         world.made_by(result, (name, op), lambda later: library(later, name, is_method, args, op, native=native))
     world.under_way.remove((name, op))

@@ -37,6 +37,7 @@ _DRAINING = (".writelines", ".product", ".permutations", ".combinations", ".comb
 LOOK_UP = ("format_map", "translate", "substitute", "safe_substitute")
 #: They write to the targets and handlers that they keep.
 _PARSERS = ("pyexpat.xmlparser", "xml.etree.ElementTree.XMLParser")
+_CALLING = ("map", "filter", "sort", "sorted", "min", "max", "defaultdict")
 REGISTRY = "<registry>"
 CHANGE_FIRST_ARGUMENT = (
     "heapq.",
@@ -117,15 +118,9 @@ def call(monitor: Monitor, shadow: Shadow, pending: Pending, call: Call) -> None
 
 def may_call_back(call: Call) -> bool:
     """False if it only stores or compares the callables that it is given."""
-    return call.name not in MODELS or call.name.rpartition(".")[2] in (
-        "map",
-        "filter",
-        "sort",
-        "sorted",
-        "min",
-        "max",
-        "defaultdict",
-    )
+    if call.name == "builtins.iter":
+        return len(call.arguments) > 1
+    return call.name not in MODELS or call.name.rpartition(".")[2] in _CALLING
 
 
 def changes_receiver(name: str, receiver: object) -> bool:

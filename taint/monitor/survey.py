@@ -15,7 +15,7 @@ import importlib.util
 import pathlib
 import sys
 import types
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from ..bytecode import peek
@@ -45,6 +45,8 @@ _ABC_CACHES = "_abc._abc_data"
 _CONFIGURING = frozenset("setLevel setFormatter setStream addHandler removeHandler addFilter removeFilter".split())
 _LOGGING_DATA = tuple(f"logging.{name}" for name in ("LogRecord", "LoggerAdapter", "Filter", "Formatter"))
 _GUARDS = ("guardcore", "networkx", "libcst", "astroid")
+#: Most of what it meets. They take a short cut.
+_UNCHANGING = (types.FunctionType, types.CodeType, tuple, type, types.GetSetDescriptorType)
 _PATH = type(pathlib.Path())
 
 
@@ -69,6 +71,8 @@ class Survey:
         self._owners: list[tuple[Any, dict[Any, Any]]] = []
         #: The cells, and the names in scopes, that it assigns.
         self._variables: list[tuple[Any, str | None]] = []
+        #: The number of owners, the names and `_reads_any`, as they were when the owners were last followed.
+        self._followed: tuple[int, set[str], set[str], bool] = 0, set(), set(), False
         self._library: set[str] = set()
         #: The modules that it could look up by their names, and the texts that could be such names.
         self._unspelled: dict[str, Any] = {}
@@ -88,10 +92,10 @@ class Survey:
         with one_question():
             while self._pending:
                 while self._pending:
-                    self._visit(thing := self._pending.pop())
+                    if id(thing := self._pending.pop()) not in self._seen:
+                        self._visit(thing)
                     self._handed.add(id(thing))
-                for owner, unnamed in self._owners:
-                    self._follow(owner, unnamed)
+                self._follow_all()
                 self._pending += [self._unspelled.pop(name) for name in self._texts.intersection(self._unspelled)]
                 if not self._pending and "__subclasses__" in self.loaded:
                     self._pending += [each for each in self._heirs() if id(each) not in self._seen]
@@ -122,7 +126,7 @@ class Survey:
         self._reads_any = self._reads_any or not names.loaded.isdisjoint(("__dict__", "__getattribute__"))
         self._stores_any = self._stores_any or names.is_reflective
         for scope in (each for each in (*scopes, vars(sys.modules["builtins"])) if peek.is_a(each, dict)):
-            for name in names.variables:
+            for name in dict.keys(scope) & names.variables:
                 is_base = peek.is_a(thing := dict.get(scope, name), types.ModuleType) and name not in names.handed
                 self._visit(thing) if is_base and REFLECTIVE.isdisjoint(names.loaded) else self._pending.append(thing)
             self._add_others(scope, names.variables)
@@ -137,10 +141,10 @@ class Survey:
             with contextlib.suppress(ImportError):
                 self._pending.append(sys.modules.get(importlib.util.resolve_name(name, package)))
 
-    def _add_others(self, namespace: Any, names: Iterable[str]) -> None:
+    def _add_others(self, namespace: Any, names: Collection[str]) -> None:
         """What these names could have stood for instead."""
-        if self.monitor.marks.of(namespace):
-            parts = (each for name in names for each in self.monitor.marks.alternatives_at(namespace, name))
+        if names and (mark := self.monitor.marks.of(namespace)):
+            parts = mark.alternatives(map(mark.keys.get, names))
             new = [each for each in dict.fromkeys(parts) if each not in self._asked]
             self._asked.update(new)
             self._pending += [each for part in new for each in part()]
@@ -165,6 +169,9 @@ class Survey:
                 name: loaded.pop(name) for name in list(loaded) if callees.is_standard(name) or name.startswith(_GUARDS)
             }
             self._pending += loaded.values()
+            return
+        if peek.is_exactly(thing, (dict, list, tuple)):
+            self._pending += [*peek.referents(thing), *self._candidates(thing)]
             return
         if callable(thing):
             self._callable(thing)
@@ -241,6 +248,15 @@ class Survey:
             return callees.is_standard(str(peek.stored(owner, "__name__")))
         return callees.is_standard(callees.class_name(owner if peek.is_a(owner, type) else type(owner)))
 
+    def _follow_all(self) -> None:
+        """An owner that has been followed can give more only under the names that are new."""
+        count, loaded, changed, read_any = self._followed
+        names = (self.loaded - loaded) | (self.changed - changed)
+        self._followed = len(self._owners), set(self.loaded), set(self.changed), self._reads_any
+        for at, (owner, unnamed) in enumerate(self._owners):
+            if unnamed and (at >= count or read_any != self._reads_any or not names.isdisjoint(unnamed)):
+                self._follow(owner, unnamed)
+
     def _follow(self, owner: Any, unnamed: dict[Any, Any]) -> None:
         is_module, is_class = peek.is_a(owner, types.ModuleType), peek.is_a(owner, type)
         is_standard, own = self._is_standard(owner), peek.own_dict(owner)
@@ -269,7 +285,11 @@ class Survey:
         for owner, _ in self._owners:
             self._mark_attributes(owner)
         for thing in self._seen.values():
-            if peek.native_base(type(thing)) is not object and not callable(thing) and natives.is_changeable(thing):
+            if peek.is_exactly(thing, (dict, list, set)):
+                heap.set_whole(thing, self.label)
+            elif peek.is_exactly(thing, _UNCHANGING):
+                continue
+            elif peek.native_base(type(thing)) is not object and not callable(thing) and natives.is_changeable(thing):
                 self.monitor.mutate(thing, self.label)
                 self.monitor.outside.write_database(thing, self.label)
         for each in self._logging:
