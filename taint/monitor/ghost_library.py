@@ -137,7 +137,7 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
         ghost_objects.advance(world, given, op)
         return UNKNOWN
     calls_back = name in ("sort", "start", "submit", "map") or name not in PLAIN_METHODS
-    with world.putting_off(name not in PLAIN_METHODS):  # it may keep what it is handed
+    with world.putting_off(name not in PLAIN_METHODS and not is_standard):  # it may keep what it is handed
         found = anything(world, union([tuple(made), given]), args, op, calls_back=calls_back)
     return union([found, given]) if name in ("get", "pop", "setdefault") else found
 
