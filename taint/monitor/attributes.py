@@ -197,6 +197,8 @@ def store(
         if judging.is_unfollowed(monitor, file, thing, name, values):
             judging.stop(shadow, "unread-code", judging.UNFOLLOWED, label)
     judging.changed_in_place(monitor, shadow, thing)
+    if monitor.standing:
+        monitor.standing.written(thing)
     if peek.is_a(thing, type) and code_of(value[0], name):
         monitor.protected.classes_changed()
     pending.control = reference

@@ -42,6 +42,7 @@ class Access:
         """What decides that this object is changed. The others that it could have been are changed too."""
         thing, label = target
         self.pending.changes.append(thing)
+        self.marks.note_change(thing)
         for other in label.alternatives(thing) if label else ():
             if (mark := self.marks.of(other)) and mark.whole and not mark.guard:
                 continue

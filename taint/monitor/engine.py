@@ -41,6 +41,7 @@ from .marks import Mark, Marks
 from .protected import Protected
 from .resting import Rest
 from .shadow import Context, Pending, Shadow
+from .standing import Standing
 
 Frame = types.FrameType
 _KEEPS_VOUCHED = ("load_cell", "load_name", "load_local", "load_attribute", "constant", "nop")
@@ -80,6 +81,7 @@ class Monitor:
         self.threaded = len(sys._current_frames()) > 1
         #: How many walks in the standard library have been given up.
         self.spent_budgets = 0
+        self.standing: Standing | None = None
         #: Told of each instruction of a running heal, by thread.
         self.recorders: dict[int, Callable[[Frame, int], None]] = {}
         self._deferred: dict[tuple[int, int], tuple[object, Label]] = {}
@@ -114,6 +116,7 @@ class Monitor:
         self._dropped = [list(self.shadows.values()), self.marks.table]
         self.shadows, self._thread = {}, threading.local()
         self.marks.keep_labelled()
+        self.standing = None
 
     def resume(self) -> None:
         try:

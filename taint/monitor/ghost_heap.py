@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 #: Instructions walked, and objects looked at, for one branch.
 BUDGET = 50_000
 #: Each walk in the standard library that spends its budget halves that of the next one there, so many times.
+#: Once a framework has been surveyed, little is left to save, and all walks get that least budget.
 _MAX_HALVINGS = 4
 _MAX_CALLS = 45
 _MAX_EARLIER = 4
@@ -79,7 +80,8 @@ class World:
         self._changes = self._spent = 0
         self._merged_before = atoms.merged()
         self._is_narrow = pools.is_narrow(self.scope)
-        self._budget = BUDGET >> min(monitor.spent_budgets, _MAX_HALVINGS) if self._is_narrow else BUDGET
+        halvings = _MAX_HALVINGS if monitor.standing else monitor.spent_budgets * self._is_narrow
+        self._budget = BUDGET >> min(halvings, _MAX_HALVINGS)
 
     def until_stable(self, action: Callable[[], object]) -> None:
         """What one round writes, an earlier read may have missed."""

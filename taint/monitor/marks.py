@@ -71,6 +71,7 @@ class Mark:
         "former",
         "guard",
         "is_picked_from",
+        "is_surveyed",
         "keys",
         "named",
         "serial",
@@ -102,6 +103,8 @@ class Mark:
         self.former: Former | None = None
         #: A reference could have led to any of its elements, also to one that is taken out later.
         self.is_picked_from = False
+        #: A standing survey has marked all that it leads to, and it has not changed since.
+        self.is_surveyed = False
         #: Attributes that it may have been given, whether it has them or not.
         self.named: tuple[set[str], Label] | None = None
         #: The protected state that it is part of, and the key if only that is.
@@ -132,6 +135,8 @@ class Marks:
         suspended: Callable[[Any, bool], Label | None],
     ) -> None:
         self.table: dict[int, Mark] = {}
+        #: Those that were surveyed, and may lead to more by now.
+        self.changed: list[Mark] = []
         #: How often a place has been given a label.
         self.writes = 0
         #: The latest on memory views, which cannot wait for a sweep: what a view shows cannot be resized.
@@ -145,11 +150,18 @@ class Marks:
 
     def make(self, thing: object) -> Mark:
         if mark := self.table.get(id(thing)):
+            if mark.is_surveyed:
+                self.note_change(thing)
             return mark
         mark = self.table.setdefault(id(thing), Mark(thing))
         if type(thing) is memoryview:
             self.views.append(mark)
         return mark
+
+    def note_change(self, thing: object) -> None:
+        if (mark := self.table.get(id(thing))) and mark.is_surveyed:
+            mark.is_surveyed = False
+            self.changed.append(mark)
 
     def _changing(self, thing: object, label: Label, key: Any = ANY_KEY) -> Mark:
         mark, self.writes = self.make(thing), self.writes + 1

@@ -160,6 +160,7 @@ def _class(native: Native) -> None:
             if native.control:  # it shows that there is no clean reference to the class
                 heap.set_key(peek.class_dict(result), "__module__", native.note(native.control.among(None)))
         native.monitor.protected.classes_changed()
+        native.monitor.standing = None  # it may be an heir of a class that was surveyed
         return any_of(pending.given, pending.fed)
 
     pending.prepare, pending.finish = label_members, finish

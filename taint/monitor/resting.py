@@ -238,7 +238,7 @@ class Rest:
         if not is_proved:
             raise Unbounded
         self.counts["proved"] += 1
-        self.kept, self._monitor.marks.table = {}, {}
+        self.kept, self._monitor.marks.table, self._monitor.standing = {}, {}, None
 
     def _gathered(self, own: Frame) -> list[list[Frame]]:
         """Every thread's frames, once each of the others stands at the gate or in native code."""

@@ -21,11 +21,12 @@ from typing import Any
 from ..bytecode import peek
 from ..bytecode.listing import Op
 from ..library import catalog
-from . import atoms, callees, concurrency_models, effects, logs, marks, natives, outside, pools
+from . import atoms, callees, concurrency_models, logs, marks, natives, outside, pools
 from .callees import Call
 from .ghost_heap import World
 from .names import REFLECTIVE, STORING, Names, names_of
 from .others import Known, Others, one_question
+from .standing import Reached, Standing
 
 _MAX_OBJECTS = 2_000_000
 #: Code that leads to more objects with attributes than this has a `setattr` somewhere, and leads to every module.
@@ -61,47 +62,72 @@ def _given_by_cache(cache: Any) -> list[Any]:
 class Survey:
     def __init__(self, world: World) -> None:
         self.world, self.monitor, self.label = world, world.monitor, world.note()
-        self.loaded = set(effects.STREAM_METHODS)
-        self.stored: set[str] = set()
-        self.changed: set[str] = set()
+        standing = self.monitor.standing
+        self._standing = standing if standing and standing.is_valid else None
+        self.code = self._standing.code if self._standing else Reached()
+        self.loaded, self.stored, self.changed = self.code.loaded, set(self.code.stored), self.code.changed
         self._seen: dict[int, Any] = {}
         self._pending: list[Any] = []
         self._candidates = pools.gathering(self.monitor.marks)
         #: Objects with attributes, each with those that nothing has named yet.
         self._owners: list[tuple[Any, dict[Any, Any]]] = []
-        #: The cells, and the names in scopes, that it assigns.
-        self._variables: list[tuple[Any, str | None]] = []
+        #: The cells that it assigns.
+        self._cells: list[Any] = []
         #: The number of owners, the names and `_reads_any`, as they were when the owners were last followed.
         self._followed: tuple[int, set[str], set[str], bool] = 0, set(), set(), False
-        self._library: set[str] = set()
-        #: The modules that it could look up by their names, and the texts that could be such names.
+        #: The modules that it could look up by their names.
         self._unspelled: dict[str, Any] = {}
-        self._texts: set[str] = set()
         #: All but the modules of which it only names attributes.
         self._handed: set[int] = set()
         self._asked: set[Others] = set()
         self._logging: list[Any] = []
         self._unions: dict[int, tuple[object, set[str]]] = {}
-        self._reads_any = self._stores_any = self._derives = False
+        self._reads_any = self._stores_any = bool(self._standing)
         checks = (sink for sinks in self.monitor.targets.checks_named.values() for sink in sinks)
         self._with_checks = {sink.name.partition(".")[0] for sink in checks}
 
-    def run(self, ops: Iterable[Op], scopes: list[Any], cells: dict[str, Any], values: Iterable[Any]) -> None:
-        self._code(Names(ops), scopes, cells)
+    def run(self, ops: Collection[Op], scopes: list[Any], cells: dict[str, Any], values: Iterable[Any]) -> None:
+        names, values, before = Names(ops), list(values), self._for_all_owners()
+        self._search(names, scopes, cells, values)
+        if self._standing and self._for_all_owners() != before:
+            self.monitor.standing = None
+            Survey(self.world).run(ops, scopes, cells, values)
+            return
+        self._mark()
+        if self._standing or (self._reads_any and self._stores_any and len(self._owners) > _FRAMEWORK):
+            self._stand()
+
+    def _for_all_owners(self) -> tuple[object, ...]:
+        """What a standing survey has not done to its objects, if it comes up only now."""
+        stored = self.stored.intersection((*self.monitor.targets.state, *_BEHAVIOUR))
+        return stored, self.loaded & {"register", "__subclasses__"}, self.code.derives
+
+    def _search(self, names: Names, scopes: list[Any], cells: dict[str, Any], values: list[Any]) -> None:
+        self._code(names, scopes, cells)
         self._pending += values
         with one_question():
+            if self._standing:
+                self._pending += self._standing.take_roots()
+                for scope, read in self.code.globals.values():
+                    self._pending += map(scope.get, read)
+                    self._add_others(scope, read)
             while self._pending:
                 while self._pending:
                     if id(thing := self._pending.pop()) not in self._seen:
                         self._visit(thing)
                     self._handed.add(id(thing))
                 self._follow_all()
-                self._pending += [self._unspelled.pop(name) for name in self._texts.intersection(self._unspelled)]
+                self._pending += [self._unspelled.pop(name) for name in self.code.texts.intersection(self._unspelled)]
                 if not self._pending and "__subclasses__" in self.loaded:
-                    self._pending += [each for each in self._heirs() if id(each) not in self._seen]
+                    self._pending += filter(self._is_new, self._heirs())
                 if not self._pending and not logs.VERBS.isdisjoint(self.loaded):
-                    self._pending += [each for each in self._listeners() if id(each) not in self._seen]
-        self._mark()
+                    self._pending += filter(self._is_new, self._listeners())
+
+    def _stand(self) -> None:
+        self.code.stored |= self.stored
+        self.monitor.standing = self._standing or Standing(self.monitor.marks, self.code)
+        classes = (each for each, _ in self._owners if peek.is_a(each, type) and self._is_standard(each))
+        self.monitor.standing.add(filter(atoms.is_live, self._seen.values()), [*classes, *self._logging])
 
     def _heirs(self) -> list[type]:
         classes = (each for each, _ in self._owners if peek.is_a(each, type) and not self._is_standard(each))
@@ -121,8 +147,8 @@ class Survey:
         self.loaded |= names.loaded | names.stored  # a store may run a property
         self.stored |= names.stored
         self.changed |= names.changed
-        self._texts.update(names.texts, (each.rpartition(".")[0] for each in names.texts))
-        self._derives = self._derives or names.defines_class
+        self.code.texts.update(names.texts, (each.rpartition(".")[0] for each in names.texts))
+        self.code.derives = self.code.derives or names.defines_class
         self._reads_any = self._reads_any or not names.loaded.isdisjoint(("__dict__", "__getattribute__"))
         self._stores_any = self._stores_any or names.is_reflective
         for scope in (each for each in (*scopes, vars(sys.modules["builtins"])) if peek.is_a(each, dict)):
@@ -130,12 +156,14 @@ class Survey:
                 is_base = peek.is_a(thing := dict.get(scope, name), types.ModuleType) and name not in names.handed
                 self._visit(thing) if is_base and REFLECTIVE.isdisjoint(names.loaded) else self._pending.append(thing)
             self._add_others(scope, names.variables)
+        if type(scope := scopes[-1]) is dict:
+            self.code.globals.setdefault(id(scope), (scope, set()))[1].update(names.variables)
         for name in names.assigned:
             if name in cells:
-                self._variables.append((cells[name], None))
+                self._cells.append(cells[name])
             elif name in scopes[0]:
                 self.world.set_name(scopes[0], name, ())
-                self._variables.append((scopes[0], name))
+                self.code.assigned[id(scopes[0]), name] = scopes[0]
         package = dict.get(scopes[-1], "__package__") or ""
         for name in names.imported:
             with contextlib.suppress(ImportError):
@@ -149,8 +177,11 @@ class Survey:
             self._asked.update(new)
             self._pending += [each for part in new for each in part()]
 
+    def _is_new(self, thing: Any) -> bool:
+        return id(thing) not in self._seen and not (self._standing and self._standing.has(thing))
+
     def _visit(self, thing: Any) -> None:
-        if marks.is_scalar(thing) or id(thing) in self._seen:
+        if marks.is_scalar(thing) or not self._is_new(thing):
             return
         self._seen[id(thing)] = thing
         if len(self._seen) > _MAX_OBJECTS:
@@ -219,7 +250,7 @@ class Survey:
             if sink.kind == "check":
                 self.world.skipped(sink)
         is_python = type(made.function) is types.FunctionType
-        self._library.add(catalog.canonical(callees.function_name(made.function)) if is_python else made.name)
+        self.code.library.add(catalog.canonical(callees.function_name(made.function)) if is_python else made.name)
         name = callees.function_name(made.function) if is_python else made.name
         self._reads_any = self._reads_any or name.startswith(_GETTERS)
         self._stores_any = self._stores_any or made.name.removeprefix("builtins.") in STORING
@@ -277,11 +308,10 @@ class Survey:
             owners = (each for each, _ in self._owners if not self._is_standard(each))
             self.label = self.label.among(Known(each for each in owners if not peek.is_a(each, closed)))
         heap = self.monitor.marks
-        for holder, key in self._variables:
-            if key is None:
-                heap.set_cell(holder, self.label.joined(heap.whole(holder)))
-            else:
-                heap.set_key(holder, key, self.label.joined(heap.key(holder, key)))
+        for cell in self._cells:
+            heap.set_cell(cell, self.label.joined(heap.whole(cell)))
+        for (_, name), scope in self.code.assigned.items():
+            heap.set_key(scope, name, self.label.joined(heap.key(scope, name)))
         for owner, _ in self._owners:
             self._mark_attributes(owner)
         for thing in self._seen.values():
@@ -303,7 +333,7 @@ class Survey:
         if "register" in self.loaded:
             abstract = [each for each, _ in self._owners if peek.is_a(each, abc.ABCMeta)]
             natives.register(self.monitor, abstract, self.label.among(None))
-        if self._derives:
+        if self.code.derives:
             bases = (each for each in self._seen.values() if peek.is_a(each, type) and not self._is_standard(each))
             natives.extend_family(self.monitor, bases, self.label)
         self._mark_outside()
@@ -319,7 +349,7 @@ class Survey:
         heap.note_class(owner)
         if is_instance and (self._stores_any or is_standard):
             self.world.change(owner)
-        is_handed = len(self._owners) <= _FRAMEWORK and id(owner) in self._handed
+        is_handed = not self._standing and len(self._owners) <= _FRAMEWORK and id(owner) in self._handed
         if self._stores_any and (is_handed or not peek.is_a(owner, types.ModuleType)):
             heap.set_whole(own, self.label)
         for name in self.stored.intersection(_BEHAVIOUR) if is_instance else ():
@@ -345,7 +375,7 @@ class Survey:
     def _mark_outside(self) -> None:
         beyond = self.monitor.outside
         methods = {f"pathlib.Path.{name}" for name in self.loaded - {"replace", "copy", "write", "open"}}
-        for name in self._library | {each for each in methods if hasattr(pathlib.Path, each.rpartition(".")[2])}:
+        for name in self.code.library | {each for each in methods if hasattr(pathlib.Path, each.rpartition(".")[2])}:
             kind = outside.file_operation(name)
             if state := outside.changed_state(name):
                 beyond.state[state] = self.label
