@@ -233,6 +233,8 @@ def _call_back_instead(monitor: Monitor, shadow: Shadow, made: Call) -> None:
     files = [each for each, _ in arguments if type(each) is types.SimpleNamespace and "write" in vars(each)]
     arguments += [(peek.stored(each, "write"), monitor.marks.attribute(each, "write")) for each in files]
     for value, label in arguments:
+        if label and label.others and type(value) is types.CoroutineType:
+            ghost.go_on(monitor, shadow, label, label.alternatives(value), [], is_late=True)
         may_be_called = callable(value) or value is None or made.name in natives.MODELS
         if label and label.others and may_be_called and natives.may_call_back(made):
             functions = [each for each in label.alternatives(value) if callable(each) or not atoms.is_live(each)]

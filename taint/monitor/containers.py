@@ -83,6 +83,8 @@ class Access:
         """The instruction iterates over it. `is_private`: nothing else holds the iterator."""
         source, pending = Source(self.monitor, *iterable), self.pending
         control = self.control if is_private else self.control or self.shadow.writes
+        if control and self.decides:
+            lifetimes.advanced(self.monitor, self.shadow, source.iterators, control)
         source.advanced(self.note(control or (source.extent if source.iterators else None)))
         if (label := iterable[1]) and pending.op.kind != "advance":  # a loop's walk does this
             from . import ghost

@@ -90,7 +90,11 @@ _SCHEDULERS = tuple(
     for name in "asyncio _asyncio atexit concurrent _queue sched signal threading _thread weakref _weakref".split()
 )
 _WAITING = ("wait", "wait_for", "join", "get", "result", "acquire", "__enter__", "__exit__", "shutdown")
-_LAZY = ("itertools.", *(f"builtins.{name}" for name in "map filter iter zip enumerate reversed".split()))
+_LAZY = (
+    "itertools.",
+    *(f"builtins.{name}" for name in "map filter iter zip enumerate reversed".split()),
+    *(f"{cls}.{view}" for cls in ("builtins.dict", "collections.OrderedDict") for view in ("keys", "values", "items")),
+)
 _RESUMES = ("send", "asend", "throw", "athrow", "close", "aclose", "__next__")
 
 

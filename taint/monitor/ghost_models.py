@@ -89,6 +89,8 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
         return union([UNKNOWN, *(ghost_objects.plain_attribute(world, *place, op) for place in places)])
     if name == "inspect.getattr_static":
         return union([_as_stored(world, args.get(0)), args.rest()])
+    if name == "builtins.mappingproxy":
+        return args.get(0) or UNKNOWN
     if name in _BINDING:
         return _bind(args)
     if name in ("copy.copy", "copy.replace", "copy.deepcopy", "dataclasses.replace"):

@@ -37,6 +37,12 @@ def decided(monitor: Monitor, shadow: Shadow, thing: object, label: Label | None
             _finalize(monitor, shadow, types.MethodType(finalizer, each), label)
 
 
+def advanced(monitor: Monitor, shadow: Shadow, iterators: list[Any], label: Label) -> None:
+    """Had healed state not had it advanced now, a generator could have run the same code later."""
+    for generator in (each for each in iterators if type(each) is types.GeneratorType):
+        _close(monitor, shadow, generator, label, is_named=True)
+
+
 def _weak_container(reference: Any) -> object:
     """The table of the weak dictionary or set that would lose its entry. Its callback has it as a default."""
     callback = vars(weakref.ref)["__callback__"].__get__(reference) if peek.is_a(reference, weakref.ref) else None

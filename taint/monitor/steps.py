@@ -87,6 +87,7 @@ def _stored(
     is_private = shadow.op.kind == "store_local" or not (
         monitor.threaded or shadow.frame.f_code.co_flags & calls.SUSPENDS
     )
+    is_private = is_private and not (deciding and _is_read_by_cleanup(shadow, name))
     if not label and deciding and (slot is None or shadow.vouched != slot):
         label = attributes.overwriting(deciding, shadow, old(), is_private=is_private)
     elif label and deciding and (shadow.own or not shadow.context.healing):
@@ -94,6 +95,13 @@ def _stored(
     if label and shadow.role == "heal":
         return shadow.step(label, "the heal chooses a value")
     return shadow.step(label, f"it is assigned to `{name}`")
+
+
+def _is_read_by_cleanup(shadow: Shadow, name: str) -> bool:
+    """A `finally` around the store also runs if the code before it is left early."""
+    bodies = (shadow.code.body(each) for each in shadow.op.handlers() if each.kind == "finally")
+    loads = (op for body in bodies for op in body if op.kind in ("load_local", "load_cell", "load_name"))
+    return any(name in op.value if type(op.value) is tuple else name == op.value for op in loads)
 
 
 def _store_local(monitor: Monitor, shadow: Shadow, op: Op) -> None:
