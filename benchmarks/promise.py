@@ -157,6 +157,7 @@ def main():
     parser.add_argument("--log", type=Path)
     parser.add_argument("--show", type=int, nargs="+", metavar="N", help="print these programs, minimised if faulty")
     options = parser.parse_args()
+    del sys.argv[1:]  # a generated program may parse them
     if options.each:
         options.seed, options.programs = options.each, len(shortest_programs(options.each))
     if options.show:
