@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from . import watch
+from . import tasks, watch
 from .frames import Catcher, Dead, Frame, Path, Region, Skip, join_env
 from .heap import Slot
-from .run import Passed, Run
+from .run import Entry, Passed, Run
 from .values import NOTHING, Taint, Value, either, guessed, join, native, strength
 
 _EXIT = native("builtins.SystemExit")
@@ -129,6 +129,8 @@ def cut_short(run: Run, catcher: Catcher, body_end: int) -> Iterator[None]:
     for entry in dict.fromkeys(run.log[start:body_end]):
         if isinstance(entry, Slot) and entry.owner.born < since and not entry.value.taint:
             lent.append((entry, entry.stamp, run.heap.put(entry.owner, entry.key, Value((), taint)).value))
+        elif isinstance(entry, tasks.Task) and taint:
+            tasks.skip(run, entry, taint, since)
         elif isinstance(entry, tuple) and entry[0] is run.frame and catcher.path:
             catcher.path.env[entry[1]] = catcher.path.env.get(entry[1], NOTHING).tainted(taint)
     end = len(run.log)
@@ -150,20 +152,26 @@ def drop_error(run: Run, catcher: Catcher) -> None:
 
 def settle(run: Run, skip: Skip) -> None:
     """What the skipped code would have written is the heal's choice."""
-    frame = run.frame
     edges = [skip.start, *(edge for span in skip.spared for edge in (span.start, span.stop)), len(run.log)]
     skipped = [entry for start, stop in zip(edges[::2], edges[1::2], strict=True) for entry in run.log[start:stop]]
     run.spend(len(skipped) // 50)
-    for entry in dict.fromkeys(skipped):
+    leave_undone(run, dict.fromkeys(skipped), skip.taint, skip.since)
+
+
+def leave_undone(run: Run, entries: Iterable[Entry], taint: Taint, since: int) -> None:
+    frame = run.frame
+    for entry in entries:
         if isinstance(entry, Slot):
-            if entry.owner.born < skip.since:
-                tainted = Value((), skip.taint)
+            if entry.owner.born < since:
+                tainted = Value((), taint)
                 run.log.append(run.heap.put(entry.owner, entry.key, tainted))
                 watch.wrote_into(run, entry.owner, entry.key, tainted)
         elif isinstance(entry, Passed):
-            watch.skipped(run, entry, skip.taint)
+            watch.skipped(run, entry, taint)
+        elif isinstance(entry, tasks.Task):
+            tasks.skip(run, entry, taint, since)
         elif entry[0] is frame:
-            frame.env[entry[1]] = frame.env.get(entry[1], NOTHING).tainted(skip.taint)
+            frame.env[entry[1]] = frame.env.get(entry[1], NOTHING).tainted(taint)
             run.references.append(frame.env[entry[1]])
             note_local(frame, entry[1])
 

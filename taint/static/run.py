@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import attrs
 
@@ -42,8 +42,8 @@ class Passed:
     line: int
 
 
-#: A write to the heap, a write to a local, or something that must not be skipped.
-Entry = Slot | tuple[Frame, str] | Passed
+#: A write to the heap, a write to a local, something that must not be skipped, or the start of a task.
+Entry: TypeAlias = "Slot | tuple[Frame, str] | Passed | Task"
 
 
 class Run:

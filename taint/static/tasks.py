@@ -13,8 +13,8 @@ from . import calls, control, generators, unread
 from .args import Args
 from .frames import Context, Control
 from .heap import Obj, Slot, unchanged
-from .run import Run
-from .values import Taint, Value, join
+from .run import Entry, Run
+from .values import Taint, Value, join, strength
 
 #: Later than any object is made.
 _FOR_EVER = 1 << 60
@@ -31,6 +31,11 @@ class Task:
     origin: tuple[SourceFile, ir.Line]
     reads: set[Obj | Slot] = attrs.Factory(set)
     checked: int = -1
+    #: A heal may have skipped the code that starts it.
+    skipped: Taint | None = None
+    #: When that code ran, and what the task has made: without the task, those objects would not be there.
+    skipped_at: range = range(_FOR_EVER)
+    made: set[Obj] = attrs.Factory(set)
 
 
 def spawn(run: Run, action: Value) -> Task:
@@ -42,6 +47,8 @@ def spawn(run: Run, action: Value) -> Task:
     if joined is not task.action or under.level != task.control.level:
         task.action, task.control, task.checked = joined, under, -1
     run.volatile += 1
+    if run.logging:
+        run.log.append(task)
     if run.logging and not run.in_task:
         task.checked = -1  # what it writes is part of what a heal may skip
     if task.checked < 0:
@@ -55,6 +62,13 @@ def put_under(run: Run, task: Task, taint: Taint) -> None:
     if not task.control.branch:
         task.control, task.checked = task.control.joined(Control(taint, _FOR_EVER)), -1
         run.tasks_checked = 0
+
+
+def skip(run: Run, task: Task, taint: Taint, since: int) -> None:
+    """All that it would write from now on is the heal's choice too."""
+    task.skipped_at = range(max(task.skipped_at.start, since), min(task.skipped_at.stop, run.heap.now))
+    if strength(taint) > strength(task.skipped):
+        task.skipped, task.checked, run.tasks_checked = taint, -1, 0
 
 
 def interleave(run: Run) -> None:
@@ -71,12 +85,23 @@ def interleave(run: Run) -> None:
 
 
 def _run_task(run: Run, task: Task) -> None:
-    task.checked = run.heap.now
+    task.checked = now = run.heap.now
+    start = len(run.log)
     with aside(run, task.control, task.context) as task.reads:
         run.frame.file, run.frame.line = task.origin
         calls.call(run, task.action, Args())
         control.drop_error(run, run.frame.catchers[0])
         unread.uncaught(run, "threading", run.frame.catchers[0])
+        entries = list(dict.fromkeys(run.log[start:]))
+        task.made.update(each.owner for each in entries if isinstance(each, Slot) and each.owner.born >= now)
+        if task.skipped:
+            control.leave_undone(run, [each for each in entries if _shows(task, each)], task.skipped, now)
+
+
+def _shows(task: Task, entry: Entry) -> bool:
+    if isinstance(entry, Slot):
+        return entry.owner not in task.made and entry.owner.born not in task.skipped_at
+    return not isinstance(entry, tuple)
 
 
 @contextmanager
@@ -106,7 +131,9 @@ def at_exit(run: Run, action: Value) -> None:
 def _task(run: Run, action: Value) -> Task:
     frame = run.frame
     context = frame.context.enter(frame.node, run.singleton("tasks"))
-    return Task(action, frame.control, context, (frame.visible.file, frame.visible.line))
+    # What the program makes after the branch is there without the task too.
+    under = attrs.evolve(frame.control, since=_FOR_EVER) if frame.control.branch else frame.control
+    return Task(action, under, context, (frame.visible.file, frame.visible.line))
 
 
 def finish(run: Run) -> None:
