@@ -192,6 +192,10 @@ def borrowed(cls: type, name: str) -> Any:
     return member if is_exactly(member, _NATIVE_METHODS) and member.__name__ != name else None
 
 
+def is_running(generator: Any) -> bool:
+    return any(getattr(generator, name, False) for name in ("gi_running", "cr_running", "ag_running"))
+
+
 def frame_of(generator: Any) -> types.FrameType | None:
     """Of a generator or coroutine that has not ended."""
     for kind, name in zip(SUSPENDED, ("gi_frame", "cr_frame", "ag_frame"), strict=True):

@@ -14,8 +14,9 @@ import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from ..bytecode import memory
+from ..bytecode import memory, peek
 from ..bytecode.listing import Op
+from .holding import OwnReference
 from .marks import is_scalar
 from .shadow import Shadow
 
@@ -109,6 +110,7 @@ class Asides:
         self._wrapped = False
         self._countdown = self._until_sweep = self._collections = 0
         self._keeping = True
+        self._running: list[Any] = []
 
     def start(self) -> None:
         self.resume()
@@ -158,9 +160,24 @@ class Asides:
     def drop(held: list[Any]) -> None:
         memory.traced(held.clear)
 
+    def refer_to(self, generator: Any, callback: Callable[[Any], object] | None = None) -> OwnReference:
+        """A generator loses its weak references before its finalizer runs, so one that is made there would dangle.
+
+        Held until it stops, it outlives that finalizer, and loses them again when it is freed.
+        """
+        self._running.append(generator)
+        return OwnReference(generator, callback)
+
+    def _release_generators(self) -> None:
+        held, self._running = self._running, []
+        self._running += filter(peek.is_running, held)
+        self.drop(held)
+
     def between(self, shadow: Shadow, op: Op, held: list[Any]) -> None:
         if held and (any(held[1:]) or not all(map(is_scalar, held[0]))):  # no number or text has a finalizer
             self.drop(held)
+        if self._running:
+            self._release_generators()
         if self._marks.views:
             self._marks.release_views()
         self._countdown -= 1

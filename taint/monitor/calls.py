@@ -34,6 +34,7 @@ from . import (
 )
 from .callees import Argument, Call
 from .containers import Access
+from .delays import Delay
 from .labels import Label, any_of, first
 from .others import Known, Others, merged
 from .shadow import Active, Context, Pending, Shadow
@@ -234,7 +235,7 @@ def _call_back_instead(monitor: Monitor, shadow: Shadow, made: Call) -> None:
     arguments += [(peek.stored(each, "write"), monitor.marks.attribute(each, "write")) for each in files]
     for value, label in arguments:
         if label and label.others and type(value) is types.CoroutineType:
-            ghost.go_on(monitor, shadow, label, label.alternatives(value), [], is_late=True)
+            ghost.go_on(monitor, shadow, label, label.alternatives(value), [], delay=Delay.PUT_OFF)
         may_be_called = callable(value) or value is None or made.name in natives.MODELS
         if label and label.others and may_be_called and natives.may_call_back(made):
             functions = [each for each in label.alternatives(value) if callable(each) or not atoms.is_live(each)]

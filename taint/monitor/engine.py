@@ -35,9 +35,9 @@ from . import (
 )
 from .asides import Asides
 from .callees import Call
-from .holding import OwnReference
 from .labels import HEAL, Label, Stop, Violation, first
 from .marks import Mark, Marks
+from .overdue import Overdue
 from .protected import Protected
 from .resting import Rest
 from .shadow import Context, Pending, Shadow
@@ -92,6 +92,7 @@ class Monitor:
         self.source = tracing.source(self, all_threads=True)
         self.rest = Rest(self)
         self.asides = Asides(self)
+        self.overdue = Overdue(self)
 
     def wake(self) -> None:
         memory.layout()
@@ -105,9 +106,8 @@ class Monitor:
     @property
     def is_busy(self) -> bool:
         """It has labels that no variable of the program leads to."""
-        return bool(
-            self.heals or self.recorders or self._deferred or self._outcomes or concurrency_models.labelled_contexts
-        )
+        tables = (self.heals, self.recorders, self._deferred, self._outcomes, self.overdue.codes)
+        return any(tables) or bool(concurrency_models.labelled_contexts)
 
     def suspend(self, *, listening: bool) -> None:
         """What has no label is worked out again when it resumes."""
@@ -142,6 +142,7 @@ class Monitor:
             self.rest.rouse()
         self.protected.let_go()
         self._deferred = {key: (None, label) for key, (_, label) in self._deferred.items()}
+        self.asides.drop(self.overdue.let_go())
         self.asides.let_go()
 
     # Events
@@ -202,6 +203,8 @@ class Monitor:
             control.follow(shadow, op)
         if shadow.vouched is not None and op.kind.startswith("store") and shadow.vouched != op.depth - op.pops:
             shadow.vouched = None
+        if self.overdue.codes:
+            self.overdue.catch_up(shadow)
         held = pending.release() if pending else []
         self.asides.between(shadow, op, held)
         self.rest.countdown -= 1
@@ -219,6 +222,8 @@ class Monitor:
             if (begun := shadow.pending) and (deciding := begun.given or begun.control or first(begun.labels)):
                 hooks.could_run(self, shadow, begun, deciding)
                 unlike.could_change(self, shadow, begun)
+            if self.overdue.codes:
+                self.overdue.notice(shadow, op)
         else:
             shadow.labels[op.depth - op.pops] = None
 
@@ -403,7 +408,7 @@ class Monitor:
 
     def keep_outcome(self, generator: Any, result: Label | None, pace: Label | None) -> None:
         forget = functools.partial(self._outcomes.pop, id(generator))
-        self._outcomes[id(generator)] = (result, pace, OwnReference(generator, forget))
+        self._outcomes[id(generator)] = (result, pace, self.asides.refer_to(generator, forget))
 
     def stay_under(self, generator: Any, label: Label) -> None:
         if frame := peek.frame_of(generator):

@@ -15,6 +15,7 @@ from ..bytecode.regions import Region
 from . import atoms, callees, calls, effects, ghost_calls, ghost_objects, ghost_steps, lifetimes, marks, natives, pools
 from .atoms import DATA, UNKNOWN, Args, Value, union
 from .callees import Call
+from .delays import Delay
 from .ghost_heap import TooMuch, World
 from .labels import Label
 from .others import Known, Others, one_question
@@ -213,17 +214,25 @@ def _has_receiver(shadow: Shadow) -> bool:
 
 
 def go_on(
-    monitor: Monitor, shadow: Shadow, label: Label, things: list[Any], functions: list[Any], *, is_late: bool = False
+    monitor: Monitor,
+    shadow: Shadow,
+    label: Label,
+    things: list[Any],
+    functions: list[Any],
+    *,
+    delay: Delay = Delay.NONE,
 ) -> list[Any]:
     """Healed state has decided how far native code advanced these things, and how often it called these functions.
 
-    Gives the objects that they would have yielded or returned.
+    Gives the objects that they would have yielded or returned. If the code waits, the one thing is its generator.
     """
     results: list[Value] = []
     if shadow.role == "plumbing" or shadow.surveyed:
         return []
     world = World(monitor, shadow, label.among(None), wary=False)
-    world.is_late = is_late
+    world.delay = delay
+    if delay is Delay.WAITS:
+        (world.waiter,) = things
 
     def follow() -> None:
         given = ghost_objects.advance(world, tuple(things), shadow.op)

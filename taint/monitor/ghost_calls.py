@@ -264,11 +264,11 @@ def _run(
     is_recursive = id(code) in world.walking
     if is_recursive or world.contexts[id(code)] >= _MAX_CONTEXTS or (id(code), 0) in world.shared:
         state = [world.share((id(code), slot), value) for slot, value in enumerate(state)]
-        key: object = (id(code), world.muted, world.is_prompt, world.is_late)
+        key: object = (id(code), world.muted, world.is_prompt, world.delay)
         if is_recursive or key in world.results:  # the next round walks it with these arguments too
             return world.share((id(code), "result"), UNKNOWN)
     else:
-        key = (id(code), world.muted, world.is_prompt, world.is_late, *map(atoms.identity, state))
+        key = (id(code), world.muted, world.is_prompt, world.delay, *map(atoms.identity, state))
         if key in world.results:
             return world.results[key]
     world.contexts[id(code)] += 1

@@ -17,6 +17,7 @@ from ..bytecode import memory, peek
 from ..bytecode.listing import Op
 from . import atoms, iterators, judging, lifetimes, marks, natives, pools
 from .atoms import DATA, UNKNOWN, Closure, Fresh, Value, union
+from .delays import ANY, CLASSES, Delay, Entry, Places
 from .fresh import Maker
 from .labels import Label, Stop, Violation
 from .others import Known, one_question
@@ -33,7 +34,6 @@ _MAX_HALVINGS = 4
 _MAX_CALLS = 45
 _MAX_EARLIER = 4
 _BEHAVIOUR = ("__defaults__", "__kwdefaults__", "__class__", "__bases__", "__code__", "__dict__")
-_ANY = object()
 
 
 def _holder(owner: object) -> object:
@@ -53,8 +53,12 @@ class World:
         self.muted = False
         #: No generator or thread lies between the branch and the code that is being walked.
         self.is_in_order = False
-        #: The code would have run at a later time, when numbers and texts in the heap may be others.
-        self.is_late = self._stays_late = False
+        #: That of the code that is being walked, the least from now on, and that of the entry which covers it.
+        self.delay = self._least_delay = self._noted_delay = Delay.NONE
+        #: The frame or the generator that would have waited.
+        self.waiter: object = shadow.frame
+        self.put_off: dict[tuple[Op, Delay], Entry] = {}
+        self.places = Places()
         self.references: dict[int, Any] = {}
         #: The globals of the code that is being walked.
         self.scope = shadow.frame.f_globals
@@ -77,7 +81,7 @@ class World:
         self._own: set[int] = set()
         self._token = object()
         self._taken_in: dict[int, Fresh] = {}
-        self._changes = self._spent = 0
+        self._changes = self.spent = 0
         self._merged_before = atoms.merged()
         self._is_narrow = pools.is_narrow(self.scope)
         halvings = _MAX_HALVINGS if monitor.standing else monitor.spent_budgets * self._is_narrow
@@ -92,17 +96,46 @@ class World:
                 self.results.clear()
                 self.contexts.clear()
                 action()
+        if self.put_off:
+            self.monitor.overdue.keep(self)
+
+    @property
+    def is_late(self) -> bool:
+        """The code would have run at a later time, when numbers and texts in the heap may be others."""
+        return bool(self.delay)
 
     def become_late(self) -> None:
         """The code waits here. The next round takes all of it as late."""
-        self._changes += not self._stays_late
-        self.is_late = self._stays_late = True
+        self._changes += not self._least_delay
+        self._least_delay = Delay.WAITS
+        self.delay = max(self.delay, Delay.WAITS)
+
+    def take_up(self, delay: Delay) -> None:
+        """This walk repeats one of late code."""
+        self.delay = self._noted_delay = delay
 
     @contextlib.contextmanager
     def putting_off(self, is_put_off: bool) -> Iterator[None]:
-        was_late, self.is_late = self.is_late, self.is_late or is_put_off
+        before, self.delay = self.delay, Delay.PUT_OFF if is_put_off else self.delay
         yield
-        self.is_late = was_late or self._stays_late
+        self.delay = max(before, self._least_delay)
+
+    @property
+    def needs_entry(self) -> bool:
+        return self.delay > self._noted_delay and not self.muted
+
+    @contextlib.contextmanager
+    def entering(self, entry: Entry) -> Iterator[None]:
+        if known := self.put_off.get((entry.start, entry.delay)):
+            entry = entry._replace(state=[union(each) for each in zip(known.state, entry.state, strict=True)])
+        self.put_off[entry.start, entry.delay] = entry
+        before, self._noted_delay = self._noted_delay, entry.delay
+        yield
+        self._noted_delay = before
+
+    def _reads(self, owner: int, key: object) -> None:
+        if self._noted_delay and not self.muted:
+            self.places.read.setdefault(owner, set()).add(key)
 
     def made_by(self, lazy: Value, site: object, again: Callable[[World], Value]) -> None:
         """What these do when they are advanced depends on the heap at that time."""
@@ -120,8 +153,8 @@ class World:
         return maker.walk is not self._token or (self.is_late and not maker.is_late)
 
     def spend(self, amount: int) -> None:
-        self._spent += amount
-        if self._spent + (atoms.merged() - self._merged_before) // 10 > self._budget or len(self.walking) > _MAX_CALLS:
+        self.spent += amount
+        if self.spent + (atoms.merged() - self._merged_before) // 10 > self._budget or len(self.walking) > _MAX_CALLS:
             self.monitor.spent_budgets += self._is_narrow
             raise TooMuch
 
@@ -208,13 +241,14 @@ class World:
         return union([(value, DATA), tuple(label.alternatives(value))]) if label else (value,)
 
     def read(self, owner: object, key: object, value: Any, label: Label | None) -> Value:
+        self._reads(id(owner), key)
         is_open = (self.wary and marks.is_scalar(value)) or (self.is_late and not label and atoms.is_constant(value))
         found = UNKNOWN if is_open else self.loaded(value, label)
         is_settled = type(key) is str and key.isupper() and atoms.is_constant(value)
         self.impure = self.impure or not (
             is_settled or callable(value) or peek.is_a(value, (types.ModuleType, re.Pattern))
         )
-        written = [self._written.get((id(owner), each), ()) for each in (key, _ANY)]
+        written = [self._written.get((id(owner), each), ()) for each in (key, ANY)]
         return union([found, *written]) if any(written) else found
 
     def _write(self, owner: object, key: object, value: Value) -> Label | None:
@@ -226,8 +260,10 @@ class World:
         self.refer(tuple(held))
         if self.muted:
             return None
+        if self._noted_delay:
+            self.places.written.setdefault(id(owner), set()).add(key)
         for sink, name in mark.guard if (mark := self.marks.of(owner)) else ():
-            if name is None or name == key or key is _ANY:
+            if name is None or name == key or key is ANY:
                 self.skipped(sink)
         return self.note().among(Known(held) if held else None)
 
@@ -263,6 +299,7 @@ class World:
 
     def name(self, scopes: list[Any], name: str) -> Value:
         for scope in (*scopes, vars(builtins)):
+            self._reads(id(scope), name)
             if type(scope) is Fresh and name in scope.fields:
                 return scope.fields[name]
             if peek.is_a(scope, dict) and (name in scope or (id(scope), name) in self._written):
@@ -284,6 +321,7 @@ class World:
     def own_attribute(self, owner: Any, name: str) -> Value:
         """What could hide the member of its class, because of healed state or of the skipped code."""
         own = peek.own_dict(owner)
+        self._reads(id(own), name)
         mark = self.marks.of(own) if own is not None else None
         label = mark.keys.get(name) if mark else None
         return union([self._written.get((id(own), name), ()), tuple(label.alternatives(None)) if label else ()])
@@ -292,6 +330,7 @@ class World:
         """What the class has under this name only because of healed state, or of the skipped code."""
         bases = [peek.class_dict(each) for each in peek.mro(cls) if not peek.is_native_class(each)]
         label = self.marks.class_attribute(cls, name)
+        self._reads(CLASSES, name)
         written = (self._written.get((id(each), name), ()) for each in bases)
         return union([*written, tuple(label.alternatives(None)) if label else ()])
 
@@ -348,11 +387,15 @@ class World:
             and not (self.wary and type(container) is list)
         ):
             label = self.marks.element(container, container[index], index % len(container))
+            self._reads(id(container), ANY)
             return self.read(container, index, container[index], label)
         return self.elements((container,))
 
     def elements(self, value: Value) -> Value:
         ids = set(map(id, value))
+        for thing in filter(atoms.is_live, atoms.references(value)) if self._noted_delay else ():
+            for each in [thing] if peek.is_a(thing, marks.COLLECTIONS) else marks.reachable([thing], deep=False):
+                self._reads(id(each), ANY)
         found = union(
             [atoms.elements(value, self.marks), *(each for (owner, _), each in self._written.items() if owner in ids)]
         )
@@ -387,9 +430,9 @@ class World:
                 reshapes = value is None or not dict.__contains__(container, index)
                 self.marks.set_key(container, index, label, reshapes=label if reshapes else None)
         elif type(container) is tuple and type(index) is int and container:  # it was meant to be changed
-            self.marks.set_key(container, index % len(container), self._write(container, _ANY, value or ()))
+            self.marks.set_key(container, index % len(container), self._write(container, ANY, value or ()))
         elif type(container) is list and value and type(index) is int and -len(container) <= index < len(container):
-            self.marks.set_element(container, container[index], label := self._write(container, _ANY, value))
+            self.marks.set_element(container, container[index], label := self._write(container, ANY, value))
             self._drop(container[index], label)
         else:
             self.change(container, value or ())
@@ -398,7 +441,7 @@ class World:
         """It would have been changed in place."""
         if type(thing) is Fresh:
             self.put(thing, peek.ABSENT, added or (UNKNOWN if id(thing) in self.keywords else ()))
-        elif atoms.is_live(thing) and natives.is_changeable(thing) and (label := self._write(thing, _ANY, added)):
+        elif atoms.is_live(thing) and natives.is_changeable(thing) and (label := self._write(thing, ANY, added)):
             self.marks.add_candidates(thing, label.others)
             if appends and type(thing) is list:
                 self.marks.set_shape(thing, label.among(None), stable=len(thing))

@@ -13,6 +13,7 @@ from ..bytecode.listing import Listing, Op
 from ..bytecode.regions import real_handler
 from . import atoms, effects, ghost_calls, ghost_objects
 from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Value, known, union
+from .delays import Entry
 from .ghost_heap import TooMuch, World
 from .shadow import Shadow
 
@@ -72,6 +73,15 @@ class Walker:
         self._is_own = world.monitor.protected.origin(code.code.co_filename) == "project"
 
     def run(self, start: Op, state: State) -> None:
+        world, state = self.world, [*state[: start.depth], *[UNKNOWN] * (start.depth - len(state))]
+        if self._is_own and world.needs_entry:
+            entry = Entry(self.code, self.scope, self.ops, self.free, start, state, world.delay, world.wary)
+            with world.entering(entry):
+                self._run(start, state)
+        else:
+            self._run(start, state)
+
+    def _run(self, start: Op, state: State) -> None:
         self._states: dict[Op, State] = {}
         self._queue: list[int] = []
         self._flow(start, state)
@@ -146,7 +156,7 @@ class Walker:
                 self._flow(way, [*state, *results, *[UNKNOWN] * (op.pushes - len(results))])
 
     def _waits(self) -> None:
-        """Other code runs before the real frame goes on, and nothing walks the rest again."""
+        """Other code runs before the real frame goes on."""
         if self.shadow:
             self.world.become_late()
 
@@ -394,3 +404,10 @@ def run_function(
         walker.only_fails = True
         walker.run(start or compiled.ops[0], state)
     return walker
+
+
+def run_again(world: World, entry: Entry, state: State) -> None:
+    if entry.ops is None:
+        run_function(world, entry.code.code, entry.scope, state, entry.start)
+    else:
+        Walker(world, entry.code, entry.scope, entry.ops, entry.free).run(entry.start, state)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..bytecode import listing, peek
 from . import marks
+from .delays import Delay
 from .holding import OwnReference
 from .labels import Label
 from .shadow import Shadow
@@ -21,8 +22,8 @@ _MAX_OBJECTS = 300
 _NOT_FREED = (type, types.ModuleType, types.CodeType, types.FrameType)
 
 
-def decided(monitor: Monitor, shadow: Shadow, thing: object, label: Label | None) -> None:
-    """It also decides when all that only this object holds is freed."""
+def decided(monitor: Monitor, shadow: Shadow, thing: object, label: Label | None, *, is_kept: bool = False) -> None:
+    """It also decides when all that only this object holds is freed. `is_kept`: that could only have been sooner."""
     if not label or marks.is_scalar(thing) or thing is peek.ABSENT:
         return
     for reference in weakref.getweakrefs(thing):
@@ -32,7 +33,7 @@ def decided(monitor: Monitor, shadow: Shadow, thing: object, label: Label | None
                 monitor.marks.set_whole(table, label.among(None))
     for each in _held_by(thing):
         if peek.is_exactly(each, peek.SUSPENDED):
-            _close(monitor, shadow, each, label, is_named=each is thing)
+            _close(monitor, shadow, each, label, Delay.WAITS if is_kept else Delay.PUT_OFF, is_named=each is thing)
         elif type(finalizer := peek.class_attribute(type(each), "__del__")) is types.FunctionType:
             _finalize(monitor, shadow, types.MethodType(finalizer, each), label)
 
@@ -40,7 +41,7 @@ def decided(monitor: Monitor, shadow: Shadow, thing: object, label: Label | None
 def advanced(monitor: Monitor, shadow: Shadow, iterators: list[Any], label: Label) -> None:
     """Had healed state not had it advanced now, a generator could have run the same code later."""
     for generator in (each for each in iterators if type(each) is types.GeneratorType):
-        _close(monitor, shadow, generator, label, is_named=True)
+        _close(monitor, shadow, generator, label, Delay.WAITS, is_named=True)
 
 
 def _weak_container(reference: Any) -> object:
@@ -73,7 +74,7 @@ def _is_own(monitor: Monitor, code: types.CodeType) -> bool:
     return monitor.protected.origin(code.co_filename) == "project"
 
 
-def _close(monitor: Monitor, shadow: Shadow, generator: Any, label: Label, *, is_named: bool) -> None:
+def _close(monitor: Monitor, shadow: Shadow, generator: Any, label: Label, delay: Delay, *, is_named: bool) -> None:
     """`is_named`: the reference leads to the generator itself, so the program could also have gone on with it."""
     from . import ghost
 
@@ -84,7 +85,7 @@ def _close(monitor: Monitor, shadow: Shadow, generator: Any, label: Label, *, is
     known = monitor.shadows.get(frame)
     if (is_named or any(each.kind not in ("pause", "cleanup") for each in around)) and not (known and known.born):
         monitor.stay_under(generator, label.among(None))
-        ghost.go_on(monitor, shadow, label, [generator], [], is_late=True)
+        ghost.go_on(monitor, shadow, label, [generator], [], delay=delay)
 
 
 def _finalize(monitor: Monitor, shadow: Shadow, method: types.MethodType, label: Label) -> None:
@@ -92,4 +93,4 @@ def _finalize(monitor: Monitor, shadow: Shadow, method: types.MethodType, label:
 
     if _is_own(monitor, method.__func__.__code__) and not monitor.deferred_for(method.__func__, [method.__self__]):
         monitor.defer(method, label.among(None))
-        ghost.go_on(monitor, shadow, label, [], [method], is_late=True)
+        ghost.go_on(monitor, shadow, label, [], [method], delay=Delay.PUT_OFF)

@@ -27,6 +27,8 @@ def left(monitor: Monitor, frame: types.FrameType, how: str, value: object) -> N
     monitor.working_in(shadow)
     if how == "unwind":
         control.unwound(monitor, shadow)
+    if monitor.overdue.codes:
+        monitor.overdue.ended(frame)
     own, code = shadow.pending, frame.f_code
     result = shadow.result if how != "unwind" else None
     if how == "return" and code.co_flags & inspect.CO_COROUTINE and shadow.touched and not result:

@@ -83,7 +83,8 @@ def _stored(
             value,
             *(label.alternatives(value) if label and (is_few or lifetimes.is_finalized(value)) else ()),
         ):
-            lifetimes.decided(monitor, shadow, each, deciding or label) if lifetimes.is_finalized(each) else None
+            if lifetimes.is_finalized(each):
+                lifetimes.decided(monitor, shadow, each, deciding or label, is_kept=each is value)
     is_private = shadow.op.kind == "store_local" or not (
         monitor.threaded or shadow.frame.f_code.co_flags & calls.SUSPENDS
     )

@@ -18,8 +18,4 @@ def _program(way, state):
 
 
 def each_template():
-    plain, objects = TABLES["plain"].values(), TABLES["objects"].values()
-    again, once = TABLES["again"].values(), TABLES["once"].values()
-    return [
-        _program(*pair) for pair in (*itertools.product(again, (*plain, *objects)), *itertools.product(once, plain))
-    ]
+    return [_program(*pair) for pair in itertools.product(TABLES["ways"].values(), TABLES["changes"].values())]

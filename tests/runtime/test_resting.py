@@ -47,6 +47,20 @@ def test_it_is_off_while_no_healed_state_is_left(project):
     assert (done.returncode, done.stdout) == (77, "chosen\noff\n" * 2 + "True None\nEFFECT delete 'clean'\n")
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "def g():\n    try:\n        yield\n    finally:\n        pass\ndef f():\n    if healed():\n        v = g()\n        next(v)\nf()",
+        "def g():\n    if not healed():\n        yield\n        print(Box)\ndef f():\n    for _ in g():\n        pass\nf()",
+    ],
+    ids=["dropped under way", "its rest is skipped"],
+)
+def test_it_is_off_once_a_generator_is_gone(project, monkeypatch, body):
+    monkeypatch.setenv("PYTHONMALLOC", "debug")  # a reference to freed memory crashes
+    done = run(project, f"{body}\nidle()\nidle()")
+    assert (done.returncode, done.stdout.split()[-1]) == (0, "off"), done.stderr
+
+
 BEHIND_A_DOOR = {
     "local": "def f():\n    x = healed()\n    idle()\n    ops.delete(x)\nf()",
     "global": "x = healed()\nidle()\nops.delete(x)",
