@@ -99,7 +99,11 @@ def key_of(thing: Any) -> object:
 
 def distinct(things: Iterable[Any]) -> dict[object, Any]:
     """By `key_of`. Where walks have piled up stand-ins, those of a class become one."""
-    found = {key_of(each): each for each in things}
+    things = list(things)
+    found: dict[object, Any] = dict(zip(map(id, things), things, strict=True))
+    if MADE_ANEW.isdisjoint(map(id, map(type, found.values()))):  # the usual case, with no call for each
+        return found
+    found = {key if id(type(each)) not in MADE_ANEW else key_of(each): each for key, each in found.items()}
     if len(found) > _MAX_STAND_INS and sum(type(each) is Fresh for each in found.values()) > _MAX_STAND_INS:
         _unite(found.values())
         return {key_of(each): each for each in found.values()}

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import gc
+import itertools
 import sys
 import types
 from collections.abc import Callable, Iterable, Iterator
@@ -90,7 +91,7 @@ class _Search:
         pending = [(each, levels) for each in things]
         for holder in holders:
             pending += self._inside(holder, levels)
-        met = {id(atoms.DATA), id(memory.NULL)}
+        met, queued = {id(atoms.DATA), id(memory.NULL)}, set[int]()
         for index, (thing, left) in enumerate(pending):
             if id(thing) in met:
                 continue
@@ -111,7 +112,7 @@ class _Search:
                     pending += [(each, left) for each in part.pieces()]
                 elif part.is_few() or self.limit > FEW:
                     source = part.source if type(part) is _Within else None  # it may lead back to itself
-                    pending += [(source, max(left, part.levels))] if source else [(each, left) for each in part()]
+                    pending += [(source, max(left, part.levels))] if source else _queue(part(), left, queued)
                 else:
                     is_whole = type(part) is _Within and part.levels >= left
                     self.put_off.append(part if is_whole else _Within(self.heap, others.shallow(part), left))
@@ -136,6 +137,14 @@ class _Search:
             found += [(each, levels - 1) for each in self.heap.alternatives_in(peek.own_dict(thing))]
             found += [(each, levels - 1) for each in peek.attributes_of(thing).values()]
         return found
+
+
+def _queue(things: list[Any], levels: int, queued: set[int]) -> list[tuple[Any, int]]:
+    """Those that are not queued yet. Large parts have nearly the same objects, which are dropped in native code."""
+    by_id = dict(zip(map(id, things), things, strict=True))
+    new = list(itertools.filterfalse(queued.__contains__, by_id))
+    queued.update(new)
+    return [(by_id[each], levels) for each in new]
 
 
 def gathering(heap: Marks) -> Callable[[object], list[Any]]:
