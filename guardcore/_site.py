@@ -98,12 +98,24 @@ def _is_clause(node: ast.stmt, line: int) -> bool:
     return bool(inner) and line > files.last_line(inner[0]) and not isinstance(node, ast.Match)
 
 
-def _site(path: str, line: int) -> Site:
+def _site(path: str, line: int, function: str = "") -> Site:
+    """After `def f(): ...` on one line, the name of the failed frame says which of the two statements is meant."""
     try:
         file = files.read(path)
     except files.Unreadable as error:
         raise SourceChanged(str(error)) from None
-    return Site(file, line, tuple(file.statements_at(line)))
+    found = file.statements_at(line)
+    named = [(node, around) for node, around in found if _frame_name(around) == function]
+    fallible = [(node, around) for node, around in found if not _only_defines(node, line)]
+    return Site(file, line, tuple(named or fallible or found))
+
+
+def _frame_name(around: tuple[Definition, ...]) -> str:
+    return around[-1].name if around else "<module>"
+
+
+def _only_defines(node: ast.stmt, line: int) -> bool:
+    return isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and not files.evaluates_on(node, line)
 
 
 def from_text(text: str, at: str | None, finder: Finder) -> Site:
@@ -125,7 +137,7 @@ def from_printed(exceptions: list[Printed], at: str | None, finder: Finder) -> S
     for frame in dict.fromkeys(stack):
         if (frame == stack[-1] or finder.in_roots(frame.path)) and not shows_same_line(frame, frame.path):
             raise SourceChanged(f"{frame.path} has changed: line {frame.line} is not the one in the traceback")
-    site = _site(stack[-1].path, stack[-1].line)
+    site = _site(stack[-1].path, stack[-1].line, stack[-1].function)
     if not site.statements:
         raise SourceChanged(f"{site.file.path} has changed: there is no statement at line {site.line}")
     return attrs.evolve(site, stack=tuple(_entry(frame) for frame in stack))
@@ -178,7 +190,7 @@ def _entry(frame: PrintedFrame) -> StackEntry:
     function = frame.function
     if not function and disk.is_file(frame.path):  # pytest's long format leaves it out
         statements = _site(frame.path, frame.line).statements
-        function = statements[0][1][-1].name if statements and statements[0][1] else "<module>"
+        function = _frame_name(max((around for _, around in statements), key=len, default=()))
     return StackEntry(frame.path, frame.line, function)
 
 
@@ -196,7 +208,7 @@ def from_error(error: BaseException, at: str | None, caller: types.FrameType | N
     live = tuple(running[depth:])
     if (name := first.tb_frame.f_code.co_filename).startswith("<"):
         raise SourceChanged(f"the failed statement is in {name}, and the guard reads source only from files")
-    site = _site(disk.real(name), first.tb_lineno)
+    site = _site(disk.real(name), first.tb_lineno, first.tb_frame.f_code.co_name)
     if not site.statements:
         raise SourceChanged(f"{site.file.path} has changed: there is no statement at line {site.line}")
     stack = [
@@ -210,7 +222,7 @@ def from_error(error: BaseException, at: str | None, caller: types.FrameType | N
 def from_pause(stack: tuple[tuple[types.CodeType, int], ...], column: int, digest: str) -> Site:
     """The stack is outermost first, and ends where the failed statement starts."""
     code, line = stack[-1]
-    site = _site(disk.real(code.co_filename), line)
+    site = _site(disk.real(code.co_filename), line, code.co_name)
     statements = tuple(each for each in site.statements if each[0].col_offset == column)
     if site.file.digest != digest or not statements:
         raise SourceChanged(f"{site.file.path} has changed since the program loaded it")

@@ -37,6 +37,15 @@ class Entries:
     unreadable: tuple[str, ...]
 
 
+def unit_of(path: str, definitions: Iterable[files.Definition]) -> Unit:
+    """That of a statement inside these. The body of a class runs as part of what is around it."""
+    around = list(definitions)
+    while around and isinstance(around[-1], ast.ClassDef):
+        around.pop()
+    parts = (each.name if isinstance(each, ast.ClassDef) else f"{each.name}.<locals>" for each in around)
+    return Unit(path, ".".join(parts).removesuffix(".<locals>"))
+
+
 def entries(finder: Finder, target: Unit, max_lines: int) -> Entries | None:
     """None if that would mean parsing more than `max_lines`."""
     if target not in finder.derived:

@@ -55,8 +55,8 @@ class SourceFile:
         return twin
 
     def statements_at(self, line: int) -> list[tuple[ast.stmt, tuple[Definition, ...]]]:
-        """The innermost statements that cover `line`, each with the definitions around it."""
-        found = []
+        """The statements that have code of their own on `line`, each with the definitions around it."""
+        found, sharing = [], []
         pending: list[tuple[ast.stmt, tuple[Definition, ...]]] = [(node, ()) for node in self.tree.body]
         while pending:
             node, scopes = pending.pop()
@@ -65,8 +65,10 @@ class SourceFile:
             inner = [child for child in child_statements(node) if first_line(child) <= line <= last_line(child)]
             if not inner or node.lineno == line:
                 found.append((node, scopes))
+            elif evaluates_on(node, line):
+                sharing.append((node, scopes))
             pending += [(child, (*scopes, node) if isinstance(node, Definition) else scopes) for child in inner]
-        return found
+        return found + sharing  # last, since the first names the site in stored fingerprints
 
 
 def first_line(node: ast.stmt) -> int:
@@ -77,6 +79,13 @@ def first_line(node: ast.stmt) -> int:
 
 def last_line(node: ast.stmt | ast.expr) -> int:
     return node.end_lineno or node.lineno
+
+
+def evaluates_on(node: ast.AST, line: int) -> bool:
+    """An expression of the statement's own, such as a test, a default or a handler's class, is on the line."""
+    if isinstance(node, ast.expr | ast.pattern):
+        return node.lineno <= line <= (node.end_lineno or node.lineno)
+    return any(evaluates_on(child, line) for child in ast.iter_child_nodes(node) if not isinstance(child, ast.stmt))
 
 
 def child_statements(node: ast.AST) -> Iterator[ast.stmt]:

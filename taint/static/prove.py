@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import ast
 import os
 from collections.abc import Callable
 
 import attrs
 
-from ..source import callers, disk, loaded, usage
+from ..source import callers, disk, files, loaded, usage
 from ..source.callers import Unit
 from ..source.finder import Finder, Location
 from ..source.targets import Targets
@@ -67,6 +66,18 @@ class _Proof:
     spent: int = 0
 
     def from_source(self) -> Answer:
+        """A line can hold a `def` and its body. That one of them is reached says nothing of the other."""
+        question = self.question
+        by_unit: dict[Unit, set[tuple[int, int]]] = {}
+        for node, around in question.file.statements_at(question.line):
+            if (start := (files.first_line(node), node.col_offset)) in question.statements:
+                by_unit.setdefault(callers.unit_of(question.file.path, around), set()).add(start)
+        if len(by_unit) < 2:
+            return self._in_one_unit(list(by_unit) or [Unit(question.file.path)])
+        parts = {unit: attrs.evolve(question, statements=frozenset(own)) for unit, own in by_unit.items()}
+        return _merged([_Proof(part, self.targets)._in_one_unit([unit]) for unit, part in parts.items()])
+
+    def _in_one_unit(self, units: list[Unit]) -> Answer:
         question, finder = self.question, self.targets.finder
         own = [entry for entry in question.stack if finder.in_roots(entry.path)] or list(question.stack[-1:])
         outside = [entry for entry in question.stack[: question.stack.index(own[0])] if own] if own else []
@@ -77,8 +88,10 @@ class _Proof:
             if launched and answers[0].flows and all(flow.rule in _LOST_SIGHT for flow in answers[0].flows):
                 answers = [self._sealed(own[0].path) or answers[0]]
         else:
-            first = (own[0].path, own[0].line) if own else (question.file.path, question.line)
-            answers = self._every_caller([_unit_at(finder, *first)], on_stack)
+            if own:
+                units = _units_at(finder, own[0].path, own[0].line)
+                units = [unit for unit in units if unit.qualname.rpartition(".")[2] == own[0].function] or units
+            answers = self._every_caller(units, on_stack)
         if not any(answer.reached or _is_spent(answer) for answer in answers):
             how = "with the stack in the traceback" if question.stack else "from any caller under the roots"
             step = Step(question.file.path, question.line, "the site")
@@ -86,7 +99,7 @@ class _Proof:
         return _merged(answers)
 
     def of_edit(self) -> Answer:
-        units = dict.fromkeys(_unit_at(self.targets.finder, *each) for each in self.question.changes)
+        units = dict.fromkeys(unit for each in self.question.changes for unit in _units_at(self.targets.finder, *each))
         answers = self._every_caller(list(units), frozenset())
         missed = set(self.question.changes).difference(*(answer.changes for answer in answers))
         for path, line in sorted(missed) if not any(map(_is_spent, answers)) else ():
@@ -238,13 +251,9 @@ def _is_spent(answer: Answer) -> bool:
     return any(flow.rule == "budget" for flow in answer.flows)
 
 
-def _unit_at(finder: Finder, path: str, line: int) -> Unit:
+def _units_at(finder: Finder, path: str, line: int) -> list[Unit]:
     found = finder.read(path).statements_at(line)
-    around = list(found[0][1]) if found else []
-    while around and isinstance(around[-1], ast.ClassDef):
-        around.pop()
-    parts = (each.name if isinstance(each, ast.ClassDef) else f"{each.name}.<locals>" for each in around)
-    return Unit(path, ".".join(parts).removesuffix(".<locals>"))
+    return list(dict.fromkeys(callers.unit_of(path, around) for _, around in found)) or [Unit(path)]
 
 
 def _forget_history(run: Run, cause: Unknown) -> None:
