@@ -52,11 +52,10 @@ class Site:
     def surroundings(self) -> Surroundings:
         scopes = min((around for _, around in self.statements), key=len)
         body = (scopes[-1] if scopes else self.file.tree).body
-        line = self.frames[0][1] if self.frames else self.line
         loops = [node for node in files.scope_statements(body) if isinstance(node, ast.For | ast.While | ast.AsyncFor)]
-        in_loop = any(
-            loop.lineno < line and loop.body[0].lineno <= line <= files.last_line(loop.body[-1]) for loop in loops
-        )
+        repeated = {node for loop in loops for node in files.scope_statements(loop.body)}
+        running = self.file.statements_at(self.frames[0][1]) if self.frames else self.statements
+        in_loop = bool(running) and all(node in repeated for node, _ in running)
         bound: set[str] = set()
         imported: dict[str, str] = {}
         for scope in (self.file.tree, *scopes):

@@ -71,3 +71,15 @@ def test_a_header_may_fail_on_the_line_of_its_body(project, statement, target, i
     project.write("main.py", f"import ops\njob, folder = {{}}, 'tmp'\n{statement}\nops.delete({target})\n")
     assert bool(project.check("pass")) == is_safe
     assert bool(project.check("pass", traceback=project.traceback())) == is_safe
+
+
+def test_a_heal_may_leave_a_loop_on_one_line(project):
+    project.write("main.py", "for row in [{'n': 1}, {}, {'n': 3}]: print(row['n'])\n")
+    done = project.run("continue")
+    assert (done.returncode, done.stdout) == (0, "1\n3\n")
+
+
+def test_a_heal_may_not_leave_a_loop_that_has_not_begun(project):
+    project.write("main.py", "for row in {}['rows']: print(row)  # crash\n")
+    assert rules(project.check("continue")) == {"misplaced-jump"}
+    assert project.run("continue").returncode == 77

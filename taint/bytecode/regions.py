@@ -83,16 +83,13 @@ class Graph:
     def __init__(self, code: Listing) -> None:
         self.code = code
         self._regions: dict[tuple[Op, tuple[Op | None, ...]], Region] = {}
+        self._tries = _tries(code)
 
-    @staticmethod
-    def onward(op: Op) -> Iterator[Op]:
+    def onward(self, op: Op) -> Iterator[Op]:
         yield from op.successors()
         if op.kind in ("raise", "reraise") and (handler := real_handler(op)):
             yield handler.op
-        for each in op.successors():  # entering a `try`: its handlers lie on the way to whatever follows
-            if each.handler is not op.handler:
-                around = set(op.handlers())
-                yield from (new.op for new in each.handlers() if new.kind == "except" and new not in around)
+        yield from self._tries.get(op, ())
 
     def _post_dominators(self, ends: tuple[str, ...]) -> dict[object, object]:
         nx = library()
@@ -178,6 +175,18 @@ class Graph:
     @staticmethod
     def _is_in_loop(handler: Handler, ops: list[Op]) -> bool:
         return any(_loops(op) and op.target and handler not in op.target.handlers() for op in ops)
+
+
+def _tries(code: Listing) -> dict[Op, list[Op]]:
+    """Where a `try` is entered, its handlers: they lie on the way to whatever follows."""
+    found: dict[Op, list[Op]] = {}
+    for op in code.ops:
+        for first in (each for each in op.successors() if each.handler is not op.handler):
+            around = set(op.handlers())
+            entered = [new.op for new in first.handlers() if new.kind == "except" and new not in around]
+            # A `try` that shares its line has no instruction of its own, and the one before it may be a branch.
+            found.setdefault(op if op.kind == "nop" else first, []).extend(entered)
+    return found
 
 
 def _loops(op: Op) -> bool:

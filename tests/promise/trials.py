@@ -13,6 +13,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import layouts
+
 from guardcore import guard
 
 from . import chains, idioms, methods, oracle, programs, sparse
@@ -28,6 +30,8 @@ _SECONDS = 120
 TOO_SLOW = "runs given up at the time limit"
 #: See `habits.py`. A program always gets the same one, unless `PROMISE_HABIT` names another.
 _HABITS = ("awake", "awake", "awake", "eager", "handing")
+#: Likewise, or `PROMISE_LAYOUT`. The bytecode that the monitor reads depends on where the lines break.
+_LAYOUTS = ("written", "written", "written", "written", *layouts.LAYOUTS)
 #: What must never be seen.
 FAULTS = (*(f"{engine} {fault}" for engine in ENGINES for fault in ("miss", "error")), "monitor changed the run")
 
@@ -213,7 +217,12 @@ class Bench:
         heal.write_text(program.heal_with(demand.value), "utf-8")
         habit = os.environ.get("PROMISE_HABIT") or _HABITS[zlib.crc32(program.source.encode()) % len(_HABITS)]
         mode = "guarded" if habit == "handing" else "traced"
-        arguments = [habit, "run", "--mode", mode, "--heal", str(heal), "--at", f"{self.main}:{program.line}"]
+        layout = os.environ.get("PROMISE_LAYOUT") or _LAYOUTS[zlib.adler32(program.source.encode()) % len(_LAYOUTS)]
+        source, line = program.source, program.line
+        if layout in layouts.LAYOUTS:
+            source, line = layouts.laid_out(source, layout, line, apart=True)
+        self.main.write_text(source, "utf-8")
+        arguments = [habit, "run", "--mode", mode, "--heal", str(heal), "--at", f"{self.main}:{line}"]
         arguments += ["--then", "retry"] * program.retry
         status, seconds = runner.run([*arguments, "main.py"])
         self.seconds["monitor"] += seconds
@@ -242,5 +251,5 @@ class Bench:
         else:
             fact = "no influence, stopped" if status == STOPPED else "no influence, ran to its end"
             fact += ", handed back" * ("handed back" in stderr)
-        detail = f"VALUE = {demand.value}: did {done} of {expected}, limit {demand.limit}, status {status}"
+        detail = f"VALUE = {demand.value}, {layout}: did {done} of {expected}, limit {demand.limit}, status {status}"
         return fact, f"{detail} {stderr[-600:]}"
