@@ -146,10 +146,10 @@ class Graph:
     def _shared_tail(self, ops: list[Op]) -> set[Op]:
         """The compiler copies a short ending into each arm; the paths join where the copies begin."""
         ends, tail = [op for op in ops if op.kind == "return"], set[Op]()
-        if len(ends) < 2 or ends[0].name == "RETURN_CONST" or len({op.key for op in ends}) > 1:
+        if len(ends) < 2 or ends[0].name == "RETURN_CONST" or not _are_copies(ends):
             return tail
         entered = {each for op in self.code.ops for each in ([op.target] if op.target else [])}
-        while len({op.key for op in ends}) == 1 and ends[0].line and ends[0].kind not in ("branch", "advance"):
+        while _are_copies(ends) and ends[0].line and ends[0].kind not in ("branch", "advance"):
             tail.update(ends)
             if any(op in entered or self.code.ops[op.index - 1].next is not op for op in ends):
                 break
@@ -175,6 +175,11 @@ class Graph:
     @staticmethod
     def _is_in_loop(handler: Handler, ops: list[Op]) -> bool:
         return any(_loops(op) and op.target and handler not in op.target.handlers() for op in ops)
+
+
+def _are_copies(ops: list[Op]) -> bool:
+    """One position is not enough: code can be compiled without columns, or from a tree that a program made."""
+    return len({(op.key, op.name.partition("_FAST")[0], op.arg, op.names) for op in ops}) == 1
 
 
 def _tries(code: Listing) -> dict[Op, list[Op]]:

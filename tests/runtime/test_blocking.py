@@ -110,3 +110,14 @@ def test_in_library_mode_a_thread_cannot_retry(project):
         ),
     )
     assert project.python("main.py").stdout.split() == ["stopped", "stopped", "stopped", "blocked"]
+
+
+@pytest.mark.parametrize("ending", ["", "return "])
+def test_two_arms_on_one_line_are_told_apart_without_columns(project, ending):
+    choice = "ops.delete('a') if strict else ops.delete('b')"
+    project.write(
+        "main.py", f"import ops\ndef sweep(job):\n    strict = job['strict']\n    {ending}{choice}\nsweep({{}})\n"
+    )
+    done = project.run("strict = False", "--mode", "traced", env={"PYTHONNODEBUGRANGES": "1"})
+    assert (done.returncode, done.stdout) == (77, "")
+    assert "blocked" in done.stderr
