@@ -76,6 +76,8 @@ def _stars(element: cst.CSTNode) -> int:
 def _name(scope: Scope, node: cst.Name) -> ir.Expr:
     if node.value == "super":
         scope.mentioned.add("__class__")
+    if node.value in scope.type_parameters:
+        return ir.Choice(ir.Operation("anything", ()), scope.use(node.value), ir.Operation("anything", ()))
     return ir.Constant(_KEYWORDS[node.value]) if node.value in _KEYWORDS else scope.use(node.value)
 
 

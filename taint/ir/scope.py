@@ -30,6 +30,8 @@ class Scope:
     renamed: dict[str, str] = attrs.Factory(dict)
     annotations: list[tuple[str, str]] = attrs.Factory(list)
     yields: bool = False
+    #: Those of the definitions around it, which hide variables of the same name.
+    type_parameters: frozenset[str] = frozenset()
 
     def spell(self, written: str) -> str:
         """The name as CPython sees it: normalised, and mangled if it is private."""
@@ -57,7 +59,9 @@ class Scope:
     def nested(self, name: str) -> Scope:
         """The scope of a lambda or a generator expression."""
         prefix = f"{self.prefix}{name}.<locals>."
-        return Scope(self.file, prefix, self.class_name, self.counter, self.span, renamed=dict(self.renamed))
+        inner = Scope(self.file, prefix, self.class_name, self.counter, self.span, renamed=dict(self.renamed))
+        inner.type_parameters = self.type_parameters
+        return inner
 
     def finish(self, block: ir.Block, parameters: ir.Parameters) -> ir.Body:
         own = (self.bound | set(parameters.names)) - self.globals - self.nonlocals

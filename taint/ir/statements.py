@@ -14,7 +14,7 @@ from typing import Any
 import libcst as cst
 
 from ..source.files import Definition, SourceFile, Unreadable, first_line, last_line, scope_statements
-from . import expressions, parsing, patterns
+from . import annotating, expressions, parsing, patterns
 from . import nodes as ir
 from .expressions import builtin, call, lower, target
 from .scope import Scope
@@ -50,7 +50,8 @@ def function_code(file: SourceFile, node: FunctionNode, around: Sequence[Definit
     """The function, given the definitions that enclose it."""
     prefix = "".join(f"{each.name}." + ("" if isinstance(each, ast.ClassDef) else "<locals>.") for each in around)
     classes = [each.name for each in around if isinstance(each, ast.ClassDef)]
-    return _function_code(Scope(file, prefix, classes[-1] if classes else ""), node)
+    hidden = frozenset().union(*map(annotating.type_parameters, around))
+    return _function_code(Scope(file, prefix, classes[-1] if classes else "", type_parameters=hidden), node)
 
 
 def _function_code(outer: Scope, node: FunctionNode) -> ir.Code:
@@ -58,6 +59,7 @@ def _function_code(outer: Scope, node: FunctionNode) -> ir.Code:
     if key not in outer.file.derived:
         qualname, spec = outer.prefix + node.name, node.args
         scope = Scope(outer.file, f"{qualname}.<locals>.", outer.class_name)
+        scope.type_parameters = outer.type_parameters | annotating.type_parameters(node)
         parameters = ir.Parameters(
             tuple(scope.spell(arg.arg) for arg in (*spec.posonlyargs, *spec.args)),
             len(spec.posonlyargs),
@@ -136,6 +138,8 @@ def _data_table(scope: Scope, node: ast.stmt) -> ir.Line | None:
     names = [each.id for each in targets if isinstance(each, ast.Name)]
     if len(names) < len(targets) or any(isinstance(part, _CODE_PARTS) for part in ast.walk(node.value)):
         return None
+    if isinstance(node, ast.AnnAssign) and any(isinstance(part, ast.Call) for part in ast.walk(node.annotation)):
+        return None
     assign = ir.Assign(tuple(map(scope.bind, names)), ir.Operation("data", ()))
     return ir.Line(node.lineno, last_line(node), node.col_offset, (assign,))
 
@@ -165,9 +169,16 @@ def _assign(scope: Scope, node: cst.Assign, _: ast.stmt) -> ir.Block:
 
 def _annotated(scope: Scope, node: cst.AnnAssign, twin: ast.AnnAssign) -> ir.Block:
     place = target(scope, node.target)
-    if isinstance(place, ir.Name) and not scope.prefix.endswith("<locals>."):
+    if node.value:
+        steps: ir.Block = (ir.Assign((place,), lower(scope, node.value)),)
+    else:  # a target is still evaluated, up to its last step
+        parts = [getattr(place, field, None) for field in ("owner", "key")]
+        steps = tuple(ir.Assign((), part) for part in parts if part)
+    if scope.prefix.endswith("<locals>."):
+        return steps
+    if isinstance(place, ir.Name):
         scope.annotations.append((place.id, ast.unparse(twin.annotation)))
-    return (ir.Assign((place,), lower(scope, node.value)),) if node.value else ()
+    return (*steps, *annotating.block(scope, [node.annotation.annotation]))
 
 
 def _augmented(scope: Scope, node: cst.AugAssign, _: ast.stmt) -> ir.Block:
@@ -320,10 +331,10 @@ def _match(scope: Scope, node: cst.Match, twin: ast.Match) -> ir.Block:
     return (ir.Assign((subject,), value), *rest)
 
 
-def _define(scope: Scope, node: cst.FunctionDef | cst.ClassDef, made: ir.Expr) -> ir.Block:
+def _define(scope: Scope, node: cst.FunctionDef | cst.ClassDef, made: ir.Expr, annotations: ir.Block) -> ir.Block:
     for decorator in reversed(node.decorators):
         made = call(lower(scope, decorator.decorator), made)
-    return (ir.Assign((scope.bind(node.name.value),), made),)
+    return (*annotations, ir.Assign((scope.bind(node.name.value),), made))
 
 
 def _function(scope: Scope, node: cst.FunctionDef, twin: FunctionNode) -> ir.Block:
@@ -332,17 +343,25 @@ def _function(scope: Scope, node: cst.FunctionDef, twin: FunctionNode) -> ir.Blo
         used, assigned = code.mentions()
         scope.captured |= used | assigned
         scope.mentioned |= used | assigned
-    return _define(scope, node, ir.MakeFunction(code, expressions.defaults(scope, node.params)))
+    made = ir.MakeFunction(code, expressions.defaults(scope, node.params))
+    return _define(scope, node, made, annotating.block(scope, annotating.of_function(node)))
 
 
 def _class(scope: Scope, node: cst.ClassDef, twin: ast.ClassDef) -> ir.Block:
     qualname = scope.prefix + twin.name
     inner = Scope(scope.file, f"{qualname}.", twin.name, scope.counter)
+    inner.type_parameters = scope.type_parameters | annotating.type_parameters(twin)
     parts = expressions.arguments(scope, (*node.bases, *node.keywords))
     body = inner.finish(_block(inner, node.body, twin.body), ir.Parameters())
     scope.captured |= inner.mentioned
     scope.mentioned |= inner.mentioned
-    return _define(scope, node, ir.MakeClass(ir.Code("class", qualname, scope.file, twin.lineno, lambda: body), parts))
+    made = ir.MakeClass(ir.Code("class", qualname, scope.file, twin.lineno, lambda: body), parts)
+    return _define(scope, node, made, annotating.block(scope, annotating.of_type_parameters(node)))
+
+
+def _type_alias(scope: Scope, node: cst.TypeAlias, _: ast.stmt) -> ir.Block:
+    parts = [*annotating.of_type_parameters(node), node.value]
+    return (ir.Assign((scope.bind(node.name.value),), _anything()), *annotating.block(scope, parts))
 
 
 _RULES: dict[type, Callable[[Scope, Any, Any], ir.Block]] = {
@@ -370,5 +389,5 @@ _RULES: dict[type, Callable[[Scope, Any, Any], ir.Block]] = {
     cst.Match: _match,
     cst.FunctionDef: _function,
     cst.ClassDef: _class,
-    cst.TypeAlias: lambda scope, node, _: (ir.Assign((scope.bind(node.name.value),), _anything()),),
+    cst.TypeAlias: _type_alias,
 }

@@ -45,6 +45,8 @@ if TYPE_CHECKING:
 SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 #: Summaries that look at no content of their arguments.
 _BY_REFERENCE = ("abc.", "typing.", "importlib.", "_frozen_importlib", "logging.", "inspect.is", "asyncio.")
+#: Those among them that copy names out of nested collections.
+_READING_FIELDS = ("typing.NamedTuple", "typing.TypedDict")
 #: All calls share it, so it takes no mark.
 _NO_ARGUMENTS = ()
 _EXITS = ("__exit__", "__aexit__")
@@ -508,7 +510,7 @@ def _summarize(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
         elif name == "abc.ABCMeta.register":
             if label := pending.given or shadow.base:
                 natives.register(monitor, values[:1], label.among(None))
-        elif name.startswith(_BY_REFERENCE):
+        elif name.startswith(_BY_REFERENCE) and name not in _READING_FIELDS:
             if name.startswith("abc.ABCMeta.__") and (mark := monitor.marks.of(values[0])):
                 pending.given = pending.given or mark.attributes.get(natives.REGISTRY)
             owners = (each for value in values for each in (value, *peek.mro(type(value))))

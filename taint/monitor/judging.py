@@ -30,8 +30,10 @@ _HOUSEKEEPING = (
     "logging.handlers.RotatingFileHandler.doRollover", "ast.", "traceback.",
     "logging.handlers.TimedRotatingFileHandler.doRollover", "warnings._showwarnmsg_impl",
     "_py_warnings._showwarnmsg_impl", "pickle.whichmodule", "encodings.", "tempfile._get_default_tempdir",
-    "socket.socketpair",
+    "socket.socketpair", "typing.ForwardRef._evaluate",
 )  # fmt: skip
+#: These evaluate an annotation that was written as a text, which is no housekeeping if that text is healed.
+_FORWARD = ("typing.ForwardRef._evaluate", "annotationlib.ForwardRef.evaluate")
 _IMPORT_SYSTEM = ("modules", "path", "meta_path", "path_hooks", "path_importer_cache")
 _FIRST_OR_SECOND = {"database": 0, "mode": 1}
 
@@ -84,11 +86,17 @@ def is_housekeeping(monitor: Monitor, shadow: Shadow) -> bool:
     return name.startswith(_HOUSEKEEPING)
 
 
+def _runs_healed_text(monitor: Monitor, shadow: Shadow, call: Call) -> bool:
+    name = monitor.protected.code_names(shadow.frame.f_code, shadow.frame.f_globals)[0]
+    return name in _FORWARD and bool(call.find(0, "source")[1])
+
+
 def enter(monitor: Monitor, shadow: Shadow, call: Call, names: list[str]) -> tuple[Context, list[Sink]]:
     """Judge a call of something that the policy names. Gives the callee's context, and the sinks that hold."""
     outer = shadow.context
     sinks = [sink for sink in monitor.protected.sinks(names) if not _is_harmless(monitor, sink, call)]
-    if sinks and all(sink.pack for sink in sinks) and is_housekeeping(monitor, shadow):
+    is_default = bool(sinks) and all(sink.pack for sink in sinks)
+    if is_default and is_housekeeping(monitor, shadow) and not _runs_healed_text(monitor, shadow, call):
         return Context(outer.healing, True, outer.watches), []
     if any(is_exempt(monitor, shadow, sink) for sink in sinks):
         monitor.refuse_if_latched()

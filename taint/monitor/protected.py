@@ -41,11 +41,11 @@ _SUMMARIES = (
     "_collections_abc._check_methods",
 )  # fmt: skip
 
-#: They give their arguments back, change them, or pass them to the program's code.
+#: They give their arguments back, change them, look inside them, or pass them to the program's code.
 _HANDING_ON = tuple(
     f"typing.{name}"
     for name in """cast assert_type reveal_type final override no_type_check no_type_check_decorator NewType.__init__
-    _BaseGenericAlias.__call__""".split()
+    _BaseGenericAlias.__call__ get_type_hints _eval_type ForwardRef._evaluate evaluate_forward_ref""".split()
 )
 
 

@@ -77,6 +77,24 @@ class Finder:
             self._found[name] = self._search(name)
         return self._found[name]
 
+    def find_in(self, name: str, folders: Sequence[str]) -> Location | None:
+        return self._scan(name, name, folders)
+
+    def comes_first(self, location: Location) -> bool:
+        """It is beside the script."""
+        return self.find_in(location.name, self._first) == location
+
+    def modules_named(self, last: str) -> list[str]:
+        """The files under the roots that some search path would find under this name."""
+        if "modules" not in self.derived:
+            by_name: dict[str, list[str]] = {}
+            for path in self.project_files():
+                stem = path.removesuffix(".py").removesuffix(f"{os.sep}__init__")
+                by_name.setdefault(os.path.basename(stem), []).append(path)
+            self.derived["modules"] = by_name
+        found: list[str] = self.derived["modules"].get(last, [])
+        return found
+
     def _search(self, name: str) -> Location | None:
         parent, _, last = name.rpartition(".")
         if parent:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ..source import stdlib
-from . import calls, classes, control, modules, natives, opaque, operators, reading, unread, watch
+from . import annotating, calls, classes, control, modules, natives, opaque, operators, reading, unread, watch
 from .args import Args
 from .heap import ANY_NAME, INNER, REST, SEQUENCES, SIZE, Class, Function, Generator, Module, Obj
 from .run import Run
@@ -137,6 +137,8 @@ def find(run: Run, owner: Value, name: str, *, calling: bool = False) -> Value:
     run.spend(len(owner.atoms))
     if run.healed_by and not run.frame.standin and (name in _UNFOLLOWED or (name == "obj" and SCALAR in owner.atoms)):
         return unread.unfollowed(run, f"what the interpreter keeps in `.{name}` is not followed")
+    if name in ("__annotate__", "__annotate_func__") or (name in annotating.LAZY_ATTRIBUTES and SCALAR in owner.atoms):
+        return join(annotating.read(run), ABSENT)
     if len(owner.atoms) == 1 and not owner.taint:
         return _find(run, owner.atoms[0], name, calling)
     result = Value((), owner.taint)
@@ -316,7 +318,7 @@ def _of_function(run: Run, function: Function, name: str) -> Value:
     if name == "__get__":
         return one(run.bound(native("types.MethodType"), function))
     if name == "__annotations__":
-        return join(value.present(), classes.annotation(run))
+        return join(value.present(), annotating.read(run))
     if name in _FUNCTION_TEXTS or name == "__class__":
         return join(value.present(), DATA)
     if function.standin and value is ABSENT and hasattr(stdlib.lookup(function.name), name) and name[:2] != "__":

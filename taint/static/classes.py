@@ -10,6 +10,7 @@ from ..ir import nodes as ir
 from ..library import catalog
 from ..source import stdlib
 from . import (
+    annotating,
     arguments,
     attributes,
     calls,
@@ -272,10 +273,6 @@ def unmodelled_attribute(run: Run, obj: Obj, name: str) -> Value | None:
     )
 
 
-def annotation(run: Run) -> Value:
-    return unread.unfollowed(run, "annotations are not evaluated")
-
-
 def type_attribute(run: Run, cls: Class, name: str) -> Value | None:
     if name == "__name__":
         return constant(cls.name.rpartition(".")[2])
@@ -286,7 +283,7 @@ def type_attribute(run: Run, cls: Class, name: str) -> Value | None:
     if name == "__class__":
         return one(cls.cls or TYPE)
     if name == "__annotations__":
-        return containers.mapping(run, [(constant(field), annotation(run)) for field, _ in cls.annotations])
+        return containers.mapping(run, [(constant(field), annotating.read(run)) for field, _ in cls.annotations])
     if name in ("mro", "__subclasses__") or (name == "register" and MISSING in lookup(run, cls, name).atoms):
         return one(run.bound(native(f"builtins.type.{name}"), cls))
     return None

@@ -95,6 +95,8 @@ class Module(Obj):
     public_name: str = ""
     #: A sink that its body calls, if it was imported from inside a function.
     effect: Sink | None = None
+    #: The program has got hold of its `__path__`.
+    shows_path: bool = False
 
 
 Closure = tuple[tuple[frozenset[str], Obj], ...]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import os
 import types
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from ..library import catalog
 from ..source import files, stdlib
 from ..source.finder import Location
 from . import (
+    annotating,
     attributes,
     calls,
     containers,
@@ -23,6 +23,8 @@ from . import (
     limits,
     natives,
     reading,
+    reimports,
+    search_path,
     statements,
     unread,
     variables,
@@ -36,7 +38,6 @@ from .sealed import box
 from .values import (
     ABSENT,
     DATA,
-    FALSE,
     MISSING,
     NONE,
     NOTHING,
@@ -60,6 +61,8 @@ _MODULE_TEXTS = ("__doc__", "__package__", "__spec__", "__loader__", "__cached__
 def run_import(run: Run, node: ir.Import) -> Value:
     frame, name = run.frame, node.module
     frame.node = node
+    if node.level and search_path.is_in_another_package(run, frame.module):
+        return _in_doubt(run, "the module sets its `__package__`")
     if node.level:
         location, package = frame.module.location, frame.module.public_name.split(".")
         climbed = node.level - bool(location and location.folders)
@@ -69,6 +72,8 @@ def run_import(run: Run, node: ir.Import) -> Value:
     if run.healing and frame.file.is_heal:
         limits.check_import(run, name)
     synthetic = name == "builtins" and node.member
+    if not (frame.standin or synthetic) and search_path.is_taken_over(run):
+        return _in_doubt(run, "the program has replaced `__import__`")
     module = one(library(run, name)) if frame.standin or synthetic else load(run, name)
     if not (frame.standin or synthetic) and any(map(_may_not_load, module.atoms)):
         control.throw(run, DATA, None)
@@ -105,6 +110,10 @@ def _not_found(run: Run, name: str) -> Value:
     """Perhaps the import fails; perhaps the program's environment is not the one that was searched."""
     control.throw(run, DATA, None)
     return one(unknown(f"`{name}` was not found; pass --python or --root for where it is installed", name=name))
+
+
+def _in_doubt(run: Run, reason: str) -> Value:
+    return unread.operate(run, unknown(reason), [], "an import", is_call=True)
 
 
 def _import_all(run: Run, module: Value) -> None:
@@ -155,6 +164,7 @@ def _load(run: Run, name: str) -> Value:
         return one(mirrored)
     if name in run.modules:
         module = run.modules[name]
+        reimports.again(run, module)
         if module.effect:
             watch.judge_effect(run, module.effect)
         if module in run.moved_imports and not (run.healing or run.lenient):
@@ -170,6 +180,10 @@ def _load(run: Run, name: str) -> Value:
             run.assumptions[f"`{name.partition('.')[0]}` is not installed."] = None
             raise control.raise_error(run, DATA)
         return _not_found(run, name)
+    if location and not parent and (reason := search_path.doubt(run, name, location, None)):
+        return _in_doubt(run, reason)
+    if package and len(package.atoms) == 1 and isinstance(package.atoms[0], Unknown) and location:
+        return package  # which package it is, is in doubt
     if location is None or not is_read(run, location):
         run.modules[name] = library(run, catalog.canonical(name))
         return one(run.modules[name])
@@ -177,21 +191,13 @@ def _load(run: Run, name: str) -> Value:
     if location is None:  # a package may have put it into `sys.modules`
         found = attributes.find(run, package, last).present() if package else NOTHING
         return found if found.atoms else _not_found(run, name)
-    if not parent and _may_be_shadowed(run, location):
-        return one(unknown(f"the program changes `sys.path`, and more than one module is called `{name}`"))
+    if package and (reason := search_path.doubt(run, name, location, package)):
+        return _in_doubt(run, reason)
     module = library(run, name) if location.compiled else execute(run, location, name)
     for holder in package.atoms if package else ():
         if isinstance(holder, Module):
             run.heap.put(holder, last, one(module), replace=True, initial=True)
     return one(module)
-
-
-def _may_be_shadowed(run: Run, location: Location) -> bool:
-    search_path = library(run, "sys").slots.get("path")
-    if not search_path or attributes.find(run, search_path.value, "changed").atoms == FALSE.atoms:
-        return False
-    endings = (f"{os.sep}{location.name}.py", f"{os.sep}{location.name}{os.sep}__init__.py")
-    return any(path.endswith(endings) and path != location.path for path in run.finder.project_files())
 
 
 def is_read(run: Run, location: Location) -> bool:
@@ -223,7 +229,7 @@ def execute(run: Run, location: Location, name: str, key: str = "") -> Module:
     run.spend(len(file.lines))
     if location.origin == "project":
         sinks, start = len(run.sink_calls), len(run.log)
-        _run_body(run, module, module_code(file))
+        reimports.follow(run, module, lambda context: _run_body(run, module, module_code(file), context))
         if (run.healing or run.lenient) and (cause := guessed(run.healed_by)):
             slots = [each for each in dict.fromkeys(run.log[start:]) if isinstance(each, Slot)]
             older = [each for each in slots if each.owner is not module and each.owner.born < module.born]
@@ -234,13 +240,13 @@ def execute(run: Run, location: Location, name: str, key: str = "") -> Module:
             module.effect = run.sink_calls[-1]
     else:
         with all_along(run):
-            _run_body(run, module, module_code(file))
+            _run_body(run, module, module_code(file), Context())
     return module
 
 
-def _run_body(run: Run, module: Module, code: ir.Code, *, standin: bool = False) -> None:
+def _run_body(run: Run, module: Module, code: ir.Code, context: Context, *, standin: bool = False) -> None:
     frame = Frame(
-        code, functions.read_body(run, code) if not standin else code.body, module, Context(), run.frame,
+        code, functions.read_body(run, code) if not standin else code.body, module, context, run.frame,
         run.frame.control, code.file, standin=standin, namespace=module,
     )  # fmt: skip
     lenient, run.lenient = run.lenient, False
@@ -262,6 +268,7 @@ def all_along(run: Run) -> Iterator[None]:
         yield
     finally:
         heap.forget_replaced(mark)
+        run.timeless_spans.append(range(mark, heap.now))
         run.frame, run.timeless, run.logging, run.healing, run.inside, heap.shared_before, heap.healed_read = saved
 
 
@@ -283,10 +290,15 @@ def builtin(run: Run, name: str, standin: bool) -> Value:
     module = library(run, "builtins")
     found = variable(run, module, name) if is_builtin(name) or name in module.slots else ABSENT
     if name in _MODULE_TEXTS or name == "__path__":
-        return DATA
+        return _description(run.frame.module, name)
     if name == "__annotations__":  # they are not followed, and an edit may change them
         return DATA.tainted(guessed(run.healed_by))
     return found if standin else join(found, run.heap.get(run.frame.module, "<star>").present())
+
+
+def _description(module: Module, name: str) -> Value:
+    module.shows_path |= name in ("__path__", "__spec__")
+    return DATA
 
 
 def variable(run: Run, module: Module, name: str) -> Value:
@@ -305,11 +317,15 @@ def attribute(run: Run, module: Module, name: str) -> Value:
     if name == "__dict__":
         return unread.reflection(run, module, name) if module.modelled else attributes.view(run, module)
     value = variable(run, module, name)
+    if module.name == "sys" and name in search_path.HOOKS and (location := run.frame.module.location):
+        run.has_import_hooks |= location.origin == "project"
     if module.modelled:
         return value if value is not ABSENT else _from_library(run, module, name)
     if MISSING in value.atoms:
         if name in _MODULE_TEXTS or name == "__path__":
-            return DATA
+            return _description(module, name)
+        if name == "__annotations__":
+            return annotating.read(run)
         value = join(value, run.heap.get(module, "<star>").present())
         value = join(value, calls.call(run, run.heap.get(module, "__getattr__").present(), Args([constant(name)])))
     return value
@@ -327,7 +343,7 @@ def _define(run: Run, module: Module, name: str) -> bool:
         run.heap.preset(module, name, one(native(f"_model.{name}")))
         return True
     with all_along(run):
-        _run_body(run, module, statement_code(*definition), standin=True)
+        _run_body(run, module, statement_code(*definition), Context(), standin=True)
     watch.mark_library(run, f"{module.name}.{name}", run.heap.get(module, name))
     return True
 

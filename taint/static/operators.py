@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..ir import nodes as ir
 from . import (
+    annotating,
     attributes,
     calls,
     classes,
@@ -393,6 +394,10 @@ _SPECIAL: dict[str, Callable[..., Value]] = {
     "positional": _positional,
     "splits": lambda run, error, *kinds: data(either(reading.holds(run, [error]), reading.compared(run, kinds))),
     "anything": lambda run: DATA,
+    "annotating": lambda run, acts: annotating.are_followed(run, acts),
+    "own attribute": lambda run, *subjects: annotating.has_own_attributes(run, *subjects),
+    "own operator": lambda run, *subjects: annotating.has_own_operators(run, *subjects),
+    "annotation": lambda run, value: annotating.evaluated(run, value),
     "data": lambda run: containers.parsed(run, None),
     "await": lambda run, value: generators.wait_for(run, value),
     "relay": lambda run, source, sent: generators.relay(run, source, sent),

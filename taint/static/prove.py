@@ -241,6 +241,10 @@ class _Proof:
 
 
 def _launch(run: Run, path: str) -> None:
+    for hook in filter(None, map(run.finder.find, ("sitecustomize", "usercustomize"))):
+        if hook.origin == "project":
+            message = f"`{hook.name}` may run before the program, and change what it uses"
+            run.report("unread-code", message, None, sure=False, place=(hook.path, 1))
     name = run.finder.module_name(path)
     if "." in name:
         modules.load(run, name.rpartition(".")[0])

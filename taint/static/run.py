@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .lifetimes import Suspension
     from .live.mirror import Mirror
     from .live.pending import Pending
+    from .reimports import Import
     from .sealed.box import Box
     from .tasks import Task
     from .values import Atom
@@ -70,8 +71,16 @@ class Run:
         self.nesting = 0
         #: A library is being loaded, and what it makes counts as having been there all along.
         self.timeless = False
+        #: The parts of the heap's journal in which one was.
+        self.timeless_spans: list[range] = []
         self.heap = Heap()
         self.modules: dict[str, Module] = {}
+        #: The program's modules that have been followed. `imported` has a slot for each, absent on paths that did not.
+        self.imports: dict[Module, Import] = {}
+        self.imported = Obj("cells")
+        self.has_import_hooks = False
+        #: Some annotation holds code that may have an effect.
+        self.annotations_act = False
         self.frame = self.base_frame(FREE)
         self.tasks: list[Task] = []
         self.tasks_checked = 0

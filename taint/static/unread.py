@@ -98,7 +98,7 @@ def escape(run: Run, values: Iterable[Value], cause: Unknown) -> None:
     for atom in pending:
         if isinstance(atom, Bound):
             pending += (atom.function, atom.receiver)
-        elif isinstance(atom, Obj) and not atom.escaped and not _is_library(atom):
+        elif isinstance(atom, Obj) and not atom.escaped and not is_library(atom):
             atom.escaped, atom.watched = cause, True
             run.heap.touch(atom)
             run.spend(1)
@@ -110,7 +110,7 @@ def escape(run: Run, values: Iterable[Value], cause: Unknown) -> None:
                 pending += [held for _, held in expose_variables(run, atom, cause)]
 
 
-def _is_library(obj: Obj) -> bool:
+def is_library(obj: Obj) -> bool:
     if isinstance(obj, Function):
         return obj.standin and not obj.closure
     return (isinstance(obj, Module) and obj.modelled) or (isinstance(obj, Class) and obj.standin)

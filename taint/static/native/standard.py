@@ -18,6 +18,7 @@ from .. import (
     opaque,
     operators,
     reading,
+    reimports,
     site,
     truth,
     unread,
@@ -255,6 +256,16 @@ def _replace_module(run: Run, args: Args) -> Value:
         return unread.operate(run, unknown("a module is put into `sys.modules`"), list(args), "imports", is_call=True)
     for name in names:
         run.write(run.singleton("replaced modules", "cells"), name, args.get(1))
+    return NONE
+
+
+@models.function("_model.forget_module")
+def _forget_module(run: Run, args: Args) -> Value:
+    reimports.forget(run, names_in(args.get(0)))
+    if run.live or run.influence or args.get(0).taint:
+        return unread.operate(
+            run, unknown("a module is taken out of `sys.modules`"), list(args), "imports", is_call=True
+        )
     return NONE
 
 

@@ -1,0 +1,75 @@
+"""A module's body runs at its first import, and which import that is may depend on the path taken."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import attrs
+
+from . import control
+from .frames import Context
+from .heap import Module, Obj, Slot, unchanged
+from .run import Run
+from .values import ABSENT, MISSING, TRUE
+
+
+@attrs.frozen
+class Import:
+    """What a module's body did when it was last followed."""
+
+    body: Callable[[Context], None]
+    context: Context
+    #: What it looked at outside the module, and when it ended.
+    reads: set[Obj | Slot]
+    ended: int
+    #: It changed older objects, or called a sink or unread code.
+    acts: bool
+
+
+def follow(run: Run, module: Module, body: Callable[[Context], None], context: Context | None = None) -> None:
+    heap, context = run.heap, context or Context()
+    start, calls, outer, heap.reads = heap.now, _calls(run), heap.reads, set()
+    spans = len(run.timeless_spans)
+    earlier = run.imports.pop(module, None)  # a circular import finds it under way
+
+    def is_outside(place: Obj | Slot) -> bool:
+        if isinstance(place, Module) and place.modelled:  # it gains a slot for each name that is first used
+            return False
+        owner = place.owner if isinstance(place, Slot) else place
+        return owner is not module and owner is not run.imported and owner.born < module.born
+
+    try:
+        body(context)
+        heap.put(run.imported, module.name, TRUE, replace=True, initial=True)
+    finally:
+        loading = {at for span in run.timeless_spans[spans:] for at in span}
+        writes = (entry[0] for at, entry in enumerate(heap.journal[start:], start) if entry and at not in loading)
+        acts = bool(earlier and earlier.acts) or _calls(run) != calls or any(map(is_outside, writes))
+        run.imports[module] = Import(body, context, set(filter(is_outside, heap.reads)), heap.now, acts)
+        outer |= heap.reads
+        heap.reads = outer
+
+
+def again(run: Run, module: Module) -> None:
+    """If this import may be the first, follow the body once more, unless it would do just what it did."""
+    earlier = run.imports.get(module)
+    if earlier is None or MISSING not in run.heap.get(run.imported, module.name).atoms:
+        return
+    run.heap.reads |= earlier.reads
+    if earlier.acts or not unchanged(earlier.reads, earlier.ended):
+        start = control.save(run)
+        done = control.attempt(run, lambda: follow(run, module, earlier.body, earlier.context))
+        control.resume(run, [start, done])
+        run.heap.put(run.imported, module.name, TRUE, replace=True)
+
+
+def forget(run: Run, names: list[str] | None) -> None:
+    """They leave `sys.modules`. An import then makes a second module, for which the first has to stand too."""
+    for module in [each for each in run.imports if names is None or each.name in names]:
+        module.many = True
+        run.imports[module] = attrs.evolve(run.imports[module], acts=True)
+        run.heap.put(run.imported, module.name, ABSENT)
+
+
+def _calls(run: Run) -> int:
+    return len(run.sink_calls) + sum(run.unread_uses.values())
