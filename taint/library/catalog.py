@@ -98,6 +98,18 @@ def is_inert(name: str) -> bool:
     return _listed(name, _names()["inert"])
 
 
+def _is_under(name: str, owners: list[str]) -> bool:
+    return any(name == each or name.startswith(f"{each}.") for each in owners)
+
+
+def loads_code(name: str) -> bool:
+    return _is_under(name, _names()["loading"])
+
+
+def hooks_the_interpreter(name: str) -> bool:
+    return _is_under(name, _names()["ambient"])
+
+
 def is_closed(module: str) -> bool:
     """Its stand-in has state of its own, which its real source would not share."""
     return module in _names()["closed"]

@@ -45,8 +45,18 @@ if TYPE_CHECKING:
 SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 #: Summaries that look at no content of their arguments.
 _BY_REFERENCE = ("abc.", "typing.", "importlib.", "_frozen_importlib", "logging.", "inspect.is", "asyncio.")
-#: Those among them that copy names out of nested collections.
-_READING_FIELDS = ("typing.NamedTuple", "typing.TypedDict")
+#: Those among them that read nested collections.
+_READING_DEEPLY = ("typing.NamedTuple", "typing.TypedDict", "logging.getLevelName")
+#: By module, the variables that the program can change and that summarised functions read.
+_SETTINGS = {
+    "calendar": ("c",),
+    "html": ("_html5",),
+    "logging": ("_levelToName", "_nameToLevel"),
+    "mimetypes": ("_db",),
+    "textwrap": ("TextWrapper",),
+    "urllib.parse": ("uses_relative", "uses_netloc", "uses_params"),
+    "xml.etree.ElementTree": ("_namespace_map",),
+}
 #: All calls share it, so it takes no mark.
 _NO_ARGUMENTS = ()
 _EXITS = ("__exit__", "__aexit__")
@@ -510,7 +520,7 @@ def _summarize(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
         elif name == "abc.ABCMeta.register":
             if label := pending.given or shadow.base:
                 natives.register(monitor, values[:1], label.among(None))
-        elif name.startswith(_BY_REFERENCE) and name not in _READING_FIELDS:
+        elif name.startswith(_BY_REFERENCE) and name not in _READING_DEEPLY:
             if name.startswith("abc.ABCMeta.__") and (mark := monitor.marks.of(values[0])):
                 pending.given = pending.given or mark.attributes.get(natives.REGISTRY)
             owners = (each for value in values for each in (value, *peek.mro(type(value))))
@@ -519,6 +529,9 @@ def _summarize(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
         else:
             pending.inspects = monitor.marks.holds
             pending.given = pending.given or monitor.marks.holds(values)
+            for each in _SETTINGS.get(str(frame.f_globals.get("__name__")), ()):
+                held = [value := frame.f_globals.get(each), peek.own_dict(value)]
+                pending.given = pending.given or monitor.marks.key(frame.f_globals, each) or monitor.marks.holds(held)
             if name.startswith("linecache."):
                 pending.given = pending.given or monitor.outside.read(values)
             monitor.hand_callables(shadow, pending, list(filter(callable, values)))

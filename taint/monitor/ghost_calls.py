@@ -23,7 +23,10 @@ _NOT_WALKED = frozenset(
     copy enum typing dataclasses glob fnmatch string statistics inspect gettext base64 urllib email
     uuid decimal fractions datetime calendar tomllib platform locale codecs importlib pkgutil reprlib numbers""".split()
 )
-_WALKED = ("logging.handlers.", "logging.Handler.", "logging.Formatter", "codecs.Buffered", "codecs.Stream")
+_WALKED = (
+    "logging.handlers.", "logging.Handler.", "logging.Formatter", "logging.addLevelName", "codecs.Buffered",
+    "codecs.Stream", "calendar.Calendar.setfirstweekday",
+)  # fmt: skip
 _MARKING = ("typing.final", "typing.override", "typing.no_type_check")
 _MAX_CONTEXTS = 6
 #: The library calls the methods that a subclass of these overrides.

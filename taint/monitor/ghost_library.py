@@ -141,7 +141,8 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
         ghost_objects.advance(world, given, op)
         return UNKNOWN
     calls_back = name in ("sort", "start", "submit", "map") or name not in PLAIN_METHODS
-    with world.putting_off(name not in PLAIN_METHODS and not is_standard):  # it may keep what it is handed
+    may_keep = not is_standard or f"{world.scope.get('__name__')}.".startswith(_SCHEDULERS)
+    with world.putting_off(name not in PLAIN_METHODS and may_keep):
         found = anything(world, union([tuple(made), given]), args, op, calls_back=calls_back)
     return union([found, given]) if name in ("get", "pop", "setdefault") else found
 
@@ -277,6 +278,8 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
     computed = ghost_objects.implied(world, _IMPLIED.get(name, own_way), union(args.all()), op)
     if name == "builtins.print" and "file" not in args.keywords:
         world.change(sys.stdout)
+    if name == "builtins.input":
+        world.change(sys.stdin)
     if name == "builtins.sum":
         terms = union([world.elements(args.get(0)), args.rest()])
         computed = ghost_objects.implied(world, ("__add__", "__radd__"), terms, op)

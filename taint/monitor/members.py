@@ -75,13 +75,19 @@ def behind(cls: type, name: str, start: int = 0) -> list[Any]:
     return [peek.namespace(each)[name] for each in peek.mro(cls)[start:] if name in peek.namespace(each)]
 
 
+#: The interpreter reads these from a class without an instruction, such as for an error's message.
+_SHOWN_NATIVELY = ("__bases__", "__name__")
+
+
 def changes_behaviour(thing: Any, name: str, values: list[Any]) -> bool:
     """Storing one of these would change which special methods run, and no instruction reads those by name."""
     if not (name.startswith("__") and name.endswith("__")) or not atoms.is_live(thing):
         return False
     if name == "__class__":  # an instance of a class with no members is only made to be given another
         return any(_is_code(each) for base in peek.mro(type(thing))[:-1] for each in peek.namespace(base).values())
-    return peek.is_a(thing, type) and (name == "__bases__" or any(map(_is_code, (*values, peek.stored(thing, name)))))
+    return peek.is_a(thing, type) and (
+        name in _SHOWN_NATIVELY or any(map(_is_code, (*values, peek.stored(thing, name))))
+    )
 
 
 def _is_code(member: Any) -> bool:

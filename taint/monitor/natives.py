@@ -192,6 +192,8 @@ def unmodelled(native: Native) -> None:
     if not has_default and (name.startswith(_GIVE_THEIR_OWN) or (row and row.returns in ("scalar", "list", "data"))):
         pending.gives = "exact"
     inputs = call.labelled() or pending.inspects(values) or _in_classes(monitor, name, values)
+    if name == "builtins.input":
+        inputs = inputs or monitor.marks.key(vars(sys), "stdin") or monitor.marks.holds([sys.stdin])
     given = monitor.outside.native_call(call, native.note(inputs), native.note(native.control)) or inputs
     given = given and given.among(None)
     if name.startswith("decimal."):
@@ -213,7 +215,7 @@ def unmodelled(native: Native) -> None:
         monitor.hand_callables(
             shadow, pending, [each for each in gc.get_referents(values[0]) if peek.is_a(each, _HOOKS)]
         )
-    changed = changed_arguments(call)
+    changed = [*changed_arguments(call), *([sys.stdin] if name == "builtins.input" else [])]
     for argument in call.all():
         if any(argument[0] is each for each in changed):
             cause = native.deciding(argument) or inputs

@@ -177,6 +177,8 @@ def _store_name(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     # What a module or class body defines is the same whenever it runs.
     deciding = shadow.writes if op.name.endswith("_GLOBAL") else shadow.own
     label = _stored(monitor, shadow, slot, deciding, op.value, lambda: (old, monitor.marks.key(scope, op.value)))
+    if label and op.value == "__name__" and scope is frame.f_globals:
+        judging.stop(shadow, "unread-code", "healed state renames the module, which each definition copies", label)
     module = sys.modules.get(frame.f_globals.get("__name__", ""))
     if scope is frame.f_globals and module is not None and peek.own_dict(module) is scope:
         value = peek.ABSENT if slot is None else memory.slot(frame, slot)

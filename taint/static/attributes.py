@@ -5,7 +5,20 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ..source import stdlib
-from . import annotating, calls, classes, control, modules, natives, opaque, operators, reading, unread, watch
+from . import (
+    annotating,
+    calls,
+    classes,
+    control,
+    modules,
+    natives,
+    opaque,
+    operators,
+    reading,
+    unread,
+    untracked,
+    watch,
+)
 from .args import Args
 from .heap import ANY_NAME, INNER, REST, SEQUENCES, SIZE, Class, Function, Generator, Module, Obj
 from .run import Run
@@ -394,6 +407,8 @@ def _store(run: Run, atom: Atom, name: str | None, value: Value, deleting: bool)
         watch.before_store(run, atom, name, value)
         if name in ("__class__", "__dict__", "__bases__") or name in _INTERNALS:
             cause = unknown(f"`{name}` is replaced")
+            if name in ("__class__", "__bases__", "__code__") and not run.frame.standin:
+                untracked.lose_track(run, cause.reason)
             replaced = unread.operate(run, cause, [one(atom), value], "writing an attribute")
             for parameter in atom.code.parameters.names if isinstance(atom, Function) else ():
                 run.write(atom, ("default", parameter), replaced, replace=False)
@@ -402,8 +417,12 @@ def _store(run: Run, atom: Atom, name: str | None, value: Value, deleting: bool)
         elif not _call_setters(run, atom, name, value, deleting):
             if isinstance(atom, Module) and atom.modelled:
                 modules.patch(run, atom, name, value)
+            elif library := untracked.library_of(run, atom):
+                unread.patched_library(run, f"{library}.{name}", value)
             elif not run.frame.standin and _is_beyond_the_model(run, atom, name):
                 unread.patched_library(run, f"{getattr(atom.cls, 'name', '')}.{name}", Value((), value.taint))
+            if name in ("__name__", "__qualname__") and isinstance(atom, Class | Module):
+                unread.renamed(run, value)
             if deleting and name is not None:
                 control.operated_on(run, own(run, atom, name).taint)
             run.write(atom, ANY_NAME if name is None else name, value, replace=name is not None)

@@ -92,7 +92,9 @@ def call_atom(run: Run, atom: Atom, args: Args) -> Value:
 
 def call_plainly(run: Run, atom: Atom, args: Args) -> Value:
     """The call itself, with no regard for the policy."""
-    if run.hooked and (isinstance(atom, Native) or (isinstance(atom, Function) and atom.standin)):
+    if (run.hooked or run.library_sources) and (
+        isinstance(atom, Native) or (isinstance(atom, Function) and atom.standin)
+    ):
         unread.may_call_hook(run, atom.name, args)
     if isinstance(atom, Function):
         if run.healing and not atom.standin and run.frame.visible.file.is_heal:

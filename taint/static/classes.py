@@ -24,6 +24,7 @@ from . import (
     natives,
     statements,
     unread,
+    untracked,
     variables,
     watch,
 )
@@ -154,6 +155,8 @@ def make(run: Run, name: str, given: list[Value], metaclass: Value = NOTHING) ->
     candidates = [*metaclass.atoms, *(base.cls for base in cls.mro if isinstance(base, Class) and base.cls)]
     metaclasses = [each for each in candidates if isinstance(each, Class)]
     cls.cls = max(metaclasses, key=lambda each: len(each.mro)) if metaclasses else None
+    if cls.cls and any(isinstance(each, Function) for each in lookup(run, cls.cls, "mro", natives_too=False).atoms):
+        untracked.lose_track(run, "a metaclass decides the order of the bases")
     for atom in (*cls.mro, *metaclass.atoms):
         if isinstance(atom, Unknown | Function):
             cause = atom if isinstance(atom, Unknown) else unknown("a metaclass that is a function")

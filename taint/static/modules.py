@@ -27,6 +27,7 @@ from . import (
     search_path,
     statements,
     unread,
+    untracked,
     variables,
     watch,
 )
@@ -113,6 +114,7 @@ def _not_found(run: Run, name: str) -> Value:
 
 
 def _in_doubt(run: Run, reason: str) -> Value:
+    untracked.lose_track(run, reason)
     return unread.operate(run, unknown(reason), [], "an import", is_call=True)
 
 
@@ -128,7 +130,7 @@ def _import_all(run: Run, module: Value) -> None:
                 value = attribute(run, atom, name).present()
                 if not value.atoms and run.finder.find(f"{atom.name}.{name}"):
                     value = load(run, f"{atom.name}.{name}")
-                if not name.startswith("__"):
+                if exact or name not in (*_MODULE_TEXTS, "__name__", "__file__", "__all__"):
                     run.write(run.frame.module, name, value, replace=exact is not None)
         else:
             real = stdlib.lookup(atom.name) if isinstance(atom, Module) else stdlib.ABSENT
@@ -176,6 +178,8 @@ def _load(run: Run, name: str) -> Value:
         unread.refuse(run, unknown("`sys.path` is healed"), f"the import of `{name}`", taint)
     location = run.finder.find(name.partition(".")[0])
     if location is None and not catalog.knows_module(name):
+        if search_path.may_find_elsewhere(run, name):
+            return _in_doubt(run, f"`{name}` may be found on the search path that the program has changed")
         if run.frame.catching is not None and not run.lenient:  # an optional dependency
             run.assumptions[f"`{name.partition('.')[0]}` is not installed."] = None
             raise control.raise_error(run, DATA)
@@ -224,6 +228,8 @@ def execute(run: Run, location: Location, name: str, key: str = "") -> Module:
     except files.Unreadable as error:
         run.heap.preset(module, "<star>", one(unknown(str(error))))
         unread.operate(run, unknown(str(error)), [], "importing")
+        if location.origin == "project":
+            untracked.lose_track(run, str(error))
         return module
     run.files[file.path] = None
     run.spend(len(file.lines))
@@ -291,6 +297,8 @@ def builtin(run: Run, name: str, standin: bool) -> Value:
     found = variable(run, module, name) if is_builtin(name) or name in module.slots else ABSENT
     if name in _MODULE_TEXTS or name == "__path__":
         return _description(run.frame.module, name)
+    if name == "__builtins__":
+        return unread.reflection(run, module, name)
     if name == "__annotations__":  # they are not followed, and an edit may change them
         return DATA.tainted(guessed(run.healed_by))
     return found if standin else join(found, run.heap.get(run.frame.module, "<star>").present())
@@ -414,7 +422,11 @@ def _from_stdlib(run: Run, module: Module, last: str) -> Value:
 
 def _real_module(run: Run, location: Location) -> Module:
     key = f"<source> {location.name}"
-    return run.modules.get(key) or execute(run, location, location.name, key)
+    if key not in run.modules:
+        run.library_sources.setdefault(location.name.partition(".")[0], []).append(
+            execute(run, location, location.name, key)
+        )
+    return run.modules[key]
 
 
 def _unread(name: str, package: str | None = None) -> Unknown:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..library import catalog
-from . import attributes, calls, control, reading, unread
+from . import attributes, calls, control, reading, unread, untracked
 from .args import Args
 from .heap import ANY_NAME, INNER, REST, SEQUENCES, SIZE, Class, Function, Obj
 from .run import Run
@@ -95,6 +95,7 @@ def call_back(run: Run, values: list[Value], argument: Value) -> Taint | None:
 
 
 def call_unmodelled(run: Run, name: str, args: Args) -> Value:
+    untracked.unfollowed_call(run, name, list(args))
     return _through_native_code(run, run.new("opaque", None, native(f"{name}()")), name, args)
 
 

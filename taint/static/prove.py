@@ -223,6 +223,9 @@ class _Proof:
             except Dead:
                 run.frame = base
             tasks.finish(run)
+            if (step := run.untracked) and (run.reached or run.live or not self.question.stack):
+                message = f"cannot follow all of the program: {step.note}"
+                run.report("unread-code", message, None, sure=False, place=(step.file, step.line))
         except (OutOfBudget, RecursionError):
             message = "the analysis reached its limit before it could follow everything that the heal touches"
             run.report("budget", message, None, sure=False, gate="taint", place=("", 0))
@@ -243,8 +246,7 @@ class _Proof:
 def _launch(run: Run, path: str) -> None:
     for hook in filter(None, map(run.finder.find, ("sitecustomize", "usercustomize"))):
         if hook.origin == "project":
-            message = f"`{hook.name}` may run before the program, and change what it uses"
-            run.report("unread-code", message, None, sure=False, place=(hook.path, 1))
+            run.untracked = Step(hook.path, 1, f"`{hook.name}` may run before it")
     name = run.finder.module_name(path)
     if "." in name:
         modules.load(run, name.rpartition(".")[0])

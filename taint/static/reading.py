@@ -177,6 +177,7 @@ def _shown(run: Run, obj: Obj, mode: Mode, via: Taint | None, given: list[Value]
     if isinstance(obj, Function | Module) or (isinstance(obj, Class) and not isinstance(obj.cls, Class)):
         is_swallowed = mode == "all" and isinstance(obj, Function) and run.frame.standin  # the real code may keep it
         names = [run.heap.get(obj, name).present() for name in _NAMES if mode in ("str", "text", "all")]
+        names += [run.heap.get(obj, "__doc__").present()] if mode == "all" else []
         return [*names, Value((), holds(run, [one(obj)]))] if is_swallowed else names
     if obj.kind in ("generator", "iterator"):
         return [_drained(run, obj, via)] if mode == "all" else []

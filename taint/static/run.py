@@ -78,6 +78,8 @@ class Run:
         #: The program's modules that have been followed. `imported` has a slot for each, absent on paths that did not.
         self.imports: dict[Module, Import] = {}
         self.imported = Obj("cells")
+        #: By library, the standard modules that are read from source beside their models.
+        self.library_sources: dict[str, list[Module]] = {}
         self.has_import_hooks = False
         #: Some annotation holds code that may have an effect.
         self.annotations_act = False
@@ -167,6 +169,8 @@ class Run:
         #: The libraries into which the program has put code of its own.
         self.hooked: dict[str, Unknown] = {}
         self.frames_exposed = False
+        #: Where the program first ran or installed code of its own that is not followed.
+        self.untracked: Step | None = None
         self.exposure: tuple[int, Taint | None] = (0, None)
         #: Variables and attributes that such functions may assign.
         self.loose_names: dict[str, Unknown] = {}

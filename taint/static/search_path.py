@@ -30,6 +30,11 @@ def doubt(run: Run, name: str, location: Location, package: Value | None) -> str
     return f"more than one module may be found as `{name}`, depending on the search path" if is_moved else ""
 
 
+def may_find_elsewhere(run: Run, name: str) -> bool:
+    """For a module that the finder does not find."""
+    return (run.has_import_hooks or _is_changed(run)) and bool(run.finder.modules_named(name.partition(".")[0]))
+
+
 def _has_rival(run: Run, location: Location) -> bool:
     return any(path != location.path for path in run.finder.modules_named(location.name.rpartition(".")[2]))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from . import control, opaque, reading
+from . import control, opaque, reading, untracked
 from .args import Args
 from .frames import Catcher
 from .heap import Class, Function, Generator, Module, Obj
@@ -22,6 +22,7 @@ _MANY_USES, _MANY_STEPS = 1000, 100_000
 
 
 def call(run: Run, atom: Unknown, args: Args) -> Value:
+    untracked.unfollowed_call(run, atom.name, list(args))
     return operate(run, atom, list(args), f"calling `{atom.name}`" if atom.name else "a call", is_call=True)
 
 
@@ -150,6 +151,7 @@ def variables_named(run: Run, function: Function) -> Iterator[tuple[Obj, list[st
 def unsupported(run: Run, reason: str) -> Value:
     """Code that could not be lowered may do anything with its frame."""
     cause = unknown(reason)
+    untracked.lose_track(run, reason)
     lay_open(run, cause)
     return operate(run, cause, list(run.frame.env.values()), "this code", is_call=True)
 
@@ -167,9 +169,17 @@ def reflection(run: Run, atom: Atom, name: str) -> Value:
     """Frames, code objects and the like lead to everything."""
     run.frames_exposed = True
     cause = unknown(f"`{name}` gives access to the interpreter's own state")
+    if name != "__code__":  # that cannot be changed, and leads to nothing that can
+        untracked.lose_track(run, cause.reason)
     if run.healed_by:
         refuse(run, cause, "reflection", run.healed_by)
     return one(cause)
+
+
+def renamed(run: Run, name: Value) -> None:
+    """A class or a module gets another name."""
+    if taint := either(name.taint, run.frame.control.branch):
+        refuse(run, unknown("the interpreter copies it into definitions and messages"), "a healed name", taint)
 
 
 def unfollowed(run: Run, reason: str) -> Value:
@@ -184,12 +194,26 @@ def patched_library(run: Run, name: str, value: Value) -> None:
     library, _, setting = name.partition(".")
     if opaque.callables([value]).atoms and (library != "builtins" or setting.startswith("__")):
         run.hooked.setdefault(library, cause)
+        untracked.kept(run, name)
 
 
 def may_call_hook(run: Run, name: str, args: Args) -> None:
-    """A model does not call the code that the program has put into its library."""
-    if not run.frame.standin and (cause := run.hooked.get(name.partition(".")[0])):
+    """A model knows nothing of the code or data that the program has put into its library."""
+    library = name.partition(".")[0]
+    if run.frame.standin:
+        return
+    if cause := run.hooked.get(library):
         operate(run, cause, list(args), f"calling `{name}`", is_call=True)
+    if taint := _in_variables_of(run, library):
+        refuse(run, unknown(f"its model does not read the variables of `{library}`"), f"calling `{name}`", taint)
+
+
+def _in_variables_of(run: Run, library: str) -> Taint | None:
+    """Healed state in the data of a standard module that is read from source beside its models."""
+    sources = run.library_sources.get(library, ()) if run.heap.holds_healed else ()
+    values = [slot.value for module in sources for slot in list(run.heap.slots(module).values())]
+    plain = [each for each in values if not any(isinstance(atom, Function | Module) for atom in each.atoms)]
+    return reading.holds(run, plain) if plain else None
 
 
 def uncaught(run: Run, library: str, catcher: Catcher) -> None:

@@ -91,6 +91,8 @@ def store(run: Run, name: str, value: Value) -> None:
             run.write(home, name, value)
         home = None
     if home:
+        if name == "__name__" and home is frame.module:
+            unread.renamed(run, value)
         watch.before_store(run, home, name, value)
         run.write(home, name, value, replace=True)
         return

@@ -22,6 +22,7 @@ from .. import (
     site,
     truth,
     unread,
+    untracked,
     variables,
 )
 from ..args import Args
@@ -227,6 +228,7 @@ def _dir(run: Run, args: Args) -> Value:
 @models.function("builtins.eval", "builtins.exec")
 def _eval(run: Run, args: Args) -> Value:
     cause = unknown("it is made at run time, by `eval` or `exec`")
+    untracked.lose_track(run, "code is made at run time, by `eval` or `exec`")
     operands = list(args)
     if args.lacks(1, "globals"):
         operands += run.frame.env.values()
@@ -239,6 +241,7 @@ def _import(run: Run, args: Args) -> Value:
     names = names_in(args.get(0, "name"))
     if names is None or any(name.startswith(".") for name in names):
         cause = unknown("the module's name is computed at run time")
+        untracked.lose_track(run, "the name of an imported module is computed at run time")
         unread.escape(run, [one(module) for module in run.modules.values()], cause)
         return unread.operate(run, cause, list(args), "an import", is_call=True)
     result = NOTHING
@@ -253,6 +256,7 @@ def _replace_module(run: Run, args: Args) -> Value:
     """`sys.modules[name] = module`: from now on, an import of the name may give that object."""
     names = names_in(args.get(0))
     if names is None:
+        untracked.lose_track(run, "a module is put into `sys.modules` under a computed name")
         return unread.operate(run, unknown("a module is put into `sys.modules`"), list(args), "imports", is_call=True)
     for name in names:
         run.write(run.singleton("replaced modules", "cells"), name, args.get(1))
