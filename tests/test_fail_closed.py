@@ -18,11 +18,21 @@ UNPARSABLE = {
 @pytest.mark.parametrize("kind", UNPARSABLE)
 def test_an_unreadable_file_spoils_only_the_paths_through_it(project, kind):
     project.write("broken.py", UNPARSABLE[kind])
-    project.write("main.py", f"import broken\ndef work():\n    {CRASH}    print(value)\nbroken.helper(1)\nwork()\n")
+    project.write("main.py", f"def work():\n    {CRASH}    print(value)\nwork()\n")
     assert project.check("value = 1")
+    project.write("main.py", f"import broken\ndef work():\n    {CRASH}    print(value)\nbroken.helper(1)\nwork()\n")
+    is_known_to_be_harmless = UNPARSABLE[kind].startswith("def helper(a)")
+    assert bool(project.check("value = 1")) == is_known_to_be_harmless
     project.write("main.py", f"import broken\ndef work():\n    {CRASH}    broken.helper(value)\nwork()\n")
     verdict = project.check("value = 1")
     assert (verdict.outcome, rules(verdict)) == ("unproven", {"unread-code"})
+
+
+def test_unreadable_code_may_have_changed_the_program_before_the_heal(project):
+    project.write("hooks.py", "ALL = []\n")
+    project.write("broken.py", "import hooks, ops\n(a): int = 1\nhooks.ALL.append(ops.delete)\n")
+    project.write("main.py", f"import broken, hooks\n{CRASH}for hook in hooks.ALL:\n    hook(value)\n")
+    assert rules(project.check("value = 1")) == {"unread-code"}
 
 
 def test_a_site_in_a_file_that_does_not_parse_is_unproven(project):

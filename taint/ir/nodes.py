@@ -110,6 +110,8 @@ class Unsupported:
     """Code that could not be lowered. Running it fails closed."""
 
     reason: str
+    #: It is known to import, call and store nothing beyond its frame.
+    is_contained: bool = False
 
 
 Expr = (

@@ -22,6 +22,7 @@ from .scope import Scope
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 _MAX_LITERAL_LINES = 200
 _NO_PARAMETERS = ir.Parameters()
+_REACHING = (ast.Import, ast.ImportFrom, ast.Call, ast.Attribute, ast.Subscript, ast.Global, Definition)
 _CODE_PARTS = (ast.Name, ast.Attribute, ast.Call, ast.Lambda, ast.comprehension)
 
 
@@ -110,9 +111,13 @@ def _body(scope: Scope, nodes: list[ast.stmt], parameters: ir.Parameters = _NO_P
                 block += _paired(scope, parsing.parse(scope.file, run), run)
         except (Unreadable, RecursionError) as error:
             reason = str(error) if isinstance(error, Unreadable) else f"{scope.file.path} is nested too deeply"
-            failure = ir.Assign((), ir.Unsupported(reason))
+            failure = ir.Assign((), ir.Unsupported(reason, all(map(_is_contained, run))))
             block.append(ir.Line(first_line(run[0]), last_line(run[-1]), -1, (failure,)))
     return scope.finish(tuple(block), parameters)
+
+
+def _is_contained(node: ast.stmt) -> bool:
+    return not any(isinstance(part, _REACHING) for part in ast.walk(node))
 
 
 def _runs(nodes: list[ast.stmt]) -> list[list[ast.stmt]]:

@@ -21,6 +21,7 @@ from . import (
     operators,
     statements,
     unread,
+    untracked,
     variables,
 )
 from .heap import Obj
@@ -145,6 +146,12 @@ def _operation(run: Run, node: ir.Operation) -> Value:
     return operators.apply(run, node, operands)
 
 
+def _unsupported(run: Run, node: ir.Unsupported) -> Value:
+    if not node.is_contained:
+        untracked.lose_track(run, node.reason)
+    return unread.unsupported(run, node.reason)
+
+
 def _function(run: Run, node: ir.MakeFunction) -> Value:
     defaults = {name: evaluate(run, default) for name, default in node.defaults}
     run.frame.node = node
@@ -165,5 +172,5 @@ _RULES: dict[type, Callable[[Run, Any], Value]] = {
     ir.MakeFunction: _function,
     ir.MakeClass: lambda run, node: classes.define(run, node),
     ir.Import: lambda run, node: modules.run_import(run, node),
-    ir.Unsupported: lambda run, node: unread.unsupported(run, node.reason),
+    ir.Unsupported: _unsupported,
 }

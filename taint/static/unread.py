@@ -151,7 +151,6 @@ def variables_named(run: Run, function: Function) -> Iterator[tuple[Obj, list[st
 def unsupported(run: Run, reason: str) -> Value:
     """Code that could not be lowered may do anything with its frame."""
     cause = unknown(reason)
-    untracked.lose_track(run, reason)
     lay_open(run, cause)
     return operate(run, cause, list(run.frame.env.values()), "this code", is_call=True)
 

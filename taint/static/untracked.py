@@ -8,6 +8,7 @@ from __future__ import annotations
 import sys
 
 from ..library import catalog
+from ..source import stdlib
 from . import opaque, reading
 from .heap import REST, Class, Obj
 from .results import Step
@@ -36,7 +37,7 @@ def unfollowed_call(run: Run, name: str, values: list[Value]) -> None:
     elif name.startswith("logging.config."):
         if name != "logging.config.dictConfig" or _names_own_code(run, values):
             run.hooked.setdefault("logging", unknown("the configuration of `logging` may name the program's code"))
-    elif _has_own_code(values):
+    elif _has_own_code(values) and not isinstance(stdlib.lookup(name), type):  # an instance keeps it for itself
         kept(run, name)
 
 
