@@ -28,6 +28,8 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
         judging.stop(
             shadow, "skipped-check", f"healed state decides whether `.{name}` is {judging.what(sink)}", reference, sink
         )
+    if name == "__dict__":
+        judging.dictionary_shown(monitor, thing)
     if made := _by_native_code(monitor, owner, name):
         calls.invoke(monitor, shadow, pending, made)
         return
@@ -202,6 +204,8 @@ def store(
     if peek.is_a(thing, type) and code_of(value[0], name):
         monitor.protected.classes_changed()
     pending.control = reference
+    if name == "__dict__" and peek.is_a(value[0], dict):
+        judging.given_namespace(monitor, shadow, thing, value[0])
     if name == "__dict__" and label:  # later writes to the object go into that dictionary
         for each in (value[0], *label.alternatives(value[0])):
             monitor.mutate(each, label)

@@ -135,8 +135,9 @@ class Access:
 
             def finish(result: Any) -> Label | None:
                 label = any_of(found or self.marks.key(thing, index), pending.fed)
-                if pending.fed and peek.is_a(thing, collections.defaultdict):  # it keeps what its factory gave
-                    self.marks.set_key(thing, index, self.note(pending.fed))
+                if peek.is_a(thing, collections.defaultdict):  # it keeps what its factory gave
+                    judging.taken_from(self.monitor, thing, result)
+                    self.marks.set_key(thing, index, self.note(pending.fed)) if pending.fed else None
                 return label.also(pending.returned) if label and pending.control else label  # from its factory
 
             pending.finish = finish

@@ -34,6 +34,8 @@ _HOUSEKEEPING = (
 )  # fmt: skip
 #: These evaluate an annotation that was written as a text, which is no housekeeping if that text is healed.
 _FORWARD = ("typing.ForwardRef._evaluate", "annotationlib.ForwardRef.evaluate")
+_PLAIN = (list, tuple, dict, set)
+_COPYING = (".extend", ".extendleft", ".update")
 _IMPORT_SYSTEM = ("modules", "path", "meta_path", "path_hooks", "path_importer_cache")
 _FIRST_OR_SECOND = {"database": 0, "mode": 1}
 
@@ -190,11 +192,37 @@ def replacing(monitor: Monitor, shadow: Shadow, old: object, label: Label) -> No
 def _guard(monitor: Monitor, sink: Sink, owner: object, name: str, value: object) -> None:
     """Changing the value in place, or the owner's dictionary, changes the state too."""
     is_apart = value is peek.ABSENT or (sink, name) in monitor.targets.holders
-    parts = [] if is_apart else marks.reachable([value], deep=True)
-    places = [(peek.own_dict(owner), name), *((each, None) for each in parts if not callable(each))]
+    _guard_places(monitor, sink, [(peek.own_dict(owner), name)])
+    _guard_parts(monitor, sink, [] if is_apart else [value])
+
+
+def _guard_parts(monitor: Monitor, sink: Sink, values: list[object]) -> None:
+    _guard_places(monitor, sink, [(each, None) for each in marks.reachable(values, deep=True) if not callable(each)])
+
+
+def _guard_places(monitor: Monitor, sink: Sink, places: list[tuple[object, str | None]]) -> None:
     for thing, key in places:
         if thing is not None and (sink, key) not in monitor.marks.make(thing).guard:
             monitor.marks.make(thing).guard.append((sink, key))
+
+
+def dictionary_shown(monitor: Monitor, owner: object) -> None:
+    """Protected attributes can now be written as items, also those that the object does not have yet."""
+    for name in monitor.targets.state:
+        for sink in monitor.protected.state(owner, name):
+            _guard(monitor, sink, owner, name, peek.stored(owner, name))
+
+
+def given_namespace(monitor: Monitor, shadow: Shadow, owner: object, namespace: dict[str, Any]) -> None:
+    """A new class has these attributes, or an object is given them as its `__dict__`."""
+    for name in monitor.targets.state:
+        for sink in monitor.protected.state(owner, name):
+            value = dict.get(namespace, name, peek.ABSENT)
+            label = monitor.marks.key(namespace, name) or monitor.marks.holds([value])
+            if label and not is_exempt(monitor, shadow, sink):
+                judge(monitor, shadow, sink, label)
+            _guard(monitor, sink, owner, name, value)
+            _guard_places(monitor, sink, [(namespace, name)])
 
 
 def guard_existing(monitor: Monitor) -> None:
@@ -207,9 +235,7 @@ def guard_existing(monitor: Monitor) -> None:
         kinds = {id(each) for cls in classes for each in _family(cls)}
         owners += [each for each in gc.get_objects() if id(type(each)) in kinds]
     for owner in owners:
-        for name in state:
-            for sink in protected.state(owner, name):
-                _guard(monitor, sink, owner, name, peek.stored(owner, name))
+        dictionary_shown(monitor, owner)
 
 
 def _family(cls: type) -> list[type]:
@@ -224,10 +250,38 @@ def wrote_into(monitor: Monitor, shadow: Shadow, mark: Mark, key: Any, label: La
 
 
 def changed_in_place(monitor: Monitor, shadow: Shadow, thing: object) -> None:
-    """After a guard clause a write stays clean, but it is still decided whether protected state gets it."""
-    for sink, name in mark.guard if shadow.runs and (mark := monitor.marks.of(thing)) else ():
-        if name is None and not is_exempt(monitor, shadow, sink):
-            judge(monitor, shadow, sink, None)
+    """A clean write may still put in an object that holds healed state, or follow a guard clause."""
+    mark = monitor.marks.of(thing)
+    for sink, name in list(mark.guard) if mark else ():
+        added = _added(shadow, thing, name)
+        data = monitor.marks.holds(added)
+        if (data or (shadow.runs and name is None)) and not is_exempt(monitor, shadow, sink):
+            judge(monitor, shadow, sink, data)
+        if (sink, name) not in monitor.targets.holders:
+            _guard_parts(monitor, sink, added)
+
+
+def _added(shadow: Shadow, container: object, key: str | None) -> list[object]:
+    """What the instruction may put into the container, or under that key of it."""
+    pending = shadow.pending
+    given = [each for each in (pending.values if pending else ()) if each is not container and not callable(each)]
+    if key is not None:
+        is_named = any(type(each) is str and each == key for each in given) or _has_keywords(shadow)
+        return given if is_named else [dict.get(each, key) for each in given if peek.is_a(each, dict)]
+    if pending and pending.native.endswith(_COPYING) and not _has_keywords(shadow):
+        return [part for each in given for part in (peek.referents(each) if peek.is_exactly(each, _PLAIN) else [each])]
+    return given
+
+
+def _has_keywords(shadow: Shadow) -> bool:
+    return bool(shadow.op.names) or shadow.op.name == "CALL_KW"
+
+
+def taken_from(monitor: Monitor, container: object, element: object) -> None:
+    """A container may have made the element itself."""
+    for sink, name in list(mark.guard) if (mark := monitor.marks.of(container)) else ():
+        if name is None:
+            _guard_parts(monitor, sink, [element])
 
 
 def heal_reaches(monitor: Monitor, shadow: Shadow, value: object) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import types
@@ -13,6 +14,7 @@ from guardcore.sinks.policy import Sink
 from .. import unobserved
 from ..bytecode import peek
 from ..library import catalog
+from ..quiet import quietly
 from ..source import disk
 from ..source.targets import Targets
 from . import callees
@@ -52,6 +54,7 @@ _HANDING_ON = tuple(
 class Protected:
     def __init__(self, targets: Targets) -> None:
         self.targets = targets
+        self._asked: dict[str, object] = {}
         self._by_identity: dict[int, tuple[object, tuple[str, ...]]] = {}
         self._modules = 0
         self._names: dict[int, tuple[types.CodeType, tuple[str, ...], Role]] = {}
@@ -92,6 +95,17 @@ class Protected:
                 return found
         return peek.ABSENT
 
+    def _computed(self, name: str) -> Any:
+        """What a module's `__getattr__` gives. The program may have asked before, so there is no other way to know."""
+        owner, _, last = name.rpartition(".")
+        getter = peek.stored(module, "__getattr__") if (module := self._module(owner)) else None
+        if name not in self._asked and type(getter) is types.FunctionType:
+            with contextlib.suppress(Exception), quietly():
+                self._asked[name] = thing = getter(last)
+                if type(thing) is types.FunctionType and "<locals>" in thing.__qualname__:  # the next may be a new one
+                    self._by_identity[id(thing.__code__)] = (thing.__code__, (name,))
+        return self._asked.get(name, peek.ABSENT)
+
     def _module(self, name: str) -> Any:
         return sys.modules.get(name) or (sys.modules.get("__main__") if name == self._script_name else None)
 
@@ -102,6 +116,8 @@ class Protected:
         self._modules = len(sys.modules)
         for name in (*targets.sinks, *targets.sanitizers):
             thing = self.resolve(name)
+            if thing is peek.ABSENT and any(not sink.pack for sink in targets.sinks.get(name, ())):
+                thing = self._computed(name)
             if peek.is_exactly(thing, (staticmethod, classmethod, types.MethodType)):
                 thing = thing.__func__
             known = self._by_identity.get(id(thing), (thing, ()))[1]
@@ -162,7 +178,8 @@ class Protected:
         if self._modules != len(sys.modules):
             self._index()
         function, targets = call.function, self.targets
-        found = [name for each in (function, *call.wrappers) for name in self._by_identity.get(id(each), (0, ()))[1]]
+        parts = (function, *call.wrappers, *([function.__code__] if type(function) is types.FunctionType else []))
+        found = [name for each in parts for name in self._by_identity.get(id(each), (0, ()))[1]]
         receiver = call.find(0)[0]
         if type(function) is types.FunctionType:
             names, last = list(self.code_names(function.__code__, function.__globals__)), function.__name__

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import types
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -131,6 +132,7 @@ def _import_all(run: Run, module: Value) -> None:
                 if not value.atoms and run.finder.find(f"{atom.name}.{name}"):
                     value = load(run, f"{atom.name}.{name}")
                 if exact or name not in (*_MODULE_TEXTS, "__name__", "__file__", "__all__"):
+                    watch.before_store(run, run.frame.module, name, value)
                     run.write(run.frame.module, name, value, replace=exact is not None)
         else:
             real = stdlib.lookup(atom.name) if isinstance(atom, Module) else stdlib.ABSENT
@@ -247,7 +249,16 @@ def execute(run: Run, location: Location, name: str, key: str = "") -> Module:
     else:
         with all_along(run):
             _run_body(run, module, module_code(file), Context())
+    _ask_for_sinks(run, module)
     return module
+
+
+def _ask_for_sinks(run: Run, module: Module) -> None:
+    """A sink behind the module's `__getattr__` can also be reached under the name that it has elsewhere."""
+    for name, _ in run.targets.members(module.public_name) if "__getattr__" in module.slots else ():
+        if name not in module.slots:
+            start = control.save(run)
+            control.resume(run, [start, control.attempt(run, functools.partial(attribute, run, module, name))])
 
 
 def _run_body(run: Run, module: Module, code: ir.Code, context: Context, *, standin: bool = False) -> None:
@@ -335,7 +346,9 @@ def attribute(run: Run, module: Module, name: str) -> Value:
         if name == "__annotations__":
             return annotating.read(run)
         value = join(value, run.heap.get(module, "<star>").present())
-        value = join(value, calls.call(run, run.heap.get(module, "__getattr__").present(), Args([constant(name)])))
+        computed = calls.call(run, run.heap.get(module, "__getattr__").present(), Args([constant(name)]))
+        watch.found_stored(run, module, name, computed) if computed.atoms else None
+        value = join(value, computed)
     return value
 
 

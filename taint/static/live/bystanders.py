@@ -17,6 +17,7 @@ import attrs
 from ...bytecode import peek
 from .. import control, modules, reading, tasks, unread
 from ..heap import Pipe
+from ..results import Step
 from ..run import Run
 from ..values import DATA, Taint, Value, either, one, unknown
 from . import settings, stacks
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from .resuming import Chain
 
 _RUNS_BY_ITSELF = r"atexit|signal\.signal|import signal|from signal|weakref|__del__|excepthook"
+#: The interpreter keeps what these are given where no mirror finds it.
+_KEPT_NATIVELY = r"register_error|codecs\.register|addaudithook|set_asyncgen_hooks|\.setprofile|\.settrace"
 _MAX_REACHED = 5000
 _PLAIN_START = ["run", "_bootstrap_inner", "_bootstrap"]
 
@@ -41,6 +44,8 @@ class Threads:
 
     def start(self, run: Run) -> None:
         assert run.live
+        if found := run.live.mention(_KEPT_NATIVELY):
+            run.untracked = Step("", 0, f"a hook of the interpreter's may have been registered: {found}")
         _lay_open(run, self.waiting)
         for number in signal.valid_signals():
             if settings.is_own(run.live, handler := signal.getsignal(number)):

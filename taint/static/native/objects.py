@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .. import attributes, calls, classes, containers, control, iteration, reading, unread, variables
+from .. import attributes, calls, classes, containers, control, iteration, reading, unread, variables, watch
 from ..args import Args
 from ..frames import Catcher
 from ..heap import ANY_NAME, INNER, MAPPINGS, SEQUENCES, SIZE, Class, Function, Generator, Module, Obj
@@ -214,8 +214,10 @@ def _new_class(run: Run, args: Args) -> Value:
     found = containers.entries(run, namespace)
     for key, value in found.known.items():
         if isinstance(key.value, str):
+            watch.before_store(run, cls, key.value, join(value, found.rest))
             run.initialise(cls, key.value, join(value, found.rest))
     if found.rest.atoms:
+        watch.before_store(run, cls, None, found.rest)
         run.initialise(cls, ANY_NAME, found.rest)
     return one(classes.complete(run, cls, keywords), join_all(args).taint)
 
@@ -327,6 +329,8 @@ def _duplicate(run: Run, obj: Obj, copies: dict[Obj, Obj] | None) -> Obj:
             with run.under(containers.shape(run, obj)):  # it decides which `__deepcopy__` run
                 held = _copied(run, held, copies)
         run.initialise(copy, key, held)
+        if isinstance(key, str):
+            watch.found_stored(run, copy, key, held)
     if obj.escaped:
         unread.escape(run, [one(copy)], obj.escaped)
     _restore_by_hooks(run, obj, copy)
