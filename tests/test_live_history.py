@@ -227,3 +227,25 @@ UNDER_WAY = {
 @pytest.mark.parametrize("name", UNDER_WAY)
 def test_what_is_under_way_is_followed_to_its_end(project, name):
     assert verdicts(project, *UNDER_WAY[name])[0]["verdict"] != "allow"
+
+
+def test_a_hook_that_the_interpreter_keeps_may_be_called(project):
+    handler = (
+        "def skip(error):\n    ops.delete(error.object)\n    return '', error.end\ncodecs.register_error('own', skip)"
+    )
+    asking = "try:\n    name = {}['k']\nexcept KeyError:\n    print(guard.check('name = \"é\"').outcome)"
+    for hook, outcome in ((handler, "unproven"), ("", "allow")):
+        head = "import codecs, ops\nfrom guardcore import guard"
+        project.write("main.py", f"{head}\n{hook}\nname = ''\n{asking}\nname.encode('ascii', 'own')\n")
+        assert project.python("main.py").stdout == f"{outcome}\n"
+
+
+def test_a_module_that_has_left_sys_modules_runs_again(project):
+    project.write("config.py", "path = 'old'\n")
+    project.write("job.py", "import config, ops\nops.delete(config.path)\n")
+    asking = "try:\n    config.path = {}['k']\nexcept KeyError:\n    print(bool(guard.check('config.path = 1')))"
+    for removal, is_allowed in (("del sys.modules['job']", False), ("", True)):
+        project.write(
+            "main.py", f"import sys, config, job\nfrom guardcore import guard\n{removal}\n{asking}\nimport job\n"
+        )
+        assert str(is_allowed) in project.python("main.py").stdout.split()

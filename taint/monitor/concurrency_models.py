@@ -10,6 +10,8 @@ import weakref
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import memory, peek
+from . import ghost
+from .delays import Delay
 from .labels import Label, any_of
 from .natives import Native, model
 from .shadow import Shadow
@@ -91,6 +93,16 @@ def _start_thread(native: Native) -> object:
 def started(monitor: Monitor, thread: Any, label: Label | None) -> None:
     for name in ("run", "_target") if label else ():
         monitor.marks.set_attribute(thread, name, label)
+
+
+@model("atexit.unregister")
+def _unregister(native: Native) -> object:
+    """Healed state decides whether the handler runs."""
+    function, picking = native[0]
+    if label := native.note(picking or native.control):
+        handlers = filter(callable, [function, *(picking.alternatives(function) if picking else ())])
+        ghost.go_on(native.monitor, native.shadow, label, [], list(handlers), delay=Delay.PUT_OFF)
+    return NotImplemented
 
 
 @model("builtins.TaskStepMethWrapper.__call__", "_asyncio.TaskStepMethWrapper.__call__")

@@ -27,13 +27,14 @@ _HOUSEKEEPING = (
     "dataclasses._create_fn", "dataclasses._FuncBuilder.", "collections.namedtuple", "attr._make.", "annotationlib.",
     "asyncio.selector_events.BaseSelectorEventLoop._write_to_self", "logging.StreamHandler.",
     "logging.FileHandler.emit", "logging.handlers.BaseRotatingHandler.",
-    "logging.handlers.RotatingFileHandler.doRollover", "ast.", "traceback.",
+    "logging.handlers.RotatingFileHandler.doRollover", "ast.",
     "logging.handlers.TimedRotatingFileHandler.doRollover", "warnings._showwarnmsg_impl",
     "_py_warnings._showwarnmsg_impl", "pickle.whichmodule", "encodings.", "tempfile._get_default_tempdir",
     "socket.socketpair", "typing.ForwardRef._evaluate",
 )  # fmt: skip
 #: These evaluate an annotation that was written as a text, which is no housekeeping if that text is healed.
 _FORWARD = ("typing.ForwardRef._evaluate", "annotationlib.ForwardRef.evaluate")
+_PRINTING = (".print", ".print_list", ".print_exception")
 _PLAIN = (list, tuple, dict, set)
 _COPYING = (".extend", ".extendleft", ".update")
 _IMPORT_SYSTEM = ("modules", "path", "meta_path", "path_hooks", "path_importer_cache")
@@ -85,7 +86,7 @@ def is_housekeeping(monitor: Monitor, shadow: Shadow) -> bool:
     name = monitor.protected.code_names(frame.f_code, frame.f_globals)[0]
     if name == "logging.FileHandler._open" and frame.f_back:
         return frame.f_back.f_code.co_name != "__init__"
-    return name.startswith(_HOUSEKEEPING)
+    return name.startswith(_HOUSEKEEPING) or (name.startswith("traceback.") and not name.endswith(_PRINTING))
 
 
 def _runs_healed_text(monitor: Monitor, shadow: Shadow, call: Call) -> bool:

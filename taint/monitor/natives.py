@@ -173,6 +173,8 @@ def changed_arguments(call: Call) -> list[Any]:
         return [each for each in values if peek.is_a(each, collections.defaultdict)]
     if may_change_anything(name) or fills_an_argument(name):
         return values
+    if name == "array.array.tofile":
+        return values[1:]
     if name.startswith(CHANGE_FIRST_ARGUMENT) and not name.startswith(("operator.is", "operator.in", "operator.item")):
         return values[:1]
     return values[:1] if call.owner and values and changes_receiver(name, values[0]) else []
@@ -278,7 +280,7 @@ def _is_wrapper(thing: object) -> bool:
 
 def _write_files_behind(native: Native, writer: Any, inputs: Label | None) -> None:
     """A `csv.writer` or `pickle.dump` calls its file's `write` from native code."""
-    if peek.is_a(writer, io.IOBase.__base__) and native.call.owner:  # type: ignore[arg-type]
+    if peek.is_a(writer, io.IOBase.__base__) and native.call.owner and writer is native[0][0]:  # type: ignore[arg-type]
         return
     for stream in streams_behind(writer)[:1]:
         if "read" not in native.call.name and "next" not in native.call.name:

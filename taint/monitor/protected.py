@@ -203,6 +203,11 @@ class Protected:
                 overridden += [name for names in inherited for name in names if name in targets.sinks]
         return list(dict.fromkeys([*found, *cleaning, *overridden]))
 
+    def has_native_sink(self, cls: type, name: str) -> bool:
+        if cls is dict or cls is list or type(peek.class_attribute(cls, name)) is not types.WrapperDescriptorType:
+            return False
+        return any(f"{each}.{name}" in self.targets.by_name for each in self.class_names(cls))
+
     def sinks(self, names: list[str]) -> list[Sink]:
         return [sink for name in names for sink in self.targets.sinks.get(name, ())]
 

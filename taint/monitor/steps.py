@@ -224,10 +224,14 @@ def _subject(pending: Pending, index: int) -> list[Argument]:
     return _operands(pending)
 
 
+_WRITING_ITEMS = ("__setitem__", "__delitem__")
+
+
 def _by_native_code(monitor: Monitor, shadow: Shadow, pending: Pending, name: str, operands: list[Argument]) -> bool:
     """The special method is one that the rules for containers do not stand for, so it is treated as a call."""
     cls = type(operands[0][0])
-    method = peek.class_attribute(cls, name) if cls is contextvars.Context else peek.borrowed(cls, name)
+    is_call = cls is contextvars.Context or (name in _WRITING_ITEMS and monitor.protected.has_native_sink(cls, name))
+    method = peek.class_attribute(cls, name) if is_call else peek.borrowed(cls, name)
     if method is None or method is peek.ABSENT:
         return False
     calls.invoke(monitor, shadow, pending, Call(method, operands[0][1], operands, {}))

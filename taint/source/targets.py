@@ -84,6 +84,11 @@ class Targets:
         inside = [name for name in self.by_name if name.startswith(prefix) and "." not in name[len(prefix) :]]
         return [(name[len(prefix) :], each) for name in inside for each in self.by_name[name] if each in self.sinks]
 
+    def methods_in(self, package: str, name: str) -> list[str]:
+        """The sinks of this name in the classes of a package."""
+        inside = (each for each in self.by_name if each.startswith(f"{package}.") and each.endswith(f".{name}"))
+        return [each for each in inside if each.count(".") > 1 and any(map(self.sinks.get, self.by_name[each]))]
+
     def _error_names(self, name: str) -> Iterable[str]:
         for found in self._resolve_callable("error", name):
             real = found.real

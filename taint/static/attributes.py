@@ -268,6 +268,8 @@ def bind(run: Run, atom: Atom, receiver: Atom | None, cls: Atom) -> Value:
         return one(run.bound(run.bound(helper, cls), atom))
     if isinstance(atom, Unknown) and receiver is not None:
         unread.operate(run, atom, [one(receiver)], "a descriptor")
+    if isinstance(atom, Native) and receiver is not None and isinstance(stdlib.lookup(atom.name), property):
+        return one(atom, reading.everything(run, [one(receiver)]))  # its code may use a subclass's special methods
     if isinstance(atom, Obj) and atom.kind == "instance" and (getter := special(run, atom, "__get__")):
         node, run.frame.node = run.frame.node, (run.frame.node, atom)
         value = calls.call(run, getter, Args([NONE if receiver is None else one(receiver), one(cls)]))

@@ -179,6 +179,8 @@ def put(run: Run, obj: Obj, key: Value, value: Value, *, replace: bool = True) -
     if obj.kind == "dict":
         reading.among_keys(run, obj, key)
     if obj.kind == "opaque":
+        if (declared := opaque.declared_methods(run, obj, "__delitem__" if removing else "__setitem__")).atoms:
+            calls.call(run, declared, Args([key, value.present()]))
         opaque.operate(run, obj, Args([key, value.present()]))
     elif obj.kind == "tuple":  # it fails, but the failed statement was to change it
         run.write(obj, SIZE, NOTHING)

@@ -41,7 +41,15 @@ def attribute(run: Run, obj: Obj, name: str) -> Value:
         or name in ("__enter__", "__exit__")
     ):
         return one(run.bound(method, obj))
-    return contents(run, obj)
+    return join(contents(run, obj), declared_methods(run, obj, name))
+
+
+def declared_methods(run: Run, obj: Obj, name: str) -> Value:
+    """Native code with no model may give an object of any class in its package, such as a database's cursor."""
+    if not unread.is_unmodelled(obj) or name not in run.targets.last_names:
+        return NOTHING
+    package = getattr(obj.cls, "name", "").partition(".")[0].lstrip("_")
+    return Value(tuple(run.bound(native(each), obj) for each in run.targets.methods_in(package, name)))
 
 
 def contents(run: Run, obj: Obj) -> Value:
