@@ -222,6 +222,8 @@ def store(
     descriptor = peek.class_attribute(type(thing), name)
     by_python = type(descriptor) is property or not iterators.has_native(descriptor, "__set__")
     given = [value] * (value[0] is not peek.ABSENT)
+    if not given:  # it fails if there is none
+        pending.given = pending.given or monitor.marks.attribute(thing, name)
     if not raw and (native := peek.borrowed(type(thing), hook)):
         calls.invoke(monitor, shadow, pending, Call(native, reference, [owner, (name, None), *given], {}))
     elif type(descriptor) is property and given and descriptor.fset and type(descriptor.fset) is not types.FunctionType:

@@ -207,6 +207,8 @@ class Access:
         label = self.note(value[1] if value else None) or deciding
         self.pending.given = picking or container[1] or self.marks.whole(thing)
         self._into_others(container, value)
+        if not peek.is_a(thing, dict):  # its length decides whether that fails
+            self.pending.given = self.pending.given or self.marks.extent(thing)
         if peek.is_a(thing, dict):
             if label and self.monitor.targets.checks_named and marks.is_scalar(index):
                 judging.replacing(self.monitor, self.shadow, dict.get(thing, index), label)

@@ -258,16 +258,29 @@ def asks_if_bound(shadow: Shadow, op: Op) -> bool:
     return "NameError" in names or "UnboundLocalError" in names
 
 
+def _may_lack(monitor: Monitor, op: Op, thing: Any) -> bool:
+    """Healed state decides which items or attributes it has."""
+    if not op.kind.endswith("_attribute") or op.name == "STORE_ATTR":
+        return bool(monitor.marks.extent(thing))
+    if type(peek.class_attribute(type(thing), op.value)) is types.MemberDescriptorType:  # a slot has just one label
+        return not peek.is_native_class(type(thing)) or bool(monitor.marks.extent(thing))
+    if op.value in monitor.unsure_names:
+        return True
+    classes = peek.mro(thing if peek.is_a(thing, type) else type(thing))
+    return bool(monitor.marks.extents([thing, peek.own_dict(thing), *map(peek.class_dict, classes)]))
+
+
 def operated(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) -> None:
     """An operation on healed state has not raised. Inside a `try`, that was a branch."""
     op = pending.op
     if op.kind in _OPERATIONS or (op.kind in _VARIABLES and op.handler and asks_if_bound(shadow, op)):
-        own = pending.given or pending.paced
+        own = pending.given or pending.paced or (pending.call.spread if pending.call else None)
     elif op.kind in _LOOKUPS and pending.values:
         target = int(op.kind == "store_item" or op.name == "STORE_ATTR")
-        own = first(pending.labels[target:]) or (
-            pending.given and monitor.marks.extent(pending.values[target]) and pending.given
-        )
+        is_unsure = pending.given and _may_lack(monitor, op, pending.values[target])
+        own = first(pending.labels[target:]) or (pending.given if is_unsure else None)
+    elif op.name.startswith("DELETE_") or (op.kind in _VARIABLES and op.value in monitor.unsure_names):
+        own = pending.given
     else:
         own = None
     if not (own or pending.touched):
@@ -316,6 +329,8 @@ def raised(monitor: Monitor, shadow: Shadow, error: BaseException) -> None:
     cause = known.get(_CAUSE) or (
         pending and (pending.given or pending.pace or (pending.fed if not pending.call else None))
     )
+    if pending and pending.call and type(error) is TypeError:  # the arguments may not have fitted
+        cause = cause or pending.call.spread
     instead = unlike.could_work(monitor, shadow, pending) if pending else None
     cause = cause or instead or shadow.own or (None if shadow.base else known.get(_UNDER))
     if not cause and pending and pending.touched and shadow.role != "plumbing" and not _is_in_pool(shadow):

@@ -76,6 +76,8 @@ class Monitor:
         self.marks = Marks(self.note_read, self._on_guarded_write, self._in_suspended)
         self.outside = outside.Outside(lambda label: self.note_read(None, label), self._environment)
         self.shadows: dict[Frame, Shadow] = {}
+        #: Variables and attributes that healed state may have made or deleted, so that using one can fail.
+        self.unsure_names: set[str] = set()
         #: The code of a heal or a retry that is about to run, and the label of all that it writes.
         self.heals: dict[int, Label] = {}
         self.threaded = len(sys._current_frames()) > 1

@@ -117,6 +117,8 @@ class Walker:
             heapq.heappush(self._queue, op.index)
 
     def _step(self, op: Op, state: State) -> None:
+        if self._is_own and op.name.startswith("DELETE_") and type(op.value) is str:
+            self.world.monitor.unsure_names.add(op.value)
         if op.kind == "raise" and op.pops:
             self.world.throw(union(state[-op.pops :]))
             for error in (each for each in state[-2] if peek.is_a(each, BaseException)) if op.pops == 2 else ():

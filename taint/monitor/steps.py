@@ -107,6 +107,8 @@ def _is_read_by_cleanup(shadow: Shadow, name: str) -> bool:
 
 def _store_local(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     labels, top = shadow.labels, op.depth
+    if not op.pops and (unbinding := labels[op.slots[0]]):  # it fails if there is none
+        shadow.begin(op).given = unbinding
     for slot in op.slots[: op.pops or 1]:
         top -= 1
         if shadow.own or (op.pops and labels[top]):
@@ -134,6 +136,10 @@ def _store_cell(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     cell = memory.slot(shadow.frame, op.arg)
     is_own = op.arg < len(shadow.code.variables) - len(shadow.frame.f_code.co_freevars)
     deciding = shadow.own if is_own else shadow.writes
+    if not op.pops:
+        shadow.begin(op).given = monitor.marks.whole(cell)
+    elif deciding and peek.cell_content(cell) is peek.ABSENT and not shadow.context.healing:
+        monitor.unsure_names.add(op.value)
     label = _stored(
         monitor,
         shadow,
@@ -177,6 +183,10 @@ def _store_name(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     # What a module or class body defines is the same whenever it runs.
     deciding = shadow.writes if op.name.endswith("_GLOBAL") else shadow.own
     label = _stored(monitor, shadow, slot, deciding, op.value, lambda: (old, monitor.marks.key(scope, op.value)))
+    if slot is None:  # it fails if there is none
+        shadow.begin(op).given = monitor.marks.key(scope, op.value)
+    elif old is peek.ABSENT and deciding and not shadow.context.healing:
+        monitor.unsure_names.add(op.value)
     if label and op.value == "__name__" and scope is frame.f_globals:
         judging.stop(shadow, "unread-code", "healed state renames the module, which each definition copies", label)
     module = sys.modules.get(frame.f_globals.get("__name__", ""))

@@ -230,11 +230,18 @@ def of_instance(run: Run, obj: Obj, name: str) -> Value:
             result = join(result, ABSENT.tainted(errors.risk))
     if mine is ABSENT and INNER in obj.slots and classes.is_exception(obj) and not _is_code(inherited):
         result = join(result, run.heap.get(obj, INNER))  # `filename`, `code` and the like are its arguments
+    if SCALAR in inherited.atoms and _is_library_property(obj.cls, name):  # it may use the object's special methods
+        result = result.tainted(reading.everything(run, [one(obj)]))
     if obj.escaped and _open_to_change(obj, name, mine, inherited):
         result = join(result, one(obj.escaped))
     if MISSING in result.atoms and mine is ABSENT:
         return classes.unmodelled_attribute(run, obj, name) or result
     return result
+
+
+def _is_library_property(cls: Atom, name: str) -> bool:
+    bases = (base.name for base in classes.mro(cls) if isinstance(base, Native))
+    return any(isinstance(stdlib.lookup(f"{base}.{name}"), property) for base in bases)
 
 
 def _is_code(value: Value) -> bool:
@@ -268,8 +275,6 @@ def bind(run: Run, atom: Atom, receiver: Atom | None, cls: Atom) -> Value:
         return one(run.bound(run.bound(helper, cls), atom))
     if isinstance(atom, Unknown) and receiver is not None:
         unread.operate(run, atom, [one(receiver)], "a descriptor")
-    if isinstance(atom, Native) and receiver is not None and isinstance(stdlib.lookup(atom.name), property):
-        return one(atom, reading.everything(run, [one(receiver)]))  # its code may use a subclass's special methods
     if isinstance(atom, Obj) and atom.kind == "instance" and (getter := special(run, atom, "__get__")):
         node, run.frame.node = run.frame.node, (run.frame.node, atom)
         value = calls.call(run, getter, Args([NONE if receiver is None else one(receiver), one(cls)]))

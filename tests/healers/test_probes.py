@@ -49,7 +49,7 @@ def test_what_a_probe_changes_stays_in_the_copy(project):
         "source.read()",
         "random.random() < 1",
         "log.flush()",
-        "shared[0] = 1",
+        "memoryview(shared)[0] = 1",
         "rows[5]",
         "x = 1",
     )
