@@ -7,7 +7,7 @@ import types
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
-from . import atoms, calls, ghost, hooks, iterators, judging, lifetimes, marks, members, natives, pools
+from . import atoms, calls, ghost, guarded_state, hooks, iterators, judging, lifetimes, marks, members, natives, pools
 from .callees import Argument, Call
 from .effects import code_of
 from .labels import Label, any_of
@@ -29,7 +29,7 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
             shadow, "skipped-check", f"healed state decides whether `.{name}` is {judging.what(sink)}", reference, sink
         )
     if name == "__dict__":
-        judging.dictionary_shown(monitor, thing)
+        guarded_state.dictionary_shown(monitor, thing)
     if made := _by_native_code(monitor, owner, name):
         calls.invoke(monitor, shadow, pending, made)
         return
@@ -198,14 +198,14 @@ def store(
         file, values = shadow.frame.f_code.co_filename, [value[0], *label.alternatives(value[0])]
         if judging.is_unfollowed(monitor, file, thing, name, values):
             judging.stop(shadow, "unread-code", judging.UNFOLLOWED, label)
-    judging.changed_in_place(monitor, shadow, thing)
+    guarded_state.changed_in_place(monitor, shadow, thing)
     if monitor.standing:
         monitor.standing.written(thing)
     if peek.is_a(thing, type) and code_of(value[0], name):
         monitor.protected.classes_changed()
     pending.control = reference
     if name == "__dict__" and peek.is_a(value[0], dict):
-        judging.given_namespace(monitor, shadow, thing, value[0])
+        guarded_state.given_namespace(monitor, shadow, thing, value[0])
     if name == "__dict__" and label:  # later writes to the object go into that dictionary
         for each in (value[0], *label.alternatives(value[0])):
             monitor.mutate(each, label)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
-from . import atoms, iterators, judging, lifetimes, marks, others, pools
+from . import atoms, guarded_state, iterators, judging, lifetimes, marks, others, pools
 from .callees import Argument
 from .iterators import Source
 from .labels import Label, any_of, first
@@ -53,7 +53,7 @@ class Access:
                 self.marks.set_whole(other, self.note(label and label.among(None)))
         found = label or self.control
         if not found:
-            judging.changed_in_place(self.monitor, self.shadow, thing)
+            guarded_state.changed_in_place(self.monitor, self.shadow, thing)
         return self.note(found and found.among(None))
 
     def loses(self, collection: object, things: Iterable[object], deciding: Label | None) -> None:
@@ -136,7 +136,7 @@ class Access:
             def finish(result: Any) -> Label | None:
                 label = any_of(found or self.marks.key(thing, index), pending.fed)
                 if peek.is_a(thing, collections.defaultdict):  # it keeps what its factory gave
-                    judging.taken_from(self.monitor, thing, result)
+                    guarded_state.taken_from(self.monitor, thing, result)
                     self.marks.set_key(thing, index, self.note(pending.fed)) if pending.fed else None
                 return label.also(pending.returned) if label and pending.control else label  # from its factory
 

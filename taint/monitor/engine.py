@@ -20,6 +20,7 @@ from . import (
     concurrency_models,
     control,
     ghost,
+    guarded_state,
     hooks,
     judging,
     latecomers,
@@ -99,7 +100,7 @@ class Monitor:
     def wake(self) -> None:
         memory.layout()
         regions.library()
-        judging.guard_existing(self)
+        guarded_state.guard_existing(self)
         self.asides.start()
         self.source.start()
         for event in _AUDITED:
@@ -126,7 +127,7 @@ class Monitor:
             self.threaded = self.threaded or threading.active_count() > 1 or len(sys._current_frames()) > 1
             self.protected.stale()
             self.protected.classes_changed()
-            judging.guard_existing(self)
+            guarded_state.guard_existing(self)
         except BaseException:  # Ctrl-C, or no room on the stack: it stays at rest
             self.asides.suspend()
             raise
@@ -134,7 +135,7 @@ class Monitor:
 
     def protect(self, targets: Targets) -> None:
         self.targets, self.protected = targets, Protected(targets)
-        judging.guard_existing(self)
+        guarded_state.guard_existing(self)
 
     def let_go(self) -> None:
         """The process ends: stop keeping objects alive, so that their finalizers run."""
@@ -426,7 +427,7 @@ class Monitor:
 
     def _on_guarded_write(self, mark: Mark, key: Any, label: Label) -> None:
         if shadow := getattr(self._thread, "shadow", None):
-            judging.wrote_into(self, shadow, mark, key, label)
+            guarded_state.wrote_into(self, shadow, mark, key, label)
 
     def working_in(self, shadow: Shadow | None) -> None:
         self._thread.shadow = shadow

@@ -8,7 +8,7 @@ import types
 from typing import Any
 
 from ..bytecode import peek
-from . import atoms, attributes, ghost, iterators, judging, members, natives, pools
+from . import atoms, attributes, ghost, guarded_state, iterators, judging, members, natives, pools
 from .callees import Call
 from .labels import Label, any_of, first
 from .marks import Marks
@@ -113,7 +113,7 @@ def _vars(native: Native) -> None:
     if not native.call.arguments:
         _locals(native)
         return
-    judging.dictionary_shown(native.monitor, native[0][0])
+    guarded_state.dictionary_shown(native.monitor, native[0][0])
     _references(native)
     if label := native.pending.given:  # it could have been another object's
         native.pending.given, native.pending.gives = label.among(derived(label.others, _namespace, None)), "exact"
@@ -158,7 +158,7 @@ def _class(native: Native) -> None:
     def finish(result: Any) -> Label | None:
         if peek.is_a(result, type):
             copy_members(result)
-            judging.given_namespace(native.monitor, native.shadow, result, peek.class_dict(result))
+            guarded_state.given_namespace(native.monitor, native.shadow, result, peek.class_dict(result))
             if native.control:  # it shows that there is no clean reference to the class
                 heap.set_key(peek.class_dict(result), "__module__", native.note(native.control.among(None)))
         native.monitor.protected.classes_changed()
