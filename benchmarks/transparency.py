@@ -34,7 +34,11 @@ LANGUAGE = """
 #: The run, why its results differ, and the tests.
 BOTH = ("armed", "monitored")
 EXPLAINED = [
-    (BOTH, "an error that leaves a task is offered for healing, whoever awaits the task", "test_asyncio_1"),
+    (
+        BOTH,
+        "an error that leaves a task is offered for healing, whoever awaits the task",
+        "test_asyncio_1 TestAsyncExitStack.*exit_exception_*",
+    ),
     (BOTH, "the guard's reading of a function that has failed holds its constants", "CoroutineTest.test_for_2"),
     (BOTH, "`f_lineno` of a frame that an error has left is that of its outermost statement", "test_lineno_after_with"),
     (

@@ -34,7 +34,8 @@ def is_scalar(thing: object) -> bool:
 
 
 def mro(cls: type) -> tuple[type, ...]:
-    return _mro(cls) or cls.__mro__  # some native classes are finished only when they are first asked
+    """Some native classes are finished only when they are first asked, and a metaclass may still be working it out."""
+    return _mro(cls) or cls.__mro__ or (cls,)
 
 
 def is_exactly(thing: object, classes: tuple[type, ...]) -> bool:

@@ -186,3 +186,10 @@ def test_an_error_in_deep_recursion_is_followed_through_each_place_once(project,
         """,
     )
     assert project.run("return 5").stdout.split() == [printed, "True"]
+
+
+def test_a_class_is_used_while_its_bases_are_being_ordered(project):
+    meta = "class Meta(type):\n    def mro(cls):\n        print('f' in cls.__dict__)\n        return super().mro()"
+    project.write("main.py", f"name = {{}}['k']\n{meta}\nclass Job(metaclass=Meta):\n    f = 1\nprint(name)\n")
+    done = project.run("name = 'a'", "--mode", "traced")
+    assert (done.returncode, done.stdout) == (0, "True\na\n")
