@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import functools
 import gc
 import itertools
 import sys
@@ -435,7 +434,7 @@ class Marks:
         collect()
         alive = gc.get_objects()
         # The collector stops tracking a container of plain values, so that is no sign of death.
-        for listed in (alive.copy, functools.partial(gc.get_referents, *alive)):
+        for listed in (alive.copy, lambda: gc.get_referents(*alive)):  # no partial: `Placeholder` may be among them
             things = listed() if loose else []
             for thing in itertools.compress(things, map(loose.__contains__, map(id, things))):
                 loose.pop(id(thing)).thing = thing

@@ -193,3 +193,13 @@ def test_a_class_is_used_while_its_bases_are_being_ordered(project):
     project.write("main.py", f"name = {{}}['k']\n{meta}\nclass Job(metaclass=Meta):\n    f = 1\nprint(name)\n")
     done = project.run("name = 'a'", "--mode", "traced")
     assert (done.returncode, done.stdout) == (0, "True\na\n")
+
+
+def test_the_program_collects_garbage_while_a_placeholder_lives(project):
+    keep = "KEPT = [getattr(functools, 'Placeholder', None)]"
+    project.write(
+        "main.py",
+        f"import functools, gc\n{keep}\nname = {{}}['k']\nloop = [name]\nloop.append(loop)\ndel loop\ngc.collect()\nprint(name)\n",
+    )
+    done = project.run("name = 'a'", "--mode", "traced")
+    assert (done.returncode, done.stdout) == (0, "a\n")
