@@ -197,9 +197,7 @@ def test_a_class_is_used_while_its_bases_are_being_ordered(project):
 
 def test_the_program_collects_garbage_while_a_placeholder_lives(project):
     keep = "KEPT = [getattr(functools, 'Placeholder', None)]"
-    project.write(
-        "main.py",
-        f"import functools, gc\n{keep}\nname = {{}}['k']\nloop = [name]\nloop.append(loop)\ndel loop\ngc.collect()\nprint(name)\n",
-    )
+    cycle = "loop = [name]\nloop.append(loop)\ndel loop"
+    project.write("main.py", f"import functools, gc\n{keep}\nname = {{}}['k']\n{cycle}\ngc.collect()\nprint(name)\n")
     done = project.run("name = 'a'", "--mode", "traced")
     assert (done.returncode, done.stdout) == (0, "a\n")
