@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 import libcst as cst
 
 from . import nodes as ir
-from .expressions import lower
+from .expressions import anything, lower
 from .scope import Scope
 
 _LITERALS = (cst.SimpleString, cst.Ellipsis, cst.BaseNumber)
@@ -76,7 +76,7 @@ def _steps(scope: Scope, node: cst.BaseExpression) -> ir.Block:
     if isinstance(node, _LITERALS):
         return ()
     if (inner := _inner(node)) is None:  # apart, since an error in it need not end the others
-        return (ir.If(ir.Operation("anything", ()), _whole(scope, node)),)
+        return (ir.If(anything(), _whole(scope, node)),)
     if isinstance(node, cst.Name):
         return _whole(scope, node)
     parts = tuple(step for each in inner for step in _steps(scope, each))

@@ -48,6 +48,10 @@ def call(callee: ir.Expr, *arguments: ir.Expr) -> ir.Call:
     return ir.Call(callee, tuple(map(ir.Part, arguments)))
 
 
+def anything() -> ir.Expr:
+    return ir.Operation("anything", ())
+
+
 def builtin(name: str) -> ir.Expr:
     """A builtin, whatever the program has bound its name to."""
     return ir.Import("builtins", member=name)
@@ -77,7 +81,7 @@ def _name(scope: Scope, node: cst.Name) -> ir.Expr:
     if node.value == "super":
         scope.mentioned.add("__class__")
     if node.value in scope.type_parameters:
-        return ir.Choice(ir.Operation("anything", ()), scope.use(node.value), ir.Operation("anything", ()))
+        return ir.Choice(anything(), scope.use(node.value), anything())
     return ir.Constant(_KEYWORDS[node.value]) if node.value in _KEYWORDS else scope.use(node.value)
 
 

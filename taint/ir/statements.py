@@ -16,7 +16,7 @@ import libcst as cst
 from ..source.files import Definition, SourceFile, Unreadable, first_line, last_line, scope_statements
 from . import annotating, expressions, parsing, patterns
 from . import nodes as ir
-from .expressions import builtin, call, lower, target
+from .expressions import anything, builtin, call, lower, target
 from .scope import Scope
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
@@ -221,7 +221,7 @@ def _raise(scope: Scope, node: cst.Raise, _: ast.stmt) -> ir.Block:
 def _assert(scope: Scope, node: cst.Assert, _: ast.stmt) -> ir.Block:
     failure = ir.Raise(call(builtin("AssertionError"), expressions.optional(scope, node.msg)))
     # Under `python -O` the statement does nothing, so it may never end a path by itself.
-    return (ir.If(ir.Operation("anything", ()), (ir.If(lower(scope, node.test), (), (failure,)),)),)
+    return (ir.If(anything(), (ir.If(lower(scope, node.test), (), (failure,)),)),)
 
 
 def _import(scope: Scope, _: cst.Import, twin: ast.Import) -> ir.Block:
@@ -308,13 +308,9 @@ def _group_handler(scope: Scope, handlers: tuple[ir.Handler, ...]) -> ir.Handler
         asked.append(kind := scope.temporary())
         steps.append(ir.Assign((kind,), handler.classes or ir.Constant(None)))
         group = call(builtin("ExceptionGroup"), ir.Constant(""), ir.Build("list", (ir.Part(caught),)))
-        bind = ir.Assign((ir.Name(handler.name),) if handler.name else (), ir.Choice(_anything(), caught, group))
+        bind = ir.Assign((ir.Name(handler.name),) if handler.name else (), ir.Choice(anything(), caught, group))
         steps.append(ir.If(ir.Operation("splits", tuple(asked)), (bind, *handler.body)))
     return ir.Handler(None, caught.id, (*steps, ir.If(ir.Operation("splits", tuple(asked)), (ir.Raise(None),))))
-
-
-def _anything() -> ir.Expr:
-    return ir.Operation("anything", ())
 
 
 def _with(scope: Scope, node: cst.With, twin: ast.With) -> ir.Block:
@@ -366,7 +362,7 @@ def _class(scope: Scope, node: cst.ClassDef, twin: ast.ClassDef) -> ir.Block:
 
 def _type_alias(scope: Scope, node: cst.TypeAlias, _: ast.stmt) -> ir.Block:
     parts = [*annotating.of_type_parameters(node), node.value]
-    return (ir.Assign((scope.bind(node.name.value),), _anything()), *annotating.block(scope, parts))
+    return (ir.Assign((scope.bind(node.name.value),), anything()), *annotating.block(scope, parts))
 
 
 _RULES: dict[type, Callable[[Scope, Any, Any], ir.Block]] = {

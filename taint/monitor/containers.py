@@ -137,7 +137,8 @@ class Access:
                 label = any_of(found or self.marks.key(thing, index), pending.fed)
                 if peek.is_a(thing, collections.defaultdict):  # it keeps what its factory gave
                     guarded_state.taken_from(self.monitor, thing, result)
-                    self.marks.set_key(thing, index, self.note(pending.fed)) if pending.fed else None
+                    if pending.fed:
+                        self.marks.set_key(thing, index, self.note(pending.fed))
                 return label.also(pending.returned) if label and pending.control else label  # from its factory
 
             pending.finish = finish

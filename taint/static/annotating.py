@@ -17,27 +17,30 @@ _CAUSE = "annotations are not kept"
 
 def are_followed(run: Run, acts: Value) -> Value:
     """Before the heal, the plain annotations of an installed package are its own housekeeping."""
-    location = run.frame.module.location
     if run.frame.standin:
         return FALSE
     if acts.constants() == [True]:
         run.annotations_act = True
         return DATA
-    return DATA if run.logging or (location and location.origin == "project") else FALSE
+    return DATA if run.logging or run.frame.module.is_own else FALSE
 
 
 def has_own_attributes(run: Run, *subjects: Value) -> Value:
-    own = [atom for value in subjects for atom in value.atoms if isinstance(atom, Obj) and not unread.is_library(atom)]
+    own = _own_objects(subjects)
     run.annotations_act |= not all(isinstance(atom, Module | Class) for atom in own)
     return DATA if own else FALSE
 
 
 def has_own_operators(run: Run, *subjects: Value) -> Value:
     """A module stands for the class that is taken from it."""
-    own = [atom for value in subjects for atom in value.atoms if isinstance(atom, Obj) and not unread.is_library(atom)]
+    own = _own_objects(subjects)
     hooked = [atom for atom in own if not isinstance(atom, Class) or _has_hooks(run, atom)]
     run.annotations_act |= bool(hooked)
     return DATA if hooked else FALSE
+
+
+def _own_objects(subjects: tuple[Value, ...]) -> list[Obj]:
+    return [atom for value in subjects for atom in value.atoms if isinstance(atom, Obj) and not unread.is_library(atom)]
 
 
 def _has_hooks(run: Run, cls: Class) -> bool:

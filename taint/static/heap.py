@@ -98,6 +98,10 @@ class Module(Obj):
     #: The program has got hold of its `__path__`.
     shows_path: bool = False
 
+    @property
+    def is_own(self) -> bool:
+        return self.location is not None and self.location.origin == "project"
+
 
 Closure = tuple[tuple[frozenset[str], Obj], ...]
 

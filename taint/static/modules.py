@@ -63,9 +63,9 @@ _MODULE_TEXTS = ("__doc__", "__package__", "__spec__", "__loader__", "__cached__
 def run_import(run: Run, node: ir.Import) -> Value:
     frame, name = run.frame, node.module
     frame.node = node
-    if node.level and search_path.is_in_another_package(run, frame.module):
-        return _in_doubt(run, "the module sets its `__package__`")
     if node.level:
+        if search_path.is_in_another_package(run, frame.module):
+            return _in_doubt(run, "the module sets its `__package__`")
         location, package = frame.module.location, frame.module.public_name.split(".")
         climbed = node.level - bool(location and location.folders)
         name = ".".join([*package[: len(package) - climbed], *filter(None, [name])])
@@ -336,8 +336,8 @@ def attribute(run: Run, module: Module, name: str) -> Value:
     if name == "__dict__":
         return unread.reflection(run, module, name) if module.modelled else attributes.view(run, module)
     value = variable(run, module, name)
-    if module.name == "sys" and name in search_path.HOOKS and (location := run.frame.module.location):
-        run.has_import_hooks |= location.origin == "project"
+    if module.name == "sys" and name in search_path.HOOKS and run.frame.module.is_own:
+        run.has_import_hooks = True
     if module.modelled:
         return value if value is not ABSENT else _from_library(run, module, name)
     if MISSING in value.atoms:
@@ -347,7 +347,8 @@ def attribute(run: Run, module: Module, name: str) -> Value:
             return annotating.read(run)
         value = join(value, run.heap.get(module, "<star>").present())
         computed = calls.call(run, run.heap.get(module, "__getattr__").present(), Args([constant(name)]))
-        watch.found_stored(run, module, name, computed) if computed.atoms else None
+        if computed.atoms:
+            watch.found_stored(run, module, name, computed)
         value = join(value, computed)
     return value
 

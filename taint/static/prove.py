@@ -264,7 +264,7 @@ def _units_at(finder: Finder, path: str, line: int) -> list[Unit]:
 
 def _forget_history(run: Run, cause: Unknown) -> None:
     """Any function may have been called before this one, and have changed what it can reach."""
-    functions = [each for each in run.defined if _is_own(each)]
+    functions = [each for each in run.defined if each.module.is_own]
     changing = frozenset().union(*(usage.handed_on(each.code.file) for each in functions))
     for function in functions:
         for name, atom in unread.expose_variables(run, function, cause):
@@ -272,10 +272,6 @@ def _forget_history(run: Run, cause: Unknown) -> None:
                 unread.escape(run, [slot.value for slot in atom.slots.values()], cause)
             elif not isinstance(atom, Function):
                 unread.escape(run, [one(atom)], cause)
-
-
-def _is_own(function: Function) -> bool:
-    return function.module.location is not None and function.module.location.origin == "project"
 
 
 def _is_among(function: Function, units: frozenset[Unit] | set[Unit]) -> bool:

@@ -22,8 +22,8 @@ _EXTERNAL = "ext://"
 
 def lose_track(run: Run, reason: str) -> None:
     """An installed package is assumed to leave the program's own code alone."""
-    location = run.frame.visible.module.location
-    if run.untracked is None and (location is None or location.origin == "project"):
+    module = run.frame.visible.module
+    if run.untracked is None and (module.location is None or module.is_own):
         run.untracked = Step(*run.place(), reason)
 
 
@@ -52,10 +52,9 @@ def kept(run: Run, name: str) -> None:
 
 def library_of(run: Run, atom: Obj) -> str:
     """The standard module whose class this is, if the running code is the program's own. Else ''."""
-    location = run.frame.module.location
-    if run.frame.standin or atom.born or location is None or location.origin != "project":
+    if not isinstance(atom, Class) or atom.born or run.frame.standin or not run.frame.module.is_own:
         return ""
-    library = atom.name.partition(".")[0] if isinstance(atom, Class) else ""
+    library = atom.name.partition(".")[0]
     found = run.finder.find(library) if library else None
     return library if found and found.origin == "stdlib" else ""
 

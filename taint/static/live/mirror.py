@@ -251,10 +251,8 @@ class Mirror:
             )
             module = Module("module", name=str(names.get("__name__")), location=location, public_name=public)
             self._images[id(names)], self.plain[id(names)] = (names, one(module)), module
-            if module.name in sys.modules:  # or else an import would make another
-                self.run.modules.setdefault(module.name, module)
-            else:
-                self.run.modules.setdefault(f"<unlisted> {id(names)}", module)
+            is_listed = module.name in sys.modules  # or else an import would make another
+            self.run.modules.setdefault(module.name if is_listed else f"<unlisted> {id(names)}", module)
             self.run.files[path] = None
             module.fill = lambda: self._fill_names(module, names.copy(), public)
         image = self._images[id(names)][1].atoms[0]
