@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import types
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
 
     from .engine import Monitor
 
+_NATIVE_CALLEES = (
+    types.BuiltinMethodType, types.MethodDescriptorType, types.MethodWrapperType, types.WrapperDescriptorType,
+)  # fmt: skip
 _PLAIN = (list, tuple, dict, set)
 #: These take the elements of their argument, which stays apart.
 _COPYING = (".extend", ".extendleft", ".update")
@@ -96,7 +100,8 @@ def changed_in_place(monitor: Monitor, shadow: Shadow, thing: object) -> None:
 def _added(shadow: Shadow, container: object, key: str | None) -> list[object]:
     """What the instruction may put into the container, or under that key of it."""
     pending = shadow.pending
-    given = [each for each in (pending.values if pending else ()) if each is not container and not callable(each)]
+    operands = pending.values if pending else ()
+    given = [each for each in operands if each is not container and not peek.is_exactly(each, _NATIVE_CALLEES)]
     if key is not None:
         is_named = any(type(each) is str and each == key for each in given) or _has_keywords(shadow)
         return given if is_named else [dict.get(each, key) for each in given if peek.is_a(each, dict)]

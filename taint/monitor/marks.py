@@ -434,8 +434,9 @@ class Marks:
         collect()
         alive = gc.get_objects()
         # The collector stops tracking a container of plain values, so that is no sign of death.
-        for listed in (alive.copy, lambda: gc.get_referents(*alive)):  # no partial: `Placeholder` may be among them
-            things = listed() if loose else []
+        # No closure over `alive`: its cell would be in the list, and that cycle would keep everything.
+        for are_inner in (False, True):
+            things = (gc.get_referents(*alive) if are_inner else alive) if loose else []
             for thing in itertools.compress(things, map(loose.__contains__, map(id, things))):
                 loose.pop(id(thing)).thing = thing
         for key in loose if loose and not gc.get_freeze_count() else ():  # the collector does not list frozen objects

@@ -103,7 +103,8 @@ class Protected:
             with contextlib.suppress(Exception), quietly():
                 self._asked[name] = thing = getter(last)
                 if type(thing) is types.FunctionType and "<locals>" in thing.__qualname__:  # the next may be a new one
-                    self._by_identity[id(thing.__code__)] = (thing.__code__, (name,))
+                    known = self._by_identity.get(id(thing.__code__), (None, ()))[1]
+                    self._by_identity[id(thing.__code__)] = (thing.__code__, (*known, name))
         return self._asked.get(name, peek.ABSENT)
 
     def _module(self, name: str) -> Any:
