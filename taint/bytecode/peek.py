@@ -45,10 +45,10 @@ def is_exactly(thing: object, classes: tuple[type, ...]) -> bool:
 
 
 def is_a(thing: object, cls: type | tuple[type, ...]) -> bool:
-    """`isinstance`, without asking the object for its `__class__`."""
-    if type(cls) is not tuple:
-        return _is_subclass(cls, type(thing))  # type: ignore[arg-type]
-    return any(map(_is_subclass, cls, itertools.repeat(type(thing))))
+    """`isinstance`, without asking the object for its `__class__`. No class in a tuple may be an abstract one."""
+    if type(cls) is type or type(cls) is tuple:
+        return issubclass(type(thing), cls)
+    return _is_subclass(cls, type(thing))  # type: ignore[arg-type]
 
 
 def is_builtin(thing: object) -> bool:

@@ -46,6 +46,8 @@ from .standing import Standing
 
 Frame = types.FrameType
 _KEEPS_VOUCHED = ("load_cell", "load_name", "load_local", "load_attribute", "constant", "nop")
+#: They only move values between the frame's slots, so the chores between two instructions can wait for another kind.
+_WITHIN_THE_FRAME = frozenset("load_local store_local constant null blank copy swap pop nop".split())
 _CLEAN = Context()
 _AUDITED = [
     f"os.{name}"
@@ -190,10 +192,18 @@ class Monitor:
             shadow.offset = offset
             return
         self._thread.shadow = shadow
-        pending, shadow.pending = shadow.pending, None
+        pending, rest, handler = shadow.pending, self.rest, shadow.code.entries.get(op)
+        rest.countdown -= 1
+        is_due = rest.countdown < 0 or rest.is_proof_due or self.recorders or self.overdue.codes
+        is_busy = pending or handler or shadow.regions or shadow.weak or shadow.vouched is not None
+        if op.kind in _WITHIN_THE_FRAME and not (is_due or is_busy or shadow.failure):
+            shadow.op, shadow.offset = op, offset
+            steps.RULES[op.kind](self, shadow, op)
+            return
+        shadow.pending = None
         if shadow.vouched is not None and shadow.op.kind not in _KEEPS_VOUCHED:
             shadow.vouched = None
-        if handler := shadow.code.entries.get(op):
+        if handler:
             control.enter_handler(self, shadow, handler)
         elif pending:
             if shadow.failure and shadow.failure.op is pending.op:  # it was only the end of an iteration
@@ -210,12 +220,11 @@ class Monitor:
             self.overdue.catch_up(shadow)
         held = pending.release() if pending else []
         self.asides.between(shadow, op, held)
-        self.rest.countdown -= 1
-        if self.rest.countdown < 0 or (self.rest.is_proof_due and self.rest.can_prove(shadow)):
-            self.rest.consider(shadow)
+        if rest.countdown < 0 or (rest.is_proof_due and rest.can_prove(shadow)):
+            rest.consider(shadow)
             if self.shadows.get(frame) is not shadow:
                 self.asides.drop(self._dropped)
-                self.step(frame, offset) if not self.rest.state else None
+                self.step(frame, offset) if not rest.state else None
                 return
         self._thread.shadow = shadow
         if self.recorders and (record := self.recorders.get(threading.get_ident())):

@@ -276,11 +276,15 @@ def _store_item(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 
 
 def _operate(monitor: Monitor, shadow: Shadow, op: Op) -> None:
-    pending = shadow.begin(op)
-    values = pending.values
-    found = first(pending.labels)
+    start = op.depth - op.pops
+    values, labels = memory.slots(shadow.frame, start, op.depth), shadow.labels[start : op.depth]
+    is_plain = all(map(marks.is_scalar, values))
+    if is_plain and not any(labels):  # the result takes the place of a clean operand
+        return
+    pending = shadow.pending = Pending(op, values, labels)
+    found = first(labels)
     pending.given = pending.control = found and found.among(None)
-    if all(map(marks.is_scalar, values)):
+    if is_plain:
         return
     pending.inspects, pending.gives = monitor.marks.contents, "new"
     access, symbol = Access(monitor, shadow, pending), op.shown if op.name == "BINARY_OP" else ""
