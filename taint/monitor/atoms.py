@@ -91,12 +91,12 @@ def known(value: Value) -> Any:
 def _key(atom: Any) -> object:
     """A constant's is a pair, a method's a triple."""
     kind = type(atom)
-    if id(kind) not in _KEYED:
-        return id(atom)
-    if kind is Fresh:
-        return id(atom.whole())
     if kind is Method or kind is Super:
         return (None, atom.function if type(atom.function) is str else id(atom.function), _key(atom.receiver))
+    if kind is Fresh:
+        return id(atom.whole())
+    if id(kind) not in _KEYED:
+        return id(atom)
     if kind is types.MethodType:  # it is made anew each time
         return (None, id(atom.__func__), id(atom.__self__))
     if peek.is_builtin(atom):
@@ -117,7 +117,8 @@ def union(values: Iterable[Value]) -> Value:
     if len(parts) == 1 and len(parts[0]) == 1:
         return tuple(parts[0])
     work.atoms = merged() + sum(map(len, parts))
-    found = {_key(atom): atom for value in parts for atom in value}
+    by_id = {id(atom): atom for value in parts for atom in value}
+    found = {_key(atom) if id(type(atom)) in _KEYED else key: atom for key, atom in by_id.items()}
     constants = [key for key in found if type(key) is tuple and len(key) == 2]
     if len(constants) > _MAX_CONSTANTS or (constants and id(DATA) in found):
         for key in constants:

@@ -35,15 +35,12 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
         return
     pending.control = reference
     if reference and (reference.others or monitor.marks.of(thing)):
-        is_narrow = pools.is_narrow(shadow.frame.f_globals)
-        if name == "__class__" and is_narrow:
-            reference = reference.among(None)
-        elif _is_method(thing, name):
+        if _is_method(thing, name):
             reference = reference.among(derived(reference.others, _methods, name))
         else:
             others = derived(reference.others, _alternatives, (monitor.marks, name, id(type(thing))))
             is_field = peek.is_exactly(peek.class_attribute(type(thing), name), _NATIVE_FIELDS)
-            if type(thing) is slice or (is_field and peek.is_native_class(type(thing)) and not is_narrow):
+            if type(thing) is slice or (is_field and peek.is_native_class(type(thing))):
                 others = merged(others, reference.others)  # they may be what it was made of
             reference = reference.among(merged(others, *monitor.marks.alternatives_at(thing, name)))
     found = label_of(monitor, thing, name)

@@ -166,6 +166,10 @@ def is_standard(name: str) -> bool:
     return name.partition(".")[0] in sys.stdlib_module_names
 
 
+def is_standard_scope(scope: dict[str, Any]) -> bool:
+    return is_standard(str(dict.get(scope, "__name__")))
+
+
 def extends_the_library(cls: type) -> bool:
     """It is not the standard library's, which may call any method that it overrides."""
     names = list(map(class_name, peek.mro(cls)))

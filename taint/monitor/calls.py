@@ -118,7 +118,7 @@ def call_spread(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         made.keywords = {name: (each, heap.key(named, name)) for name, each in named.items() if type(name) is str}
         made.spread = made.spread or reference or heap.extent(named)
     made.is_by_position = not any(type(each) is dict for each, _ in rest)
-    if made.spread and not pools.makes_its_own(shadow):
+    if made.spread:
         instead = [each.others for each in pending.labels[2:] if each]
         holders, moving = pending.values[2:], made.values()
         if made.unsure is not None:
@@ -452,8 +452,7 @@ def _called_back(
         found = (
             deferred or (default[1] if default[0] is value else None) or (_passed(pending, value) if pending else None)
         )
-        is_plain = marks.is_scalar(value) and pools.is_narrow(function.__globals__)
-        if found and pending and not is_plain and _is_picked(pending, value):
+        if found and pending and _is_picked(pending, value):
             found = found.also(pools.for_callbacks(heap, pending))
         _set_parameter(monitor, shadow, slot, found)
     if pending and pending.context:
@@ -544,7 +543,7 @@ def _summarize(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
                 iterators.Source(monitor, each, None).advanced(shadow.base or pending.given)
             for value, label in zip(values, shadow.labels, strict=False):
                 is_advanced = iterators.is_iterator(value)
-                others = hooks.alternatives([(value, label)], however_many=is_advanced)
+                others = hooks.alternatives([(value, label)])
                 if label and (others := [each for each in others if is_advanced or iterators.may_advance(each)]):
                     ghost.go_on(monitor, shadow, label, others, [])
     pending.control = pending.given

@@ -72,7 +72,7 @@ class Access:
 
     def gains(self, collection: object) -> None:
         """Had healed state been different, the instruction could have put any object in its reach into it."""
-        if self.decides and not pools.makes_its_own(self.shadow):
+        if self.decides:
             self.marks.add_candidates(collection, pools.of(self.marks, self.pending))
 
     def reshape(self, thing: object, label: Label | None, *, stable: int = 0) -> None:
@@ -155,13 +155,9 @@ class Access:
             pending.given = pending.given or self.marks.contents([thing])
 
     def _others_fill_themselves(self, reference: Label) -> None:
-        is_listed = reference.has_few_others or self._may_meet_default_dictionaries()
-        for other in reference.alternatives(None) if is_listed else ():
+        for other in reference.alternatives(None):
             if peek.is_a(other, collections.defaultdict):
                 self.marks.set_whole(other, self.note(reference.among(None)))
-
-    def _may_meet_default_dictionaries(self) -> bool:
-        return not pools.is_narrow(self.shadow.frame.f_globals) and self.monitor.protected.is_mentioned("defaultdict")
 
     def _missing(self, mapping: Any, key: Any, picking: Label | None) -> None:
         if deciding := picking or self.presence(mapping, key):

@@ -353,8 +353,7 @@ def raised(monitor: Monitor, shadow: Shadow, error: BaseException) -> None:
     if pending and op.kind in ("advance", "send") and type(error) is StopIteration:
         pending.pace = pending.pace or label
     kept = op.depth - op.pops if op.kind != "yield" else op.depth - 1
-    could_give = None if pools.is_narrow(shadow.frame.f_globals) and type(error) is not StopIteration else pool
-    could_give = merged(could_give, instead.others if instead else None)
+    could_give = merged(pool, instead.others if instead else None)
     shadow.failure = Failure(op, label, memory.slots(shadow.frame, 0, kept), could_give)
     shadow.failure.labels = {slot: shadow.labels[slot] for slot in range(len(shadow.code.variables), kept)}
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..bytecode import listing, memory, peek
 from ..bytecode.listing import Listing, Op
 from ..bytecode.regions import Region
-from . import atoms, callees, calls, effects, ghost_calls, ghost_objects, ghost_steps, lifetimes, marks, natives, pools
+from . import atoms, callees, calls, effects, ghost_calls, ghost_objects, ghost_steps, lifetimes, marks, natives
 from .atoms import DATA, UNKNOWN, Args, Value, union
 from .callees import Call
 from .delays import Delay
@@ -70,7 +70,7 @@ def walk(
         world.until_stable(lambda: walker.run(start, _with_element(world, shadow.code, start, state)))
     except TooMuch:
         region.too_large = True
-        if pools.is_narrow(frame.f_globals):  # its other branches would cost as much
+        if callees.is_standard_scope(frame.f_globals):  # its other branches would cost as much
             shadow.code.derived[_TOO_LARGE] = True
         return _survey(monitor, shadow, label, region, slots)
     left = [each for end in walker.ends for value in end[max(region.base, variables) :] for each in value]
@@ -112,12 +112,11 @@ def _own_work(world: World, region: Region, slots: list[Any]) -> Ending:
             world.marks.set_whole(value, world.note())
         else:
             label = shadow.labels[slot]
-            for each in (value, *(label.alternatives(value) if label and label.has_few_others else ())):
+            for each in (value, *(label.alternatives(value) if label else ())):
                 world.monitor.mutate(each, world.note()) if natives.streams_behind(each) else None
     for op in (each for each in region.ops if each.kind == "store_local"):
         for slot in op.slots[: op.pops or 1]:
-            is_kept = shadow.code.variables[slot] == "memo" or not pools.makes_its_own(shadow)
-            shadow.labels[slot] = world.note().joined(shadow.labels[slot] if is_kept else None)
+            shadow.labels[slot] = world.note().joined(shadow.labels[slot])
     given = [(value, label) for value, label in zip(values, shadow.labels, strict=False) if value is not peek.ABSENT]
     try:
         names = effects.asked_by("copy.deepcopy")

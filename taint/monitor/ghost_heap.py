@@ -15,7 +15,7 @@ from guardcore.sinks.policy import Sink
 
 from ..bytecode import memory, peek
 from ..bytecode.listing import Op
-from . import atoms, iterators, judging, lifetimes, marks, natives, pools
+from . import atoms, callees, iterators, judging, lifetimes, marks, natives
 from .atoms import DATA, UNKNOWN, Closure, Fresh, Value, union
 from .delays import ANY, CLASSES, Delay, Entry, Places
 from .fresh import Maker
@@ -83,8 +83,8 @@ class World:
         self._taken_in: dict[int, Fresh] = {}
         self._changes = self.spent = 0
         self._merged_before = atoms.merged()
-        self._is_narrow = pools.is_narrow(self.scope)
-        halvings = _MAX_HALVINGS if monitor.standing else monitor.spent_budgets * self._is_narrow
+        self._is_standard = callees.is_standard_scope(self.scope)
+        halvings = _MAX_HALVINGS if monitor.standing else monitor.spent_budgets * self._is_standard
         self._budget = BUDGET >> min(halvings, _MAX_HALVINGS)
 
     def until_stable(self, action: Callable[[], object]) -> None:
@@ -155,7 +155,7 @@ class World:
     def spend(self, amount: int) -> None:
         self.spent += amount
         if self.spent + (atoms.merged() - self._merged_before) // 10 > self._budget or len(self.walking) > _MAX_CALLS:
-            self.monitor.spent_budgets += self._is_narrow
+            self.monitor.spent_budgets += self._is_standard
             raise TooMuch
 
     def note(self) -> Label:
@@ -344,7 +344,7 @@ class World:
 
     def set_any_attribute(self, owner: Any, value: Value) -> None:
         self.change(owner, value)
-        if atoms.is_live(owner) and not marks.is_scalar(owner) and not pools.is_narrow(self.scope):
+        if atoms.is_live(owner) and not marks.is_scalar(owner):
             for sink in (
                 each for name in self.monitor.targets.state for each in self.monitor.protected.state(owner, name)
             ):

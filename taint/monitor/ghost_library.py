@@ -25,7 +25,6 @@ from . import (
     members,
     natives,
     outside,
-    pools,
 )
 from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Method, Value, is_live, known, union
 from .ghost_heap import TooMuch, World
@@ -123,7 +122,7 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
             world.fresh("unknown", objects)
     for each in filter(is_live, receivers) if world.wary and name not in natives.READ_ONLY else ():
         world.change(each, given)  # it lacks the method that was meant to do something to it
-    is_standard = callees.is_standard(str(world.scope.get("__name__")))
+    is_standard = callees.is_standard_scope(world.scope)
     if is_standard and name not in PLAIN_METHODS and any(_is_programs_handler(each) for each in given):
         raise TooMuch
     if name not in PLAIN_METHODS and len(made) < len(receivers) and not is_standard:
@@ -308,7 +307,7 @@ def all_within(world: World, name: str, given: Value, op: Op) -> Value:
     found = tuple(each for each in atoms.references(given) if not atoms.is_constant(each))
     classes = [each for each in found if peek.is_a(each, type) and not callees.is_standard(peek.class_name(each))]
     parts: Value = ()
-    is_open = not name.startswith(_GIVE_THEIR_OWN) and not pools.is_narrow(world.scope)
+    is_open = not name.startswith(_GIVE_THEIR_OWN)
     while is_open and atoms.grows(parts, found := union([parts, found])):
         parts, live = found, list(filter(is_live, found))
         reached = tuple(marks.reachable([*live, *map(peek.class_dict, classes)], deep=True))

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
-from . import atoms, callees, ghost, marks, members, pools
+from . import atoms, callees, ghost, marks, members
 from .effects import ATTRIBUTE, PASSIVE, asked_by, code_of, hook_names, members_named
 from .labels import Label
 from .others import Known
@@ -35,13 +35,13 @@ def could_run(monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Labe
         return
     if is_traced(monitor, pending.call):  # only its `*` and `**` are the interpreter's work
         operands = operands[2:] if op.kind == "call_spread" else []
-        others = alternatives(operands, however_many=False)
+        others = alternatives(operands)
         _walk(monitor, shadow, pending, deciding, _hooks(others, SPREADING, pending.values))
         return
     if not (names := _names(pending)):
         return
     has_effects = monitor.protected.effects().in_any(names)
-    things, is_searched = alternatives(operands, however_many=has_effects), has_effects and _looks_inside(pending)
+    things, is_searched = alternatives(operands), has_effects and _looks_inside(pending)
     if is_searched:
         things = list(_inside(monitor, [*things, *pending.values, *(pending.returned() if pending.returned else ())]))
     # What it does with an object of one class counts for the others of that class.
@@ -82,7 +82,7 @@ def could_compute(monitor: Monitor, shadow: Shadow, pending: Pending, owner: cal
     if not label or not label.others or not is_followed(shadow):
         return
     has_effects = monitor.protected.effects().in_any(ATTRIBUTE | {name})
-    getters, others = [], alternatives([owner], however_many=has_effects)
+    getters, others = [], label.alternatives(thing)
     for cls, alike in _by_class(others):
         member = peek.class_attribute(cls, name)
         is_always = code_of(member, name) or code_of(peek.class_attribute(cls, "__getattribute__"), "__")
@@ -102,8 +102,7 @@ def could_describe(monitor: Monitor, shadow: Shadow, pending: Pending, replaced:
     """The attribute could have been left to a descriptor. `replaced` is its owner, and its own label."""
     thing, label = replaced
     if is_followed(shadow):
-        stored = alternatives([(None, label)], however_many=not pools.is_narrow(shadow.frame.f_globals))
-        others = members.with_inherited(stored, name)
+        others = members.with_inherited(label.alternatives(None), name)
         _walk(monitor, shadow, pending, label, [getter for each in others for getter in members.getters(each, thing)])
 
 
@@ -124,13 +123,8 @@ def is_followed(shadow: Shadow) -> bool:
     return shadow.role != "plumbing" and not shadow.surveyed and not shadow.op.pausing
 
 
-def alternatives(operands: list[callees.Argument], *, however_many: bool) -> list[Any]:
-    return [
-        each
-        for value, label in operands
-        if label and label.others and (however_many or label.has_few_others)
-        for each in label.alternatives(value)
-    ]
+def alternatives(operands: list[callees.Argument]) -> list[Any]:
+    return [each for value, label in operands if label for each in label.alternatives(value)]
 
 
 def _walk(monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Label, hooks: list[Any]) -> None:

@@ -48,11 +48,6 @@ class Label:
     def also(self, *more: Others | None) -> Label:
         return self.among(merged(self.others, *more))
 
-    @property
-    def has_few_others(self) -> bool:
-        """Listing them is cheap."""
-        return all(each.is_few() for each in self.others.parts()) if self.others else True
-
     def alternatives(self, chosen: object) -> list[Any]:
         return list(distinct(each for each in self.others() if each is not chosen).values()) if self.others else []
 

@@ -8,7 +8,7 @@ import types
 from typing import Any
 
 from ..bytecode import peek
-from . import atoms, attributes, ghost, guarded_state, iterators, judging, members, natives, pools
+from . import atoms, attributes, ghost, guarded_state, iterators, judging, members, natives
 from .callees import Call
 from .labels import Label, any_of, first
 from .marks import Marks
@@ -128,11 +128,9 @@ def _type(native: Native) -> object:
     if len(native.call.arguments) != 1:
         return _class(native)
     _references(native)
-    if (label := native.pending.given) and not pools.is_narrow(native.shadow.frame.f_globals):
-        native.pending.given, native.pending.gives = (
-            label.among(derived(label.others, attributes.class_of, None)),
-            "exact",
-        )
+    if label := native.pending.given:
+        native.gives(label.among(derived(label.others, attributes.class_of, None)))
+        native.pending.gives = "exact"
     return None
 
 

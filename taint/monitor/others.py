@@ -15,7 +15,7 @@ from ..bytecode.peek import is_scalar
 from .holding import distinct, got, hold, is_alive, key_of
 
 FEW = 32
-_MAX_PARTS = _MAX_DEPTH = 6
+_MAX_PARTS = _MAX_DEPTH = _MAX_APART = 6
 #: For this many objects, this many levels of attributes are remembered in case the program drops them.
 _MAX_IMAGES, _IMAGE_DEPTH = 3, 2
 
@@ -35,36 +35,51 @@ class Others:
         return (self,)
 
 
-class Known(Others):
+class _Listed(Others):
+    """It holds its objects itself, until it is pooled with others that have much the same."""
+
+    __slots__ = ("_crowd",)
+    _crowd: Former | None
+
+    def crowd(self) -> Former | None:
+        while self._crowd and self._crowd._crowd:
+            self._crowd = self._crowd._crowd
+        return self._crowd
+
+
+class Known(_Listed):
     __slots__ = ("_held", "_keeps")
 
     def __init__(self, things: Iterable[Any], keeps: object = None) -> None:
         """`keeps` are the collections that they lie in, which the program may drop at once."""
-        self._keeps = keeps
+        self._keeps, self._crowd = keeps, None
         found = distinct(each for each in things if not is_scalar(each) and each is not peek.ABSENT)
         depth = _IMAGE_DEPTH if len(found) <= _MAX_IMAGES else 0
         self._held = [hold(each, depth) for each in found.values()]
 
     def __call__(self) -> list[Any]:
-        return [each for each in map(got, self._held) if each is not None]
+        return crowd() if (crowd := self.crowd()) else [each for each in map(got, self._held) if each is not None]
 
     def is_few(self) -> bool:
-        return len(self._held) <= FEW
+        return len(self._held) <= FEW and not self._crowd
 
     def parts(self) -> Iterable[Others]:
-        return (self,) if self._held else ()
+        return (self.crowd() or self,) if self._held else ()
 
 
-class Former(Others):
+class Former(_Listed):
     """A set that grows. An object that nothing else holds any more is forgotten."""
 
     __slots__ = ("_held", "_limit")
 
     def __init__(self) -> None:
         self._held: dict[object, Any] = {}
-        self._limit = FEW
+        self._limit, self._crowd = FEW, None
 
     def add(self, things: Iterable[object]) -> None:
+        if crowd := self.crowd():
+            crowd.add(things)
+            return
         for thing in (each for each in things if not is_scalar(each)):
             if len(self._held) >= self._limit:
                 self._held = {key: self._held[key] for key in list(self._held) if is_alive(self._held, key)}
@@ -72,16 +87,38 @@ class Former(Others):
             self._held[key_of(thing)] = hold(thing, int(len(self._held) < _MAX_IMAGES))
 
     def take_over(self, other: Former) -> None:
-        self._held |= other._held
+        (self.crowd() or self)._held.update((other.crowd() or other)._held)
 
     def count(self) -> int:
-        return len(self._held)
+        return len((self.crowd() or self)._held)
 
     def __call__(self) -> list[Any]:
-        return [each for each in map(got, list(self._held.values())) if each is not None]
+        return [each for each in map(got, list((self.crowd() or self)._held.values())) if each is not None]
 
     def is_few(self) -> bool:
-        return len(self._held) <= FEW
+        return self.count() <= FEW
+
+    def parts(self) -> Iterable[Others]:
+        return (self.crowd() or self,)
+
+
+class Crowd(Former):
+    """All that one search has found, with all that lies in those objects."""
+
+    __slots__ = ()
+
+
+def pool_together(parts: Iterable[Others], found: list[Any]) -> None:
+    """A search has met the same objects in many of these parts. From now on each stands for all that it has found."""
+    crowd = Crowd()
+    crowd.add(found)
+    for part in parts:
+        if isinstance(part, Poured):
+            part.forget_look_ups(crowd)
+        elif isinstance(part, Once):
+            part.settled = crowd
+        elif isinstance(part, Former | Known) and len(part._held) > _MAX_APART and not part._crowd:
+            part._crowd = crowd
 
 
 class Either(Others):
@@ -132,11 +169,11 @@ class PutOff(Others):
         raise NotImplementedError
 
     def __call__(self) -> list[Any]:
-        with one_question() as answers:
-            if self not in answers:
-                answers[self] = []
-                answers[self] = list(distinct(self.look_up()).values())
-            return answers[self]
+        with one_question() as question:
+            return question.answer(self)
+
+    def settle(self, found: list[Any]) -> None:
+        """It has been looked up whole."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, PutOff) and type(other) is type(self) and self.identity() == other.identity()
@@ -145,30 +182,85 @@ class PutOff(Others):
         return hash(self.identity())
 
 
-_question = threading.local()
+class Once(PutOff):
+    """It stands for what an instruction could have given, so its first answer holds for good."""
+
+    __slots__ = ("depth", "settled", "source")
+    kind: type[Known] = Known
+
+    def __init__(self, source: Others) -> None:
+        self.source, self.depth = source, source.depth + 1
+        self.settled: Others | None = None
+
+    def settle(self, found: list[Any]) -> None:
+        self.settled = self.kind(found, keeps=self.source)
+
+    def __call__(self) -> list[Any]:
+        return self.settled() if self.settled else super().__call__()
+
+    def parts(self) -> Iterable[Others]:
+        return self.settled.parts() if self.settled else (self,)
+
+    def __eq__(self, other: object) -> bool:
+        """One that is made later may find more."""
+        return self is other or (
+            isinstance(other, Once) and not (self.settled or other.settled) and super().__eq__(other)
+        )
+
+    __hash__ = PutOff.__hash__
+
+
+class _Question:
+    def __init__(self) -> None:
+        self._answers: dict[PutOff, list[Any]] = {}
+        self._open: set[PutOff] = set()
+        #: Those that have led back to one that was open, and so lack its objects.
+        self._partial: set[PutOff] = set()
+        #: How often an answer has been given that was not whole.
+        self.cuts = 0
+
+    def answer(self, part: PutOff) -> list[Any]:
+        if part in self._answers:
+            self.cuts += part in self._open or part in self._partial
+            return self._answers[part]
+        self._answers[part], cuts = [], self.cuts
+        self._open.add(part)
+        found = self._answers[part] = list(distinct(part.look_up()).values())
+        self._open.remove(part)
+        if self._open and cuts != self.cuts:
+            self._partial.add(part)
+            return found
+        while self._partial and not self._open:
+            del self._answers[self._partial.pop()]
+        part.settle(found)
+        return found
+
+
+_asking = threading.local()
 
 
 @contextlib.contextmanager
-def one_question() -> Iterator[dict[PutOff, list[Any]]]:
+def one_question() -> Iterator[_Question]:
     """The heap stands still meanwhile, so no look-up is made twice."""
-    outer = getattr(_question, "answers", None)
-    _question.answers = {} if outer is None else outer
+    outer = getattr(_asking, "question", None)
+    _asking.question = outer or _Question()
     try:
-        yield _question.answers
+        yield _asking.question
     finally:
-        _question.answers = outer
+        _asking.question = outer
 
 
 def is_asked() -> bool:
     """A question is under way, so nothing changes before a look-up that is put off now."""
-    return getattr(_question, "answers", None) is not None
+    return getattr(_asking, "question", None) is not None
 
 
-class Later(PutOff):
-    __slots__ = ("depth", "key", "source", "step")
+class Later(Once):
+    __slots__ = ("key", "step")
 
     def __init__(self, source: Others, step: Step, key: Any) -> None:
-        self.source, self.step, self.key, self.depth = source, step, key, source.depth + 1
+        super().__init__(source)
+        self.step, self.key = step, key
 
     def look_up(self) -> list[Any]:
         found = [part for each in self.source() for part in self.step(each, self.key)]
@@ -180,6 +272,7 @@ class Later(PutOff):
 
 
 def _all_in(parts: list[Others]) -> list[Any]:
+    parts = list(dict.fromkeys(part for each in parts for part in each.parts()))
     searching = next((each for each in parts if hasattr(each, "look_up_with")), None)
     if searching is not None:  # one search serves all that are alike
         found: list[Any] = searching.look_up_with(parts)
@@ -260,6 +353,13 @@ class Poured(PutOff):
 
     def look_up(self) -> list[Any]:
         return _all_in(self.pieces())
+
+    def forget_look_ups(self, crowd: Former) -> None:
+        if self._put_off:
+            self._former, self._put_off = crowd, {}
+
+    def parts(self) -> Iterable[Others]:
+        return self._former.parts() if self._former.crowd() and not self._put_off else (self,)
 
     def pieces(self) -> list[Others]:
         return [self._former, *self._put_off]

@@ -19,11 +19,10 @@ from .holding import key_of
 from .labels import Label
 from .marks import Marks, is_scalar
 from .others import FEW, Known, Others, PutOff
-from .shadow import Pending, Shadow
+from .shadow import Pending
 
 _CLOSED = (type, types.ModuleType, types.CodeType, types.FrameType, types.FunctionType, types.MethodType)
 _PLAIN_MODULES = ("sqlite3.", "_io.", "re.", "posix.", "_thread.")
-_MAKERS = ("email.", "tarfile.", "re._", "tomllib._", "urllib.parse.", "_strptime.", "enum.")
 #: The operations whose result may be any object that they can get at.
 WIDE = frozenset(
     """call call_spread operate combine load_attribute load_item build build_dict to_tuple match_keys match_class
@@ -31,6 +30,7 @@ WIDE = frozenset(
 )
 
 _LEVELS_COMPUTED = 2
+_MAX_REPEATS = 8
 _HOLDING = ("build", "build_dict", "combine")
 
 
@@ -56,20 +56,22 @@ class Pool(Known):
     __slots__ = ()
 
 
-class _Within(PutOff):
+class _Within(others.Once):
     """The same, for objects that are too many to look into now."""
 
-    __slots__ = ("depth", "heap", "levels", "source")
+    __slots__ = ("heap", "levels")
+    kind = Pool
 
     def __init__(self, heap: Marks, source: Others, levels: int) -> None:
-        self.heap, self.source, self.levels, self.depth = heap, source, levels, source.depth + 1
+        super().__init__(source)
+        self.heap, self.levels = heap, levels
 
     def look_up(self) -> list[Any]:
         return self.look_up_with([])
 
     def look_up_with(self, siblings: list[Others]) -> list[Any]:
         alike = [each for each in siblings if type(each) is _Within]
-        found = _Search(self.heap, sys.maxsize).run([], [self, *alike], 0)
+        found = _Search(self.heap, sys.maxsize).run_whole([self, *alike])
         return [*found, *(each for part in siblings if type(part) is not _Within for each in part())]
 
     def identity(self) -> tuple[object, ...]:
@@ -82,9 +84,20 @@ class _Search:
         self.put_off: list[Others] = []
         self._found: dict[object, Any] = {}
         self._seen: set[Others] = set()
+        #: How many objects the parts have listed in all.
+        self._listed = 0
 
     def count(self) -> int:
         return len(self._found)
+
+    def run_whole(self, things: list[Any]) -> list[Any]:
+        """If its parts keep listing the same objects, the next search is spared that."""
+        with others.one_question() as question:
+            cuts = question.cuts
+            found = self.run([], things, 0)
+        if self._listed > _MAX_REPEATS * (len(found) + FEW) and cuts == question.cuts:
+            others.pool_together(self._seen, found)
+        return found
 
     def run(self, holders: Iterable[Any], things: Iterable[Any], levels: int) -> list[Any]:
         """`holders` count only for what is in them. `levels` says through how many instances the search goes."""
@@ -112,7 +125,9 @@ class _Search:
                     pending += [(each, left) for each in part.pieces()]
                 elif part.is_few() or self.limit > FEW:
                     source = part.source if type(part) is _Within else None  # it may lead back to itself
-                    pending += [(source, max(left, part.levels))] if source else _queue(part(), left, queued)
+                    listed = [] if source else part()
+                    pending += [(source, max(left, part.levels))] if source else _queue(listed, left, queued)
+                    self._listed += len(listed)
                 else:
                     is_whole = type(part) is _Within and part.levels >= left
                     self.put_off.append(part if is_whole else _Within(self.heap, others.shallow(part), left))
@@ -196,7 +211,7 @@ def around(heap: Marks, label: Label | None) -> Label | None:
 def items(heap: Marks, containers: Others | None, key: Any) -> Others | None:
     """What any of them has under this key. `ABSENT` stands for every key."""
     parts = list(containers.parts()) if containers else []
-    closed = [each for each in parts if type(each) in (Pool, _Within, others.Poured)]
+    closed = [each for each in parts if type(each) in (Pool, _Within, others.Poured, others.Crowd)]
     return others.merged(others.derived(containers, _item, (heap, key)), *closed)
 
 
@@ -222,27 +237,6 @@ def computed_by(heap: Marks, thing: Any, name: str) -> list[Any]:
     if others.is_asked():  # it is one of many, which share a search
         return [_Within(heap, Known([thing]), _LEVELS_COMPUTED)]
     return [within(heap, [thing], [], _LEVELS_COMPUTED)]
-
-
-def makes_its_own(shadow: Shadow) -> bool:
-    """Such code picks only among the many objects that it has made itself: from a text, or for a deep copy."""
-    if "memo" in shadow.code.variables and dict.get(shadow.frame.f_globals, "__name__") == "copy":
-        return _is_deep(shadow)
-    return f"{dict.get(shadow.frame.f_globals, '__name__')}.".startswith(_MAKERS)
-
-
-def is_narrow(scope: dict[str, Any]) -> bool:
-    """In the standard library's own code, no objects are kept for a plain value, a class or a failed operation.
-
-    It looks into classes and functions so often that these would soon be half of the process.
-    """
-    return callees.is_standard(str(dict.get(scope, "__name__")))
-
-
-def _is_deep(shadow: Shadow) -> bool:
-    """A shallow copy has no memo."""
-    memo = memory.slot(shadow.frame, shadow.code.variables.index("memo"))
-    return (peek.cell_content(memo) if type(memo) is types.CellType else memo) is not None
 
 
 def of(heap: Marks, pending: Pending, *, keeps_collections: bool = True) -> Others | None:

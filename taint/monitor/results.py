@@ -83,7 +83,7 @@ def _result(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
         judging.heal_reaches(monitor, shadow, result)
     label = pending.finish(result) if pending.finish else any_of(pending.given, pending.fed)
     del result
-    if label and op.kind in pools.WIDE and pending.gives != "exact" and not pools.makes_its_own(shadow):
+    if label and op.kind in pools.WIDE and pending.gives != "exact":
         label = _widened(monitor, shadow, pending, slot, label)
     if label and pending.fed and pending.last_returned == id(memory.slot(shadow.frame, slot)):
         label = label.joined(pending.fed)
@@ -97,8 +97,6 @@ def _widened(monitor: Monitor, shadow: Shadow, pending: Pending, slot: int, labe
     is_plain = marks.is_scalar(result) and result is not None
     if not label or (is_plain and pending.gives == "new"):
         return label and label.among(None)
-    if (is_plain or (type(result) is tuple and not result)) and pools.is_narrow(shadow.frame.f_globals):
-        return label
     # Beside the stack, its mark may hold it, and an iterator that has made a pair.
     is_pair = type(result) is tuple and any(each.pairs for each in pending.sources)
     fresh: list[object] = []
@@ -159,8 +157,7 @@ def _unpacked(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
     start, rest = op.depth - 1, op.arg & 255 if op.name == "UNPACK_EX" else -1
     parts = memory.slots(shadow.frame, start, start + op.pushes)[::-1]
     whole = pending.given or pending.fed or pending.pace
-    is_plain = all(map(marks.is_scalar, parts)) and pools.is_narrow(shadow.frame.f_globals)
-    pool = pools.of(monitor.marks, pending) if whole and not (is_plain or pools.makes_its_own(shadow)) else None
+    pool = pools.of(monitor.marks, pending) if whole else None
     if whole and pool and rest >= 0:
         monitor.marks.could_hold(parts[rest], pool, whole)
     for index, part in enumerate(parts):

@@ -46,9 +46,7 @@ def left(monitor: Monitor, frame: types.FrameType, how: str, value: object) -> N
     elif code.co_name in ("__init__", "__del__"):
         result = None
     elif how == "unwind":  # native code may end the error, and give something else instead
-        result = shadow.failure.label if shadow.failure else None
-        widened = result and result.also(shadow.could_give)
-        result = widened if widened and (widened.has_few_others or not pools.is_narrow(frame.f_globals)) else result
+        result = shadow.failure.label.also(shadow.could_give) if shadow.failure else None
     elif how == "return" and code.co_flags & calls.SUSPENDS and (result or shadow.born or shadow.pace):
         monitor.keep_outcome(memory.generator_of(frame), result or shadow.born, shadow.pace or shadow.born)
     if how == "unwind" and code.co_flags & calls.SUSPENDS and (ended := result or shadow.born or shadow.pace):

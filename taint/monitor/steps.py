@@ -78,11 +78,7 @@ def _stored(
         lifetimes.decided(monitor, shadow, old()[0], deciding)
     if slot is not None and (deciding or (label and label.others)):
         value = memory.slot(shadow.frame, slot)
-        is_few = value is None and label and label.has_few_others
-        for each in (
-            value,
-            *(label.alternatives(value) if label and (is_few or lifetimes.is_finalized(value)) else ()),
-        ):
+        for each in (value, *(label.alternatives(value) if label else ())):
             if lifetimes.is_finalized(each):
                 lifetimes.decided(monitor, shadow, each, deciding or label, is_kept=each is value)
     is_private = shadow.op.kind == "store_local" or not (

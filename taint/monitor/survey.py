@@ -304,9 +304,7 @@ class Survey:
     def _mark(self) -> None:
         is_all_changed = self._reads_any and self._stores_any
         if not is_all_changed:
-            closed = (type, types.ModuleType) if pools.is_narrow(self.world.scope) else ()
-            owners = (each for each, _ in self._owners if not self._is_standard(each))
-            self.label = self.label.among(Known(each for each in owners if not peek.is_a(each, closed)))
+            self.label = self.label.among(Known(each for each, _ in self._owners if not self._is_standard(each)))
         heap = self.monitor.marks
         for cell in self._cells:
             heap.set_cell(cell, self.label.joined(heap.whole(cell)))

@@ -10,7 +10,7 @@ import io
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
-from . import atoms, callees, ghost, hooks, iterators, natives, pools
+from . import atoms, callees, ghost, hooks, iterators, natives
 from .callees import Argument
 from .containers import Access
 from .effects import TAKE_FILES
@@ -37,7 +37,7 @@ def could_change(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
         if not label or not label.others or (pending.op.kind in _CALLS and index < 2):  # another callee is walked
             continue
         is_target = _is_target(pending, index)
-        others = _unlike((value, label), however_many=is_target)
+        others = _unlike((value, label))
         if is_target and (targets := [each for each in others if _could_be_target(pending, each)]):
             instead = [*operands[:index], (atoms.OneOf(targets), None), *operands[index + 1 :]]
             ghost.operate_instead(monitor, shadow, label, instead)
@@ -45,7 +45,7 @@ def could_change(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
         for other in (each for each in others if is_replaced or _is_changed(pending, index, each)):
             monitor.mutate(other, shadow.step(label.among(None), "it could have been changed instead"))
             Access(monitor, shadow, pending).gains(other)
-        if _may_iterate(pending, index) and (advanced := _iterators((value, label))):
+        if _may_iterate(pending, index) and (advanced := _iterators(value, label)):
             pending.could_get(ghost.go_on(monitor, shadow, label, advanced, []))
 
 
@@ -54,19 +54,17 @@ def could_work(monitor: Monitor, shadow: Shadow, pending: Pending) -> Label | No
     if pending.op.kind not in _FAILING or not hooks.is_followed(shadow) or hooks.is_traced(monitor, pending.call):
         return None
     operands = list(zip(pending.values, pending.labels, strict=False))
-    however_many = not pools.is_narrow(shadow.frame.f_globals)
-    label = first(each[1] for each in (*operands, *pending.arguments) if _unlike(each, however_many=however_many))
+    label = first(each[1] for each in (*operands, *pending.arguments) if _unlike(each))
     return label and label.among(ghost.operate_instead(monitor, shadow, label, operands))
 
 
-def _unlike(operand: Argument, *, however_many: bool) -> list[Any]:
-    others = hooks.alternatives([operand], however_many=however_many)
+def _unlike(operand: Argument) -> list[Any]:
+    others = hooks.alternatives([operand])
     return [each for each in others if atoms.is_live(each) and type(each) is not type(operand[0])]
 
 
-def _iterators(operand: Argument) -> list[Any]:
-    others = hooks.alternatives([operand], however_many=False)
-    return [each for each in others if iterators.may_advance(each) and type(each) is not type(operand[0])]
+def _iterators(value: Any, label: Label) -> list[Any]:
+    return [each for each in label.alternatives(value) if type(each) is not type(value) and iterators.may_advance(each)]
 
 
 def _is_target(pending: Pending, index: int) -> bool:
