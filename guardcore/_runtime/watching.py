@@ -12,6 +12,8 @@ from .._errors import Blocked
 from .._verdict import HEAL, Finding, Step, quoted_line
 from ..taint import unobserved
 from ..taint.bytecode import memory
+from ..taint.bytecode.listing import Unsupported
+from ..taint.monitor import blind_spots
 from ..taint.monitor.engine import Monitor
 from ..taint.monitor.labels import Violation
 from ..taint.source.finder import Finder
@@ -34,8 +36,10 @@ class Watch:
 
     def wake(self, targets: Targets, mode: str) -> Monitor:
         """In `traced` mode no proof stands in for the monitor, for the rest of the run."""
+        monitor = self.monitor or Monitor(targets, self)
+        if (self.monitor is None or monitor.rest.state) and (why := blind_spots.found(monitor)):
+            raise Unsupported(why)
         if self.monitor is None:
-            monitor = Monitor(targets, self)
             monitor.rest.hands_back = True
             monitor.wake()
             self.monitor, unobserved.work = monitor, memory.untraced

@@ -39,15 +39,19 @@ class _Audit:
     """Audit events come by the thousand, one for each `id()`. The hook is `getattr` on this, so that only an event
     that someone listens to runs Python code."""
 
-    hooked = False
+    hook: object = None
 
 
 def listen(event: str, action: Callable[[], None] | None) -> None:
     """With no action, stop listening. The hook itself cannot be taken out again."""
-    if not _Audit.hooked:
-        _Audit.hooked = True
-        sys.addaudithook(functools.partial(getattr, _Audit()))
+    if _Audit.hook is None:
+        _Audit.hook = hook = functools.partial(getattr, _Audit())
+        sys.addaudithook(hook)
     setattr(_Audit, event, property(lambda _: action()) if action else None)
+
+
+def is_own_hook(thing: object) -> bool:
+    return thing is _Audit.hook
 
 
 class _Source:

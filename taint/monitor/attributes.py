@@ -3,12 +3,29 @@
 from __future__ import annotations
 
 import functools
+import traceback
 import types
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
-from . import atoms, calls, ghost, guarded_state, hooks, iterators, judging, lifetimes, marks, members, natives, pools
+from . import (
+    atoms,
+    blind_spots,
+    calls,
+    ghost,
+    guarded_state,
+    hooks,
+    iterators,
+    judging,
+    lifetimes,
+    marks,
+    members,
+    natives,
+    pools,
+    reshaping,
+)
 from .callees import Argument, Call
+from .delays import Delay
 from .effects import code_of
 from .labels import Label, any_of
 from .others import AfterJoin, Known, Others, derived, merged, settled
@@ -195,6 +212,10 @@ def store(
         file, values = shadow.frame.f_code.co_filename, [value[0], *label.alternatives(value[0])]
         if judging.is_unfollowed(monitor, file, thing, name, values):
             judging.stop(shadow, "unread-code", judging.UNFOLLOWED, label)
+        if name in reshaping.NAMES and peek.is_a(thing, type) and not _is_being_imported(monitor, shadow, thing):
+            _reshape(monitor, shadow, thing, label, [peek.class_attribute(thing, name), *values[1:]])
+    if type(thing) is types.FrameType and name.startswith("f_trace"):
+        blind_spots.refuse(monitor, shadow, [value[0]])
     guarded_state.changed_in_place(monitor, shadow, thing)
     if monitor.standing:
         monitor.standing.written(thing)
@@ -234,6 +255,23 @@ def store(
         monitor.marks.set_attribute(thing, name, label, reshapes=deciding)
         if label and natives.is_raw_memory(thing):
             monitor.mutate(thing, label)
+
+
+def _is_being_imported(monitor: Monitor, shadow: Shadow, cls: type) -> bool:
+    """What a module's body defines is the same whenever it runs, unless it branches on healed state itself."""
+    for frame, _ in traceback.walk_stack(shadow.frame):
+        if (outer := monitor.shadows.get(frame)) and outer.own:
+            return False
+        if frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") == peek.stored(cls, "__module__"):
+            return bool(outer and outer.base)
+    return False
+
+
+def _reshape(monitor: Monitor, shadow: Shadow, cls: type, label: Label, others: list[Any]) -> None:
+    """A library gives the class a special method. `others` are those that could have run in its place."""
+    reshaping.decide(monitor.marks, [cls], label)
+    if methods := [each for each in others if peek.is_exactly(each, (types.FunctionType, atoms.Closure))]:
+        ghost.go_on(monitor, shadow, label, [], methods, delay=Delay.PUT_OFF)
 
 
 def overwriting(

@@ -31,6 +31,7 @@ from . import (
     natives,
     object_models,
     pools,
+    reshaping,
 )
 from .callees import Argument, Call
 from .containers import Access
@@ -170,6 +171,7 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
         made.name = callees.class_name(made.function)
     function = made.function
     sinks: list[Sink] = []
+    made.label = made.label or reshaping.label_of(monitor.marks, function)
     pending.given = pending.control = made.label and made.label.among(instead)
     if shadow.role == "heal":
         judging.heal_reaches(monitor, shadow, function)

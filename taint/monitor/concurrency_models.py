@@ -122,7 +122,7 @@ def _future(native: Native) -> None:
     elif verb == "Task" and (label := native[0][1]):
         monitor.stay_under(native[0][0], label)
     elif verb in ("result", "exception", "done", "cancelled"):
-        is_own = monitor.protected.origin(native.shadow.frame.f_code.co_filename) == "project"
+        is_own = monitor.protected.is_programs(native.shadow.frame.f_code.co_filename)
         of_result = verb == "result" or (verb == "exception" and (is_own or asks_for_errors(monitor)))
         native.gives(native[0][1] or outcome(monitor, native[0][0], of_result=of_result))
         if verb == "done" and is_own:

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from ..bytecode.listing import Listing, Op
+from .others import Others
 
 #: As a key: all of an object's places.
 ANY = object()
@@ -33,6 +34,15 @@ class Entry(NamedTuple):
     state: list[tuple[Any, ...]]
     delay: Delay
     is_wary: bool
+
+
+class Surveyed(NamedTuple):
+    """What a survey of late code began with."""
+
+    ops: Collection[Op]
+    scopes: list[Any]
+    cells: dict[str, Any]
+    values: Others
 
 
 class Places:

@@ -18,13 +18,15 @@ from ..bytecode import listing, memory, peek
 from ..bytecode.listing import Op
 from .holding import OwnReference
 from .marks import Mark
+from .names import BY_A_TEXT
 
 _MAX_LEVELS, _MAX_HOLDERS = 12, 200
 #: They lead to variables without naming them.
 _REFLECTION = frozenset(
     """
     globals locals vars dir eval exec breakpoint __import__ __globals__ __builtins__ modules f_globals f_locals
-    get_objects get_referrers get_referents settrace monitoring
+    get_objects get_referrers get_referents settrace setprofile addaudithook monitoring settrace_all_threads
+    setprofile_all_threads f_trace
     """.split()
 )
 _REFLECTIVE = {
@@ -67,11 +69,19 @@ class Doors:
             if op.value in self.names or op.value in _REFLECTION or id(value) in _REFLECTIVE:
                 return True
             return op.value in self.module_names and not self._only_passes(op.next)
+        if self.may_open(frame, op):
+            given = memory.slots(frame, op.depth - op.pops, op.depth)
+            return any(type(each) is str and not _REFLECTION.isdisjoint(each.split(".")) for each in given)
         if op.kind == "constant":
             return type(op.value) is str and any(word in op.value for word in _IN_TEXT)
         if op.kind in _IMPORTS:
             return self.in_modules or op.kind == "import_star" or op.value in _REFLECTION
-        return op.kind == "load_attribute" and op.value in _REFLECTION
+        return op.kind in ("load_attribute", "store_attribute") and op.value in _REFLECTION
+
+    @staticmethod
+    def may_open(frame: types.FrameType, op: Op) -> bool:
+        """It is a door whenever it is given the name of an attribute that leads to variables."""
+        return op.kind == "call" and not BY_A_TEXT.isdisjoint(frame.f_code.co_names)
 
     def _only_passes(self, following: Op | None) -> bool:
         """`settings.other` does not touch `settings.healed`."""

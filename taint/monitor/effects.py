@@ -140,13 +140,13 @@ class Effects:
         self._methods: set[str] = set()
         self._answers: dict[frozenset[str], bool] = {}
         for cls in itertools.filterfalse(peek.is_native_class, all_classes()):
-            if not callees.is_standard(name := peek.class_name(cls)) and not name.startswith("guardcore."):
+            if not callees.is_standard(name := peek.class_name(cls)) and not protected.packages.is_the_guards(name):
                 self._add(protected, cls)
 
     def _add(self, protected: Protected, cls: type) -> None:
         for name, member in [each for each in peek.namespace(cls).items() if type(each[0]) is str]:
             function = code_of(member, name) or member
-            if type(function) is types.FunctionType and protected.origin(function.__code__.co_filename) == "project":
+            if type(function) is types.FunctionType and protected.is_programs(function.__code__.co_filename):
                 if function is member and not name.startswith("__"):
                     self._methods.add(name)
                 if code_of(member, name):

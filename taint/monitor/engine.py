@@ -172,8 +172,9 @@ class Monitor:
         rest = self.rest
         try:
             while rest.state and not rest.admits(frame, offset):
+                answer = None if rest.state == "asleep" and rest.keeps_listening(frame, offset) else tracing.NOT_AGAIN
                 if rest.state == "asleep":  # no call follows, so no other thread can wake it before this takes effect
-                    return tracing.NOT_AGAIN
+                    return answer
                 if rest.state == "off" or rest.is_proving_here():
                     return None
             self._step(frame, offset)

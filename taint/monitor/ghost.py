@@ -126,7 +126,7 @@ def _own_work(world: World, region: Region, slots: list[Any]) -> Ending:
     except TooMuch:
         return _survey(world.monitor, shadow, world.label, region, slots)
     own = (each for each in values if type(each) is types.FunctionType)
-    if hooks := [each for each in own if world.monitor.protected.origin(each.__code__.co_filename) == "project"]:
+    if hooks := [each for each in own if world.monitor.protected.is_programs(each.__code__.co_filename)]:
         go_on(world.monitor, shadow, world.label, [], hooks)
     return Ending(None, False)
 
@@ -241,7 +241,8 @@ def go_on(
         _give_up_early(shadow)
         world.until_stable(follow)
     except TooMuch:
-        Survey(World(monitor, shadow, world.label, wary=True)).run([], [{}], {}, [*things, *functions])
+        survey = Survey(World(monitor, shadow, world.label, wary=True), is_late=delay is Delay.PUT_OFF)
+        survey.run([], [{}], {}, [*things, *functions])
     return atoms.references(union(results))
 
 
@@ -251,8 +252,8 @@ def _give_up_early(shadow: Shadow) -> None:
 
 
 def is_pure(monitor: Monitor, shadow: Shadow, function: types.FunctionType) -> bool:
-    """It changes nothing, and reads only its arguments. A library's cached functions are taken to be so."""
-    if monitor.protected.origin(function.__code__.co_filename) != "project":
+    """It changes nothing, and reads only its arguments. The standard library's cached functions are so."""
+    if not monitor.protected.is_programs(function.__code__.co_filename):
         return True
     derived = listing.of(function.__code__).derived
     if "pure" not in derived:

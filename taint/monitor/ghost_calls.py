@@ -12,7 +12,20 @@ from typing import Any
 from ..bytecode import listing, memory, peek
 from ..bytecode.listing import Op
 from ..library import catalog
-from . import atoms, callees, calls, ghost, ghost_library, ghost_objects, ghost_steps, marks, members, natives
+from . import (
+    atoms,
+    callees,
+    calls,
+    ghost,
+    ghost_library,
+    ghost_objects,
+    ghost_steps,
+    marks,
+    members,
+    natives,
+    survey,
+    unloaded,
+)
 from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Method, Value, is_live, union
 from .callees import Call
 from .ghost_heap import TooMuch, World
@@ -38,14 +51,24 @@ def imported(world: World, name: str, level: Value, wanted: Value, scope: dict[s
         name = importlib.util.resolve_name("." * level[0] + name, scope.get("__package__"))
     except ImportError:
         return UNKNOWN
+    parts = [f"{name}.{each}" for each in wanted[0]] if type(wanted[0]) is tuple else []
+    for each in (name, *parts) if not world.muted else ():
+        _load(world, each)
     if name not in sys.modules:
-        location = world.monitor.targets.finder.find(name)
-        if location and location.origin == "project" and not world.muted:
-            world.stop(
-                "unread-code", f"the import of `{name}` is skipped, and what it would have run cannot be followed"
-            )
         return world.read(sys.modules, name, peek.ABSENT, None)
     return (sys.modules[name if wanted[0] else name.partition(".")[0]],)
+
+
+def _load(world: World, name: str) -> None:
+    """The body of a module runs at its first import."""
+    finder, importer = world.monitor.targets.finder, str(dict.get(world.scope, "__file__"))
+    if any(each.origin == "project" and each.path for each in unloaded.on_the_way_to(finder, name)):
+        world.stop("unread-code", f"the import of `{name}` is skipped, and what it would have run cannot be followed")
+    if name not in sys.modules and ("import", name) not in world.shared:
+        is_projects = world.monitor.protected.origin(importer) == "project"
+        if modules := unloaded.loaded_by(finder, name, is_projects=is_projects):
+            world.share(("import", name), UNKNOWN)  # what the walk has read so far may be healed now
+            survey.Survey(world).run([], [{}], {}, modules)
 
 
 def spread(world: World, given: list[Value], op: Op) -> Args:
@@ -147,7 +170,7 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
 
 def _keep_in_caches(world: World, made: Call, result: Value) -> None:
     """A later call would have got this object, with all that was done to it."""
-    is_own = world.monitor.protected.origin(made.function.__code__.co_filename) == "project"
+    is_own = world.monitor.protected.is_programs(made.function.__code__.co_filename)
     if is_own and not world.muted and any(type(each) is Fresh and not each.is_tuple for each in result):
         for cache in (each for each in made.wrappers if type(each) is callees.CACHED):
             world.marks.set_every(cache, world.note())

@@ -15,7 +15,7 @@ from guardcore.sinks.policy import Sink
 
 from ..bytecode import memory, peek
 from ..bytecode.listing import Op
-from . import atoms, callees, iterators, judging, lifetimes, marks, natives
+from . import atoms, callees, iterators, judging, lifetimes, marks, natives, reshaping
 from .atoms import DATA, UNKNOWN, Closure, Fresh, Value, union
 from .delays import ANY, CLASSES, Delay, Entry, Places
 from .fresh import Maker
@@ -339,11 +339,15 @@ class World:
         if not self.muted and judging.is_unfollowed(self.monitor, file, owner, name, list(value)):
             self.stop("unread-code", judging.UNFOLLOWED)
         self._set_attribute(owner, name, value)
-        if name in _BEHAVIOUR and not self.muted:
+        if not self.muted and (name in _BEHAVIOUR or (name in reshaping.NAMES and peek.is_a(owner, type))):
             raise TooMuch  # it changes what later code does
 
     def set_any_attribute(self, owner: Any, value: Value) -> None:
         self.change(owner, value)
+        if peek.is_a(owner, type) and not self.muted:
+            reshaping.decide(self.marks, [owner], self.note())
+            if any(callable(each) or not atoms.is_live(each) for each in atoms.references(value)):
+                raise TooMuch  # it could run as a special method
         if atoms.is_live(owner) and not marks.is_scalar(owner):
             for sink in (
                 each for name in self.monitor.targets.state for each in self.monitor.protected.state(owner, name)

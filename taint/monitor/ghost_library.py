@@ -61,10 +61,10 @@ _IMPLIED = {
     **dict.fromkeys(("builtins.len", "builtins.bool"), ("__len__", "__bool__")),
     **dict.fromkeys(("builtins.int", "builtins.float", "builtins.hash"), ("__int__", "__float__", "__hash__")),
 }
-#: They make a class, or reach variables that the code does not name.
+#: They make or change a class, or reach variables that the code does not name.
 _NOT_FOLLOWED = frozenset(
     f"builtins.{name}" for name in "type type.__new__ __build_class__ locals vars eval exec".split()
-)
+) | {"dataclasses.dataclass"}
 #: Their results hold none of the objects that they are given, or only what a callback returns.
 _GIVE_THEIR_OWN = tuple(
     f"{name}."
@@ -225,7 +225,8 @@ def library(world: World, name: str, is_method: bool, args: Args, op: Op, *, nat
     if (name, op) in world.under_way:  # it was handed itself, or something that leads back to it
         return UNKNOWN
     world.under_way.add((name, op))
-    if name != "builtins.getattr":  # its model knows which property
+    is_named = name.endswith(".__getattribute__") and type(known(args.get(1))) is str
+    if name != "builtins.getattr" and not is_named:  # their models know which property
         ghost_objects.ask(world, effects.asked_by(name), union(args.all()), op)
     if name.startswith(_SCHEDULERS) and world.monitor.threaded and name.rpartition(".")[2] in _WAITING:
         world.become_late()

@@ -89,6 +89,8 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
         return union([UNKNOWN, *(ghost_objects.plain_attribute(world, *place, op) for place in places)])
     if name == "inspect.getattr_static":
         return union([_as_stored(world, args.get(0)), args.rest()])
+    if name in ("importlib.import_module", "builtins.__import__"):
+        return _import(world, name, args)
     if name == "builtins.mappingproxy":
         return args.get(0) or UNKNOWN
     if name in _BINDING:
@@ -152,6 +154,15 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
         return UNKNOWN
     if name.startswith(("builtins.dict.", "collections.OrderedDict.")):
         return _dictionary(world, verb, args)
+    return None
+
+
+def _import(world: World, function: str, args: Args) -> Value | None:
+    names, is_whole = args.get(0, "name"), function.startswith("importlib.")
+    if all(type(each) is str and each[:1] != "." for each in names) and len(args.positional) < 4 and not args.keywords:
+        return union(ghost_calls.imported(world, each, (0,), (is_whole,), world.scope) for each in names)
+    if not world.muted and world.monitor.protected.origin(str(world.scope.get("__file__"))) == "project":
+        world.stop("unread-code", "an import by a computed name is skipped, and cannot be followed")
     return None
 
 

@@ -33,15 +33,12 @@ def is_slice(atom: Any) -> bool:
 
 
 def implied(world: World, names: Iterable[str], operands: Value, op: Op) -> Value:
-    """An operator or a builtin calls these special methods. Only the program's own are followed."""
+    """An operator or a builtin calls these special methods. The standard library's are not followed."""
     methods = []
     for atom in operands if names else ():
         for name in names if (cls := class_of(atom)) and not peek.is_native_class(cls) else ():
             method = peek.class_attribute(cls or object, name)
-            if (
-                type(method) is types.FunctionType
-                and world.monitor.protected.origin(method.__code__.co_filename) == "project"
-            ):
+            if type(method) is types.FunctionType and world.monitor.protected.is_programs(method.__code__.co_filename):
                 methods.append(Method(method, atom))
     return ghost_calls.call(world, tuple(methods), Args([], {}, operands), op) if methods else ()
 
@@ -61,7 +58,7 @@ def ask(world: World, names: frozenset[str], operands: Value, op: Op) -> None:
         for atom in inside
         if (cls := class_of(atom)) and not peek.is_native_class(cls)
         for function in effects.members_named(cls, names)
-        if world.monitor.protected.origin(function.__code__.co_filename) == "project"
+        if world.monitor.protected.is_programs(function.__code__.co_filename)
     )
     ghost_calls.call(world, tuple(hooks), Args([], {}, inside), op)
     world.under_way.remove(key)

@@ -74,7 +74,7 @@ class Walker:
 
     def run(self, start: Op, state: State) -> None:
         world, state = self.world, [*state[: start.depth], *[UNKNOWN] * (start.depth - len(state))]
-        if self._is_own and world.needs_entry:
+        if world.needs_entry and world.monitor.protected.is_programs(self.code.code.co_filename):
             entry = Entry(self.code, self.scope, self.ops, self.free, start, state, world.delay, world.wary)
             with world.entering(entry):
                 self._run(start, state)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import gc
+import itertools
+import operator
 import types
 import weakref
 from typing import TYPE_CHECKING, Any
@@ -17,21 +19,21 @@ from .shadow import Shadow
 if TYPE_CHECKING:
     from .engine import Monitor
 
-#: The objects looked at for one reference.
-_MAX_OBJECTS = 300
 _NOT_FREED = (type, types.ModuleType, types.CodeType, types.FrameType)
+_FUNCTION, _CLOSURE = id(types.FunctionType), operator.attrgetter("__closure__")
 
 
 def decided(monitor: Monitor, shadow: Shadow, thing: object, label: Label | None, *, is_kept: bool = False) -> None:
     """It also decides when all that only this object holds is freed. `is_kept`: that could only have been sooner."""
     if not label or marks.is_scalar(thing) or thing is peek.ABSENT:
         return
-    for reference in weakref.getweakrefs(thing):
+    watched, finalized = _held_by(thing)
+    for reference in itertools.chain.from_iterable(map(weakref.getweakrefs, watched)):
         if not peek.is_a(reference, OwnReference):
             monitor.marks.set_whole(reference, label.among(None))
             if peek.is_a(table := _weak_container(reference), marks.COLLECTIONS):
                 monitor.marks.set_whole(table, label.among(None))
-    for each in _held_by(thing):
+    for each in finalized:
         if peek.is_exactly(each, peek.SUSPENDED):
             _close(monitor, shadow, each, label, Delay.WAITS if is_kept else Delay.PUT_OFF, is_named=each is thing)
         elif type(finalizer := peek.class_attribute(type(each), "__del__")) is types.FunctionType:
@@ -58,20 +60,29 @@ def is_finalized(thing: object) -> bool:
     return type(finalizer) is types.FunctionType or peek.is_exactly(thing, peek.SUSPENDED)
 
 
-def _held_by(thing: object) -> list[Any]:
-    found, seen = [thing], {id(thing)}
-    for each in found:
-        if len(found) < _MAX_OBJECTS and not peek.is_a(each, _NOT_FREED):
-            is_function = type(each) is types.FunctionType
-            parts = (each.__closure__ or ()) if is_function else gc.get_referents(each)[:_MAX_OBJECTS]  # type: ignore[attr-defined]
-            new = {id(part): part for part in filter(gc.is_tracked, parts) if id(part) not in seen}
-            seen.update(new)
-            found += new.values()
-    return found
+def _held_by(thing: object) -> tuple[list[Any], list[Any]]:
+    """Of all that it keeps alive: those with weak references, and those that run code when they go."""
+    found: dict[int, Any] = {}
+    finalized, level = list[Any](), {id(thing): thing}
+    while level:
+        things = list(level.values())
+        kinds = list(map(id, map(type, things)))
+        samples = dict(zip(kinds, things, strict=True)).items()
+        closed = {kind for kind, each in samples if peek.is_a(each, _NOT_FREED) or marks.is_shared(each)}
+        ending = {kind for kind, each in samples if is_finalized(each)}
+        finalized += itertools.compress(things, map(ending.__contains__, kinds))
+        functions = itertools.compress(things, map(_FUNCTION.__eq__, kinds))
+        holders = itertools.compress(things, map(operator.not_, map((closed | {_FUNCTION}).__contains__, kinds)))
+        parts = gc.get_referents(*holders, *filter(None, map(_CLOSURE, functions)))
+        found |= level
+        level = dict(zip(map(id, tracked := list(filter(gc.is_tracked, parts))), tracked, strict=True))
+        level = {key: level[key] for key in itertools.filterfalse(found.__contains__, level)}
+    watched = filter(weakref.getweakrefcount, found.values())
+    return [each for each in watched if each is thing or not peek.is_a(each, _NOT_FREED)], finalized
 
 
 def _is_own(monitor: Monitor, code: types.CodeType) -> bool:
-    return monitor.protected.origin(code.co_filename) == "project"
+    return monitor.protected.is_programs(code.co_filename)
 
 
 def _close(monitor: Monitor, shadow: Shadow, generator: Any, label: Label, delay: Delay, *, is_named: bool) -> None:

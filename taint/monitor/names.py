@@ -10,6 +10,9 @@ from ..bytecode.listing import Listing, Op
 
 STORING = frozenset(("setattr", "delattr", "vars", "exec", "eval"))
 REFLECTIVE = frozenset(("__dict__", "__setattr__", "__delattr__", "__set__", "__delete__"))
+#: They read an attribute whose name they are given.
+BY_A_TEXT = frozenset("getattr attrgetter methodcaller getattr_static __getattribute__".split())
+_IMPORTERS = frozenset(("import_module", "__import__"))
 _CHANGING = frozenset("append extend insert update setdefault pop remove clear add discard popitem".split())
 
 
@@ -23,9 +26,15 @@ class Names:
         self.assigned: set[str] = set()
         #: The modules that its imports give, with the dots of a relative one.
         self.imported: set[str] = set()
+        #: What it takes from those, which may be modules too.
+        self.taken: set[str] = set()
+        #: The attributes that it stores, each with the variable or the attribute that holds their owner.
+        self.stored_on: set[tuple[str, str]] = set()
         #: The texts under which it could ask for a module, with their dots. A key of a dictionary display is none.
         self.texts: set[str] = set()
         self.defines_class = False
+        #: It reads an attribute of some object.
+        self.looks_up = False
         #: The attributes and variables named on a line that changes a container.
         self.changed: set[str] = set()
         self._by_line: dict[int, list[Op]] = {}
@@ -37,6 +46,16 @@ class Names:
                 for op in line
             ):
                 self.changed.update(op.value for op in line if op.kind in ("load_attribute", "load_name"))
+
+    @property
+    def asked_for(self) -> set[str]:
+        """The modules that it may import by a text."""
+        return self.texts if not _IMPORTERS.isdisjoint(self.loaded | self.variables) else set()
+
+    @property
+    def modules(self) -> set[str]:
+        """All that it may load."""
+        return self.imported | self.taken | self.asked_for
 
     @property
     def is_reflective(self) -> bool:
@@ -51,10 +70,15 @@ class Names:
             "store_name": self.assigned,
         }  # fmt: skip
         self.defines_class = self.defines_class or op.name == "LOAD_BUILD_CLASS"
+        self.looks_up = self.looks_up or op.kind in ("load_attribute", "load_super", "match_class")
+        self.looks_up = self.looks_up or (op.kind == "load_name" and op.value in BY_A_TEXT)
         if op.kind == "load_name" and not (op.next and op.next.kind in ("load_attribute", "store_attribute")):
             self.handed.add(op.value)
+        if op.kind.startswith("load_") and op.next and op.next.kind == "store_attribute":
+            self.stored_on.add((str(op.value[-1] if type(op.value) is tuple else op.value), op.next.value))
         if op.kind == "import":
             self.imported |= {op.shown} if op.names else {op.shown, op.shown.partition(".")[0]}
+            self.taken |= {f"{op.shown}{'.' * (op.shown[-1:] != '.')}{each}" for each in op.names}
         elif op.kind in kinds:
             kinds[op.kind].add(op.value)
         elif op.kind == "constant" and type(op.value) is types.CodeType:

@@ -302,12 +302,6 @@ def _next(native: Native) -> None:
     pending.finish = finish
 
 
-@model("sys.monitoring.set_events register_callback free_tool_id clear_tool_id")
-def _monitoring(native: Native) -> None:
-    if native.monitor.is_named_by(native[0][0]):
-        judging.stop(native.shadow, "lost-sight", "the monitor has lost sight of the program: it is switched off", None)
-
-
 @model("gc.collect")
 def _collect(native: Native) -> None:
     """Garbage that only labels keep alive has to go too, and that cannot be done during the program's collection."""

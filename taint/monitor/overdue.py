@@ -13,7 +13,7 @@ from ..bytecode import memory, peek
 from ..bytecode.listing import Op
 from . import atoms, calls, ghost_steps, marks, natives
 from .atoms import Value, union
-from .delays import ANY, CLASSES, Delay, Entry, Places
+from .delays import ANY, CLASSES, Delay, Entry, Places, Surveyed
 from .ghost_heap import BUDGET, TooMuch, World
 from .holding import OwnReference
 from .labels import Label
@@ -71,10 +71,23 @@ class _Code:
         return self.entry.delay is Delay.WAITS and set(_stack(frame)).issuperset(waiting)
 
 
+class _Surveyed:
+    """The same for code that is too much to walk. It is due for good."""
+
+    def __init__(self, start: Surveyed, label: Label, places: Places) -> None:
+        self.start, self.label, self.places = start, label, places
+
+    def is_over(self) -> bool:
+        return False
+
+    def comes_before(self, frame: types.FrameType) -> bool:
+        return False
+
+
 class Overdue:
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
-        self.codes: dict[tuple[Op, Delay], _Code] = {}
+        self.codes: dict[object, _Code | _Surveyed] = {}
         #: The changes that are under way in each frame.
         self._changes: dict[Shadow, list[Change]] = {}
         self._countdown = 0
@@ -85,14 +98,22 @@ class Overdue:
             waiter = memory.generator_of(waiter)
         for key, entry in world.put_off.items():
             code = self.codes.get(key) or self.codes.setdefault(key, _Code(entry, world.label))
+            assert isinstance(code, _Code)
             code.add(entry.state, world.places)
             if entry.delay is Delay.WAITS and type(waiter) is types.FrameType:
                 code.frames.add(waiter)
             elif entry.delay is Delay.WAITS:
                 code.generators[id(waiter)] = self._monitor.asides.refer_to(waiter)
 
+    def keep_surveyed(self, start: Surveyed, label: Label, places: Places) -> None:
+        key = (frozenset(start.ops), *map(id, (*start.scopes[-1:] * bool(start.ops), *start.cells.values())))
+        if isinstance(earlier := self.codes.get(key), _Surveyed):
+            start = start._replace(values=Known([*start.values(), *earlier.start.values()]))
+            places.add(earlier.places)
+        self.codes[key] = _Surveyed(start, label, places)
+
     def ended(self, frame: types.FrameType) -> None:
-        for code in list(self.codes.values()):
+        for code in [each for each in list(self.codes.values()) if isinstance(each, _Code)]:
             code.frames.discard(frame)
 
     def catch_up(self, shadow: Shadow) -> None:
@@ -106,7 +127,8 @@ class Overdue:
         self._countdown -= 1
         if self._countdown < 0:
             self._countdown = _STEPS_BETWEEN_LOOKS
-            for code in [each for each in list(self.codes.values()) if each.is_over() or each.spent > _BUDGET]:
+            walked = (each for each in list(self.codes.values()) if isinstance(each, _Code))
+            for code in [each for each in walked if each.is_over() or each.spent > _BUDGET]:
                 self._forget(code) if code.is_over() else self._walk(code, shadow)
 
     def notice(self, shadow: Shadow, op: Op) -> None:
@@ -121,14 +143,19 @@ class Overdue:
         self.codes, self._changes = {}, {}
         return held
 
-    def _concerns(self, code: _Code, owner: int, key: object, adds_object: bool) -> bool:
+    def _concerns(self, code: _Code | _Surveyed, owner: int, key: object, adds_object: bool) -> bool:
         read = code.places.read.get(owner, ())
         if adds_object and read and (key is ANY or ANY in read or key in read):
             return True
         mark = self._monitor.marks.table.get(owner)
         return not all(_is_labelled(mark, each) for each in list(code.places.written.get(owner, ())))
 
-    def _walk(self, code: _Code, shadow: Shadow) -> None:
+    def _walk(self, code: _Code | _Surveyed, shadow: Shadow) -> None:
+        if isinstance(code, _Surveyed):
+            ops, scopes, cells, values = code.start
+            world = World(self._monitor, shadow, code.label, wary=True)
+            Survey(world, is_late=True).run(ops, scopes, cells, values())
+            return
         entry, additions, state = code.entry, code.additions, code.state()
         world = World(self._monitor, shadow, code.label, wary=entry.is_wary)
         world.take_up(entry.delay)
@@ -148,7 +175,7 @@ class Overdue:
     def _survey(self, code: _Code, state: list[Value], shadow: Shadow) -> None:
         entry, values = code.entry, atoms.references(union(state))
         ops = entry.ops or entry.code.ops
-        survey = Survey(World(self._monitor, shadow, code.label, wary=True))
+        survey = Survey(World(self._monitor, shadow, code.label, wary=True), is_late=True)
         survey.run(ops, [entry.scope], {}, values)
         for cell in (each for op in ops if op.kind == "store_cell" for each in state[op.arg]):
             if type(cell) is types.CellType:

@@ -15,12 +15,12 @@ from .. import unobserved
 from ..bytecode import peek
 from ..library import catalog
 from ..quiet import quietly
-from ..source import disk
 from ..source.targets import Targets
 from . import callees
 from .callees import Call
 from .effects import Effects
 from .labels import HEAL
+from .packages import Packages
 from .shadow import Role
 
 _GUARD = os.path.dirname(sys.modules["guardcore"].__file__ or "") + os.sep
@@ -59,15 +59,15 @@ class Protected:
         self._modules = 0
         self._names: dict[int, tuple[types.CodeType, tuple[str, ...], Role]] = {}
         self._origins: dict[str, str] = {}
-        self._mentions: dict[str, bool] = {}
+        self.packages = Packages(targets.finder, self.origin)
         self._effects: Effects | None = None
 
     def is_mentioned(self, text: str) -> bool:
-        """In the source of the project."""
-        if text not in self._mentions:
-            sources = map(disk.content, self.targets.finder.project_files())
-            self._mentions[text] = any(text.encode() in each for each in sources)
-        return self._mentions[text]
+        return self.packages.mention(text)
+
+    def is_programs(self, path: str) -> bool:
+        """The code in this file is the project's or an installed package's, so nothing is known of what it does."""
+        return self.origin(path) in ("project", "installed")
 
     def stale(self) -> None:
         """A declared name has just been bound."""

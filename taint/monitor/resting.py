@@ -89,6 +89,10 @@ class Rest:
                 self._monitor.shadow_of(frame, running=False)
         return not self.state
 
+    def keeps_listening(self, frame: Frame, offset: int) -> bool:
+        """To an instruction that was no door this time."""
+        return self._is_programs(frame) and Doors.may_open(frame, listing.of(frame.f_code).at[offset])
+
     def follows(self) -> bool:
         """For an event that is never a door."""
         self._wait_at_the_gate()

@@ -28,12 +28,15 @@ class Reached:
         self.stored: set[str] = set()
         self.changed: set[str] = set()
         self.texts: set[str] = set()
+        #: Its imports, each with whether it is the project's, and the files that they would have loaded.
+        self.imports: set[tuple[str, bool]] = set()
+        self.files: set[str] = set()
         #: The library's functions that it may call.
         self.library: set[str] = set()
         #: By the id of a scope: the scope and the names that are read from it, or with a name that is assigned.
         self.globals: dict[int, tuple[dict[str, Any], set[str]]] = {}
         self.assigned: dict[tuple[int, str], Any] = {}
-        self.derives = False
+        self.derives = self.finalizes = False
 
 
 class Standing:

@@ -4,13 +4,28 @@ from __future__ import annotations
 
 import contextvars
 import sys
+import threading
 import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import memory, peek
 from ..bytecode.listing import Op
-from . import attributes, callees, calls, control, ghost, hooks, iterators, judging, lifetimes, marks, natives, pools
+from . import (
+    attributes,
+    blind_spots,
+    callees,
+    calls,
+    control,
+    ghost,
+    hooks,
+    iterators,
+    judging,
+    lifetimes,
+    marks,
+    natives,
+    pools,
+)
 from .callees import Argument, Call
 from .containers import Access
 from .labels import Label, any_of, first
@@ -183,6 +198,8 @@ def _store_name(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         shadow.begin(op).given = monitor.marks.key(scope, op.value)
     elif old is peek.ABSENT and deciding and not shadow.context.healing:
         monitor.unsure_names.add(op.value)
+    if op.value in blind_spots.FOR_NEW_THREADS and scope is vars(threading) and slot is not None:
+        blind_spots.for_new_threads(monitor, shadow, op.value, memory.slot(frame, slot))
     if label and op.value == "__name__" and scope is frame.f_globals:
         judging.stop(shadow, "unread-code", "healed state renames the module, which each definition copies", label)
     module = sys.modules.get(frame.f_globals.get("__name__", ""))

@@ -7,11 +7,9 @@ container counts as changed, and each attribute that any of those functions stor
 from __future__ import annotations
 
 import abc
-import contextlib
 import contextvars
 import functools
 import gc
-import importlib.util
 import pathlib
 import sys
 import types
@@ -21,8 +19,9 @@ from typing import Any
 from ..bytecode import peek
 from ..bytecode.listing import Op
 from ..library import catalog
-from . import atoms, callees, concurrency_models, logs, marks, natives, outside, pools
+from . import atoms, callees, concurrency_models, logs, marks, natives, outside, pools, reshaping, unloaded
 from .callees import Call
+from .delays import ANY, Places, Surveyed
 from .ghost_heap import World
 from .names import REFLECTIVE, STORING, Names, names_of
 from .others import Known, Others, one_question
@@ -36,7 +35,7 @@ _LAZY_ANNOTATIONS = ("__annotate__", "__annotate_func__")
 #: These read attributes that the code does not name.
 _GETTERS = ("builtins.getattr", "builtins.vars", "inspect.get", "operator.attrgetter", "copy.", "dataclasses.as")
 #: These set attributes of the objects that they are handed.
-_SETTERS = ("argparse.ArgumentParser.parse_", "optparse.OptionParser.parse_", "unittest.mock.")
+_SETTERS = ("argparse.ArgumentParser.parse_", "optparse.OptionParser.parse_", "unittest.mock.", "dataclasses.dataclass")
 _BEHAVIOUR = ("__defaults__", "__kwdefaults__", "__code__", "__class__")
 #: An event loop decides only when things run, and leads to all that is under way.
 _LOOP = "asyncio.unix_events._UnixSelectorEventLoop"
@@ -45,7 +44,14 @@ _ABC_CACHES = "_abc._abc_data"
 #: Loggers and handlers lead to half of the process too, and only these change them. The others are like any object.
 _CONFIGURING = frozenset("setLevel setFormatter setStream addHandler removeHandler addFilter removeFilter".split())
 _LOGGING_DATA = tuple(f"logging.{name}" for name in ("LogRecord", "LoggerAdapter", "Filter", "Formatter"))
-_GUARDS = ("guardcore", "networkx", "libcst", "astroid")
+_PUTTING_OFF = (
+    "threading.Thread", "threading.Timer", "atexit.register", "weakref.finalize", "signal.signal", "sched.",
+    "asyncio.tasks.create_task", "asyncio.tasks.ensure_future", "asyncio.create_task", "asyncio.ensure_future",
+)  # fmt: skip
+_SCHEDULING = frozenset(
+    "submit create_task call_soon call_soon_threadsafe call_later call_at add_done_callback".split()
+)
+_TO_GLOBALS = frozenset(("__globals__", "f_globals"))
 #: Most of what it meets. They take a short cut.
 _UNCHANGING = (types.FunctionType, types.CodeType, tuple, type, types.GetSetDescriptorType)
 _PATH = type(pathlib.Path())
@@ -60,7 +66,9 @@ def _given_by_cache(cache: Any) -> list[Any]:
 
 
 class Survey:
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, *, is_late: bool = False) -> None:
+        """`is_late`: the code itself would have run at a later time."""
+        self._is_late = is_late
         self.world, self.monitor, self.label = world, world.monitor, world.note()
         standing = self.monitor.standing
         self._standing = standing if standing and standing.is_valid else None
@@ -73,12 +81,21 @@ class Survey:
         self._owners: list[tuple[Any, dict[Any, Any]]] = []
         #: The cells that it assigns.
         self._cells: list[Any] = []
+        self._assigned: dict[tuple[int, str], Any] = {}
         #: The number of owners, the names and `_reads_any`, as they were when the owners were last followed.
         self._followed: tuple[int, set[str], set[str], bool] = 0, set(), set(), False
         #: The modules that it could look up by their names.
         self._unspelled: dict[str, Any] = {}
         #: All but the modules of which it only names attributes.
         self._handed: set[int] = set()
+        #: The modules that a variable holds, and that it uses other than to get at an attribute.
+        self._named: set[int] = set()
+        self._stored_on: list[tuple[Any, str]] = []
+        #: The namespaces that it may write to as dictionaries, and whether any function's or frame's is among them.
+        self._opened: dict[int, Any] = {}
+        self._opens_any = False
+        #: The modules that the code of libraries imports. A framework's count only if they are loaded.
+        self._lazy: list[str] = []
         self._asked: set[Others] = set()
         self._logging: list[Any] = []
         self._unions: dict[int, tuple[object, set[str]]] = {}
@@ -91,11 +108,42 @@ class Survey:
         self._search(names, scopes, cells, values)
         if self._standing and self._for_all_owners() != before:
             self.monitor.standing = None
-            Survey(self.world).run(ops, scopes, cells, values)
+            Survey(self.world, is_late=self._is_late).run(ops, scopes, cells, values)
             return
         self._mark()
         if self._standing or (self._reads_any and self._stores_any and len(self._owners) > _FRAMEWORK):
             self._stand()
+        for (_, name), scope in self._assigned.items():  # last, since a finalizer of the old value may need a survey
+            self.world.set_name(scope, name, ())
+        if self._puts_off() and not self._is_framework:
+            self.monitor.overdue.keep_surveyed(
+                Surveyed(ops, scopes, cells, Known(values)), self.world.label, self._places()
+            )
+
+    def _puts_off(self) -> bool:
+        """It may leave code to run later, which would find what has been put in its reach by then."""
+        classes = (each for each, _ in self._owners if peek.is_a(each, type) and not self._is_standard(each))
+        finalizers = (peek.class_attribute(each, "__del__") for each in classes)
+        return (
+            self._is_late
+            or self.code.finalizes
+            or any(type(each) is types.FunctionType for each in finalizers)
+            or any(name.startswith(_PUTTING_OFF) for name in self.code.library)
+            or not _SCHEDULING.isdisjoint(self.loaded)
+        )
+
+    def _places(self) -> Places:
+        places = Places()
+        for thing in (*self._seen.values(), *(peek.own_dict(each) for each, _ in self._owners), *self._cells):
+            if not peek.is_exactly(thing, _UNCHANGING) and thing is not None:
+                places.read[id(thing)] = {ANY}
+        for scope, names in self.code.globals.values():
+            places.read.setdefault(id(scope), set()).update(names)
+        for owner, name in self.code.assigned:
+            places.written.setdefault(owner, set()).add(name)
+        for own in filter(None, (peek.own_dict(each) for each, _ in self._owners if not self._is_standard(each))):
+            places.written.setdefault(id(own), set()).update(self.stored.intersection(own))
+        return places
 
     def _for_all_owners(self) -> tuple[object, ...]:
         """What a standing survey has not done to its objects, if it comes up only now."""
@@ -111,7 +159,7 @@ class Survey:
                 for scope, read in self.code.globals.values():
                     self._pending += map(scope.get, read)
                     self._add_others(scope, read)
-            while self._pending:
+            while self._pending or self._followed[1] != self.loaded or (self._lazy and not self._is_framework):
                 while self._pending:
                     if id(thing := self._pending.pop()) not in self._seen:
                         self._visit(thing)
@@ -122,6 +170,13 @@ class Survey:
                     self._pending += filter(self._is_new, self._heirs())
                 if not self._pending and not logs.VERBS.isdisjoint(self.loaded):
                     self._pending += filter(self._is_new, self._listeners())
+                if not self._pending and not self._is_framework:
+                    self._pending, self._unspelled = list(self._unspelled.values()), {}
+                    self._load(self._lazy, is_projects=False)
+
+    @property
+    def _is_framework(self) -> bool:
+        return bool(self._standing) or len(self._owners) > _FRAMEWORK
 
     def _stand(self) -> None:
         self.code.stored |= self.stored
@@ -149,12 +204,14 @@ class Survey:
         self.changed |= names.changed
         self.code.texts.update(names.texts, (each.rpartition(".")[0] for each in names.texts))
         self.code.derives = self.code.derives or names.defines_class
+        self.code.finalizes = self.code.finalizes or "__del__" in names.assigned | names.stored
         self._reads_any = self._reads_any or not names.loaded.isdisjoint(("__dict__", "__getattribute__"))
         self._stores_any = self._stores_any or names.is_reflective
         for scope in (each for each in (*scopes, vars(sys.modules["builtins"])) if peek.is_a(each, dict)):
             for name in dict.keys(scope) & names.variables:
                 is_base = peek.is_a(thing := dict.get(scope, name), types.ModuleType) and name not in names.handed
                 self._visit(thing) if is_base and REFLECTIVE.isdisjoint(names.loaded) else self._pending.append(thing)
+                self._named |= {id(thing)} if name in names.handed else set()
             self._add_others(scope, names.variables)
         if type(scope := scopes[-1]) is dict:
             self.code.globals.setdefault(id(scope), (scope, set()))[1].update(names.variables)
@@ -162,12 +219,36 @@ class Survey:
             if name in cells:
                 self._cells.append(cells[name])
             elif name in scopes[0]:
-                self.world.set_name(scopes[0], name, ())
+                self._assigned[id(scopes[0]), name] = scopes[0]
                 self.code.assigned[id(scopes[0]), name] = scopes[0]
         package = dict.get(scopes[-1], "__package__") or ""
-        for name in names.imported:
-            with contextlib.suppress(ImportError):
-                self._pending.append(sys.modules.get(importlib.util.resolve_name(name, package)))
+        given = names.imported | names.asked_for
+        self._pending += [sys.modules.get(unloaded.resolved(each, package)) for each in given]
+        wanted = [unloaded.resolved(each, package) for each in sorted(names.modules)]
+        if wanted and self.monitor.protected.origin(str(dict.get(scopes[-1], "__file__"))) == "project":
+            self._load(wanted, is_projects=True)
+        else:
+            self._lazy += wanted
+        for holder, name in names.stored_on:
+            for owner in (sys.modules.get(holder), *(dict.get(each, holder) for each in scopes if type(each) is dict)):
+                if peek.is_a(owner, (type, types.ModuleType)):
+                    self._stored_on.append((owner, name))
+        if "globals" in names.variables and names.changed:
+            self._opened[id(scopes[-1])] = scopes[-1]
+        self._opens_any = self._opens_any or not _TO_GLOBALS.isdisjoint(names.changed)
+
+    def _load(self, wanted: list[str], *, is_projects: bool) -> None:
+        """A module that is not loaded counts with all its code. It empties the list."""
+        while wanted:
+            if ((name := wanted.pop()), is_projects) not in self.code.imports:
+                self.code.imports.add((name, is_projects))
+                for module in unloaded.loaded_by(self.monitor.targets.finder, name, is_projects=is_projects):
+                    self._module(module)
+
+    def _module(self, module: unloaded.Module) -> None:
+        if module.path not in self.code.files:
+            self.code.files.add(module.path)
+            self._code(module.names, [{"__package__": module.package}], {})
 
     def _add_others(self, namespace: Any, names: Collection[str]) -> None:
         """What these names could have stood for instead."""
@@ -186,6 +267,9 @@ class Survey:
         self._seen[id(thing)] = thing
         if len(self._seen) > _MAX_OBJECTS:
             self.world.stop("budget", "too much code is skipped to follow all that it would have written")
+        if type(thing) is unloaded.Module:
+            self._module(thing)
+            return
         if not atoms.is_live(thing) or type(thing) is atoms.OneOf:
             parts = gc.get_referents(thing) if type(thing) is not atoms.Fresh else (thing.cls, *thing.parts())
             self._pending += [each for each in parts if each is not type(thing)]
@@ -194,12 +278,11 @@ class Survey:
             self._pending += [peek.cell_content(thing), *self._candidates(thing)]
             del self._seen[id(thing)]
             return
-        if thing is sys.modules:  # the standard library's, and the guard's own, count if the code spells their names
+        if thing is sys.modules:  # a framework gets those of the standard library only by names that it spells
             loaded = dict(thing)
-            self._unspelled = {
-                name: loaded.pop(name) for name in list(loaded) if callees.is_standard(name) or name.startswith(_GUARDS)
-            }
-            self._pending += loaded.values()
+            self._unspelled = {name: loaded.pop(name) for name in list(loaded) if callees.is_standard(name)}
+            is_the_guards = self.monitor.protected.packages.is_the_guards
+            self._pending += [each for name, each in loaded.items() if not is_the_guards(name)]
             return
         if peek.is_exactly(thing, (dict, list, tuple)):
             self._pending += [*peek.referents(thing), *self._candidates(thing)]
@@ -312,6 +395,11 @@ class Survey:
             heap.set_key(scope, name, self.label.joined(heap.key(scope, name)))
         for owner, _ in self._owners:
             self._mark_attributes(owner)
+        for owner, name in self._stored_on:
+            heap.set_attribute(owner, name, self.label.joined(heap.attribute(owner, name)))
+        for scope in (each for each, _ in self.code.globals.values()) if self._opens_any else self._opened.values():
+            heap.set_whole(scope, self.label)
+        self._mark_classes()
         for thing in self._seen.values():
             if peek.is_exactly(thing, (dict, list, set)):
                 heap.set_whole(thing, self.label)
@@ -343,12 +431,13 @@ class Survey:
             for sink in self.monitor.protected.state(owner, name):
                 self.world.skipped(sink)
         if is_standard and not is_instance:
+            for name in self.stored.intersection(own or ()) if id(owner) in self._named else ():
+                heap.set_attribute(owner, name, self.label)
             return
         heap.note_class(owner)
         if is_instance and (self._stores_any or is_standard):
             self.world.change(owner)
-        is_handed = not self._standing and len(self._owners) <= _FRAMEWORK and id(owner) in self._handed
-        if self._stores_any and (is_handed or not peek.is_a(owner, types.ModuleType)):
+        if self._stores_any and (self._is_handed(owner) or not peek.is_a(owner, types.ModuleType)):
             heap.set_whole(own, self.label)
         for name in self.stored.intersection(_BEHAVIOUR) if is_instance else ():
             if peek.class_attribute(type(owner), name) is not peek.ABSENT:
@@ -357,6 +446,16 @@ class Survey:
             heap.set_key(own, name, self.label)
         if self.stored:
             self._could_add(owner)
+
+    def _is_handed(self, owner: Any) -> bool:
+        return id(owner) in self._named or (id(owner) in self._handed and not self._is_framework)
+
+    def _mark_classes(self) -> None:
+        """Their special methods may have been replaced."""
+        named = [owner for owner, name in self._stored_on if name in reshaping.NAMES]
+        is_any = self._stores_any or not reshaping.NAMES.isdisjoint(self.stored)
+        owners = (each for each, _ in self._owners if is_any and peek.is_a(each, type) and not self._is_standard(each))
+        reshaping.decide(self.monitor.marks, [*named, *owners], self.label)
 
     def _could_add(self, owner: Any) -> None:
         """It may have been given any of the stored attributes, whether it has them or not."""

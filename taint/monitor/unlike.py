@@ -97,7 +97,7 @@ def _is_changed(pending: Pending, index: int, other: Any) -> bool:
     """Whatever it does with the real operand."""
     op, function = pending.op, pending.native
     if op.name == "BINARY_OP" and op.shown.endswith("="):
-        return not index and _takes_in_place(other, callees.operator_methods(op.shown)[0], pending.values[1])
+        return not index and _takes_in_place(other, callees.operator_methods(op.shown)[0], pending)
     if function and natives.may_change_anything(function):
         return natives.is_changeable(other)
     if peek.is_a(other, collections.defaultdict):
@@ -105,10 +105,11 @@ def _is_changed(pending: Pending, index: int, other: Any) -> bool:
     return peek.is_a(other, io.IOBase.__base__) and function.startswith(TAKE_FILES)  # type: ignore[arg-type]
 
 
-def _takes_in_place(thing: Any, method: str, right: Any) -> bool:
-    """No sequence can be extended by a number."""
+def _takes_in_place(thing: Any, method: str, pending: Pending) -> bool:
+    """No sequence can be extended by a number, but a healed one could have been a text."""
     is_extended = method == "__iadd__" and _has_native(thing, "extend")
-    return _has_native(thing, method) and not (is_extended and peek.is_a(right, (int, float)))
+    is_number = peek.is_a(pending.values[1], (int, float)) and not pending.labels[1]
+    return _has_native(thing, method) and not (is_extended and is_number)
 
 
 def _may_iterate(pending: Pending, index: int) -> bool:
