@@ -108,7 +108,8 @@ class Stage:
         }
 
     def execute(self, *command: object) -> Outcome:
-        env = os.environ | {"PYTHONHASHSEED": "0", "PYTHONPATH": os.pathsep.join(map(str, self.roots[1:]))}
+        installed = [*self.roots[1:], *self.app.glob("site-packages")]
+        env = os.environ | {"PYTHONHASHSEED": "0", "PYTHONPATH": os.pathsep.join(map(str, installed))}
         before, start = self.snapshot(), time.perf_counter()
         try:
             done = subprocess.run(

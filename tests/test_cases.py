@@ -20,6 +20,7 @@ REFUSED = {
     "concurrency/thread-local-stays-in-its-thread",
     "concurrency/task-copied-the-context-before-the-heal",
     "survival/inspect-sees-the-same-frame",
+    "packages/skipped-import-that-changes-nothing",
     "mail-sorter/safe",
     "pool-thumbnails/safe",
     "verified-download/safe",
@@ -37,8 +38,10 @@ def stage(project, case):
 
 
 @pytest.mark.parametrize("case", ALL, ids=lambda case: case["id"])
-def test_verdict(project, case):
+def test_verdict(project, case, monkeypatch):
     stage(project, case)
+    if (project.folder / "site-packages").exists():
+        monkeypatch.syspath_prepend(project.folder / "site-packages")
     crash = subprocess.run([sys.executable, "-S", "-B", "main.py"], cwd=project.folder, capture_output=True, text=True)
     stage(project, case)
     name = case.get("site", "main.py")

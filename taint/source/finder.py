@@ -158,10 +158,24 @@ class Finder:
         parts = os.path.splitext(os.path.relpath(path, base))[0].split(os.sep)
         return ".".join(parts[:-1] if parts[-1] == "__init__" and len(parts) > 1 else parts)
 
+    def mentions(self, package: str, text: bytes) -> bool:
+        """Somewhere in its source."""
+        if (key := f"{package} mentions {text!r}") not in self.derived:
+            location = self.find(package)
+            paths = (self._files_in(location.folders) if location.folders else [location.path]) if location else []
+            try:
+                self.derived[key] = any(text in disk.content(each, whole=True) for each in paths if each)
+            except OSError:
+                self.derived[key] = True
+        return bool(self.derived[key])
+
     def project_files(self) -> Iterator[str]:
-        """Every Python file under the roots, in a fixed order, without hidden folders and environments."""
+        return self._files_in(self.roots)
+
+    def _files_in(self, folders: Sequence[str]) -> Iterator[str]:
+        """Every Python file, in a fixed order, without hidden folders and environments."""
         seen = set()
-        pending = list(reversed(self.roots))
+        pending = list(reversed(folders))
         while pending:
             folder, inner = pending.pop(), []
             for name in sorted(self.listing(folder)):

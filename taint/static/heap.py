@@ -42,6 +42,8 @@ SIZE = Marker("size")
 ANY_NAME = Marker("any name")
 #: What an iterator or a view reads from, or the hidden state of an opaque object.
 INNER = Marker("inner")
+#: Tainted if healed state decides that a decorator gives the class special methods.
+RESHAPED = Marker("reshaped")
 _MAX_RESTORED = 16
 _stamp = attrgetter("stamp")
 

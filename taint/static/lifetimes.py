@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING
 import attrs
 
 from ..ir import nodes as ir
-from . import generators, tasks
+from . import generators, tasks, unread
 from .frames import FREE
 from .heap import KEYS, REST, SIZE, Class, Function, Generator, Module, Obj, Slot, unchanged
 from .run import Run
-from .values import FALSE, TRUE, Bound, Marker, Taint, Value, one
+from .values import FALSE, TRUE, Bound, Marker, Taint, Unknown, Value, one
 
 if TYPE_CHECKING:
     from .values import Atom
@@ -135,10 +135,17 @@ def _spread(run: Run) -> None:
     run.references_checked = heap.now
     for value in pending:
         assert value.taint
+        for cause in (each for each in value.atoms if isinstance(each, Unknown) and _may_be_finalized(each)):
+            unread.refuse(run, cause, "the finalizer of an object that healed state keeps or drops", value.taint)
         for atom in _objects(value.atoms):
             if atom not in run.fickle:
                 run.fickle[atom] = taint = attrs.evolve(value.taint, sure=False)
                 pending += [Value(part.atoms, taint) for part in _parts(run, atom)]
+
+
+def _may_be_finalized(atom: Unknown) -> bool:
+    """It is an object that an installed package has made. One with a name stays in its module."""
+    return not atom.name and unread.is_installed(atom.package)
 
 
 def _objects(atoms: tuple[Atom, ...]) -> Iterator[Obj]:

@@ -86,6 +86,8 @@ def run_import(run: Run, node: ir.Import) -> Value:
         return NONE
     if not node.member:
         return module
+    if not (frame.standin or synthetic):
+        reimports.of_a_package(run, f"{name}.{node.member}")
     value = attributes.find(run, module, node.member)
     watch.imported(run, module, node.member, frame.module)
     if MISSING in value.atoms or any(isinstance(atom, Unknown) for atom in value.atoms):
@@ -166,6 +168,7 @@ def _load(run: Run, name: str) -> Value:
     package = load(run, parent) if parent else None
     if run.live and (mirrored := run.live.module(name)):
         return one(mirrored)
+    reimports.of_a_package(run, name)
     if name in run.modules:
         module = run.modules[name]
         reimports.again(run, module)

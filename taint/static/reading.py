@@ -125,13 +125,14 @@ def everything(run: Run, values: Iterable[Value]) -> Taint | None:
 def _read(run: Run, values: Iterable[Value], mode: Mode) -> Taint | None:
     given = list(values)
     pending = [(value, None if mode == "str" else value.taint) for value in given]
-    taint, seen, unaffected = None, set[tuple[Obj, bool]](), list[Obj]()
+    taint, seen, unaffected, unknowns = None, set[tuple[Obj, bool]](), list[Obj](), dict[Unknown, None]()
     for index, (value, via) in enumerate(pending):
         taint, via = either(taint, value.taint), either(via, value.taint)
         run.heap.work += len(value.atoms)
         for atom in value.atoms:
             if isinstance(atom, Unknown):
                 unread.operate(run, atom, [Value((), via)], "reading a value")
+                unknowns[atom] = None
             elif isinstance(atom, Bound) and mode == "all":
                 pending.append((one(atom.receiver), via))
             elif isinstance(atom, Obj) and (atom, bool(via)) not in seen:
@@ -142,6 +143,8 @@ def _read(run: Run, values: Iterable[Value], mode: Mode) -> Taint | None:
                 pending += [(part, counted) for part in parts]
                 unaffected += [atom] * (not via and atom.kind != "function")
     # One difference ends a comparison, so anything in it may decide whether another object is asked.
+    for atom in unknowns if taint and mode in ("equal", "compare") else ():
+        unread.operate(run, atom, [Value((), taint)], "comparing a value")
     for obj in unaffected if taint and mode not in ("str", "text") else ():
         _call_hooks(run, _hooks(run, obj, mode), taint, given)
     return taint
@@ -160,7 +163,9 @@ def _call_hooks(run: Run, hooks: dict[str, Value], via: Taint | None, given: lis
 def among_keys(run: Run, table: Obj, key: Value) -> None:
     """A dict or a set compares the key with those that it holds."""
     held = run.heap.get(table, KEYS if table.kind == "dict" else REST)
-    objects = tuple(atom for atom in held.atoms if isinstance(atom, Obj) and _may_compare(run, atom))
+    objects = tuple(
+        atom for atom in held.atoms if isinstance(atom, Unknown) or (isinstance(atom, Obj) and _may_compare(run, atom))
+    )
     shape = containers.shape(run, table)
     if objects or (shape and any(isinstance(atom, Obj) for atom in key.atoms)):
         equated(run, [key, Value(objects, shape)])

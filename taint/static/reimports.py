@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 
 import attrs
 
-from . import control
+from ..library import catalog
+from . import control, unread
 from .frames import Context
 from .heap import Module, Obj, Slot, unchanged
-from .run import Run
-from .values import ABSENT, MISSING, TRUE
+from .run import Passed, Run
+from .values import ABSENT, MISSING, TRUE, unknown
 
 
 @attrs.frozen
@@ -61,6 +63,20 @@ def again(run: Run, module: Module) -> None:
         done = control.attempt(run, lambda: follow(run, module, earlier.body, earlier.context))
         control.resume(run, [start, done])
         run.heap.put(run.imported, module.name, TRUE, replace=True)
+
+
+def of_a_package(run: Run, name: str) -> None:
+    """An installed module counts as loaded all along. That is wrong if healed state decides whether it ever is."""
+    location = run.finder.find(name)
+    if location is None or location.origin != "installed" or catalog.knows_module(name) or name.startswith("guardcore"):
+        return
+    if MISSING in run.heap.get(run.imported, name).atoms and not (run.live and name in sys.modules):
+        if run.logging and location.path:
+            cause = unknown(f"the body of `{name}` may change what other modules hold")
+            run.log.append(Passed(cause, *run.place()))
+            if run.influence:
+                unread.refuse(run, cause, "a first import", run.influence)
+        run.heap.put(run.imported, name, TRUE, replace=True, initial=True)
 
 
 def forget(run: Run, names: list[str] | None) -> None:

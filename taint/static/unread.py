@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
@@ -39,6 +40,7 @@ def operate(run: Run, atom: Unknown, operands: list[Value], what: str, *, is_cal
     """Some operation that runs unread code."""
     if atom.package:
         run.assumptions["Unread packages reach the program's state only through what it hands them."] = None
+        run.has_unread_objects = run.has_unread_objects or is_installed(atom.package)
         _count_use(run, atom.package)
     if run.box:  # it may use the sealed package too
         run.report("unread-code", f"cannot follow {what}: {atom.reason}", None, sure=False)
@@ -51,6 +53,7 @@ def operate(run: Run, atom: Unknown, operands: list[Value], what: str, *, is_cal
         if taint is None and (is_call or run.live):
             is_unbounded = run.live and run.live.may_hold_anything and run.heap.holds_healed
             taint = exposed(run) or (run.healed_by if is_unbounded else None)
+            taint = taint or _in_frames(run, atom.package)
             what += " that may see healed state"
         if taint:
             refuse(run, atom, what, taint)
@@ -59,6 +62,19 @@ def operate(run: Run, atom: Unknown, operands: list[Value], what: str, *, is_cal
     result = one(unknown(atom.reason, atom.package))
     control.throw(run, result, None)
     return result
+
+
+def is_installed(package: str) -> bool:
+    return bool(package) and package.partition(".")[0] not in sys.stdlib_module_names
+
+
+def _in_frames(run: Run, package: str) -> Taint | None:
+    """Healed state in the variables of the callers, for a package that reads those, as `DataFrame.query` does."""
+    if not is_installed(package):
+        return None
+    variables = (value for frame in run.frame.stack() if not frame.standin for value in frame.env.values())
+    taint = reading.holds(run, variables)
+    return taint if taint and run.finder.mentions(package, b"f_locals") else None
 
 
 def _count_use(run: Run, package: str) -> None:

@@ -12,10 +12,10 @@ from ..ir import nodes as ir
 from ..source import stdlib
 from . import calls, classes, natives, reading, sanitizers, unread
 from .args import Args
-from .heap import Class, Function, Generator, Key, Module, Obj
+from .heap import RESHAPED, Class, Function, Generator, Key, Module, Obj
 from .native import outside
 from .run import Passed, Run
-from .values import MISSING, NOTHING, Bound, Const, Native, Scalar, Taint, Unknown, Value, either, guessed, one
+from .values import MISSING, NOTHING, Bound, Const, Native, Scalar, Taint, Unknown, Value, either, guessed, one, unknown
 
 if TYPE_CHECKING:
     from .values import Atom
@@ -271,6 +271,8 @@ def wrote_into(run: Run, obj: Obj, key: Key, value: Value) -> None:
     """A write to an object that protected state or unread code holds."""
     if not obj.watched:
         return
+    if key is RESHAPED and value.taint:
+        unread.refuse(run, unknown("its model does not add them"), "the special methods of a decorator", value.taint)
     if sink := run.guarded.get(obj):
         if not run.lifted and not _is_exempt(run, sink):
             _judge(run, sink, reading.holds(run, [value]), sure=not obj.many)

@@ -5,22 +5,62 @@ from __future__ import annotations
 import re
 
 from ...ir import nodes as ir
-from .. import arguments, attributes, calls, classes, containers, iteration, reading, unread, watch
+from .. import annotating, arguments, attributes, calls, classes, containers, iteration, reading, unread, watch
 from ..args import Args
-from ..heap import Class, Function, Obj
+from ..heap import RESHAPED, Class, Function, Module, Obj
 from ..run import Run
-from ..values import ABSENT, NONE, NOTHING, Const, Value, constant, join, join_all, native, one, unknown
+from ..values import (
+    ABSENT,
+    NONE,
+    NOTHING,
+    Const,
+    Native,
+    Unknown,
+    Value,
+    constant,
+    join,
+    join_all,
+    native,
+    one,
+    unknown,
+)
 from .registry import Models
 
 models = Models()
 INIT = native("_model.init_record")
 _OPTIONS = ("init", "kw_only", "compare", "_options")
 _PSEUDO = re.compile(r"""['"]?(?:\w+\.)?(ClassVar|InitVar|KW_ONLY)\b""")
+_FIRST_NAME = re.compile(r"""['"]?([\w.]+)""")
 
 
 def _pseudo(annotation: str) -> str:
     found = _PSEUDO.match(annotation)
     return found[1] if found else ""
+
+
+def _pseudo_by_alias(run: Run, annotation: str) -> str:
+    """`dataclass` looks the first name up in the class's module, also in an annotation that is a text."""
+    found = _FIRST_NAME.match(annotation)
+    value = one(run.frame.visible.module)
+    for name in found[1].split(".") if found else ():
+        holders = (atom for atom in value.atoms if isinstance(atom, Module) and not atom.modelled)
+        value = join_all(run.heap.get(each, name) for each in holders).tainted(value.taint)
+    annotating.evaluated(run, value)
+    names = {atom.name.rpartition(".")[2] for atom in value.atoms if isinstance(atom, Native | Class | Unknown)}
+    return _pseudo(names.pop()) if len(names) == 1 else ""
+
+
+def _reshape(run: Run, cls: Class) -> None:
+    cls.watched = True
+    run.write(cls, RESHAPED, NONE)
+
+
+@models.function("_model.reshaped")
+def _reshaped(run: Run, args: Args) -> Value:
+    """Gives the class, which has gained special methods that no model shows."""
+    for cls in _classes(args.get(0)):
+        _reshape(run, cls)
+    return args.get(0)
 
 
 def _classes(value: Value) -> list[Class]:
@@ -36,6 +76,7 @@ def _make_dataclass(run: Run, args: Args) -> Value:
     """Arguments: the class, whether to write `__init__`, whether its fields are keyword-only, and other options."""
     options = [*args.rest()]
     for cls in _classes(args.get(0)):
+        _reshape(run, cls)
         inherited = [base for base in reversed(cls.mro[1:]) if isinstance(base, Class) and base.fields is not None]
         fields = dict.fromkeys(name for base in inherited for name in base.fields or ())
         keyword_only = args.get(2).constants() == [True]
@@ -45,7 +86,7 @@ def _make_dataclass(run: Run, args: Args) -> Value:
         for name, annotation in (
             {**dict.fromkeys(declared, ""), **dict(cls.annotations)}.items() if not cls.annotations else cls.annotations
         ):
-            pseudo = _pseudo(annotation)
+            pseudo = _pseudo(annotation) or _pseudo_by_alias(run, annotation)
             keyword_only = keyword_only or pseudo == "KW_ONLY"
             if pseudo in ("", "InitVar"):
                 fields[name] = None
