@@ -13,6 +13,8 @@ from ..source.finder import Finder
 
 #: The guard loads these for itself. They are the program's too if it imports them.
 _HELPERS = frozenset("astroid attr attrs libcst markdown_it mdurl networkx pygments rich".split())
+#: They report on the program, with its variables, and take no part in its work.
+_RUNNERS = ("_pytest.", "pluggy.", "coverage.")
 _IMPORT = re.compile(rb"\b(?:import|from)\s+(\w+)")
 
 
@@ -45,6 +47,7 @@ class Packages:
             return
         loaded = {name: peek.stored(module, "__file__") for name, module in list(sys.modules.items())}
         sources = {name: path for name, path in loaded.items() if type(path) is str and path.endswith(".py")}
+        sources = {name: path for name, path in sources.items() if not name.startswith(_RUNNERS)}
         installed = {name: path for name, path in sources.items() if self._origin(path) == "installed"}
         new = [] if self._modules else list(self._finder.project_files())
         while True:

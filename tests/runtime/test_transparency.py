@@ -171,18 +171,19 @@ def test_an_error_in_deep_recursion_is_followed_through_each_place_once(project,
     project.write(
         "main.py",
         f"""
-        import sys
+        import cProfile
         def deep(n):
             if n:
                 return deep(n - 1)
             return {{}}["k"]
-        calls = []
-        sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_name))
+        profile = cProfile.Profile()
+        profile.enable()
         try:
             print(deep(200))
         except {caught}:
             print("caught")
-        print(0 < calls.count("passing") < 2000)
+        profile.disable()
+        print(0 < sum(each.callcount for each in profile.getstats() if "passing" in str(each.code)) < 2000)
         """,
     )
     assert project.run("return 5").stdout.split() == [printed, "True"]
