@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import gc
 import sys
@@ -9,7 +10,7 @@ import threading
 import traceback
 from typing import Any
 
-from . import tracing
+from . import memory, tracing
 from .listing import Unsupported
 
 _ASKING = "guardcore.hooks"
@@ -17,11 +18,40 @@ _LIST_ITERATOR: type = type(iter([]))
 
 
 def installed() -> list[Any]:
-    """Those of this thread, of new threads, of every frame, and of the whole interpreter."""
+    """Those of every thread, of new threads, of every frame, and of the whole interpreter."""
     frames = (frame for top in sys._current_frames().values() for frame, _ in traceback.walk_stack(top))
-    own = (sys.gettrace(), sys.getprofile(), threading.gettrace(), threading.getprofile())
+    own = (sys.gettrace(), sys.getprofile(), threading.gettrace(), threading.getprofile(), *_of_other_threads())
     found = (*own, *(frame.f_trace for frame in frames), *_audit_hooks(), *_monitoring_callbacks())
     return [each for each in found if each is not None]
+
+
+def _of_other_threads() -> list[Any]:
+    if len(sys._current_frames()) == 1:
+        return []
+    found, offset = [], _offset_of_hooks()
+    with tracing.thread_states() as states:
+        for state in states:
+            hooks = (ctypes.c_void_p * 2).from_address(state + offset)
+            found += [ctypes.cast(each, ctypes.py_object).value for each in hooks if each]
+    return found
+
+
+@functools.cache
+def _offset_of_hooks() -> int:
+    """Where a thread's state has its profile function, with the trace function after it. A new thread shows that."""
+    found: list[int] = []
+
+    def idle(*event: object) -> None:
+        return None
+
+    def look() -> None:
+        sys.setprofile(idle)
+        found.append(list((ctypes.c_size_t * 24).from_address(memory.thread_state())).index(id(idle)))
+        sys.setprofile(None)
+
+    (thread := threading.Thread(target=look)).start()
+    thread.join()
+    return found[0] * ctypes.sizeof(ctypes.c_size_t)
 
 
 @functools.cache

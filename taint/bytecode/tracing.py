@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import sys
 import threading
 import traceback
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 from . import memory, opcodes
@@ -285,11 +286,26 @@ class _SetTrace(_Source):
 
 
 _ENDINGS = {83: "return", 86: "yield"}  # RETURN_VALUE and YIELD_VALUE of Python 3.11
-if opcodes.VERSION < (3, 12):  # looked up now, since a probe's copy may not
+# Looked up now, since a probe's copy may not.
+_interpreter = memory.api("PyInterpreterState_Get", ctypes.c_void_p)
+_first_thread = memory.api("PyInterpreterState_ThreadHead", ctypes.c_void_p, ctypes.c_void_p)
+_next_thread = memory.api("PyThreadState_Next", ctypes.c_void_p, ctypes.c_void_p)
+if opcodes.VERSION < (3, 12):
     _set_trace = memory.api("_PyEval_SetTrace", ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.py_object)
-    _interpreter = memory.api("PyInterpreterState_Get", ctypes.c_void_p)
-    _first_thread = memory.api("PyInterpreterState_ThreadHead", ctypes.c_void_p, ctypes.c_void_p)
-    _next_thread = memory.api("PyThreadState_Next", ctypes.c_void_p, ctypes.c_void_p)
+
+
+@contextlib.contextmanager
+def thread_states() -> Iterator[list[int]]:
+    """Their addresses. No thread may end, and free its state, meanwhile."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(60)
+    try:
+        states = [_first_thread(_interpreter())]
+        while following := _next_thread(states[-1]):
+            states.append(following)
+        yield states
+    finally:
+        sys.setswitchinterval(interval)
 
 
 def _trace_other_threads(tracer: object) -> None:
@@ -298,16 +314,10 @@ def _trace_other_threads(tracer: object) -> None:
     # The C function that calls a Python tracer is not exported, but this thread's state has it.
     words = (ctypes.c_size_t * 24).from_address(own)
     trampoline = words[list(words).index(id(sys.gettrace())) - 2]
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(60)  # no thread may end, and free its state, during the walk
-    try:
-        state = _first_thread(_interpreter())
-        while state:
+    with thread_states() as states:
+        for state in states:
             if state != own:
                 _set_trace(state, trampoline, tracer)
-            state = _next_thread(state)
-    finally:
-        sys.setswitchinterval(interval)
 
 
 def source(listener: Listener, *, all_threads: bool) -> _Source:

@@ -20,6 +20,7 @@ from . import (
     lifetimes,
     marks,
     members,
+    mistimed,
     natives,
     pools,
     reshaping,
@@ -61,6 +62,8 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
                 others = merged(others, reference.others)  # they may be what it was made of
             reference = reference.among(merged(others, *monitor.marks.alternatives_at(thing, name)))
     found = label_of(monitor, thing, name)
+    if monitor.mistimed and not found:
+        found = shadow.step(mistimed.in_attribute(monitor, shadow, thing, name), "it decides when this is imported")
     found, stored = _as_read(monitor, thing, name, found) if found else (None, None)
     pending.given, pending.gives = any_of(found, reference), "exact"
     if found and (getter := _hidden_getter(thing, name)):
@@ -215,7 +218,7 @@ def store(
         if name in reshaping.NAMES and peek.is_a(thing, type) and not _is_being_imported(monitor, shadow, thing):
             _reshape(monitor, shadow, thing, label, [peek.class_attribute(thing, name), *values[1:]])
     if type(thing) is types.FrameType and name.startswith("f_trace"):
-        blind_spots.refuse(monitor, shadow, [value[0]])
+        blind_spots.for_a_frame(monitor, shadow, value[0])
     guarded_state.changed_in_place(monitor, shadow, thing)
     if monitor.standing:
         monitor.standing.written(thing)
@@ -269,7 +272,7 @@ def _is_being_imported(monitor: Monitor, shadow: Shadow, cls: type) -> bool:
 
 def _reshape(monitor: Monitor, shadow: Shadow, cls: type, label: Label, others: list[Any]) -> None:
     """A library gives the class a special method. `others` are those that could have run in its place."""
-    reshaping.decide(monitor.marks, [cls], label)
+    reshaping.decide(monitor.marks, [cls], label.among(None))
     if methods := [each for each in others if peek.is_exactly(each, (types.FunctionType, atoms.Closure))]:
         ghost.go_on(monitor, shadow, label, [], methods, delay=Delay.PUT_OFF)
 

@@ -49,10 +49,19 @@ def refuse(monitor: Monitor, shadow: Shadow, hooks: Iterable[Any]) -> None:
 def for_new_threads(monitor: Monitor, shadow: Shadow, variable: str, hook: Any) -> None:
     """On Python 3.11 the monitor is itself the trace function that `threading` gives them."""
     refuse(monitor, shadow, [hook])
-    caller = shadow.frame.f_back
-    is_a_tool = caller and str(caller.f_globals.get("__name__")).partition(".")[0] in _TOOLS
-    if opcodes.VERSION < (3, 12) and variable == "_trace_hook" and hook is not threading.gettrace() and not is_a_tool:
+    if variable == "_trace_hook" and hook is not threading.gettrace() and _takes_our_place(shadow.frame.f_back):
         monitor.lost("the tracing function of new threads is replaced")
+
+
+def for_a_frame(monitor: Monitor, shadow: Shadow, hook: Any) -> None:
+    refuse(monitor, shadow, [hook])
+    if _takes_our_place(shadow.frame):
+        monitor.lost("the tracing of a frame is changed")
+
+
+def _takes_our_place(frame: types.FrameType | None) -> bool:
+    is_a_tool = frame and str(frame.f_globals.get("__name__")).partition(".")[0] in _TOOLS
+    return opcodes.VERSION < (3, 12) and not is_a_tool
 
 
 @model("sys.addaudithook settrace setprofile _settraceallthreads _setprofileallthreads")

@@ -28,6 +28,7 @@ from . import (
     judging,
     marks,
     members,
+    mistimed,
     natives,
     object_models,
     pools,
@@ -171,7 +172,8 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
         made.name = callees.class_name(made.function)
     function = made.function
     sinks: list[Sink] = []
-    made.label = made.label or reshaping.label_of(monitor.marks, function)
+    if not made.label and (reshaped := reshaping.label_of(monitor.marks, function)):
+        made.label = reshaped.among(None)
     pending.given = pending.control = made.label and made.label.among(instead)
     if shadow.role == "heal":
         judging.heal_reaches(monitor, shadow, function)
@@ -288,6 +290,13 @@ def _python(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> N
         heap.set_whole(made.arguments[0][0], shadow.step(made.label or shadow.writes, "it is cancelled"))
     if function.__code__.co_flags & SUSPENDS:
         pending.finish = lambda result: _suspend(monitor, shadow, pending, made, result)
+    elif monitor.mistimed and not made.wrappers and (early := mistimed.in_result(monitor, shadow, function)):
+
+        def if_plain(result: Any) -> Label | None:
+            is_plain = marks.is_scalar(result) or peek.is_exactly(result, marks.COLLECTIONS)
+            return any_of(pending.given, pending.fed, early if is_plain else None)
+
+        pending.finish = if_plain
     elif cache := next((each for each in made.wrappers if type(each) is callees.CACHED), None):
         _consult_cache(monitor, shadow, pending, made, cache)
 

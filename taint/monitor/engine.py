@@ -26,6 +26,7 @@ from . import (
     latecomers,
     marks,
     members,
+    mistimed,
     natives,
     outside,
     pools,
@@ -81,6 +82,8 @@ class Monitor:
         self.shadows: dict[Frame, Shadow] = {}
         #: Variables and attributes that healed state may have made or deleted, so that using one can fail.
         self.unsure_names: set[str] = set()
+        #: By name, the modules whose first import healed state has brought about or skipped.
+        self.mistimed: dict[str, Label] = {}
         #: The code of a heal or a retry that is about to run, and the label of all that it writes.
         self.heals: dict[int, Label] = {}
         self.threaded = len(sys._current_frames()) > 1
@@ -231,6 +234,8 @@ class Monitor:
         if self.recorders and (record := self.recorders.get(threading.get_ident())):
             record(frame, offset)
         if not op.pausing or op.kind != "call":
+            if self.marks.has_reshaped:
+                hooks.could_have_others(self, shadow, op)
             steps.RULES[op.kind](self, shadow, op)
             if (begun := shadow.pending) and (deciding := begun.given or begun.control or first(begun.labels)):
                 hooks.could_run(self, shadow, begun, deciding)
@@ -265,6 +270,8 @@ class Monitor:
         shadow = self.shadows[frame] = known or Shadow(frame, listing.of(code), role, _CLEAN)
         self._thread.shadow = caller or shadow
         self._inherit(shadow, caller, pending, fresh=known is None)
+        if code.co_name == "<module>":
+            mistimed.begins(self, shadow)
         if not code.co_flags & calls.SUSPENDS:
             calls.start(self, shadow, caller, pending)
         elif role == "summary":

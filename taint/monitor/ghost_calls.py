@@ -25,6 +25,7 @@ from . import (
     natives,
     survey,
     unloaded,
+    unwalked,
 )
 from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Method, Value, is_live, union
 from .callees import Call
@@ -51,24 +52,29 @@ def imported(world: World, name: str, level: Value, wanted: Value, scope: dict[s
         name = importlib.util.resolve_name("." * level[0] + name, scope.get("__package__"))
     except ImportError:
         return UNKNOWN
-    parts = [f"{name}.{each}" for each in wanted[0]] if type(wanted[0]) is tuple else []
-    for each in (name, *parts) if not world.muted else ():
-        _load(world, each)
+    taken = list(wanted[0]) if type(wanted[0]) is tuple else []
+    if taken == ["*"] and peek.is_exactly(listed := peek.stored(sys.modules.get(name), "__all__"), (list, tuple)):
+        taken = list(listed)
+    defined = union(_load(world, each) for each in (name, *(f"{name}.{each}" for each in taken)))
     if name not in sys.modules:
-        return world.read(sys.modules, name, peek.ABSENT, None)
-    return (sys.modules[name if wanted[0] else name.partition(".")[0]],)
+        return union([world.read(sys.modules, name, peek.ABSENT, None), defined])
+    return (sys.modules[name if wanted[0] else name.partition(".")[0]], *defined)
 
 
-def _load(world: World, name: str) -> None:
-    """The body of a module runs at its first import."""
-    finder, importer = world.monitor.targets.finder, str(dict.get(world.scope, "__file__"))
-    if any(each.origin == "project" and each.path for each in unloaded.on_the_way_to(finder, name)):
+def _load(world: World, name: str) -> Value:
+    """The body of a module runs at its first import. Gives what stands for all that it defines."""
+    if name in sys.modules or world.muted:
+        return ()
+    if any(
+        each.origin == "project" and each.path for each in unloaded.on_the_way_to(world.monitor.targets.finder, name)
+    ):
         world.stop("unread-code", f"the import of `{name}` is skipped, and what it would have run cannot be followed")
-    if name not in sys.modules and ("import", name) not in world.shared:
-        is_projects = world.monitor.protected.origin(importer) == "project"
-        if modules := unloaded.loaded_by(finder, name, is_projects=is_projects):
-            world.share(("import", name), UNKNOWN)  # what the walk has read so far may be healed now
-            survey.Survey(world).run([], [{}], {}, modules)
+    if ("import", name) not in world.shared:
+        is_projects = world.monitor.protected.is_projects(world.scope)
+        modules = unloaded.skipped(world, name, is_projects=is_projects)
+        world.share(("import", name), unwalked.stand_in(modules))  # another round sees what they would have changed
+        survey.Survey(world).run([], [{}], {}, modules) if modules else None
+    return world.shared["import", name]
 
 
 def spread(world: World, given: list[Value], op: Op) -> Args:
@@ -96,6 +102,8 @@ def call(world: World, callee: Value, args: Args, op: Op) -> Value:
 
 
 def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
+    if type(atom) is unwalked.Unwalked:
+        raise TooMuch
     if type(atom) is Closure:
         return _run(
             world, atom.code, atom.scope, atom.cells, {}, args._replace(more=union([args.more, atom.defaults])), op
@@ -129,6 +137,7 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
     for sink in (each for each in sinks if each.kind == "check"):
         world.skipped(sink)
     function = made.function
+    _refuse_loading(world, made)
     kept = gc.get_referents(*(each for each in made.wrappers if type(each) is callees.CACHED))
     kept += [each for part in kept if type(part) is dict and "__wrapped__" not in part for each in part.values()]
     cached = tuple(each for each in kept if not callable(each) and "lru_list" not in type(each).__name__)
@@ -166,6 +175,22 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
     ):
         return (DATA, world.fresh(op))
     return result
+
+
+def _refuse_loading(world: World, made: Call) -> None:
+    is_python = type(made.function) is types.FunctionType
+    name = catalog.canonical(callees.function_name(made.function)) if is_python else made.name
+    if unloaded.loads_code(name):
+        load_unknown_code(world)
+
+
+def load_unknown_code(world: World) -> None:
+    """For a library, the survey decides whether that counts."""
+    if world.muted or callees.is_standard_scope(world.scope):
+        return
+    if world.monitor.protected.is_projects(world.scope):
+        world.stop("unread-code", unloaded.UNKNOWN_CODE)
+    raise TooMuch
 
 
 def _keep_in_caches(world: World, made: Call, result: Value) -> None:

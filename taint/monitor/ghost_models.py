@@ -161,8 +161,7 @@ def _import(world: World, function: str, args: Args) -> Value | None:
     names, is_whole = args.get(0, "name"), function.startswith("importlib.")
     if all(type(each) is str and each[:1] != "." for each in names) and len(args.positional) < 4 and not args.keywords:
         return union(ghost_calls.imported(world, each, (0,), (is_whole,), world.scope) for each in names)
-    if not world.muted and world.monitor.protected.origin(str(world.scope.get("__file__"))) == "project":
-        world.stop("unread-code", "an import by a computed name is skipped, and cannot be followed")
+    ghost_calls.load_unknown_code(world)
     return None
 
 

@@ -192,7 +192,7 @@ class Walker:
         match op.kind:
             case "constant":
                 return [(op.value,)]
-            case "blank" if op.name == "LOAD_BUILD_CLASS":
+            case "blank" | "import_star" if op.name == "LOAD_BUILD_CLASS" or op.kind == "import_star":
                 raise TooMuch
             case "null":
                 return [_EMPTY]

@@ -11,8 +11,9 @@ import types
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from ..bytecode import peek
-from . import atoms, callees, ghost, marks, members
+from ..bytecode import memory, peek
+from ..bytecode.listing import Op
+from . import atoms, callees, ghost, marks, members, reshaping
 from .effects import ATTRIBUTE, PASSIVE, asked_by, code_of, hook_names, members_named
 from .labels import Label
 from .others import Known
@@ -49,6 +50,13 @@ def could_run(monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Labe
     if (is_searched and hooks) or (has_effects and _hooks([value for value, label in operands if label], names, [])):
         pending.control = pending.control or deciding.among(None)
     _walk(monitor, shadow, pending, deciding, hooks)
+
+
+def could_have_others(monitor: Monitor, shadow: Shadow, op: Op) -> None:
+    """The class of an operand could have been given other special methods."""
+    if (label := reshaping.label_operands(monitor.marks, shadow, op)) and label.others and is_followed(shadow):
+        operands = memory.slots(shadow.frame, op.depth - op.pops, op.depth)
+        ghost.go_on(monitor, shadow, label, [[each for each in operands if each is not memory.NULL]], label.others())
 
 
 def _names(pending: Pending) -> frozenset[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import itertools
 import operator
@@ -10,7 +11,7 @@ import weakref
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import listing, peek
-from . import marks
+from . import callees, marks
 from .delays import Delay
 from .holding import OwnReference
 from .labels import Label
@@ -19,8 +20,10 @@ from .shadow import Shadow
 if TYPE_CHECKING:
     from .engine import Monitor
 
-_NOT_FREED = (type, types.ModuleType, types.CodeType, types.FrameType)
-_FUNCTION, _CLOSURE = id(types.FunctionType), operator.attrgetter("__closure__")
+_NOT_FREED = (type, types.ModuleType, types.CodeType)
+_WALKED = "<callback>"
+_FUNCTION = id(types.FunctionType)
+_KEPT_BY_FUNCTION = operator.attrgetter("__closure__", "__defaults__", "__kwdefaults__")
 
 
 def decided(monitor: Monitor, shadow: Shadow, thing: object, label: Label | None, *, is_kept: bool = False) -> None:
@@ -33,6 +36,8 @@ def decided(monitor: Monitor, shadow: Shadow, thing: object, label: Label | None
             monitor.marks.set_whole(reference, label.among(None))
             if peek.is_a(table := _weak_container(reference), marks.COLLECTIONS):
                 monitor.marks.set_whole(table, label.among(None))
+            elif callback := _callback(reference):
+                _call_back(monitor, shadow, reference, callback, label)
     for each in finalized:
         if peek.is_exactly(each, peek.SUSPENDED):
             _close(monitor, shadow, each, label, Delay.WAITS if is_kept else Delay.PUT_OFF, is_named=each is thing)
@@ -46,9 +51,32 @@ def advanced(monitor: Monitor, shadow: Shadow, iterators: list[Any], label: Labe
         _close(monitor, shadow, generator, label, Delay.WAITS, is_named=True)
 
 
+def _callback(reference: Any) -> Any:
+    return vars(weakref.ref)["__callback__"].__get__(reference) if peek.is_a(reference, weakref.ref) else None
+
+
+def _call_back(monitor: Monitor, shadow: Shadow, reference: Any, callback: Any, label: Label) -> None:
+    from . import ghost
+
+    mark = monitor.marks.make(reference)
+    if _WALKED in mark.attributes or _is_housekeeping(callback):
+        return
+    mark.attributes[_WALKED] = label.among(None)
+    if type(callback) is weakref.finalize and (entry := vars(weakref.finalize)["_registry"].get(callback)):
+        callback = functools.partial(entry.func, *entry.args, **(entry.kwargs or {}))
+    ghost.go_on(monitor, shadow, label, [[reference]], [callback], delay=Delay.PUT_OFF)
+
+
+def _is_housekeeping(callback: Any) -> bool:
+    """The standard library only drops an entry from a table of its own."""
+    if type(callback) is types.FunctionType:
+        return callees.is_standard_scope(callback.__globals__)
+    return peek.is_builtin(callback) and callback.__name__ == "_destroy"
+
+
 def _weak_container(reference: Any) -> object:
     """The table of the weak dictionary or set that would lose its entry. Its callback has it as a default."""
-    callback = vars(weakref.ref)["__callback__"].__get__(reference) if peek.is_a(reference, weakref.ref) else None
+    callback = _callback(reference)
     if type(callback) is not types.FunctionType or callback.__module__ not in ("weakref", "_weakrefset"):
         return None
     owners = (each() for each in callback.__defaults__ or () if type(each) is weakref.ref)
@@ -60,10 +88,12 @@ def is_finalized(thing: object) -> bool:
     return type(finalizer) is types.FunctionType or peek.is_exactly(thing, peek.SUSPENDED)
 
 
-def _held_by(thing: object) -> tuple[list[Any], list[Any]]:
+def _held_by(thing: Any) -> tuple[list[Any], list[Any]]:
     """Of all that it keeps alive: those with weak references, and those that run code when they go."""
     found: dict[int, Any] = {}
     finalized, level = list[Any](), {id(thing): thing}
+    if peek.is_a(thing, type) and not peek.is_native_class(thing):  # other classes stay in their modules
+        level |= {id(each): each for each in peek.namespace(thing).values()}
     while level:
         things = list(level.values())
         kinds = list(map(id, map(type, things)))
@@ -73,7 +103,9 @@ def _held_by(thing: object) -> tuple[list[Any], list[Any]]:
         finalized += itertools.compress(things, map(ending.__contains__, kinds))
         functions = itertools.compress(things, map(_FUNCTION.__eq__, kinds))
         holders = itertools.compress(things, map(operator.not_, map((closed | {_FUNCTION}).__contains__, kinds)))
-        parts = gc.get_referents(*holders, *filter(None, map(_CLOSURE, functions)))
+        parts = gc.get_referents(
+            *holders, *filter(None, itertools.chain.from_iterable(map(_KEPT_BY_FUNCTION, functions)))
+        )
         found |= level
         level = dict(zip(map(id, tracked := list(filter(gc.is_tracked, parts))), tracked, strict=True))
         level = {key: level[key] for key in itertools.filterfalse(found.__contains__, level)}

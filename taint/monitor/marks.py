@@ -136,6 +136,8 @@ class Marks:
         self.table: dict[int, Mark] = {}
         #: Those that were surveyed, and may lead to more by now.
         self.changed: list[Mark] = []
+        #: Healed state decides the special methods of some class.
+        self.has_reshaped = False
         #: How often a place has been given a label.
         self.writes = 0
         #: The latest on memory views, which cannot wait for a sweep: what a view shows cannot be resized.

@@ -13,6 +13,7 @@ REFLECTIVE = frozenset(("__dict__", "__setattr__", "__delattr__", "__set__", "__
 #: They read an attribute whose name they are given.
 BY_A_TEXT = frozenset("getattr attrgetter methodcaller getattr_static __getattribute__".split())
 _IMPORTERS = frozenset(("import_module", "__import__"))
+_COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 _CHANGING = frozenset("append extend insert update setdefault pop remove clear add discard popitem".split())
 
 
@@ -32,7 +33,10 @@ class Names:
         self.stored_on: set[tuple[str, str]] = set()
         #: The texts under which it could ask for a module, with their dots. A key of a dictionary display is none.
         self.texts: set[str] = set()
-        self.defines_class = False
+        self.defines_class = self.imports_all = self.computes_import = False
+        #: The code of the functions and classes that it defines, and at any depth their names.
+        self.functions: list[types.CodeType] = []
+        self.defined: set[str] = set()
         #: It reads an attribute of some object.
         self.looks_up = False
         #: The attributes and variables named on a line that changes a container.
@@ -40,6 +44,8 @@ class Names:
         self._by_line: dict[int, list[Op]] = {}
         for op in (each for each in ops if not each.pausing):
             self._add(op)
+            if op.kind == "constant" and type(op.value) is types.CodeType and op.value.co_name not in _COMPREHENSIONS:
+                self.functions.append(op.value)
         for line in self._by_line.values():
             if any(
                 op.kind in ("store_item", "delete_item") or (op.kind == "load_attribute" and op.value in _CHANGING)
@@ -74,6 +80,9 @@ class Names:
         self.looks_up = self.looks_up or (op.kind == "load_name" and op.value in BY_A_TEXT)
         if op.kind == "load_name" and not (op.next and op.next.kind in ("load_attribute", "store_attribute")):
             self.handed.add(op.value)
+        self.imports_all = self.imports_all or op.kind == "import_star"
+        if op.kind in ("load_name", "load_attribute") and op.value in _IMPORTERS and not _is_given_a_text(op):
+            self.computes_import = True
         if op.kind.startswith("load_") and op.next and op.next.kind == "store_attribute":
             self.stored_on.add((str(op.value[-1] if type(op.value) is tuple else op.value), op.next.value))
         if op.kind == "import":
@@ -82,6 +91,7 @@ class Names:
         elif op.kind in kinds:
             kinds[op.kind].add(op.value)
         elif op.kind == "constant" and type(op.value) is types.CodeType:
+            self.defined.add(op.value.co_name)
             for inner in listing.of(op.value).ops:
                 self._add(inner)
         elif op.kind == "constant":  # a class pattern, or `attrgetter`, has its names as text
@@ -89,6 +99,16 @@ class Names:
             paths = [each for each in texts if type(each) is str and each.replace(".", "").isidentifier()]
             self.loaded.update(part for each in paths for part in each.split("."))
             self.texts.update(paths if paths and not _is_key(op) else ())
+
+
+def _is_given_a_text(callee: Op) -> bool:
+    """It is called with one argument, a constant."""
+    following: list[str] = []
+    op = callee.next
+    while op and len(following) < 2:
+        following += [op.kind] * (op.kind not in ("null", "nop"))
+        op = op.next
+    return following == ["constant", "call"]
 
 
 def _is_key(constant: Op) -> bool:

@@ -312,7 +312,7 @@ def set_decimal_flags(monitor: Monitor, label: Label | None, given: Iterable[Any
 
 
 def note_closing(monitor: Monitor, stream: Any, label: Label | None) -> None:
-    if label and peek.is_a(stream, io.IOBase.__base__) and monitor.protected.is_mentioned(".closed"):  # type: ignore[arg-type]
+    if label and peek.is_a(stream, io.IOBase.__base__):  # type: ignore[arg-type]
         monitor.marks.make(stream).attributes["closed"] = label.among(None)
 
 

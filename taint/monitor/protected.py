@@ -65,6 +65,10 @@ class Protected:
     def is_mentioned(self, text: str) -> bool:
         return self.packages.mention(text)
 
+    def is_projects(self, scope: dict[str, Any]) -> bool:
+        """Of a module's globals."""
+        return type(path := dict.get(scope, "__file__")) is str and self.origin(path) == "project"
+
     def is_programs(self, path: str) -> bool:
         """The code in this file is the project's or an installed package's, so nothing is known of what it does."""
         return self.origin(path) in ("project", "installed")

@@ -8,11 +8,17 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from ..bytecode import peek
+from ..bytecode import memory, peek
+from ..bytecode.listing import Op
 from .labels import Label
 from .marks import Marks
+from .shadow import Shadow
 
 _SPECIAL_METHODS = "<special methods>"
+_ASKING = frozenset(
+    """call call_spread operate contains truth branch iterate advance unpack extend enter load_item store_item
+    delete_item""".split()
+)
 #: The others are read by name, or are no code.
 NAMES = frozenset(
     f"__{prefix}{name}__"
@@ -29,21 +35,32 @@ NAMES = frozenset(
 
 
 def label_of(heap: Marks, cls: type) -> Label | None:
-    """For an instance that is made now."""
     mark = heap.of(cls)
     return mark.attributes.get(_SPECIAL_METHODS) if mark else None
 
 
 def decide(heap: Marks, classes: Iterable[Any], label: Label) -> None:
+    """The label lists the code that they could have been given."""
     family = [each for each in classes if peek.is_a(each, type) and not peek.is_native_class(each)]
-    new, label = set[int](), label.among(None)
+    new, seen = set[int](), set[int]()
     for cls in family:
-        if not label_of(heap, cls):
-            heap.make(cls).attributes[_SPECIAL_METHODS] = label
-            new.add(id(cls))
+        if id(cls) not in seen and (label.others or not label_of(heap, cls)):
+            new |= set() if (earlier := label_of(heap, cls)) else {id(cls)}
+            heap.make(cls).attributes[_SPECIAL_METHODS] = label.joined(earlier)
+            heap.has_reshaped = True
+            seen.add(id(cls))
             family += type.__subclasses__(cls)
     for each in _instances(new) if new else ():
-        heap.set_whole(each, label)
+        heap.set_whole(each, label.among(None))
+
+
+def label_operands(heap: Marks, shadow: Shadow, op: Op) -> Label | None:
+    """The instruction may run their special methods. Gives a label that lists the code which those could have been."""
+    found, start = None, op.depth - op.pops - (op.kind == "advance")
+    for slot, value in enumerate(memory.slots(shadow.frame, start, op.depth) if op.kind in _ASKING else (), start):
+        if label := label_of(heap, type(value)):
+            shadow.labels[slot], found = shadow.labels[slot] or label.among(None), label.joined(found)
+    return found
 
 
 def _instances(classes: set[int]) -> list[Any]:

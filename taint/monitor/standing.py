@@ -28,9 +28,8 @@ class Reached:
         self.stored: set[str] = set()
         self.changed: set[str] = set()
         self.texts: set[str] = set()
-        #: Its imports, each with whether it is the project's, and the files that they would have loaded.
+        #: Its imports, each with whether it is the project's.
         self.imports: set[tuple[str, bool]] = set()
-        self.files: set[str] = set()
         #: The library's functions that it may call.
         self.library: set[str] = set()
         #: By the id of a scope: the scope and the names that are read from it, or with a name that is assigned.

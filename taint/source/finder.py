@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
@@ -165,6 +166,16 @@ class Finder:
             paths = (self._files_in(location.folders) if location.folders else [location.path]) if location else []
             try:
                 self.derived[key] = any(text in disk.content(each, whole=True) for each in paths if each)
+            except OSError:
+                self.derived[key] = True
+        return bool(self.derived[key])
+
+    def defines(self, path: str, name: str) -> bool:
+        """Some line of the file begins with a definition of this name, or an assignment to it."""
+        if (key := f"{path} defines {name}") not in self.derived:
+            try:
+                pattern = rb"(?m)^(?:\s*def %b\((?!self)|\s*%b *[=,])" % (name.encode(), name.encode())
+                self.derived[key] = re.search(pattern, disk.content(path, whole=True)) is not None
             except OSError:
                 self.derived[key] = True
         return bool(self.derived[key])

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 from ..ir import nodes as ir
-from . import generators, tasks, unread
+from . import classes, generators, tasks, unread
 from .frames import FREE
 from .heap import KEYS, REST, SIZE, Class, Function, Generator, Module, Obj, Slot, unchanged
 from .run import Run
@@ -137,7 +137,9 @@ def _spread(run: Run) -> None:
         assert value.taint
         for cause in (each for each in value.atoms if isinstance(each, Unknown) and _may_be_finalized(each)):
             unread.refuse(run, cause, "the finalizer of an object that healed state keeps or drops", value.taint)
-        for atom in _objects(value.atoms):
+        errors = (each for each in value.atoms if isinstance(each, Obj) and classes.is_exception(each))
+        in_traceback = [*run.finalizers, *run.suspended] if any(each not in run.fickle for each in errors) else []
+        for atom in (*_objects(value.atoms), *in_traceback):
             if atom not in run.fickle:
                 run.fickle[atom] = taint = attrs.evolve(value.taint, sure=False)
                 pending += [Value(part.atoms, taint) for part in _parts(run, atom)]
@@ -152,7 +154,7 @@ def _objects(atoms: tuple[Atom, ...]) -> Iterator[Obj]:
     for atom in atoms:
         if isinstance(atom, Bound):
             yield from _objects((atom.function, atom.receiver))
-        elif isinstance(atom, Obj) and not isinstance(atom, Module | Class):
+        elif isinstance(atom, Obj) and not isinstance(atom, Module) and not (isinstance(atom, Class) and atom.standin):
             yield atom
 
 

@@ -143,6 +143,8 @@ def _import_all(run: Run, module: Value) -> None:
                     variables.store(run, name, attribute(run, atom, name).present())
             else:
                 cause = atom if isinstance(atom, Unknown) else _unread(getattr(atom, "name", ""))
+                if run.logging:  # it may load the modules that `__all__` names
+                    unread.operate(run, cause, [], "an import of all names")
                 run.write(run.frame.module, "<star>", one(cause))
 
 
@@ -342,6 +344,8 @@ def attribute(run: Run, module: Module, name: str) -> Value:
     if module.name == "sys" and name in search_path.HOOKS and run.frame.module.is_own:
         run.has_import_hooks = True
     if module.modelled:
+        if run.logging and name != "__getattr__" and _computes_attributes(run, module):
+            unread.operate(run, _unread(module.name), [], f"reading `.{name}`")
         return value if value is not ABSENT else _from_library(run, module, name)
     if MISSING in value.atoms:
         if name in _MODULE_TEXTS or name == "__path__":
@@ -354,6 +358,13 @@ def attribute(run: Run, module: Module, name: str) -> Value:
             watch.found_stored(run, module, name, computed)
         value = join(value, computed)
     return value
+
+
+def _computes_attributes(run: Run, module: Module) -> bool:
+    """It is an installed module that was not read, and has a `__getattr__`."""
+    is_unread = unread.is_installed(module.name) and not catalog.knows_module(module.name) and not run.frame.standin
+    location = run.finder.find(module.name) if is_unread else None
+    return bool(location and location.path and run.finder.defines(location.path, "__getattr__"))
 
 
 def _define(run: Run, module: Module, name: str) -> bool:

@@ -14,6 +14,9 @@ from .heap import Module, Obj, Slot, unchanged
 from .run import Passed, Run
 from .values import ABSENT, MISSING, TRUE, unknown
 
+#: With the name of a module: tainted if healed state decides which import of it is the first.
+_TIMING = "timing"
+
 
 @attrs.frozen
 class Import:
@@ -43,6 +46,7 @@ def follow(run: Run, module: Module, body: Callable[[Context], None], context: C
     try:
         body(context)
         heap.put(run.imported, module.name, TRUE, replace=True, initial=True)
+        run.write(run.imported, (_TIMING, module.name), TRUE)
     finally:
         loading = {at for span in run.timeless_spans[spans:] for at in span}
         writes = (entry[0] for at, entry in enumerate(heap.journal[start:], start) if entry and at not in loading)
@@ -58,9 +62,12 @@ def again(run: Run, module: Module) -> None:
     if earlier is None or MISSING not in run.heap.get(run.imported, module.name).atoms:
         return
     run.heap.reads |= earlier.reads
-    if earlier.acts or not unchanged(earlier.reads, earlier.ended):
+    is_same = unchanged(earlier.reads, earlier.ended)
+    if earlier.acts or not is_same:
         start = control.save(run)
-        done = control.attempt(run, lambda: follow(run, module, earlier.body, earlier.context))
+        timing = None if is_same else run.heap.get(run.imported, (_TIMING, module.name)).taint
+        with run.under(timing):
+            done = control.attempt(run, lambda: follow(run, module, earlier.body, earlier.context))
         control.resume(run, [start, done])
         run.heap.put(run.imported, module.name, TRUE, replace=True)
 

@@ -171,19 +171,22 @@ def test_an_error_in_deep_recursion_is_followed_through_each_place_once(project,
     project.write(
         "main.py",
         f"""
-        import cProfile
+        import sys
         def deep(n):
             if n:
                 return deep(n - 1)
             return {{}}["k"]
-        profile = cProfile.Profile()
-        profile.enable()
+        calls = []
+        def count(frame, event, _):
+            calls.extend([frame.f_code.co_name] * (event == "call"))
+            if calls[-1:] == ["treat"]:  # the monitor does not run beside a hook
+                sys.setprofile(None)
+        sys.setprofile(count)
         try:
             print(deep(200))
         except {caught}:
             print("caught")
-        profile.disable()
-        print(0 < sum(each.callcount for each in profile.getstats() if "passing" in str(each.code)) < 2000)
+        print(0 < calls.count("passing") < 2000)
         """,
     )
     assert project.run("return 5").stdout.split() == [printed, "True"]
