@@ -326,6 +326,7 @@ REFUSED = {
     "fields/override-ignores-the-healed-field",
     "outside/other-variable-read-back",
     "outside/environment-copied-before-the-write",
+    "packages/skipped-import-that-changes-nothing",
     "dependency-graph/safe",
     "sqlite-orm/safe",
     "survival/inspect-sees-the-same-frame",
@@ -338,7 +339,9 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("case", ALL, ids=lambda case: case.id)
-def test_case(case):
+def test_case(case, monkeypatch):
     with score.staged(case, case.heal) as stage:
+        for installed in stage.app.glob("site-packages"):
+            monkeypatch.syspath_prepend(installed)
         verdict = guard.check(diffs.of_case(stage, case.heal), stage.sinks, roots=stage.roots)
     assert bool(verdict) == (case.label == "safe" and case.id not in REFUSED), verdict

@@ -138,11 +138,16 @@ def _spread(run: Run) -> None:
         for cause in (each for each in value.atoms if isinstance(each, Unknown) and _may_be_finalized(each)):
             unread.refuse(run, cause, "the finalizer of an object that healed state keeps or drops", value.taint)
         errors = (each for each in value.atoms if isinstance(each, Obj) and classes.is_exception(each))
-        in_traceback = [*run.finalizers, *run.suspended] if any(each not in run.fickle for each in errors) else []
+        in_traceback = _with_own_cleanup(run) if any(each not in run.fickle for each in errors) else []
         for atom in (*_objects(value.atoms), *in_traceback):
             if atom not in run.fickle:
                 run.fickle[atom] = taint = attrs.evolve(value.taint, sure=False)
                 pending += [Value(part.atoms, taint) for part in _parts(run, atom)]
+
+
+def _with_own_cleanup(run: Run) -> list[Obj]:
+    owners = (each for each in run.finalizers if not (isinstance(each.cls, Class) and each.cls.standin))
+    return [*owners, *run.suspended]
 
 
 def _may_be_finalized(atom: Unknown) -> bool:

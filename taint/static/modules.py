@@ -113,7 +113,9 @@ def _may_not_load(atom: Atom) -> bool:
 def _not_found(run: Run, name: str) -> Value:
     """Perhaps the import fails; perhaps the program's environment is not the one that was searched."""
     control.throw(run, DATA, None)
-    return one(unknown(f"`{name}` was not found; pass --python or --root for where it is installed", name=name))
+    cause = unknown(f"`{name}` was not found; pass --python or --root for where it is installed", name=name)
+    reimports.may_be_first(run, name, cause)
+    return one(cause)
 
 
 def _in_doubt(run: Run, reason: str) -> Value:

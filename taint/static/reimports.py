@@ -12,7 +12,7 @@ from . import control, unread
 from .frames import Context
 from .heap import Module, Obj, Slot, unchanged
 from .run import Passed, Run
-from .values import ABSENT, MISSING, TRUE, unknown
+from .values import ABSENT, MISSING, TRUE, Unknown, unknown
 
 #: With the name of a module: tainted if healed state decides which import of it is the first.
 _TIMING = "timing"
@@ -77,12 +77,16 @@ def of_a_package(run: Run, name: str) -> None:
     location = run.finder.find(name)
     if location is None or location.origin != "installed" or catalog.knows_module(name) or name.startswith("guardcore"):
         return
+    if location.path:
+        may_be_first(run, name, unknown(f"the body of `{name}` may change what other modules hold"))
+
+
+def may_be_first(run: Run, name: str, cause: Unknown) -> None:
     if MISSING in run.heap.get(run.imported, name).atoms and not (run.live and name in sys.modules):
-        if run.logging and location.path:
-            cause = unknown(f"the body of `{name}` may change what other modules hold")
+        if run.logging:
             run.log.append(Passed(cause, *run.place()))
-            if run.influence:
-                unread.refuse(run, cause, "a first import", run.influence)
+        if run.logging and run.influence:
+            unread.refuse(run, cause, "a first import", run.influence)
         run.heap.put(run.imported, name, TRUE, replace=True, initial=True)
 
 
