@@ -24,6 +24,7 @@ import types
 import weakref
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 sys.dont_write_bytecode = True
 import score  # noqa: E402
@@ -81,7 +82,9 @@ def switched_off(rule):
 
 def is_allowed(case):
     with score.staged(case, case.heal) as stage:
-        return bool(guard.check(case.heal, stage.sinks, at=f"{stage.site}:{stage.line}", roots=stage.roots))
+        installed = list(map(str, stage.app.glob("site-packages")))
+        with mock.patch.object(sys, "path", [*installed, *sys.path]):
+            return bool(guard.check(case.heal, stage.sinks, at=f"{stage.site}:{stage.line}", roots=stage.roots))
 
 
 @functools.cache

@@ -33,6 +33,6 @@ HINTS = {
     "unread-code": "Keep healed values away from this code, or make its source readable.",
     "site-not-reached": "Pass the traceback, and --root for the folder of the program's entry point.",
     "budget": "Heal closer to the program's own code, where less depends on the value.",
-    "lost-sight": "Run the program without a debugger or another tool that replaces the tracing function.",
+    "lost-sight": "Run the program without a debugger, and without audit, trace or profile hooks of its own.",
     "guard-error": "This is a bug in guardcore. Please report it with the heal and the site.",
 }

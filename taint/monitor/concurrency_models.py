@@ -124,7 +124,7 @@ def _future(native: Native) -> None:
     elif verb in ("result", "exception", "done", "cancelled"):
         is_own = monitor.protected.is_programs(native.shadow.frame.f_code.co_filename)
         of_result = verb == "result" or (verb == "exception" and (is_own or asks_for_errors(monitor)))
-        native.gives(native[0][1] or outcome(monitor, native[0][0], of_result=of_result))
+        native.gives(any_of(native[0][1], outcome(monitor, native[0][0], of_result=of_result)))
         if verb == "done" and is_own:
             native.gives(native.pending.given or monitor.outside.state.get("tasks"))
 
@@ -160,7 +160,7 @@ def cancelled(monitor: Monitor, future: Any, label: Label | None, *, stops: bool
 def outcome(monitor: Monitor, future: Any, *, of_result: bool = True) -> Label | None:
     if not of_result:
         return monitor.marks.whole(future)
-    return monitor.marks.element(future, None) or monitor.outcome_of(_coroutine(future))
+    return any_of(monitor.marks.element(future, None), monitor.outcome_of(_coroutine(future)))
 
 
 def _coroutine(future: Any) -> Any:

@@ -170,12 +170,11 @@ class Finder:
                 self.derived[key] = True
         return bool(self.derived[key])
 
-    def defines(self, path: str, name: str) -> bool:
-        """Some line of the file begins with a definition of this name, or an assignment to it."""
-        if (key := f"{path} defines {name}") not in self.derived:
+    def has_line(self, path: str, pattern: bytes) -> bool:
+        """Some line of the file begins with a match. A file that cannot be read may have one."""
+        if (key := f"{path} has {pattern!r}") not in self.derived:
             try:
-                pattern = rb"(?m)^(?:\s*def %b\((?!self)|\s*%b *[=,])" % (name.encode(), name.encode())
-                self.derived[key] = re.search(pattern, disk.content(path, whole=True)) is not None
+                self.derived[key] = re.search(b"(?m)^(?:%b)" % pattern, disk.content(path, whole=True)) is not None
             except OSError:
                 self.derived[key] = True
         return bool(self.derived[key])

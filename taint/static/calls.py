@@ -92,7 +92,7 @@ def call_atom(run: Run, atom: Atom, args: Args) -> Value:
 
 def call_plainly(run: Run, atom: Atom, args: Args) -> Value:
     """The call itself, with no regard for the policy."""
-    if (run.hooked or run.library_sources) and (
+    if (run.hooked or run.library_sources or run.unread_packages) and (
         isinstance(atom, Native) or (isinstance(atom, Function) and atom.standin)
     ):
         unread.may_call_hook(run, atom.name, args)

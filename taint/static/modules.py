@@ -57,6 +57,7 @@ if TYPE_CHECKING:
     from .values import Atom
 
 _BUILTIN_NAMES = frozenset(dir(builtins)) | {"exit", "quit", "help"}
+_GETATTR = rb" *def __getattr__\((?!self)| *__getattr__ *[=,]"
 _MODULE_TEXTS = ("__doc__", "__package__", "__spec__", "__loader__", "__cached__")
 
 
@@ -366,7 +367,7 @@ def _computes_attributes(run: Run, module: Module) -> bool:
     """It is an installed module that was not read, and has a `__getattr__`."""
     is_unread = unread.is_installed(module.name) and not catalog.knows_module(module.name) and not run.frame.standin
     location = run.finder.find(module.name) if is_unread else None
-    return bool(location and location.path and run.finder.defines(location.path, "__getattr__"))
+    return bool(location and location.path and run.finder.has_line(location.path, _GETATTR))
 
 
 def _define(run: Run, module: Module, name: str) -> bool:

@@ -16,6 +16,10 @@ from .values import ABSENT, MISSING, TRUE, Unknown, unknown
 
 #: With the name of a module: tainted if healed state decides which import of it is the first.
 _TIMING = "timing"
+#: A statement at the top of a module that replaces part of the standard library, or looks for the script.
+_TAKING_OVER = rb"(?:[\w.]+, *)*(?:%b)\.\w+(?:, *[\w.]+)* *= |(?:import|from) [\w, ]*__main__" % b"|".join(
+    each.encode() for each in sorted(sys.stdlib_module_names)
+)
 
 
 @attrs.frozen
@@ -77,16 +81,20 @@ def of_a_package(run: Run, name: str) -> None:
     location = run.finder.find(name)
     if location is None or location.origin != "installed" or catalog.knows_module(name) or name.startswith("guardcore"):
         return
+    if (package := name.partition(".")[0]) not in run.readable:
+        run.unread_packages[package] = None
+        if location.path and run.finder.has_line(location.path, _TAKING_OVER):
+            unread.refuse(run, unknown(f"`{package}` was not read", package), "what its import changes", None)
     if location.path:
-        may_be_first(run, name, unknown(f"the body of `{name}` may change what other modules hold"))
+        may_be_first(run, name, unknown(f"the body of `{name}` may read and change what other modules hold"))
 
 
 def may_be_first(run: Run, name: str, cause: Unknown) -> None:
     if MISSING in run.heap.get(run.imported, name).atoms and not (run.live and name in sys.modules):
         if run.logging:
             run.log.append(Passed(cause, *run.place()))
-        if run.logging and run.influence:
-            unread.refuse(run, cause, "a first import", run.influence)
+        if run.logging and (taint := run.influence or unread.exposed(run)):
+            unread.refuse(run, cause, "a first import", taint)
         run.heap.put(run.imported, name, TRUE, replace=True, initial=True)
 
 

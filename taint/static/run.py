@@ -93,8 +93,8 @@ class Run:
         #: What the loops under way iterate over.
         self.looped_over: list[Value] = []
         self.finalizers: dict[Obj, dict[Task, None]] = {}
-        #: An installed package that was not read may have made some, with finalizers of its own.
-        self.has_unread_objects = False
+        #: The installed packages that the program imports, and that are not read.
+        self.unread_packages: dict[str, None] = {}
         #: Objects whose lifetime a heal has a say in.
         self.fickle: dict[Obj, Taint] = {}
         #: Healed references that locals have held, and how much of the journal has been searched for others.

@@ -50,7 +50,7 @@ def _line(run: Run, node: ir.Line) -> None:
         else:
             for step in node.body:
                 RULES[type(step)](run, step)
-        if run.suspended or run.finalizers or run.has_unread_objects:
+        if run.suspended or run.finalizers or run.unread_packages:
             lifetimes.follow(run)
         if run.tasks:
             tasks.interleave(run)

@@ -31,6 +31,8 @@ def attribute(run: Run, atom: Unknown, name: str) -> Value:
     if not atom.name:
         run.unknown_attributes.add(name)
     if atom.name and atom.name.count(".") < _MAX_NAME_PARTS and not run.influence:
+        if run.logging and is_installed(atom.package):  # it may be a property
+            operate(run, atom, [], f"reading `.{name}`")
         return one(unknown(atom.reason, atom.package, f"{atom.name}.{name}"))
     result = operate(run, atom, [], f"reading `.{name}`")
     return one(unknown(atom.reason, atom.package, f"{atom.name}.{name}")) if 0 < atom.name.count(".") < 3 else result
@@ -40,7 +42,7 @@ def operate(run: Run, atom: Unknown, operands: list[Value], what: str, *, is_cal
     """Some operation that runs unread code."""
     if atom.package:
         run.assumptions["Unread packages reach the program's state only through what it hands them."] = None
-        run.has_unread_objects = run.has_unread_objects or is_installed(atom.package)
+        run.unread_packages |= {atom.package: None} if is_installed(atom.package) else {}
         _count_use(run, atom.package)
     if run.box:  # it may use the sealed package too
         run.report("unread-code", f"cannot follow {what}: {atom.reason}", None, sure=False)
@@ -50,10 +52,11 @@ def operate(run: Run, atom: Unknown, operands: list[Value], what: str, *, is_cal
     if run.logging:
         run.log.append(Passed(atom, *run.place()))
         taint = either(run.influence, reading.holds(run, operands))
-        if taint is None and (is_call or run.live):
+        if taint is None and (is_call or run.live or is_installed(atom.package)):
             is_unbounded = run.live and run.live.may_hold_anything and run.heap.holds_healed
             taint = exposed(run) or (run.healed_by if is_unbounded else None)
             taint = taint or _in_frames(run, atom.package)
+            taint = taint or reading.holds(run, (each.handling for each in run.frame.stack() if each.handling))
             what += " that may see healed state"
         if taint:
             refuse(run, atom, what, taint)
@@ -85,7 +88,7 @@ def _count_use(run: Run, package: str) -> None:
         raise OutOfBudget
 
 
-def refuse(run: Run, atom: Unknown, what: str, taint: Taint, place: tuple[str, int] | None = None) -> None:
+def refuse(run: Run, atom: Unknown, what: str, taint: Taint | None, place: tuple[str, int] | None = None) -> None:
     if atom.package:
         if not run.wanted:  # this pass is likely to be followed by one that reads more
             run.budget = min(run.budget, run.spent + _STEPS_AFTER_WANTING)
@@ -215,12 +218,22 @@ def patched_library(run: Run, name: str, value: Value) -> None:
 def may_call_hook(run: Run, name: str, args: Args) -> None:
     """A model knows nothing of the code or data that the program has put into its library."""
     library = name.partition(".")[0]
+    if name == "logging._log" and (cause := _hooked_by_a_package(run, b"def emit(", [*args])):
+        operate(run, cause, list(args), "logging")
     if run.frame.standin:
         return
     if cause := run.hooked.get(library):
         operate(run, cause, list(args), f"calling `{name}`", is_call=True)
     if taint := _in_variables_of(run, library):
         refuse(run, unknown(f"its model does not read the variables of `{library}`"), f"calling `{name}`", taint)
+
+
+def _hooked_by_a_package(run: Run, sign: bytes, given: list[Value]) -> Unknown | None:
+    """Healed state is about to meet a hook that an unread package may have put in, as an error reporter does."""
+    if not (run.logging and run.unread_packages and (run.influence or reading.holds(run, given))):
+        return None
+    package = next((each for each in run.unread_packages if run.finder.mentions(each, sign)), "")
+    return unknown(f"`{package}` was not read, and may have put in a hook", package) if package else None
 
 
 def _in_variables_of(run: Run, library: str) -> Taint | None:
@@ -233,7 +246,9 @@ def _in_variables_of(run: Run, library: str) -> Taint | None:
 
 def uncaught(run: Run, library: str, catcher: Catcher) -> None:
     """The library hands an error that nothing catches to a hook."""
-    if (cause := run.hooked.get(library)) and (taint := reading.in_errors(run, catcher)):
+    errors = [catcher.raised.tainted(catcher.risk)]
+    cause = run.hooked.get(library) or _hooked_by_a_package(run, f"{library}.excepthook =".encode(), errors)
+    if cause and (taint := reading.in_errors(run, catcher)):
         refuse(run, cause, "an error that nothing catches", taint)
 
 

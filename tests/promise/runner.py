@@ -24,12 +24,14 @@ from guardcore._runtime.watching import watch
 from guardcore.taint import monitor
 from guardcore.taint.bytecode import memory, regions
 from guardcore.taint.library import catalog
-from guardcore.taint.monitor import effects
+from guardcore.taint.monitor import effects, packages
 from guardcore.taint.source import loaded
 from guardcore.taint.static import prove
 from promise import oracle
 
 PROVE, JUDGE, SECONDS = prove.prove, _checking.judge, int(sys.argv[1])
+MENTION = packages.Packages.mention
+packages._RUNNERS += ("promise.", "habits")
 
 
 def warm_up():
@@ -86,6 +88,8 @@ def ask_once():
 def run(habit, *arguments):
     signal.alarm(SECONDS)
     ask_once() if habit == "asking" else habits.take_up(habit, os.getcwd())
+    # Some rules hold only if the source mentions a name. One habit tries them all; this folder's source is not counted.
+    packages.Packages.mention = (lambda *_: True) if habit == "eager" else MENTION
     write_to("../stdout", "../stderr")
     return _cli.main([*arguments])
 

@@ -111,7 +111,8 @@ def _sort(run: Run, obj: Obj, args: Args) -> Value:
         keys = control.repeat(run, lambda: calls.call(run, key, Args([element])))
     if NONE.atoms[0] in key.atoms or DATA.atoms[0] in key.atoms:
         keys = join(keys, element)
-    order = either(reading.compared(run, [keys]), args.get(None, "reverse").taint)
+    with run.under(containers.shape(run, obj)):
+        order = either(reading.compared(run, [keys]), args.get(None, "reverse").taint)
     run.write(obj, SIZE, data(order))
     control.operated_on(run, order)
     return NONE
