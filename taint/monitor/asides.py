@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..bytecode import memory, peek
 from ..bytecode.listing import Op
+from . import samples
 from .holding import OwnReference
 from .marks import is_scalar
 from .shadow import Shadow
@@ -227,7 +228,7 @@ class Asides:
     def let_go(self) -> None:
         """An id may be used again after this, which can raise a false alarm but hides nothing."""
         with memory.untraced():
-            held = self._marks.drop_alternatives()
+            held = [*self._marks.drop_alternatives(), *samples.let_go()]
         self.drop(held)
         if self._keeping:
             while unheld := self._marks.unheld():

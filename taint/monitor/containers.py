@@ -90,7 +90,10 @@ class Access:
             from . import ghost
 
             behind = self.marks.candidates(iterable[0]) if source.iterators else []
-            if instead := list(filter(iterators.may_advance, [*label.alternatives(iterable[0]), *behind])):
+            if instead := [
+                *label.of_classes(iterable[0], iterators.may_advance),
+                *filter(iterators.may_advance, behind),
+            ]:
                 pending.could_get(ghost.go_on(self.monitor, self.shadow, label, instead, []))
         pending.sources.append(source)
         if source.filters and not pending.inspects:
@@ -155,9 +158,8 @@ class Access:
             pending.given = pending.given or self.marks.contents([thing])
 
     def _others_fill_themselves(self, reference: Label) -> None:
-        for other in reference.alternatives(None):
-            if peek.is_a(other, collections.defaultdict):
-                self.marks.set_whole(other, self.note(reference.among(None)))
+        for other in reference.of_classes(None, lambda each: peek.is_a(each, collections.defaultdict)):
+            self.marks.set_whole(other, self.note(reference.among(None)))
 
     def _missing(self, mapping: Any, key: Any, picking: Label | None) -> None:
         if deciding := picking or self.presence(mapping, key):

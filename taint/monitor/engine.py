@@ -32,6 +32,7 @@ from . import (
     pools,
     results,
     returns,
+    samples,
     steps,
     unlike,
 )
@@ -121,7 +122,7 @@ class Monitor:
         """What has no label is worked out again when it resumes."""
         self.source.suspend(listening=listening)
         self.asides.suspend()
-        self._dropped = [list(self.shadows.values()), self.marks.table]
+        self._dropped = [list(self.shadows.values()), self.marks.table, samples.let_go()]
         self.shadows, self._thread = {}, threading.local()
         self.marks.keep_labelled()
         self.standing = None

@@ -36,15 +36,17 @@ def could_run(monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Labe
         return
     if is_traced(monitor, pending.call):  # only its `*` and `**` are the interpreter's work
         operands = operands[2:] if op.kind == "call_spread" else []
-        others = alternatives(operands)
+        others = _with_hooks(operands, SPREADING, pending.values)
         _walk(monitor, shadow, pending, deciding, _hooks(others, SPREADING, pending.values))
         return
     if not (names := _names(pending)):
         return
     has_effects = monitor.protected.effects().in_any(names)
-    things, is_searched = alternatives(operands), has_effects and _looks_inside(pending)
-    if is_searched:
-        things = list(_inside(monitor, [*things, *pending.values, *(pending.returned() if pending.returned else ())]))
+    if is_searched := has_effects and _looks_inside(pending):
+        returned = pending.returned() if pending.returned else ()
+        things = list(_inside(monitor, [*alternatives(operands), *pending.values, *returned]))
+    else:
+        things = _with_hooks(operands, names, pending.values)
     # What it does with an object of one class counts for the others of that class.
     hooks = _hooks(things, names, [] if is_searched else pending.values)
     if (is_searched and hooks) or (has_effects and _hooks([value for value, label in operands if label], names, [])):
@@ -64,6 +66,18 @@ def _names(pending: Pending) -> frozenset[str]:
     names = names.union(*(asked_by(each.name) for each in pending.handed))
     names |= PASSIVE if any(source.filters for source in pending.sources) else set()
     return names | hook_names(pending.op) if pending.op.kind == "call_spread" else names
+
+
+def _with_hooks(operands: list[callees.Argument], names: frozenset[str], asked: list[Any]) -> list[Any]:
+    """Of the alternatives."""
+    known: dict[int, bool] = {}
+
+    def has_hooks(thing: Any) -> bool:
+        if (key := id(members.class_of(thing))) not in known:
+            known[key] = bool(_hooks([thing], names, asked))
+        return known[key]
+
+    return [each for value, label in operands if label for each in label.of_classes(value, has_hooks)]
 
 
 def _hooks(things: list[Any], names: frozenset[str], asked: list[Any]) -> list[Any]:
@@ -90,7 +104,7 @@ def could_compute(monitor: Monitor, shadow: Shadow, pending: Pending, owner: cal
     if not label or not label.others or not is_followed(shadow):
         return
     has_effects = monitor.protected.effects().in_any(ATTRIBUTE | {name})
-    getters, others = [], label.alternatives(thing)
+    getters, others = [], label.of_classes(thing, functools.partial(_may_compute, name))
     for cls, alike in _by_class(others):
         member = peek.class_attribute(cls, name)
         is_always = code_of(member, name) or code_of(peek.class_attribute(cls, "__getattribute__"), "__")
@@ -106,6 +120,12 @@ def could_compute(monitor: Monitor, shadow: Shadow, pending: Pending, owner: cal
     _walk(monitor, shadow, pending, label, [functools.partial(getattr, each, name) for each in getters])
 
 
+def _may_compute(name: str, thing: Any) -> bool:
+    if peek.is_a(thing, type) or not (cls := members.class_of(thing)) or peek.is_native_class(cls):
+        return peek.is_a(thing, type)
+    return any(code_of(peek.class_attribute(cls, each), each) for each in (name, *ATTRIBUTE))
+
+
 def could_describe(monitor: Monitor, shadow: Shadow, pending: Pending, replaced: tuple[Any, Label], name: str) -> None:
     """The attribute could have been left to a descriptor. `replaced` is its owner, and its own label."""
     thing, label = replaced
@@ -118,7 +138,7 @@ def could_write(monitor: Monitor, shadow: Shadow, target: callees.Argument, *nam
     """Healed state could have picked an object of another class, which has code of its own for this."""
     thing, label = target
     hooks = []
-    for other in label.alternatives(thing) if label else ():
+    for other in label.of_classes(thing, lambda each: type(each) is not type(thing)) if label else ():
         for name in names if (cls := members.class_of(other)) and cls is not type(thing) else ():
             member = peek.class_attribute(cls or object, name)
             hook = member.fset if type(member) is property else member if name.startswith("__") else None

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from . import samples
 from .holding import distinct
 from .others import Others, merged
 
@@ -50,6 +51,10 @@ class Label:
 
     def alternatives(self, chosen: object) -> list[Any]:
         return list(distinct(each for each in self.others() if each is not chosen).values()) if self.others else []
+
+    def of_classes(self, chosen: object, test: Callable[[Any], object]) -> list[Any]:
+        """The alternatives that pass a test which goes by their class."""
+        return [each for each in samples.where(self.others, test) if each is not chosen] if self.others else []
 
     def path(self) -> list[tuple[str, int, str]]:
         steps: dict[tuple[str, int], str] = {}

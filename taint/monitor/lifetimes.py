@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .engine import Monitor
 
 _NOT_FREED = (type, types.ModuleType, types.CodeType)
+_MANY = 300
 _WALKED = "<callback>"
 _FUNCTION = id(types.FunctionType)
 _KEPT_BY_FUNCTION = operator.attrgetter("__closure__", "__defaults__", "__kwdefaults__")
@@ -30,7 +31,7 @@ def decided(monitor: Monitor, shadow: Shadow, thing: object, label: Label | None
     """It also decides when all that only this object holds is freed. `is_kept`: that could only have been sooner."""
     if not label or marks.is_scalar(thing) or thing is peek.ABSENT:
         return
-    watched, finalized = _held_by(thing)
+    watched, finalized = _held_by(monitor.marks, thing)
     for reference in itertools.chain.from_iterable(map(weakref.getweakrefs, watched)):
         if not peek.is_a(reference, OwnReference):
             monitor.marks.set_whole(reference, label.among(None))
@@ -88,14 +89,14 @@ def is_finalized(thing: object) -> bool:
     return type(finalizer) is types.FunctionType or peek.is_exactly(thing, peek.SUSPENDED)
 
 
-def _held_by(thing: Any) -> tuple[list[Any], list[Any]]:
+def _held_by(heap: marks.Marks, thing: Any) -> tuple[list[Any], list[Any]]:
     """Of all that it keeps alive: those with weak references, and those that run code when they go."""
     found: dict[int, Any] = {}
     finalized, level = list[Any](), {id(thing): thing}
     if peek.is_a(thing, type) and not peek.is_native_class(thing):  # other classes stay in their modules
         level |= {id(each): each for each in peek.namespace(thing).values()}
     while level:
-        things = list(level.values())
+        things = _not_searched(heap, level, len(found)) if found else list(level.values())
         kinds = list(map(id, map(type, things)))
         samples = dict(zip(kinds, things, strict=True)).items()
         closed = {kind for kind, each in samples if peek.is_a(each, _NOT_FREED) or marks.is_shared(each)}
@@ -113,8 +114,17 @@ def _held_by(thing: Any) -> tuple[list[Any], list[Any]]:
     return [each for each in watched if each is thing or not peek.is_a(each, _NOT_FREED)], finalized
 
 
-def _is_own(monitor: Monitor, code: types.CodeType) -> bool:
-    return monitor.protected.is_programs(code.co_filename)
+def _not_searched(heap: marks.Marks, level: dict[int, Any], before: int) -> list[Any]:
+    """Many objects may lead to the same large collection or long chain. It is searched again once it has grown."""
+    things = list(level.values())
+    is_a_milestone = before // _MANY < (before + len(things)) // _MANY
+    for index, each in enumerate(things[:_MANY]):
+        size = marks.size_of(each) if peek.is_exactly(each, marks.COLLECTIONS) else 0
+        if (mark := heap.of(each)) and mark.searched_at == size:
+            things[index] = None
+        elif size > _MANY or (is_a_milestone and not index):
+            heap.make(each).searched_at = size
+    return things
 
 
 def _close(monitor: Monitor, shadow: Shadow, generator: Any, label: Label, delay: Delay, *, is_named: bool) -> None:
@@ -122,7 +132,7 @@ def _close(monitor: Monitor, shadow: Shadow, generator: Any, label: Label, delay
     from . import ghost
 
     frame = peek.frame_of(generator)
-    if frame is None or not _is_own(monitor, frame.f_code) or frame.f_back:
+    if frame is None or not monitor.protected.is_programs(frame.f_code.co_filename) or frame.f_back:
         return
     around = listing.of(frame.f_code).at[max(frame.f_lasti, 0)].handlers()
     known = monitor.shadows.get(frame)
@@ -134,6 +144,7 @@ def _close(monitor: Monitor, shadow: Shadow, generator: Any, label: Label, delay
 def _finalize(monitor: Monitor, shadow: Shadow, method: types.MethodType, label: Label) -> None:
     from . import ghost
 
-    if _is_own(monitor, method.__func__.__code__) and not monitor.deferred_for(method.__func__, [method.__self__]):
+    is_programs = monitor.protected.is_programs(method.__func__.__code__.co_filename)
+    if is_programs and not monitor.deferred_for(method.__func__, [method.__self__]):
         monitor.defer(method, label.among(None))
         ghost.go_on(monitor, shadow, label, [], [method], delay=Delay.PUT_OFF)

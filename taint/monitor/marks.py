@@ -73,6 +73,7 @@ class Mark:
         "is_surveyed",
         "keys",
         "named",
+        "searched_at",
         "serial",
         "shape",
         "stable",
@@ -104,6 +105,8 @@ class Mark:
         self.is_picked_from = False
         #: A standing survey has marked all that it leads to, and it has not changed since.
         self.is_surveyed = False
+        #: Its size when all that it keeps alive was searched for finalizers.
+        self.searched_at: int | None = None
         #: Attributes that it may have been given, whether it has them or not.
         self.named: tuple[set[str], Label] | None = None
         #: The protected state that it is part of, and the key if only that is.

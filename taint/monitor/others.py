@@ -6,6 +6,7 @@ A few are listed at once, since the heap may change before the answer is needed.
 from __future__ import annotations
 
 import contextlib
+import itertools
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -18,6 +19,7 @@ FEW = 32
 _MAX_PARTS = _MAX_DEPTH = _MAX_APART = 6
 #: For this many objects, this many levels of attributes are remembered in case the program drops them.
 _MAX_IMAGES, _IMAGE_DEPTH = 3, 2
+_serials = itertools.count()
 
 
 class Others:
@@ -38,8 +40,15 @@ class Others:
 class _Listed(Others):
     """It holds its objects itself, until it is pooled with others that have much the same."""
 
-    __slots__ = ("_crowd",)
-    _crowd: Former | None
+    __slots__ = ("_crowd", "_serial")
+
+    def __init__(self) -> None:
+        self._crowd: Former | None = None
+        self._serial = next(_serials)
+
+    def __hash__(self) -> int:
+        """Unlike its address, this is never another's."""
+        return self._serial
 
     def crowd(self) -> Former | None:
         while self._crowd and self._crowd._crowd:
@@ -52,7 +61,8 @@ class Known(_Listed):
 
     def __init__(self, things: Iterable[Any], keeps: object = None) -> None:
         """`keeps` are the collections that they lie in, which the program may drop at once."""
-        self._keeps, self._crowd = keeps, None
+        super().__init__()
+        self._keeps = keeps
         found = distinct(each for each in things if not is_scalar(each) and each is not peek.ABSENT)
         depth = _IMAGE_DEPTH if len(found) <= _MAX_IMAGES else 0
         self._held = [hold(each, depth) for each in found.values()]
@@ -74,7 +84,8 @@ class Former(_Listed):
 
     def __init__(self) -> None:
         self._held: dict[object, Any] = {}
-        self._limit, self._crowd = FEW, None
+        super().__init__()
+        self._limit = FEW
 
     def add(self, things: Iterable[object]) -> None:
         if crowd := self.crowd():
@@ -218,6 +229,8 @@ class _Question:
         self._partial: set[PutOff] = set()
         #: How often an answer has been given that was not whole.
         self.cuts = 0
+        #: How many objects it has looked into.
+        self.work = 0
 
     def answer(self, part: PutOff) -> list[Any]:
         if part in self._answers:
@@ -263,7 +276,9 @@ class Later(Once):
         self.step, self.key = step, key
 
     def look_up(self) -> list[Any]:
-        found = [part for each in self.source() for part in self.step(each, self.key)]
+        with one_question() as question:
+            question.work += len(sources := self.source())
+        found = [part for each in sources for part in self.step(each, self.key)]
         more = dict.fromkeys(part for each in found if peek.is_a(each, Others) for part in each.parts())
         return [*(each for each in found if not peek.is_a(each, Others)), *_all_in(list(more))]
 
@@ -323,10 +338,10 @@ def merged(*options: Others | None) -> Others | None:
 class Poured(PutOff):
     """Many parts as one."""
 
-    __slots__ = ("_former", "_put_off")
+    __slots__ = ("_former", "_put_off", "_serial")
 
     def __init__(self) -> None:
-        self._former = Former()
+        self._former, self._serial = Former(), next(_serials)
         self._put_off: dict[Others, None] = {}
 
     @property
@@ -349,7 +364,7 @@ class Poured(PutOff):
                 self._former.add(distinct(_all_in(parts)).values())
 
     def identity(self) -> tuple[object, ...]:
-        return (id(self),)
+        return (self._serial,)
 
     def look_up(self) -> list[Any]:
         return _all_in(self.pieces())

@@ -37,17 +37,18 @@ _HOLDING = ("build", "build_dict", "combine")
 class Members(PutOff):
     """Those of a large collection. From now on, what is taken out of it is remembered."""
 
-    __slots__ = ("collection", "heap")
+    __slots__ = ("collection", "heap", "serial")
 
     def __init__(self, heap: Marks, collection: Any) -> None:
         self.heap, self.collection = heap, collection
-        heap.make(collection).is_picked_from = True
+        mark = heap.make(collection)
+        mark.is_picked_from, self.serial = True, mark.serial
 
     def look_up(self) -> list[Any]:
         return [*marks.objects_in(self.collection), *self.heap.candidates(self.collection)]
 
     def identity(self) -> tuple[object, ...]:
-        return (id(self.collection),)
+        return id(self.collection), self.serial
 
 
 class Pool(Known):

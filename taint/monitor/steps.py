@@ -93,7 +93,7 @@ def _stored(
         lifetimes.decided(monitor, shadow, old()[0], deciding)
     if slot is not None and (deciding or (label and label.others)):
         value = memory.slot(shadow.frame, slot)
-        for each in (value, *(label.alternatives(value) if label else ())):
+        for each in (value, *(label.of_classes(value, lifetimes.is_finalized) if label else ())):
             if lifetimes.is_finalized(each):
                 lifetimes.decided(monitor, shadow, each, deciding or label, is_kept=each is value)
     is_private = shadow.op.kind == "store_local" or not (
@@ -417,7 +417,7 @@ def _iterate(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending = shadow.begin(op)
     pending.given = pending.control = label = pending.labels[0]
     if label and label.others and op.next and op.next.kind == "advance":
-        advanced = [each for each in label.alternatives(pending.values[0]) if not peek.is_a(each, marks.COLLECTIONS)]
+        advanced = label.of_classes(pending.values[0], lambda each: not peek.is_a(each, marks.COLLECTIONS))
         ghost.go_on(monitor, shadow, label, advanced, []) if advanced else None
 
 

@@ -6,7 +6,9 @@ The rules for an instruction go by the objects that it has. With another kind it
 from __future__ import annotations
 
 import collections
+import functools
 import io
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
@@ -37,12 +39,11 @@ def could_change(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
         if not label or not label.others or (pending.op.kind in _CALLS and index < 2):  # another callee is walked
             continue
         is_target = _is_target(pending, index)
-        others = _unlike((value, label))
-        if is_target and (targets := [each for each in others if _could_be_target(pending, each)]):
+        if is_target and (targets := _unlike((value, label), functools.partial(_could_be_target, pending))):
             instead = [*operands[:index], (atoms.OneOf(targets), None), *operands[index + 1 :]]
             ghost.operate_instead(monitor, shadow, label, instead)
         is_replaced = value is None and _makes_its_own(monitor, pending.call)
-        for other in (each for each in others if is_replaced or _is_changed(pending, index, each)):
+        for other in _unlike((value, label), None if is_replaced else functools.partial(_is_changed, pending, index)):
             monitor.mutate(other, shadow.step(label.among(None), "it could have been changed instead"))
             Access(monitor, shadow, pending).gains(other)
         if _may_iterate(pending, index) and (advanced := _iterators(value, label)):
@@ -58,13 +59,17 @@ def could_work(monitor: Monitor, shadow: Shadow, pending: Pending) -> Label | No
     return label and label.among(ghost.operate_instead(monitor, shadow, label, operands))
 
 
-def _unlike(operand: Argument) -> list[Any]:
-    others = hooks.alternatives([operand])
-    return [each for each in others if atoms.is_live(each) and type(each) is not type(operand[0])]
+def _unlike(operand: Argument, test: Callable[[Any], bool] | None = None) -> list[Any]:
+    value, label = operand
+
+    def counts(other: Any) -> bool:
+        return atoms.is_live(other) and type(other) is not type(value) and (not test or test(other))
+
+    return label.of_classes(value, counts) if label else []
 
 
 def _iterators(value: Any, label: Label) -> list[Any]:
-    return [each for each in label.alternatives(value) if type(each) is not type(value) and iterators.may_advance(each)]
+    return label.of_classes(value, lambda each: type(each) is not type(value) and iterators.may_advance(each))
 
 
 def _is_target(pending: Pending, index: int) -> bool:

@@ -27,10 +27,13 @@ if TYPE_CHECKING:
 
 #: From a large package, some chain of imports leads to every library, and so to every check that they have.
 _FOR_A_LIBRARY = 10
-_RUNNING_TEXTS = ("builtins.exec", "builtins.eval")
+_RUNNING = ("builtins.exec", "builtins.eval", "shelve.Shelf.__getitem__")
 _EXECUTING = (".module_from_spec", ".exec_module", ".load_module")
 #: The static pass cannot tell what they give, but they run no code that is not there to see.
-_HARMLESS = ("ctypes.", "inspect.", "marshal.", "importlib.machinery", "importlib.metadata.entry_points")
+_HARMLESS = (
+    "ctypes.", "inspect.", "marshal.", "importlib.machinery", "importlib.metadata.entry_points", "shelve.", "site.get",
+    "timeit.default_timer",
+)  # fmt: skip
 UNKNOWN_CODE = "code that would have been loaded is skipped, and cannot be followed"
 
 
@@ -46,19 +49,21 @@ def loads_code(function: str) -> bool:
     """Which code that is does not show before it runs."""
     if function.startswith(("importlib.", "_frozen_importlib")) and function.endswith(_EXECUTING):
         return True
-    return function in _RUNNING_TEXTS or (catalog.loads_code(function) and not function.startswith(_HARMLESS))
+    return function in _RUNNING or (catalog.loads_code(function) and not function.startswith(_HARMLESS))
 
 
 def is_loaded_by(names: Names, scopes: list[dict[str, Any]]) -> bool:
     """The code mentions a function that loads other code."""
     modules = set(names.imported)
-    functions = {f"builtins.{each}" for each in names.variables} | names.taken
+    functions = {f"builtins.{each}" for each in names.variables.difference(*scopes)} | names.taken
     for thing in (scope[name] for scope in scopes for name in names.variables if name in scope):
         if type(thing) is types.ModuleType:
             modules.add(catalog.canonical(thing.__name__))
         elif type(thing) is types.FunctionType or peek.is_builtin(thing):
             functions.add(catalog.canonical(f"{thing.__module__}.{thing.__qualname__}"))
-    functions |= {f"{module}.{name}" for module in modules if is_standard(module) for name in names.loaded}
+    for module in filter(is_standard, modules):
+        known = peek.own_dict(sys.modules.get(module)) or names.loaded
+        functions |= {f"{module}.{name}" for name in names.loaded.intersection(known)}
     functions |= {f"importlib.util.{name}" for name in names.loaded if "importlib" in modules}
     return names.computes_import or any(map(loads_code, functions))
 
