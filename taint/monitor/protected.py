@@ -140,6 +140,8 @@ class Protected:
             finder, real = self.targets.finder, os.path.realpath(path)
             if path == HEAL or path.startswith((_GUARD, "<frozen ")):
                 found = "heal" if path == HEAL else "guard" if path.startswith(_GUARD) else "stdlib"
+            elif path.startswith("<attrs generated") and " guardcore." in path:
+                found = "guard"
             elif finder.in_stdlib(real):
                 found = "stdlib"
             else:

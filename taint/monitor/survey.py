@@ -9,6 +9,7 @@ from __future__ import annotations
 import abc
 import contextvars
 import pathlib
+import sys
 import types
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -170,8 +171,14 @@ class Survey(Search):
         """Their special methods may have been replaced."""
         is_named = not reshaping.NAMES.isdisjoint(self.stored) or (self._stores_any and self._is_small)
         is_any = self._stores_any or is_named
-        owners = (each for each, _ in self._owners if is_any and peek.is_a(each, type) and not self._is_standard(each))
+        owners = (each for each, _ in self._owners if is_any and peek.is_a(each, type) and self._may_change(each))
         reshaping.decide(self.monitor.marks, owners, self.label.among(listed(made) if is_named else None))
+
+    def _may_change(self, cls: type) -> bool:
+        """Some function of any large library has a `setattr`, and leads to all its classes."""
+        module = peek.own_dict(sys.modules.get(str(peek.type_slot(cls, "__module__"))))
+        is_projects = module is None or self.monitor.protected.is_projects(module)
+        return not self._is_standard(cls) and (self._is_small or is_projects)
 
     def _could_add(self, owner: Any) -> None:
         """It may have been given any of the stored attributes, whether it has them or not."""

@@ -32,7 +32,7 @@ class Modules:
         self._stored_within: set[tuple[str, str]] = set()
         #: The namespaces that it may write to as dictionaries, and whether any function's or frame's is among them.
         self._opened: dict[int, Any] = {}
-        self._opens_any = False
+        self._opens_any = self._library_opens = False
 
     def add(self, names: Names, scopes: list[Any]) -> list[Any]:
         """Gives the modules that this code imports: loaded ones, and the code of the others."""
@@ -44,15 +44,16 @@ class Modules:
         self._stored_within |= names.stored_on
         if names.imports_all or ("globals" in names.variables and names.changed):
             self._opened[id(scope)] = scope
-        self._opens_any = self._opens_any or not _TO_GLOBALS.isdisjoint(names.changed)
+        opens_any = not _TO_GLOBALS.isdisjoint(names.changed)
         loaded = [sys.modules.get(unloaded.resolved(each, package)) for each in names.imported | names.asked_for]
         self.plain.update(map(id, loaded))
         wanted = [unloaded.resolved(each, package) for each in sorted(names.modules)]
         loads_code = not callees.is_standard_scope(scope) and unloaded.is_loaded_by(names, namespaces)
         if not self._world.monitor.protected.is_projects(scope):
             self._lazy += wanted
-            self._loads_code = self._loads_code or loads_code
+            self._loads_code, self._library_opens = self._loads_code or loads_code, self._library_opens or opens_any
             return loaded
+        self._opens_any = self._opens_any or opens_any
         if loads_code:
             self._world.stop("unread-code", unloaded.UNKNOWN_CODE)
         self.named.update(id(each.get(name)) for each in namespaces for name in names.handed)
@@ -62,7 +63,8 @@ class Modules:
         wanted, self._lazy = self._lazy, []
         return self._load(wanted, is_projects=False)
 
-    def check_libraries(self) -> None:
+    def count_libraries(self) -> None:
+        self._opens_any = self._opens_any or self._library_opens
         if self._loads_code:
             self._world.stop("unread-code", unloaded.UNKNOWN_CODE)
 

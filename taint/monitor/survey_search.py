@@ -99,13 +99,13 @@ class Search:
                     self._pending += filter(self._is_new, self._heirs())
                 if not self._pending and not logs.VERBS.isdisjoint(self.loaded):
                     self._pending += filter(self._is_new, self._listeners())
-                if not self._pending and not self._is_framework:
+                if not self._pending and self._is_small:
                     self._modules.plain.update(map(id, self._unspelled.values()))
                     self._pending, self._unspelled = list(self._unspelled.values()), {}
                 if not self._pending and self._is_small:
                     self._pending += self._modules.for_libraries()
         if self._is_small:
-            self._modules.check_libraries()
+            self._modules.count_libraries()
 
     @property
     def _is_small(self) -> bool:

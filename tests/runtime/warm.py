@@ -1,6 +1,7 @@
 """Runs `guardcore` commands in forks of one process that has imported the guard: a job and its status to a line."""
 
 import gc
+import glob
 import json
 import os
 import signal
@@ -25,6 +26,7 @@ for line in sys.stdin:
         continue
     habits.take_up(habit, folder)
     os.chdir(folder)
+    sys.path += glob.glob(os.path.join(folder, "site-packages"))
     signal.alarm(600)
     for number, name in ((1, "../stdout"), (2, "../stderr")):
         os.dup2(os.open(name, os.O_WRONLY | os.O_CREAT), number)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import itertools
 import signal
@@ -47,6 +48,10 @@ class Threads:
         if found := run.live.mention(_KEPT_NATIVELY):
             run.untracked = Step("", 0, f"a hook of the interpreter's may have been registered: {found}")
         _lay_open(run, self.waiting)
+        for module in (sys, threading):
+            home = str(peek.stored(hook := module.excepthook, "__module__")).partition(".")[0]
+            if type(hook) is types.FunctionType and unread.is_installed(home) and home != "guardcore":
+                run.unread_packages[home] = None
         for number in signal.valid_signals():
             if settings.is_own(run.live, handler := signal.getsignal(number)):
                 run.live.call("signal.signal", DATA, run.live.value(handler))
@@ -148,11 +153,40 @@ def only_reports_errors(chain: Chain) -> bool:
     return is_all_of_a_thread(chain) or (caller is not None and caller.f_globals.get("__name__") == "_pytest.python")
 
 
+class _Listing(list[object]):
+    """It notes all that it is compared with, and is equal to nothing."""
+
+    def __eq__(self, other: object) -> bool:
+        self.append(other)
+        return False
+
+
+def _exit_handlers() -> list[object]:
+    """`atexit` shows them only to something that it is asked to remove."""
+    atexit.unregister(found := _Listing())  # type: ignore[arg-type]
+    return list(found)
+
+
+def _may_hold_state(run: Run, handler: object) -> bool:
+    """Its arguments cannot be seen, so it is enough that it needs some."""
+    assert run.live
+    function = handler.__func__ if type(handler) is types.MethodType else handler
+    if type(function) is not types.FunctionType:
+        return True
+    if str(function.__module__).partition(".")[0] in ("guardcore", "_pytest", "coverage"):
+        return False
+    is_bound, is_standard = function is not handler, run.finder.in_stdlib(function.__code__.co_filename)
+    needed = function.__code__.co_argcount - len(function.__defaults__ or ()) - (is_bound and is_standard)
+    return needed > 0 or settings.is_own(run.live, handler) or (bool(function.__closure__) and not is_standard)
+
+
 def handlers(run: Run) -> str:
     """Why code may read the heap that no frame calls."""
     assert run.live
     if found := run.live.mention(_RUNS_BY_ITSELF):
         return f"a handler or finalizer may have been registered: {found}"
+    if any(_may_hold_state(run, each) for each in _exit_handlers()):
+        return "a package has registered an exit handler, with objects of the program's"
     for each in gc.get_objects():
         if _is_waiting(run, each):
             return f"`{each.__name__}` is suspended, and may go on or clean up at any time"
