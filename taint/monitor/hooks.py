@@ -62,6 +62,8 @@ def could_have_others(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 
 
 def _names(pending: Pending) -> frozenset[str]:
+    if pending.call and peek.stored(pending.call.function, "__module__") == "linecache":
+        return frozenset()  # it is handed a module's globals, and takes only the name and the loader
     names = asked_by(pending.native) if pending.native else hook_names(pending.op)
     names = names.union(*(asked_by(each.name) for each in pending.handed))
     names |= PASSIVE if any(source.filters for source in pending.sources) else set()
