@@ -55,6 +55,28 @@ def activate(shadow: Shadow, region: Region, label: Label, *, strong: bool, surv
         shadow.pace = shadow.pace or label
 
 
+def paced(monitor: Monitor, shadow: Shadow, label: Label) -> None:
+    """The generator could have yielded here. What takes its elements would have run before it goes on."""
+    is_first, shadow.pace = not shadow.pace, shadow.pace or label
+    frame = shadow.frame
+    while (is_first or monitor.protected.is_projects(shadow.frame.f_globals)) and frame.f_back:
+        consumer = monitor.shadow_of(frame := frame.f_back, running=True)
+        pending = consumer.pending if consumer and consumer.role == "traced" and not consumer.surveyed else None
+        if not (consumer and pending) or pending.is_walked_early:
+            return
+        op, pending.is_walked_early = pending.op, True
+        for each in pending.changes:
+            monitor.marks.set_shape(each, label.among(None), stable=len(each) if type(each) is list else 0)
+        if pending.callbacks:
+            ghost.go_on(monitor, consumer, label, [], pending.callbacks)
+        if op.kind == "advance" and op.next:
+            region = regions.graph_of(consumer.code).region(op, (op.next, op.target))
+            if op.next in region.ops and not region.quiet:
+                ghost.walk(monitor, consumer, label.among(None), op.next, region, memory.slots(frame, 0, op.depth))
+        if not frame.f_code.co_flags & inspect.CO_GENERATOR:
+            return
+
+
 def _yields_in(shadow: Shadow, region: Region) -> bool:
     flags, ops = shadow.frame.f_code.co_flags, shadow.code.ops
     return bool(flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR)) and any(
@@ -155,6 +177,8 @@ def branch(
             may_raise = may_raise or ending.may_fail
             surveyed = ending.surveyed and skipped is region
             guards = guards or (ending.exits and is_test)
+    if _yields_in(shadow, region):
+        paced(monitor, shadow, label)
     activate(shadow, region, label, strong=True, surveyed=surveyed)
     shadow.touched = shadow.touched or label
     if guards and taken:

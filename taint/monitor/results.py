@@ -118,7 +118,7 @@ def _advanced(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op)
         loop, deciding = shadow.code.loop_of(op), pending.paced or extent
         pace = deciding if shadow.frame.f_code.co_flags & inspect.CO_GENERATOR else None  # `yield from`
         if pace:
-            shadow.pace = shadow.pace or pace
+            control.paced(monitor, shadow, pace)
             shadow.could_give = merged(shadow.could_give, pools.of(monitor.marks, pending))
         if loop and deciding and taken is op.target:
             slots = memory.slots(shadow.frame, 0, loop.depth)

@@ -62,8 +62,9 @@ class Pending:
 
     __slots__ = (
         "arguments", "call", "callbacks", "changes", "context", "control", "fed", "finish", "given", "gives", "handed",
-        "inspects", "is_blind", "is_unseen", "labelled", "labels", "last_returned", "native", "op", "pace", "pool",
-        "prepare", "reads_attributes", "returned", "sinks", "sources", "stops_early", "takes_one", "touched", "values",
+        "inspects", "is_blind", "is_unseen", "is_walked_early", "labelled", "labels", "last_returned", "native", "op",
+        "pace", "pool", "prepare", "reads_attributes", "returned", "sinks", "sources", "stops_early", "takes_one",
+        "touched", "values",
     )  # fmt: skip
 
     def __init__(self, op: Op, values: list[Any], labels: list[Label | None]) -> None:
@@ -102,6 +103,8 @@ class Pending:
         #: What Python code returns to it may decide whether it asks for more.
         self.stops_early = False
         self.takes_one = False
+        #: The loop has been walked while its generator was still running.
+        self.is_walked_early = False
         #: The containers that it changes.
         self.changes: list[Any] = []
         #: Which object its result could have been instead: only what its label says, another new one, or any in reach.

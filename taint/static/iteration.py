@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from . import attributes, calls, classes, containers, control, generators, opaque, unread
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from .values import Atom
 
 _ENDINGS = (native("builtins.StopIteration"), native("builtins.StopAsyncIteration"), native("builtins.IndexError"))
+
+_LAZY = ("generator", "iterator", "instance")
 
 
 def start(run: Run, value: Value) -> Value:
@@ -65,6 +68,18 @@ def drain(run: Run, value: Value) -> tuple[Value, Taint | None]:
         return element
 
     return control.repeat(run, step), extent
+
+
+def fill(run: Run, sources: Iterable[Value], action: Callable[[], object]) -> None:
+    """The action puts their elements into a container. A generator among them may read it between two elements."""
+
+    def once() -> Value:
+        action()
+        return NOTHING
+
+    once()
+    if any(isinstance(atom, Obj) and atom.kind in _LAZY for value in sources for atom in value.atoms):
+        control.repeat(run, once)
 
 
 def _advance(run: Run, atom: Atom) -> tuple[Value, Taint | None]:

@@ -289,6 +289,8 @@ def on_container(run: Run, name: str, obj: Obj, other: Value, in_place: bool) ->
         if obj.kind == "data" and _is_scalar(other):  # most likely a number, but a list takes a text or a tuple too
             added, extent = data(guessed(other.taint)), guessed(other.taint)
         containers.add(run, obj, added, extent)
+        if name == "add" and obj.kind == "list":
+            iteration.fill(run, [other], lambda: containers.add(run, obj, *iteration.drain(run, other)))
         return Value((*DATA.atoms, obj), other.taint) if obj.kind == "data" else one(obj)
     first, second = containers.positions(run, obj), containers.exact(run, other)
     if name == "add" and first is not None and second is not None and len(first) + len(second) <= 6:

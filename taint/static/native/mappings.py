@@ -33,13 +33,17 @@ def _construct(run: Run, args: Args) -> Value:
 
 @models.method(*of(DICT, "update __init__"))
 def _update(run: Run, obj: Obj, args: Args) -> Value:
+    iteration.fill(run, [args.get(0)], lambda: _put_all(run, obj, args))
+    return NONE
+
+
+def _put_all(run: Run, obj: Obj, args: Args) -> None:
     found = _given(run, args)
     for key, value in found.known.items():
         with run.under(found.shape if MISSING in value.atoms else None):
             items.put(run, obj, one(key), value.present(), replace=MISSING not in value.atoms)
     if found.rest.atoms or found.rest.taint:
         items.put(run, obj, join(found.keys, data(found.shape)), found.rest)
-    return NONE
 
 
 @models.method(f"{DICT}.get")

@@ -69,7 +69,7 @@ def _insert(run: Run, obj: Obj, args: Args) -> Value:
 
 @models.method(*of(LIST, "extend __init__"), *of(SET, "update symmetric_difference_update __init__"))
 def _extend(run: Run, obj: Obj, args: Args) -> Value:
-    containers.add(run, obj, *_drained(run, args))
+    iteration.fill(run, args, lambda: containers.add(run, obj, *_drained(run, args)))
     return NONE
 
 
