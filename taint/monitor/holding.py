@@ -55,11 +55,13 @@ class _Method:
 
     def __init__(self, method: Any, depth: int) -> None:
         self.receiver = hold(method.__self__, depth)
-        is_python = type(method) is types.MethodType
-        self.function = method.__func__ if is_python else peek.class_attribute(type(method.__self__), method.__name__)
+        if type(method) is types.MethodType:
+            self.function = method.__func__
+        else:  # a subclass may have something else under that name
+            self.function = peek.class_attribute(peek.native_base(type(method.__self__)), method.__name__)
 
     def get(self) -> Any:
-        if (receiver := got(self.receiver)) is None or self.function is peek.ABSENT:
+        if (receiver := got(self.receiver)) is None or not callable(self.function):
             return None
         is_native = type(self.function) is types.MethodDescriptorType
         return (
