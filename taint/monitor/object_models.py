@@ -85,6 +85,8 @@ def _references(native: Native) -> object:
     call, pending = native.call, native.pending
     native.gives(call.labelled() or (native.marks.whole(native[0][0]) if call.name.endswith(".__call__") else None))
     pending.control, pending.gives = native[0][1], "new"
+    if call.name == "builtins.method" and pending.given:
+        pending.given = _with_other_methods(native, pending.given)
     if call.name in ("builtins.isinstance", "builtins.issubclass"):
         pending.given = pending.given or native.marks.contents(call.values()[1:])
     if call.name in ("builtins.map", "builtins.filter"):
@@ -93,6 +95,14 @@ def _references(native: Native) -> object:
     if "weakref" in call.name and len(call.arguments) > 1 and (label := call.labelled() or native.shadow.runs):
         native.monitor.defer(call.arguments[-1][0], native.note(label))
     return None
+
+
+def _with_other_methods(native: Native, label: Label) -> Label:
+    """Either part could have been another. A call takes the receiver's alternatives from the method's label."""
+    (function, choosing), (receiver, picking) = native[0], native[1]
+    receivers = [receiver, *(picking.alternatives(receiver) if picking else ())]
+    functions = choosing.alternatives(function) if choosing else []
+    return label.joined(picking).also(Known(atoms.Method(each, owner) for each in functions for owner in receivers))
 
 
 @model("builtins.locals")
