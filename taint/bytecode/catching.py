@@ -59,7 +59,10 @@ def has_handlers(frame: types.FrameType) -> bool:
     return any(handler.kind not in ("pause", "cleanup") for handler in op.handlers())
 
 
-def through_clauses(frame: types.FrameType, code: Listing, handler: Handler, error: Raised) -> set[Raised] | None:
+def through_clauses(
+    frame: types.FrameType, code: Listing, handler: Handler, error: Raised, *, surely: bool = False
+) -> set[Raised] | None:
+    """What goes on. None if a clause may end the error, or with `surely`, if one that may end it is sure to get it."""
     found: set[Raised] = set()
     op = handler.op.next
     while op and op.kind != "reraise" and op.name != "LIST_APPEND":
@@ -74,7 +77,7 @@ def through_clauses(frame: types.FrameType, code: Listing, handler: Handler, err
             op = code.ops[op.index + 1]
         matches = _matches(error, caught)
         if matches is not False:
-            if op.name.endswith("NONE") or not _always_raises(code, handler, op.next):
+            if (matches or not surely) and (op.name.endswith("NONE") or not _always_raises(code, handler, op.next)):
                 return None
             found |= _raised_by(frame, code, handler, op.next, error)
             if matches:
@@ -85,6 +88,8 @@ def through_clauses(frame: types.FrameType, code: Listing, handler: Handler, err
 
 def _matches(error: Raised, caught: Any) -> bool | None:
     classes = caught if type(caught) is tuple else (caught,)
+    if any(each is BaseException for each in classes):
+        return True
     if error is None or not all(peek.is_a(each, type) for each in classes):
         return None
     return any(base is each for base in peek.mro(error) for each in classes)
@@ -182,6 +187,33 @@ def can_swallow(exit: tuple[Any, Any], errors: set[Raised], nesting: int = 0) ->
     if function.__qualname__ == "TaskGroup.__aexit__" and "asyncio" in sys.modules:
         return False
     return not _returns_nothing(function.__code__, manager, nesting)
+
+
+def must_swallow(exit: tuple[Any, Any], error: Raised) -> bool:
+    """When in doubt, it need not."""
+    function, manager = exit
+    if function is contextlib.suppress.__exit__:
+        return bool(_matches(error, peek.stored(manager, "_exceptions")))
+    if function is contextlib._GeneratorContextManager.__exit__:
+        waiting = getattr(peek.stored(manager, "gen"), "gi_frame", None)
+        return waiting is not None and _ends_it(waiting, error)
+    if type(function) is not types.FunctionType:
+        return False
+    code = listing.of(function.__code__)
+    results = (code.constant_result(op) for op in code.ops if op.kind == "return" and not op.pausing)
+    return not _has_raise(code) and all(each and each[0] for each in results)
+
+
+def _ends_it(frame: types.FrameType, error: Raised) -> bool:
+    code = listing.of(frame.f_code)
+    clauses = (each for each in code.at[max(frame.f_lasti, 0)].handlers() if each.kind == "except")
+    return not _has_raise(code) and any(
+        through_clauses(frame, code, each, error, surely=True) is None for each in clauses
+    )
+
+
+def _has_raise(code: Listing) -> bool:
+    return any(op.kind == "raise" and not op.pausing for op in code.ops)
 
 
 def _returns_nothing(running: types.CodeType, manager: object, nesting: int) -> bool:

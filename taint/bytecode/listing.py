@@ -206,6 +206,12 @@ class Listing:
         bare = next(op for op in self.ops[first.index :] if op.kind != "nop").name == "POP_TOP"
         return "except" if bare or any(op.handler is handler.outer for op in matches) else "finally"
 
+    def constant_result(self, op: Op) -> tuple[object, ...]:
+        """The constant that this `return` gives, or nothing."""
+        source = op if op.name == "RETURN_CONST" else self.ops[op.index - 1]
+        joined = source is not op and any(each.target is op for each in self.ops)
+        return (source.value,) if (source is op or source.kind == "constant") and not joined else ()
+
     def loop_of(self, op: Op) -> Op | None:
         """The head of the loop whose next element this instruction asks or waits for."""
         head = self.ops[op.index - 2] if op.kind == "send" else op

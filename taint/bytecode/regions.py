@@ -139,7 +139,7 @@ class Graph:
         region.guards = any(op.kind == "raise" and op not in self._returning for op in ops)
         region.doomed = frozenset(each for each in starts if each not in tree)
         region.free = self.cleanup(branch, region.ops)
-        results = {_constant_result(self.code, op) for op in ops if op.kind == "return"}
+        results = {tuple(map(repr, self.code.constant_result(op))) for op in ops if op.kind == "return"}
         region.same_result = len(results) == 1 and results != {()} and None not in ways
         return region
 
@@ -208,12 +208,6 @@ def _nearest(tree: dict[object, object], starts: list[Op]) -> Op | None:
     shared = set.intersection(*map(set, chains)) if chains else set()
     join = next((each for each in chains[0] if each in shared), None) if chains else None
     return join if isinstance(join, Op) else None
-
-
-def _constant_result(code: Listing, op: Op) -> tuple[object, ...]:
-    source = op if op.name == "RETURN_CONST" else code.ops[op.index - 1]
-    joined = source is not op and any(each.target is op for each in code.ops)
-    return (repr(source.value),) if (source is op or source.kind == "constant") and not joined else ()
 
 
 def graph_of(code: Listing) -> Graph:

@@ -15,6 +15,7 @@ from ..bytecode import peek
 from ..library import catalog
 from .labels import Label, first
 from .marks import Marks
+from .others import Known
 
 Argument = tuple[Any, Label | None]
 CACHED = type(functools.cache(len))
@@ -107,7 +108,10 @@ class Call:
         self.function = fields["func"].__get__(partial)
         self.arguments = [*((each, marks.element(given, each, at)) for at, each in enumerate(given)), *self.arguments]
         self.is_by_position = self.is_by_position and not named
-        self.keywords = {name: (each, marks.key(named, name)) for name, each in named.items()} | self.keywords
+        kept = {name: (each, marks.key(named, name)) for name, each in named.items()}
+        for each, label in (kept[name] for name in kept.keys() & self.keywords):
+            self.spread = self.spread and self.spread.also(Known([each])).joined(label)  # `**` may not hide it
+        self.keywords = kept | self.keywords
         if any(each is getattr(functools, "Placeholder", peek.ABSENT) for each in given):
             self.spread, self.unsure = self.labelled(), None
 

@@ -126,6 +126,7 @@ def call_spread(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         if made.unsure is not None:
             holders, moving = holders[1:], [*heap.alternatives_in(given), *moving[len(given) - made.unsure :]]
         made.spread = made.spread.among(pools.within(heap, holders, [*instead, *moving]))
+    made.unsure = len(made.arguments) if made.unsure is None else made.unsure  # a receiver goes before them
     invoke(monitor, shadow, pending, made)
 
 
@@ -398,12 +399,15 @@ def bind(monitor: Monitor, shadow: Shadow, caller: Shadow, made: Call, fed: Labe
     star, double_star = callees.stars(code)
     values = parameters(shadow)
     bound = callees.bind(function, made, heap, skipped)
-    if made.spread or fed:
-        sure = 0 if fed or made.unsure is None else min(skipped + len(made.arguments) - made.unsure, code.co_argcount)
-        bound = {slot: bound.get(slot, [(None, None)]) for slot in range(sure)}
+    if spread := any_of(made.spread, fed):
+        sure = 0 if made.unsure is None else min(skipped + max(len(made.arguments) - made.unsure, 0), code.co_argcount)
+        given, bound = bound, {slot: bound.get(slot, [(None, None)]) for slot in range(sure)}
         has_no_keywords = double_star is not None and not fed and made.is_by_position
+        defaults = callees.defaults(function, heap)
         for slot in range(sure, len(values) - has_no_keywords):
-            label = caller.step(made.spread or fed, f"it is passed to `{code.co_name}`")
+            default, changed = defaults.get(slot, (None, None))  # it shows if there are fewer arguments
+            either = any_of(spread.also(Known([default])), changed, *(each for _, each in given.get(slot, ())))
+            label = caller.step(either, f"it is passed to `{code.co_name}`")
             if label and label.others and slot in (star, double_star) and values[slot] is not _NO_ARGUMENTS:
                 heap.could_hold(values[slot], label.others, label)  # it is new, whatever it holds
                 label = label.among(None)

@@ -232,7 +232,7 @@ def _raises(shadow: Shadow, region: Region) -> list[Op]:
 
 
 def _gets_out(shadow: Shadow, branch: Op, raising: Op) -> bool:
-    """The graph lets every `with` and `except` end an error. This asks whether those around it would."""
+    """The graph lets every `with` and `except` end an error. This asks whether those around it might not."""
     frame, code = shadow.frame, shadow.code
     error: Any = None
     if raising.arg:
@@ -242,15 +242,12 @@ def _gets_out(shadow: Shadow, branch: Op, raising: Op) -> bool:
     errors = {error if peek.is_a(error, type) and issubclass(error, BaseException) else None}
     for handler in raising.handlers():
         if handler.kind == "except":
-            passed = [catching.through_clauses(frame, code, handler, each) for each in errors]
-            if None in passed:
-                return False
+            passed = [catching.through_clauses(frame, code, handler, each, surely=True) for each in errors]
             errors = {each for part in passed for each in part or ()}
         elif handler.kind == "with" and handler in branch.handlers():
             leave = catching.exit_among(memory.slots(frame, 0, handler.depth), handler)
-            if catching.can_swallow(leave, errors):
-                return False
-    return True
+            errors = {each for each in errors if not catching.must_swallow(leave, each)}
+    return bool(errors)
 
 
 def spared(monitor: Monitor, shadow: Shadow, op: Op, cause: Label) -> None:

@@ -111,9 +111,7 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
     if (picked := _by_getter(world, atom, args, op)) is not None:
         return picked
     if type(atom) is Fresh:
-        functions = tuple(
-            each for each in atom.held if type(each) in (Closure, Method) or (is_live(each) and callable(each))
-        )
+        functions = tuple(filter(_is_callable, atom.held))
         bound = Args([], {}, union([*args.all(), atom.held]))  # a partial puts its own arguments first
         if (id(atom), op) not in world.results:
             world.results[id(atom), op] = UNKNOWN
@@ -175,6 +173,10 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
     ):
         return (DATA, world.fresh(op))
     return result
+
+
+def _is_callable(atom: Any) -> bool:
+    return type(atom) is Method or ghost_library.is_function(atom) or peek.is_a(atom, type)
 
 
 def _refuse_loading(world: World, made: Call) -> None:

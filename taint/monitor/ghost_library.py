@@ -94,6 +94,7 @@ _LAZY = (
     *(f"builtins.{name}" for name in "map filter iter zip enumerate reversed".split()),
     *(f"{cls}.{view}" for cls in ("builtins.dict", "collections.OrderedDict") for view in ("keys", "values", "items")),
 )
+_BY_KEY = ("pop", "remove", "move_to_end", "getitem", "delitem", "__getitem__", "__delitem__", "__missing__")
 _RESUMES = ("send", "asend", "throw", "athrow", "close", "aclose", "__next__")
 
 
@@ -108,6 +109,7 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
     for each in made if name not in PLAIN_METHODS or name in _RESUMES else ():
         world.put(each, peek.ABSENT, world.make_again(each))
     ghost_objects.ask(world, effects.asked_by(f"builtins.str.{name}"), union([given, tuple(made)]), op)
+    ghost_objects.could_lack(world, given if name in _BY_KEY else (), op)
     if name in logs.VERBS:
         _log(world, world.elements(tuple(made)), union([given, tuple(made)]), op)
     if name in ("get", "pop") and args.positional and len(made) == len(receivers):
@@ -240,6 +242,9 @@ def library(world: World, name: str, is_method: bool, args: Args, op: Op, *, nat
 
 def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, native: bool) -> Value:
     verb, receiver = name.rpartition(".")[2], args.get(0) if is_method else ()
+    ghost_objects.could_lack(world, args.rest() if verb in _BY_KEY else (), op)
+    if name.startswith("operator.itemgetter"):
+        ghost_objects.could_lack(world, union([args.get(0), world.elements(args.get(0))]), op)
     if (result := ghost_models.exact(world, name, args, op)) is not None:
         return result
     row = catalog.model(name)

@@ -66,7 +66,7 @@ def ask(world: World, names: frozenset[str], operands: Value, op: Op) -> None:
 
 def attribute(world: World, owner: Value, name: str, op: Op) -> Value:
     world.spend(len(owner) // 2)
-    if name in _NOT_TRACKED or (name == "obj" and "AttributeError" in world.shadow.frame.f_code.co_names):
+    if name in _NOT_TRACKED or (name == "obj" and any(each is DATA for each in owner)):  # an `AttributeError`'s
         raise TooMuch
     owner = world.place_of(owner, is_written=name in ghost_library.ADDS)
     return union(
@@ -240,6 +240,7 @@ def set_attribute(world: World, owner: Value, name: str, value: Value, op: Op) -
 
 def item(world: World, container: Value, key: Value, op: Op) -> Value:
     found = []
+    could_lack(world, key, op)
     for atom in world.place_of(container):
         computed = special(world, atom, "__getitem__", op, key)
         if peek.is_a(atom, type) and type(hook := peek.class_attribute(atom, "__class_getitem__")) is classmethod:
@@ -249,6 +250,12 @@ def item(world: World, container: Value, key: Value, op: Op) -> Value:
         found.append(_missing(world, atom, key, op))
         found.append(computed or (() if all(map(is_slice, key)) else world.item(atom, key)))
     return union(found) or UNKNOWN
+
+
+def could_lack(world: World, key: Value, op: Op) -> None:
+    """A `KeyError` holds the key."""
+    if objects := tuple(each for each in atoms.references(key) if not atoms.is_constant(each) and not is_slice(each)):
+        world.throw(world.nested((op, "key"), objects))
 
 
 def _missing(world: World, atom: Any, key: Value, op: Op) -> Value:
@@ -267,6 +274,7 @@ def _missing(world: World, atom: Any, key: Value, op: Op) -> Value:
 
 
 def set_item(world: World, container: Value, key: Value, value: Value | None, op: Op) -> None:
+    could_lack(world, () if value else key, op)
     for atom in world.place_of(container, is_written=True):
         if (
             special(world, atom, "__setitem__" if value else "__delitem__", op, key, *([value] if value else []))

@@ -228,6 +228,8 @@ def _make_guards(run: Run, regions: Iterable[Region]) -> None:
             region.raises = True
         else:
             region.depth = min(region.depth, depth)
+            for catcher in run.frame.catchers:
+                catcher.guard = either(catcher.guard, region.taint)
         region.jumped = True
 
 

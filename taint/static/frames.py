@@ -98,6 +98,8 @@ class Catcher:
     skip: Skip | None = None
     #: The failure that is being judged happened in its body.
     omission: Skip | None = None
+    #: What decides a `raise` in its body, which is a guard clause unless the error is stopped.
+    guard: Taint | None = None
     #: It is a whole call, which was followed past an error on every path.
     always: bool = False
 

@@ -11,6 +11,7 @@ from . import (
     attributes,
     calls,
     classes,
+    containers,
     control,
     edits,
     expressions,
@@ -269,6 +270,7 @@ def _maybe_swallowed(run: Run, node: ir.Finally, body: Action) -> None:
         run_try(run, _catching_all(node), noted)
     finally:
         control.pass_on(run, raised[0]) if raised else None
+    run.frame.guard = either(run.frame.guard, guessed(raised[0].guard))
 
 
 @lru_cache(maxsize=1024)
@@ -319,7 +321,9 @@ def within(run: Run, node: ir.With, leave: Value, body: Action) -> None:
         if swallows and verdict.taint:  # it decides whether an error goes on
             control.throw(run, catcher.raised.tainted(verdict.taint), verdict.taint)
         control.pass_on(run, catcher)
+        is_stopped = not catcher.guard or all(_suppresses(run, atom, catcher.raised) for atom in leave.atoms)
         for path in filter(None, paths):
+            path.guard = either(path.guard, None if is_stopped else guessed(catcher.guard))
             path.mark = run.heap.now
         if catcher.path and not taint:  # the manager's own healed state decides whether the program goes on
             catcher.path.guard = either(catcher.path.guard, verdict.taint)
@@ -358,6 +362,23 @@ def _may_swallow(run: Run, leave: Atom) -> bool:
         isinstance(step, ir.Jump) and step.value and not (isinstance(step.value, ir.Constant) and not step.value.value)
         for step in ir.walk(function.code.body.block)
     )
+
+
+def _suppresses(run: Run, leave: Atom, raised: Value) -> bool:
+    """It is the `__exit__` of a `contextlib.suppress` that is sure to stop all of these."""
+    if not (isinstance(leave, Bound) and isinstance(leave.function, Function) and isinstance(leave.receiver, Obj)):
+        return False
+    if not (leave.function.standin and leave.function.name == "contextlib.suppress.__exit__" and raised.atoms):
+        return False
+    named = run.heap.get(leave.receiver, "_exceptions").present()
+    lists = [containers.positions(run, each) for each in named.atoms]
+    return bool(lists) and not named.taint and all(each and _are_caught(run, each, raised) for each in lists)
+
+
+def _are_caught(run: Run, kinds: list[Value], raised: Value) -> bool:
+    for kind in (each for each in kinds if each.atoms and not each.taint):
+        raised = _match(run, kind, raised)[1]
+    return not raised.atoms
 
 
 def _stops_errors(code: ir.Code) -> bool:
