@@ -22,6 +22,7 @@ CACHED = type(functools.cache(len))
 _UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
 _BOUND = (types.BuiltinFunctionType, types.MethodWrapperType)
 _PLAIN_BASES = ("builtins.", "abc.", "typing.", "collections.", "enum.")
+_STATELESS_BASES = ("builtins.", "abc.", "typing.", "collections.abc.")
 _MAX_WRAPPERS = 20
 _OPERATORS = {
     "+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow", "@": "matmul",
@@ -178,6 +179,12 @@ def extends_the_library(cls: type) -> bool:
     """It is not the standard library's, which may call any method that it overrides."""
     names = list(map(class_name, peek.mro(cls)))
     return not is_standard(names[0]) and any(is_standard(each) and not each.startswith(_PLAIN_BASES) for each in names)
+
+
+def inherits_library_code(cls: type) -> bool:
+    """Python code of the standard library keeps data in it, or in its instances, under names of its own."""
+    names = (class_name(each) for each in peek.mro(cls) if not peek.is_native_class(each))
+    return any(is_standard(each) and not each.startswith(_STATELESS_BASES) for each in names)
 
 
 def function_name(function: types.FunctionType) -> str:

@@ -122,7 +122,9 @@ class Monitor:
         """What has no label is worked out again when it resumes."""
         self.source.suspend(listening=listening)
         self.asides.suspend()
-        self._dropped = [list(self.shadows.values()), self.marks.table, samples.let_go()]
+        shadows = list(self.shadows.values())
+        under_way = [each.pending.release() for each in shadows if each.pending]  # a cycle would keep their operands
+        self._dropped = [shadows, under_way, self.marks.table, samples.let_go()]
         self.shadows, self._thread = {}, threading.local()
         self.marks.keep_labelled()
         self.standing = None

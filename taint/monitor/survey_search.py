@@ -291,9 +291,15 @@ class Search:
         is_standard, own = self._is_standard(owner), peek.own_dict(owner)
         everything = not is_module and (not is_class if is_standard else self._reads_any)
         everything = everything or (is_class and callees.extends_the_library(owner))
+        cls = owner if is_class else type(owner)
+        has_librarys_data = not is_module and not is_standard and callees.inherits_library_code(cls)
+        everything = everything or (has_librarys_data and not is_class)
         for name in _LAZY_ANNOTATIONS if is_class else ():
             unnamed.pop(name, None)
-        for name in [each for each in unnamed if everything or each in self.loaded or (is_class and each[:2] == "__")]:
+        implied = "_" if has_librarys_data else "__"  # an enum has its members in a table
+        for name in [
+            each for each in unnamed if everything or each in self.loaded or (is_class and each.startswith(implied))
+        ]:
             is_shared_data = is_module and is_standard and not callable(unnamed[name])
             if not is_shared_data or name in self.changed or peek.is_a(unnamed[name], types.ModuleType):
                 self._modules.plain.update([id(unnamed[name])] * is_module)
