@@ -131,7 +131,8 @@ def _through_native_code(run: Run, obj: Obj, name: str, args: Args) -> Value:
         _may_change(run, atom, result, direct=any(atom in value.atoms for value in args))
     taint = either(taint, call_back(run, inputs, join(result, reachable)))
     control.operated_on(run, taint)
-    return join(result, reachable).tainted(taint)
+    handed = Value(tuple(atom for atom in join_all(args).atoms if isinstance(atom, Obj | Bound)))
+    return join_all([result, reachable, handed]).tainted(taint)
 
 
 def _is_data(atom: object) -> bool:
