@@ -75,7 +75,7 @@ def _lock(native: Native) -> None:
 
 def is_seen_entering(monitor: Monitor, verb: str) -> bool:
     """A label on a lock keeps the monitor awake for good, so a `with` sets one only if the program could ask."""
-    return verb in ("__enter__", "__exit__") and any(map(monitor.protected.is_mentioned, (".locked(", ".acquire(")))
+    return verb in ("__enter__", "__exit__") and any(map(monitor.protected.is_mentioned, (".locked", ".acquire")))
 
 
 @model("_thread.start_new_thread start_joinable_thread")
@@ -134,14 +134,14 @@ def released(monitor: Monitor, scope: dict[str, Any], label: Label | None) -> No
     if (
         label
         and scope.get("__name__") in ("asyncio.locks", "asyncio.queues")
-        and monitor.protected.is_mentioned(".done(")
+        and monitor.protected.is_mentioned(".done")
     ):
         monitor.outside.state["tasks"] = label.among(None)
 
 
 def asks_for_errors(monitor: Monitor) -> bool:
     """The program may take a task's error as a value, and so learn that there was none."""
-    return monitor.protected.is_mentioned(".exception()") or monitor.protected.is_mentioned("return_exceptions")
+    return monitor.protected.is_mentioned(".exception") or monitor.protected.is_mentioned("return_exceptions")
 
 
 def could_have_failed(monitor: Monitor, worker: Shadow, label: Label | None) -> None:

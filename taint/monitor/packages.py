@@ -15,6 +15,8 @@ from ..source.finder import Finder
 _HELPERS = frozenset("astroid attr attrs libcst markdown_it mdurl networkx pygments rich".split())
 #: They report on the program, with its variables, and take no part in its work.
 _RUNNERS = ("_pytest.", "pluggy.", "coverage.")
+#: A call with a text, such as a logger's `exception("...")`, asks for no state.
+_ATTRIBUTE = rb"""[.'"][\s\\]*%s\b(?!\(\s*[fr]?['"])"""
 _IMPORT = re.compile(rb"\b(?:import|from)\s+(\w+)")
 
 
@@ -28,11 +30,13 @@ class Packages:
         self._mentions: dict[str, tuple[bool, int]] = {}
 
     def mention(self, text: str) -> bool:
+        """With a leading dot it is an attribute, however the line is broken, or its name in quotes."""
         self._refresh()
         is_there, searched = self._mentions.get(text, (False, 0))
         if not is_there and searched < len(self._files):
-            files = list(self._files)
-            is_there = any(text.encode() in each for each in _contents(files[searched:]))
+            files, name = list(self._files), text.removeprefix(".").encode()
+            pattern = re.compile(_ATTRIBUTE % name if text.startswith(".") else name)
+            is_there = any(name in each and pattern.search(each) for each in _contents(files[searched:]))
             self._mentions[text] = is_there, len(files)
         return is_there
 

@@ -73,6 +73,8 @@ def is_known(name: str) -> bool:
 
 def call(run: Run, name: str, args: Args) -> Value:
     result = _call(run, name, args)
+    for receiver in (each for each in args.get(0).atoms if isinstance(each, Unknown) and _may_change_first(name)):
+        result = join(result, unread.operate(run, receiver, list(args), f"calling `{name}`"))
     if run.box and result is not NEVER and any(run.box.obj in value.atoms for value in args):
         result = box.seen_by_model(run, run.box, result)
     if kept := _kept_by(run, name, args):
@@ -81,6 +83,13 @@ def call(run: Run, name: str, args: Args) -> Value:
         run.initialise(holder, INNER, Value(tuple(dict.fromkeys(inside)), result.taint))
         return join(result, one(holder))
     return result
+
+
+@functools.cache
+def _may_change_first(name: str) -> bool:
+    """A model changes only the objects that it knows, and unread code may have given back any of the program's."""
+    row = catalog.model(name)
+    return bool(row and row.changes) or is_method(native(name))
 
 
 def _kept_by(run: Run, name: str, args: Args) -> tuple[Obj, ...]:

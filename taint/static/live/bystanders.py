@@ -28,7 +28,9 @@ if TYPE_CHECKING:
 
 _RUNS_BY_ITSELF = r"atexit|signal\.signal|import signal|from signal|weakref|__del__|excepthook"
 #: The interpreter keeps what these are given where no mirror finds it.
-_KEPT_NATIVELY = r"register_error|codecs\.register|addaudithook|set_asyncgen_hooks|\.setprofile|\.settrace"
+_KEPT_NATIVELY = (
+    r"register_error|codecs(\.| import\W[\w\s,]*)register|addaudithook|set_asyncgen_hooks|set(profile|trace)"
+)
 _MAX_REACHED = 5000
 _PLAIN_START = ["run", "_bootstrap_inner", "_bootstrap"]
 

@@ -273,7 +273,8 @@ def _deep_copy(run: Run, args: Args) -> Value:
     given = join_all(containers.elements(run, each).tainted(containers.shape(run, each)) for each in memos)
     for memo in memos:
         run.write(memo, SIZE, data(reading.holds(run, args)))
-    if any(isinstance(atom, Obj) for atom in given.atoms):
+    is_unknown = any(isinstance(atom, Unknown) for atom in args.get(1, "memo").atoms)
+    if is_unknown or any(isinstance(atom, Obj) for atom in given.atoms):
         return unread.call(run, unknown("the memo may put any object into the copy"), args)
     return _copied(run, args.get(0, "x"), {}).tainted(either(given.taint, args.get(1, "memo").taint))
 
