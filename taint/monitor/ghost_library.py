@@ -95,6 +95,8 @@ _LAZY = (
     *(f"{cls}.{view}" for cls in ("builtins.dict", "collections.OrderedDict") for view in ("keys", "values", "items")),
 )
 _BY_KEY = ("pop", "remove", "move_to_end", "getitem", "delitem", "__getitem__", "__delitem__", "__missing__")
+#: Their errors hold their first argument, or a part of it.
+_BLAMING = ("operator.itemgetter", "subprocess.")
 _RESUMES = ("send", "asend", "throw", "athrow", "close", "aclose", "__next__")
 
 
@@ -109,7 +111,7 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
     for each in made if name not in PLAIN_METHODS or name in _RESUMES else ():
         world.put(each, peek.ABSENT, world.make_again(each))
     ghost_objects.ask(world, effects.asked_by(f"builtins.str.{name}"), union([given, tuple(made)]), op)
-    ghost_objects.could_lack(world, given if name in _BY_KEY else (), op)
+    ghost_objects.raise_with(world, given if name in _BY_KEY else (), op)
     if name in logs.VERBS:
         _log(world, world.elements(tuple(made)), union([given, tuple(made)]), op)
     if name in ("get", "pop") and args.positional and len(made) == len(receivers):
@@ -134,7 +136,7 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
     if name in _RESUMES:
         for each in made:
             world.put(each, peek.ABSENT, given)
-        world.sent(given)
+        _send(world, name, given)
         _stop(world, tuple(made), op)
     if name in _STORE_ONE and len(made) == len(receivers):
         return UNKNOWN
@@ -151,6 +153,12 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
 def _is_programs_handler(atom: Any) -> bool:
     cls = members.class_of(atom)
     return cls is not None and callees.extends_the_library(cls)
+
+
+def _send(world: World, verb: str, given: Value) -> None:
+    world.sent(given)
+    if verb.endswith("throw"):
+        world.throw(given)
 
 
 def _stop(world: World, generators: Value, op: Op) -> None:
@@ -223,6 +231,7 @@ def can_hold(cls: type, name: str) -> bool:
 def library(world: World, name: str, is_method: bool, args: Args, op: Op, *, native: bool = False) -> Value:
     if name in NEVER_RETURN:
         world.may_raise = True
+        ghost_objects.raise_with(world, union(args.all()), op)
         return ()
     if (name, op) in world.under_way:  # it was handed itself, or something that leads back to it
         return UNKNOWN
@@ -242,9 +251,9 @@ def library(world: World, name: str, is_method: bool, args: Args, op: Op, *, nat
 
 def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, native: bool) -> Value:
     verb, receiver = name.rpartition(".")[2], args.get(0) if is_method else ()
-    ghost_objects.could_lack(world, args.rest() if verb in _BY_KEY else (), op)
-    if name.startswith("operator.itemgetter"):
-        ghost_objects.could_lack(world, union([args.get(0), world.elements(args.get(0))]), op)
+    ghost_objects.raise_with(world, args.rest() if verb in _BY_KEY else (), op)
+    if name.startswith(_BLAMING):
+        ghost_objects.raise_with(world, union([args.get(0), world.elements(args.get(0))]), op)
     if (result := ghost_models.exact(world, name, args, op)) is not None:
         return result
     row = catalog.model(name)
@@ -269,7 +278,7 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
         natives.extend_family(world.monitor, world.elements(union(args.all())), world.note())
         raise TooMuch
     if verb in _RESUMES:
-        world.sent(args.rest())
+        _send(world, verb, args.rest())
     if name.startswith("contextlib.") and verb in ("__exit__", "__aexit__"):  # it goes on with its generator
         ghost_objects.advance(world, ghost_objects.attribute(world, receiver, "gen", op), op)
     if name == "builtins.next":

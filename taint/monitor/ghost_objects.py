@@ -7,7 +7,7 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
-from ..bytecode import listing, memory, peek
+from ..bytecode import listing, memory, peek, regions
 from ..bytecode.listing import Op
 from . import atoms, callees, effects, ghost_calls, ghost_library, ghost_steps, iterators, marks, members
 from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Method, Super, Value, is_live, known, union
@@ -240,7 +240,7 @@ def set_attribute(world: World, owner: Value, name: str, value: Value, op: Op) -
 
 def item(world: World, container: Value, key: Value, op: Op) -> Value:
     found = []
-    could_lack(world, key, op)
+    raise_with(world, key, op)
     for atom in world.place_of(container):
         computed = special(world, atom, "__getitem__", op, key)
         if peek.is_a(atom, type) and type(hook := peek.class_attribute(atom, "__class_getitem__")) is classmethod:
@@ -252,10 +252,10 @@ def item(world: World, container: Value, key: Value, op: Op) -> Value:
     return union(found) or UNKNOWN
 
 
-def could_lack(world: World, key: Value, op: Op) -> None:
-    """A `KeyError` holds the key."""
-    if objects := tuple(each for each in atoms.references(key) if not atoms.is_constant(each) and not is_slice(each)):
-        world.throw(world.nested((op, "key"), objects))
+def raise_with(world: World, held: Value, op: Op) -> None:
+    """Native code may raise an error that holds these, as a `KeyError` holds its key."""
+    if objects := tuple(each for each in atoms.references(held) if not atoms.is_constant(each) and not is_slice(each)):
+        world.throw(world.nested((op, "error"), objects))
 
 
 def _missing(world: World, atom: Any, key: Value, op: Op) -> Value:
@@ -274,7 +274,7 @@ def _missing(world: World, atom: Any, key: Value, op: Op) -> Value:
 
 
 def set_item(world: World, container: Value, key: Value, value: Value | None, op: Op) -> None:
-    could_lack(world, () if value else key, op)
+    raise_with(world, () if value else key, op)
     for atom in world.place_of(container, is_written=True):
         if (
             special(world, atom, "__setitem__" if value else "__delitem__", op, key, *([value] if value else []))
@@ -315,7 +315,8 @@ def advance(world: World, iterator: Value, op: Op) -> Value:
         if is_live(atom) and peek.native_base(type(atom)) is not object and not peek.is_a(atom, marks.COLLECTIONS):
             parts = list(marks.reachable([atom], deep=False))
             world.spend(len(parts) // 2)
-            found += [_resume(world, each) for each in parts if peek.is_a(each, peek.SUSPENDED)]
+            found += [_resume(world, each, op) for each in parts if peek.is_a(each, peek.SUSPENDED)]
+            world.throw(tuple(each for each in parts if peek.is_a(each, BaseException)))  # a future's
             functions = tuple(each for each in parts if peek.is_exactly(each, (types.FunctionType, types.MethodType)))
             found.append(ghost_library.calling_back(world, functions, found[0], op))
     held = union(found)
@@ -365,7 +366,7 @@ def search(world: World, among: Value, op: Op) -> None:
         advance(world, others, op)
 
 
-def _resume(world: World, generator: Any) -> Value:
+def _resume(world: World, generator: Any, op: Op) -> Value:
     frame = peek.frame_of(generator)
     running = any(getattr(generator, name, False) for name in ("gi_running", "cr_running"))
     if frame is None or running or id(frame) in world.results:
@@ -379,10 +380,16 @@ def _resume(world: World, generator: Any) -> Value:
     labels = world.monitor.shadows[frame].labels if frame in world.monitor.shadows else [None] * code.size
     live = memory.slots(frame, 0, max(start.depth - 1, len(code.variables)))
     state = [(each,) if slot in code.cells else world.loaded(each, labels[slot]) for slot, each in enumerate(live)]
-    walker = ghost_steps.run_function(world, frame.f_code, frame.f_globals, state, start)
+    ways = [([*state, world.sent()], start)]
+    if handler := regions.real_handler(at):  # it may be closed, or be thrown an error
+        padding = [UNKNOWN] * (handler.entry_depth - handler.depth - 1)
+        ways.append(([*state[: handler.depth], *padding, world.thrown], handler.op))
+    walkers = [ghost_steps.run_function(world, frame.f_code, frame.f_globals, *each) for each in ways]
+    yielded, returned = union(each.yielded for each in walkers), union(each.returned for each in walkers)
     if not world.muted:
-        world.monitor.shadows[frame].could_yield(atoms.references(walker.yielded))
-    return union([walker.yielded, walker.returned])
+        world.monitor.shadows[frame].could_yield(atoms.references(yielded))
+    raise_with(world, returned, op)
+    return union([yielded, returned])
 
 
 def parts(world: World, subject: Value, op: Op, keywords: list[Value]) -> Value:

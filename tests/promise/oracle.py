@@ -193,7 +193,7 @@ class Oracle:
         try:
             exec(code, {"__name__": "__main__", "__run__": run, "__jumps__": jumps, "VALUE": value})
             run.has_ended = True
-        except (RecursionError, MemoryError):
+        except (RecursionError, MemoryError, SystemExit):
             run.is_usable = False
         except Exception as error:
             run.escape(_MODULE, error.__traceback__.tb_next)
