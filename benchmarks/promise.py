@@ -19,7 +19,7 @@ from pathlib import Path
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
-from promise import chains, discovery, idioms, later, methods, pairs, shrinking, sparse, trials  # noqa: E402
+from promise import chains, discovery, halves, idioms, later, methods, pairs, shrinking, sparse, trials  # noqa: E402
 
 BATCH = 25
 FORKING = multiprocessing.get_context("fork")
@@ -28,6 +28,7 @@ LISTS = {
     "each": "try each template and idiom alone, and draw none",
     "library": "the same for idioms found by trying the library",
     "pairs": "the same for each idiom in each position",
+    "halves": "the same for each idiom cut in two",
 }
 FAILS = "passed over: they fail before the crash"
 
@@ -38,6 +39,8 @@ def shortest_programs(kind):
         return list(idioms.each_of(discovery.discover()))
     if kind == "pairs":
         return list(pairs.each_pair())
+    if kind == "halves":
+        return list(halves.each_half())
     templates = (each for family in (chains, sparse, methods, later) for each in family.each_template())
     return [*templates, *idioms.each_idiom()]
 

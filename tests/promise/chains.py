@@ -19,7 +19,7 @@ def _templates(table):
     return [(key, text) for key, texts in table.items() for text in texts]
 
 
-def _filled(text, hole, lines):
+def filled(text, hole, lines):
     return re.sub(f"( *){hole}", lambda found: textwrap.indent(lines, found[1]), text)
 
 
@@ -38,10 +38,10 @@ def program(subject, texts, wrapper="", cut=0, *, in_function=True, hoists=False
     ]
     if wrapper:
         before, inside = _split("\n".join(steps[cut:])) if hoists else ([], "\n".join(steps[cut:]))
-        steps[cut:] = [*before, _filled(wrapper.replace("TMP", "task").replace("LAST", f"v{cut}"), "BODY", inside)]
+        steps[cut:] = [*before, filled(wrapper.replace("TMP", "task").replace("LAST", f"v{cut}"), "BODY", inside)]
     start = [f"{name} = {subject['new']}" for name in ("own", "rest")] + ["SITE"] * ("SITE" not in texts[0])
     body = "\n".join([*start, *steps, f"end = {subject['read']}", "delete('s1', end)"])
-    body = _filled(body, "SITE", f"h = 0\n{programs.FAILS}")
+    body = filled(body, "SITE", f"h = 0\n{programs.FAILS}")
     if in_function:
         body = f"def main():\n{textwrap.indent(body, '    ')}\nmain()"
     return programs.Program(f"{programs.head(body)}{body}\n", "h = VALUE", "", False, (0, 1), frozenset(constructs))

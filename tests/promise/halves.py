@@ -1,0 +1,70 @@
+"""Each idiom cut in two. Its first half runs, so the guard meets a real partial, generator or future half-way.
+
+Healed state then decides whether the second half runs, or which of two first halves it goes on from.
+"""
+
+import ast
+import copy
+import textwrap
+
+from . import chains, idioms
+
+_CLEAN, _DECIDED = chains.TABLES["clean"]["one"][0], chains.TABLES["decided"]
+_WRAPPERS = (_DECIDED["branch"][0], _DECIDED["surveyed"][0])
+_CUT, _HALF = "TMP_cut", "TMP_half"
+_DEFINITIONS = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef, ast.Import, ast.ImportFrom)
+_OWN_SCOPE = (ast.Lambda, ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp, ast.stmt, ast.pattern)
+_OBJECTS = (ast.Call, ast.Attribute, ast.Subscript, ast.List, ast.Tuple, ast.Dict, ast.Lambda, ast.GeneratorExp)
+
+
+def _names(nodes):
+    """The idiom's own variables among them."""
+    found = (getattr(each, "id", None) or getattr(each, "name", None) for node in nodes for each in ast.walk(node))
+    return {each for each in found if isinstance(each, str) and each.startswith(("IN", "TMP", "OUT"))}
+
+
+def _operands(node):
+    """The parts of a statement that give an object, and could be worked out before it."""
+    for child in ast.iter_child_nodes(node):
+        is_read = not isinstance(getattr(child, "ctx", None), ast.Store | ast.Del)
+        is_whole = isinstance(node, ast.Expr | ast.Assign) or any(type(each) is ast.Slice for each in ast.walk(child))
+        if isinstance(child, _OBJECTS) and is_read and _names([child]) and not is_whole:
+            yield child
+        if not isinstance(child, _OWN_SCOPE):
+            yield from _operands(child)
+
+
+def _taken_out(statement, index):
+    statement = copy.deepcopy(statement)
+    operand = [*_operands(statement)][index]
+    before = ast.parse(f"{_CUT} = ({ast.unparse(operand)})").body[0]
+    operand.__class__, operand.id, operand.ctx = ast.Name, _CUT, ast.Load()
+    return before, statement
+
+
+def cuts(text):
+    """Pairs of lists of statements."""
+    body = ast.parse(text).body
+    for at, statement in enumerate(body):
+        if at and not isinstance(body[at - 1], _DEFINITIONS):
+            yield body[:at], body[at:]
+        for index, _ in enumerate(() if isinstance(statement, _DEFINITIONS) else _operands(statement)):
+            before, rest = _taken_out(statement, index)
+            yield [*body[:at], before], [rest, *body[at + 1 :]]
+
+
+def _texts(text, ending=""):
+    for halves in cuts(text):
+        first, second = ("\n".join(map(ast.unparse, each)) for each in halves)
+        second = f"{second}\n{ending}".strip()
+        yield from (f"{first}\n{chains.filled(each, 'BODY', second)}" for each in _WRAPPERS)
+        if handed := ", ".join(sorted(_names(halves[0]) & _names([ast.parse(second)]))):
+            half = f"def {_HALF}(IN):\n{textwrap.indent(first, '    ')}\n    return {handed}"
+            yield f"{half}\n{handed} = ({_HALF}(rest), {_HALF}(own))[h]\n{second}"
+
+
+def each_half(parts=("tested", "more")):
+    for idiom in idioms.of("passing", parts):
+        yield from (idioms.program(("", "Box(1)", text, "own.x"), [_CLEAN]) for text in _texts(idiom, "OUT.x = 7"))
+    for definitions, new, change, read in idioms.of("changing", parts):
+        yield from (idioms.program((definitions, new, text, read), [_CLEAN]) for text in _texts(change))
