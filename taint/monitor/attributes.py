@@ -57,8 +57,7 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
             reference = reference.among(derived(reference.others, _methods, name))
         else:
             others = derived(reference.others, _alternatives, (monitor.marks, name, id(type(thing))))
-            is_field = peek.is_exactly(peek.class_attribute(type(thing), name), _NATIVE_FIELDS)
-            if type(thing) is slice or (is_field and peek.is_native_class(type(thing))):
+            if type(thing) is slice or _is_native_field(type(thing), name):
                 others = merged(others, reference.others)  # they may be what it was made of
             reference = reference.among(merged(others, *monitor.marks.alternatives_at(thing, name)))
     found = label_of(monitor, thing, name)
@@ -79,6 +78,12 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
     hooks.could_compute(monitor, shadow, pending, owner, name)
     if stored and stored.others:
         hooks.could_describe(monitor, shadow, pending, (thing, stored), name)
+
+
+def _is_native_field(cls: type, name: str) -> bool:
+    member = peek.class_attribute(cls, name)
+    is_field = peek.is_exactly(member, _NATIVE_FIELDS)
+    return is_field and peek.is_native_class(cls if name.startswith("__") else member.__objclass__)
 
 
 def _as_read(monitor: Monitor, thing: Any, name: str, label: Label) -> tuple[Label, Label | None]:
@@ -192,6 +197,8 @@ def _alternatives(thing: Any, how: tuple[marks.Marks, str, int]) -> list[Any]:
         return [own]
     if (field := peek.native_field(thing, name)) is not peek.ABSENT:
         return [field]
+    if type(peek.class_attribute(type(thing), name)) is types.GetSetDescriptorType:
+        return [*members.computed_natively(thing), *members.read(thing, name), *heap.alternatives_at(thing, name)]
     computed = pools.computed_by(heap, thing, name) if id(type(thing)) != traced and name[:2] != "__" else []
     return [*members.read(thing, name), *computed, *heap.alternatives_at(own, name), *heap.alternatives_at(thing, name)]
 
@@ -217,6 +224,8 @@ def store(
             judging.stop(shadow, "unread-code", judging.UNFOLLOWED, label)
         if name in reshaping.NAMES and peek.is_a(thing, type) and not _is_being_imported(monitor, shadow, thing):
             _reshape(monitor, shadow, thing, label, [peek.class_attribute(thing, name), *values[1:]])
+    if name in ("__defaults__", "__kwdefaults__"):  # the parameters get this label
+        label = pools.around(monitor.marks, label)
     if type(thing) is types.FrameType and name.startswith("f_trace"):
         blind_spots.for_a_frame(monitor, shadow, value[0])
     guarded_state.changed_in_place(monitor, shadow, thing)
@@ -238,7 +247,7 @@ def store(
             either = Known([peek.stored(other, name), value[0]])
             kept = label and label.also(either).joined(monitor.marks.attribute(other, name))
             monitor.marks.set_attribute(other, name, kept, reshapes=deciding)
-            monitor.mutate(other, label) if natives.is_raw_memory(other) else None
+            monitor.mutate(other, label) if marks.is_raw_memory(other) else None
     hook = "__delattr__" if value[0] is peek.ABSENT else "__setattr__"
     descriptor = peek.class_attribute(type(thing), name)
     by_python = type(descriptor) is property or not iterators.has_native(descriptor, "__set__")
@@ -256,7 +265,7 @@ def store(
             label = label if _is_own(thing, name) else label.also(Known(members.hidden(thing, name)))
         lifetimes.decided(monitor, shadow, peek.stored(thing, name), deciding)
         monitor.marks.set_attribute(thing, name, label, reshapes=deciding)
-        if label and natives.is_raw_memory(thing):
+        if label and marks.is_raw_memory(thing):
             monitor.mutate(thing, label)
 
 

@@ -15,7 +15,7 @@ from ..bytecode import peek
 from ..library import catalog
 from .labels import Label, first
 from .marks import Marks
-from .others import Known
+from .others import Known, derived
 
 Argument = tuple[Any, Label | None]
 CACHED = type(functools.cache(len))
@@ -120,7 +120,8 @@ class Call:
         """Name it. True if it only hands the call on."""
         self.owner, self.name = describe(function)
         if self.owner and peek.is_a(function, _BOUND):
-            self.arguments = [(function.__self__, self.label), *self.arguments]
+            picking = self.label and self.label.also(derived(self.label.others, _receiver, None))
+            self.arguments = [(function.__self__, picking), *self.arguments]
         elif self.owner and not peek.is_exactly(function, _UNBOUND):
             self.arguments = [(function, self.label), *self.arguments]
         skipped = 1 if self.owner is contextvars.Context and self.name.endswith(".run") else 0
@@ -130,6 +131,10 @@ class Call:
             self.label, self.owner, self.name = self.label or label, None, ""
             return True
         return False
+
+
+def _receiver(method: Any, _: None) -> list[Any]:
+    return [method.__self__] if peek.is_a(method, _BOUND) and not peek.is_a(method.__self__, types.ModuleType) else []
 
 
 def _python_call(thing: object) -> Any:

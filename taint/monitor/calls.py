@@ -33,12 +33,13 @@ from . import (
     object_models,
     pools,
     reshaping,
+    samples,
 )
 from .callees import Argument, Call
 from .containers import Access
 from .delays import Delay
 from .labels import Label, any_of, first
-from .others import Known, Others, merged
+from .others import Known, Others, derived, merged
 from .shadow import Active, Context, Pending, Shadow
 
 if TYPE_CHECKING:
@@ -192,12 +193,12 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
         pending.sinks += sinks
         pending.gives = "new" if is_class else "any"
         natives.call(monitor, shadow, pending, made)
-        _call_back_instead(monitor, shadow, made)
+        _call_back_instead(monitor, shadow, pending, made)
     if instead and type(function) is not types.FunctionType and instead():
         pending.gives = "any"  # whatever a model says of this callee, another would have given something else
         pending.may_give(instead)
     if pending.call and shadow.role != "plumbing" and _hides_calls(monitor, function):
-        _call_back_instead(monitor, shadow, made)
+        _call_back_instead(monitor, shadow, pending, made)
     if (
         pending.context
         and (cleaning := [each for each in pending.context.watches[-1:] if not each.sink])
@@ -221,11 +222,11 @@ def _call_instead(monitor: Monitor, shadow: Shadow, made: Call) -> Others | None
 
 
 def _hides_calls(monitor: Monitor, callee: Any) -> bool:
-    """A scheduler calls what it is handed with no regard for labels, and `json` leaves that to native code."""
+    """A scheduler or a summary calls what it is handed with no regard for labels. `json` leaves that to native code."""
     functions = callees.constructors(callee) if peek.is_a(callee, type) else [callee]
     for each in functions:
         role = monitor.protected.role(each.__code__, each.__globals__)
-        if role == "plumbing" or dict.get(each.__globals__, "__name__") == "json":
+        if role in ("plumbing", "summary") or dict.get(each.__globals__, "__name__") == "json":
             return True
     return False
 
@@ -245,20 +246,30 @@ def _construct(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -
     pending.call = made
 
 
-def _call_back_instead(monitor: Monitor, shadow: Shadow, made: Call) -> None:
+def _call_back_instead(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> None:
     """Native code or a scheduler has been handed a function that healed state picked."""
-    arguments = made.all()[bool(made.owner) :]
-    files = [each for each, _ in arguments if type(each) is types.SimpleNamespace and "write" in vars(each)]
-    arguments += [(peek.stored(each, "write"), monitor.marks.attribute(each, "write")) for each in files]
+    heap, arguments = monitor.marks, made.all()[bool(made.owner) :]
+    for file, label in [
+        each for each in arguments if type(each[0]) is types.SimpleNamespace and "write" in vars(each[0])
+    ]:
+        picking = label and label.among(derived(label.others, members.read, "write"))
+        arguments.append((file.write, any_of(heap.attribute(file, "write"), picking)))
     for value, label in arguments:
-        if label and label.others and type(value) is types.CoroutineType:
-            ghost.go_on(monitor, shadow, label, label.alternatives(value), [], delay=Delay.PUT_OFF)
-        may_be_called = callable(value) or value is None or made.name in natives.MODELS
-        if label and label.others and may_be_called and natives.may_call_back(made):
+        functions = []
+        if pending.call and peek.is_exactly(value, (list, tuple)) and (label := label or heap.contents([value])):
+            inside = pools.within(heap, [value], [label.others])
+            functions = samples.where(inside, lambda each: type(each) is types.FunctionType)
+        elif label and label.others and type(value) is types.CoroutineType:
+            results = ghost.go_on(monitor, shadow, label, label.alternatives(value), [], delay=Delay.PUT_OFF)
+            pools.could_be_given(heap, pending, results)
+        elif (
+            label and (callable(value) or value is None or made.name in natives.MODELS) and natives.may_call_back(made)
+        ):
             functions = [each for each in label.alternatives(value) if callable(each) or not atoms.is_live(each)]
+        if label and functions:
             given = [each for each in made.values() if peek.is_a(each, marks.COLLECTIONS)]
             given.append([each for each in made.values()[bool(made.owner) :] if each is not value])  # or as they are
-            ghost.go_on(monitor, shadow, label, given, functions) if functions else None
+            pools.could_be_given(heap, pending, ghost.go_on(monitor, shadow, label, given, functions))
 
 
 def _choose_arguments(monitor: Monitor, shadow: Shadow, made: Call, functions: Iterable[Any]) -> None:
@@ -303,7 +314,7 @@ def _python(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> N
 
         def finish(result: Any) -> Label | None:
             heap.set_element(cache, result, shadow.step(pending.fed, "it is cached"))
-            return pending.fed or made.labelled() or heap.element(cache, result)
+            return any_of(pending.fed, pending.given) or made.labelled() or heap.element(cache, result)
 
         pending.finish = finish
 
@@ -329,7 +340,8 @@ def _consult_cache(monitor: Monitor, shadow: Shadow, pending: Pending, made: Cal
         natives.count_call(monitor, cache, filling)
     if (filled or filling) and not ghost.is_pure(monitor, shadow, made.function):
         monitor.marks.set_shape(cache, shadow.step(filling, "it decides what is cached"))
-        made.label = pending.given = pending.control = made.label or filled or filling
+        made.label = made.label or filled or filling
+        pending.given = pending.control = pending.given or made.label
         if not shadow.writes:
             ghost.call_instead(monitor, shadow, made, [made.function])
 

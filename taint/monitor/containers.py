@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 SEQUENCES = (list, tuple, collections.deque)
 SETS = (set, frozenset)
 _SHORT = 64
+_FACTORY = vars(collections.defaultdict)["default_factory"]
 
 
 class Access:
@@ -50,7 +51,8 @@ class Access:
             is_alike = is_alike or (peek.is_a(other, dict) and peek.is_a(thing, dict))
             is_viewed = type(thing) is memoryview and peek.is_a(other, (bytearray, array.array))
             if atoms.is_live(other) and (is_alike or is_viewed):
-                self.marks.set_whole(other, self.note(label and label.among(None)))
+                self.marks.set_whole(other, changed := self.note(label and label.among(None)))
+                self.monitor.mutate(other, changed) if not peek.is_a(other, marks.COLLECTIONS) else None
         found = label or self.control
         if not found:
             guarded_state.changed_in_place(self.monitor, self.shadow, thing)
@@ -66,6 +68,11 @@ class Access:
                 lifetimes.decided(self.monitor, self.shadow, each, deciding)
             if self.shadow.own or not self.shadow.context.healing:
                 self.marks.add_former(collection, things)
+
+    def overwrites(self, collection: object, earlier: Label | None, deciding: Label | None) -> None:
+        """Had it not, the place would still hold what a way not taken has put there."""
+        if deciding and earlier and self.decides and (self.shadow.own or not self.shadow.context.healing):
+            self.marks.add_candidates(collection, others.merged(*others.settled(earlier.others)))
 
     def is_watched(self, collection: object) -> bool:
         return bool((mark := self.marks.of(collection)) and mark.is_picked_from)
@@ -96,6 +103,8 @@ class Access:
             ]:
                 pending.could_get(ghost.go_on(self.monitor, self.shadow, label, instead, []))
         pending.sources.append(source)
+        if not all(type(each) is types.FunctionType for each in source.callables):  # such as `getattr`
+            pending.reads_attributes = 2
         if source.filters and not pending.inspects:
             pending.inspects = self.marks.contents if source.looks_inside else self.marks.extents
         pending.control = pending.control or source.extent
@@ -123,8 +132,8 @@ class Access:
         picking = picking or self.of_key(index)
         pending.given = reference or picking
         pending.control = reference
-        if reference and may_add and not peek.is_a(thing, collections.defaultdict):
-            self._others_fill_themselves(reference)
+        if reference and may_add:
+            self._others_fill_themselves(thing, reference)
         if peek.is_a(thing, dict):
             if may_add and peek.is_a(thing, collections.defaultdict):
                 self._default(thing, reference, index, picking)
@@ -157,9 +166,16 @@ class Access:
         else:
             pending.given = pending.given or self.marks.contents([thing])
 
-    def _others_fill_themselves(self, reference: Label) -> None:
-        for other in reference.of_classes(None, lambda each: peek.is_a(each, collections.defaultdict)):
-            self.marks.set_whole(other, self.note(reference.among(None)))
+    def _others_fill_themselves(self, mapping: Any, reference: Label) -> None:
+        from . import ghost
+
+        own = _FACTORY.__get__(mapping) if (is_alike := peek.is_a(mapping, collections.defaultdict)) else None
+        for other in reference.of_classes(mapping, lambda each: peek.is_a(each, collections.defaultdict)):
+            self.marks.set_whole(other, None if is_alike else self.note(reference.among(None)))
+            if (factory := _FACTORY.__get__(other)) is not own and not peek.is_a(factory, type) and callable(factory):
+                made = ghost.go_on(self.monitor, self.shadow, reference, [], [factory])
+                self.marks.add_former(other, made)
+                self.pending.could_get(made)
 
     def _missing(self, mapping: Any, key: Any, picking: Label | None) -> None:
         if deciding := picking or self.presence(mapping, key):
@@ -212,6 +228,7 @@ class Access:
             if label and self.monitor.targets.checks_named and marks.is_scalar(index):
                 judging.replacing(self.monitor, self.shadow, dict.get(thing, index), label)
             self.loses(thing, _items(thing, index), deciding or picking)
+            self.overwrites(thing, self.marks.placed(thing, index), deciding or picking)
             if picking and self.decides:
                 self.marks.set_whole(thing, picking.among(None))
                 self._anywhere(thing, value)
@@ -222,6 +239,8 @@ class Access:
         elif peek.is_a(thing, SEQUENCES) and type(index) in (int, bool) and value:
             moved = picking or self.marks.position(thing, index)
             self.loses(thing, _at(thing, index), deciding or moved)
+            for each in _at(thing, index):
+                self.overwrites(thing, self.marks.placed(thing, each), deciding or moved)
             if moved:
                 self.marks.set_every(thing, moved.among(None))
                 self._anywhere(thing, value)
@@ -338,6 +357,8 @@ class Access:
             certain = added is not thing and not self.marks.extent(added)
             if (cause := deciding or self.marks.extent(added)) or self.is_watched(thing):
                 self.loses(thing, (each for key in list(dict.keys(added)) for each in _items(thing, key)), cause)
+            for key in list(dict.keys(added)) if cause and self.marks.of(thing) else ():
+                self.overwrites(thing, self.marks.placed(thing, key), cause)
             for key in list(dict.keys(added)) if deciding or (certain and self.marks.of(thing)) else ():
                 self.marks.set_key(thing, key, deciding, reshapes=None if _has(thing, key) else deciding)
             self.marks.copy_keys(thing, added)

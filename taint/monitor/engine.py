@@ -463,7 +463,7 @@ class Monitor:
         """Native code changes it in some way that depends on healed state."""
         if not label:
             return
-        deep = deep or natives.is_raw_memory(thing)
+        deep = deep or marks.is_raw_memory(thing)
         for each in marks.reachable([thing], deep=True) if deep else [thing, *natives.streams_behind(thing)]:
             if outside.descriptor(each) is not None and each.writable():
                 self.outside.write([each], label)

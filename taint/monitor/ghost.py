@@ -12,7 +12,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..bytecode import listing, memory, peek
 from ..bytecode.listing import Listing, Op
 from ..bytecode.regions import Region
-from . import atoms, callees, calls, effects, ghost_calls, ghost_objects, ghost_steps, lifetimes, marks, natives
+from . import (
+    atoms,
+    callees,
+    calls,
+    effects,
+    ghost_calls,
+    ghost_models,
+    ghost_objects,
+    ghost_steps,
+    lifetimes,
+    marks,
+    members,
+    natives,
+    pools,
+    samples,
+)
 from .atoms import DATA, UNKNOWN, Args, Value, union
 from .callees import Call
 from .delays import Delay
@@ -48,7 +63,11 @@ def walk(
 ) -> Ending:
     """`wary`: part of the code has run already, so the heap does not show which way it went."""
     world = World(monitor, shadow, label, wary=wary)
-    if not wary and shadow.frame.f_globals.get("__name__") in _READ_ONLY_MODULES:
+    if (
+        not wary
+        and shadow.frame.f_globals.get("__name__") in _READ_ONLY_MODULES
+        and not _may_copy_by_hook(shadow, world)
+    ):
         return _own_work(world, region, slots)
     if region.too_large or _TOO_LARGE in shadow.code.derived:
         return _survey(monitor, shadow, label, region, slots)
@@ -94,6 +113,18 @@ def _with_element(world: World, code: Listing, start: Op, state: list[Value]) ->
     if head.kind == "advance":
         return [*state[:-1], ghost_objects.advance(world, state[-2], head)]
     return [*state[:-1], (world.fresh(head, ghost_objects.parts(world, state[-2], head, [])),)]
+
+
+def _may_copy_by_hook(shadow: Shadow, world: World) -> bool:
+    """In an object that healed state could have picked. Its copy may then be any other."""
+
+    def has_hook(thing: Any) -> bool:
+        cls = members.class_of(thing)
+        hooks = effects.members_named(cls, frozenset(ghost_models.COPYING)) if cls else []
+        return any(world.monitor.protected.is_programs(each.__code__.co_filename) for each in hooks)
+
+    others = [each.others for each in shadow.labels if each] if shadow.frame.f_globals["__name__"] == "copy" else []
+    return bool(samples.where(pools.within(world.marks, [], filter(None, others)), has_hook))
 
 
 def _own_work(world: World, region: Region, slots: list[Any]) -> Ending:

@@ -318,6 +318,14 @@ class World:
         found = self.read(_holder(owner), name, peek.stored(owner, name), label)
         return union([found, self.written_to_class(owner if peek.is_a(owner, type) else type(owner), name)])
 
+    def names_given_to(self, owner: Any) -> list[str]:
+        """The attributes that it may have only because of healed state, or of the skipped code."""
+        holder = _holder(owner)
+        self._reads(id(holder), ANY)
+        names = [name for each, name in self._written if each == id(holder)]
+        names += mark.keys if (mark := self.marks.of(holder)) else ()
+        return [each for each in names if type(each) is str]
+
     def own_attribute(self, owner: Any, name: str) -> Value:
         """What could hide the member of its class, because of healed state or of the skipped code."""
         own = peek.own_dict(owner)
@@ -367,7 +375,7 @@ class World:
         elif atoms.is_live(owner) and not marks.is_scalar(owner):
             for sink in self.monitor.protected.state(owner, name):
                 self.skipped(sink)
-            if natives.is_raw_memory(owner):
+            if marks.is_raw_memory(owner):
                 self.change(owner)
             if label := self._write(_holder(owner), name, value):
                 self._drop(peek.stored(owner, name), label)

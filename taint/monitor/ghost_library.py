@@ -63,7 +63,7 @@ _IMPLIED = {
 }
 #: They make or change a class, or reach variables that the code does not name.
 _NOT_FOLLOWED = frozenset(
-    f"builtins.{name}" for name in "type type.__new__ __build_class__ locals vars eval exec".split()
+    f"builtins.{name}" for name in "type type.__new__ type.__subclasses__ __build_class__ locals vars eval exec".split()
 ) | {"dataclasses.dataclass"}
 #: Their results hold none of the objects that they are given, or only what a callback returns.
 _GIVE_THEIR_OWN = tuple(
@@ -97,6 +97,7 @@ _LAZY = (
 _BY_KEY = ("pop", "remove", "move_to_end", "getitem", "delitem", "__getitem__", "__delitem__", "__missing__")
 #: Their errors hold their first argument, or a part of it.
 _BLAMING = ("operator.itemgetter", "subprocess.")
+_GIVEN_A_RECORD = ("filter", "handle", "callHandlers")
 _RESUMES = ("send", "asend", "throw", "athrow", "close", "aclose", "__next__")
 
 
@@ -284,7 +285,11 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
     if name == "builtins.next":
         _stop(world, args.get(0), op)
     if name.startswith("logging.") and verb in logs.VERBS:
-        _log(world, receiver, args.rest(), op)
+        adapters = tuple(each for each in receiver if is_live(each) and not marks.is_shared(each))
+        behind, extra = (ghost_objects.attribute(world, adapters, each, op) for each in ("logger", "extra"))
+        _log(world, union([receiver, behind]), union([args.rest(), extra]), op)
+    elif name.startswith("logging.") and verb in _GIVEN_A_RECORD:
+        raise TooMuch
     _change_arguments(world, name, receiver, args, op, native=native)
     own_way = (
         (f"__{verb.rstrip('_')}__",) if name.startswith(("builtins.", "operator.", "math.")) and not is_method else ()
@@ -327,7 +332,7 @@ def all_within(world: World, name: str, given: Value, op: Op) -> Value:
         parts, live = found, list(filter(is_live, found))
         reached = tuple(marks.reachable([*live, *map(peek.class_dict, classes)], deep=True))
         world.spend(len(reached))
-        made = [each.defaults for each in found if type(each) is Closure]
+        made = [(*each.defaults, each.own) for each in found if type(each) is Closure]
         found = union([reached, world.elements(found), *made])
     return union([parts, world.nested((op, "parts"), parts)]) if parts else ()
 
@@ -396,6 +401,8 @@ def _could_reach_the_program(world: World, given: Value) -> bool:
 def _call_special_methods(world: World, name: str, args: Args, op: Op) -> None:
     """Library code uses what it is handed as a file or a mapping, or compares it."""
     verb, given = name.rpartition(".")[2], union(args.all())
+    if name.startswith(("csv.writer.", "pickle.Pickler.")):  # it keeps the `write` of its file
+        calling_back(world, tuple(filter(is_function, union(map(_kept_natively, args.get(0))))), UNKNOWN, op)
     if name.startswith(effects.TAKE_FILES):
         ghost_objects.implied(world, effects.STREAM_METHODS, given, op)
         for made in (each for each in given if type(each) is Fresh and "write" in each.fields):
@@ -404,6 +411,10 @@ def _call_special_methods(world: World, name: str, args: Args, op: Op) -> None:
         ghost_objects.item(world, tuple(filter(members.class_of, given)), UNKNOWN, op)
     if verb in ("index", "count", "remove", "sort", "min", "max"):
         ghost_objects.implied(world, COMPARING, union([given, world.elements(given)]), op)
+
+
+def _kept_natively(atom: Any) -> Value:
+    return tuple(members.computed_natively(atom)) if is_live(atom) else ()
 
 
 def _log(world: World, loggers: Value, given: Value, op: Op) -> None:
@@ -423,6 +434,8 @@ def _schedule(world: World, verb: str, thing: Any, op: Op) -> None:
         ghost_calls.call(world, ghost_objects.attribute(world, (thing,), "run", op), Args([], {}), op)
     elif not is_live(thing):
         return
+    elif verb == "join" and peek.is_a(thing, threading.Thread) and peek.stored(thing, "_target") is not peek.ABSENT:
+        raise TooMuch  # the code after it would find what the thread has yet to hand over
     elif verb == "cancel" or (verb in ("set_result", "set_exception") and iterators.is_future(thing)):
         concurrency_models.cancelled(world.monitor, thing, world.note())
         concurrency_models.released(world.monitor, world.scope, world.note())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import os
 import pathlib
 import sys
@@ -30,7 +31,7 @@ _COLLECT = frozenset(
 ) | {"builtins.dict.values", "builtins.dict.keys", "builtins.dict.copy", "collections.deque", "itertools.islice"}
 _PAIR = ("builtins.enumerate", "builtins.zip", "builtins.dict.items", "collections.OrderedDict.items")
 _SPELLING = ("posixpath.join", "pathlib.Path", "builtins.str", "os.fspath", "pathlib.PurePath.joinpath")
-_COPYING = ("__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__", "__replace__")
+COPYING = ("__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__", "__replace__")
 _BINDING = ("builtins.classmethod.__get__", "builtins.staticmethod.__get__", "builtins.function.__get__")
 _WRAPPERS = (classmethod, staticmethod)
 _FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
@@ -111,7 +112,7 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
             if (cls := members.class_of(atom))
             for owner in (atom, *peek.mro(cls)[:-1])
             if is_live(owner)
-            for each in peek.own_dict(owner) or ()
+            for each in (*(peek.own_dict(owner) or ()), *world.names_given_to(owner))
         }
         return union(
             [
@@ -148,10 +149,10 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
             with contextlib.suppress(RuntimeError):  # it is the current one
                 context.run(ghost_calls.call, world, args.get(1), inner, op)
     if name in ("contextvars.ContextVar.set", "contextvars.ContextVar.reset"):
-        values = Known(atoms.references(world.share("context variables", args.get(1))))
+        values = Known(atoms.references(earlier := world.share("context variables", args.get(1))))
         for variable in args.get(0) if not world.muted else ():
             concurrency_models.label_variable(variable, world.note().among(values))
-        return UNKNOWN
+        return world.nested(op, union([earlier, args.get(0), world.elements(args.get(0))]))  # a token
     if name.startswith(("builtins.dict.", "collections.OrderedDict.")):
         return _dictionary(world, verb, args)
     return None
@@ -189,7 +190,7 @@ def _copy(world: World, name: str, args: Args, op: Op) -> Value:
     parts = tuple(marks.reachable(filter(is_live, originals), deep=True)) if is_deep else ()
     world.spend(len(parts) // 8)
     inside = union([originals, world.elements(originals), world.elements(world.elements(originals)), parts])
-    hooked = ghost_objects.implied(world, _COPYING, inside if is_deep else originals, op)
+    hooked = ghost_objects.implied(world, COPYING, inside if is_deep else originals, op)
     if atoms.references(hooked):  # the class says itself what its copy is made of
         raise TooMuch
     instances = [each for each in originals if (cls := members.class_of(each)) and not peek.is_native_class(cls)]
@@ -230,8 +231,10 @@ def _existing(world: World, name: str, args: Args) -> Value | None:
         case "weakref.proxy" | "_weakref.proxy" | "io.text_encoding":
             return subjects
         case "contextvars.ContextVar.get":
-            current = tuple(each.get(None) for each in subjects if is_live(each))
-            return union([world.share("context variables", UNKNOWN), args.get(1), current])
+            return union([world.share("context variables", UNKNOWN), args.get(1), world.elements(subjects)])
+        case "contextvars.copy_context":
+            current = world.elements((contextvars.copy_context(),))
+            return (world.fresh(name, union([world.share("context variables", UNKNOWN), current])),)
         case "decimal.getcontext":
             return (sys.modules["decimal"].getcontext(),)
         case "logging.getLogger":

@@ -121,8 +121,9 @@ def plain_attribute(world: World, atom: Any, name: str, op: Op) -> Value:
         return UNKNOWN  # it would have raised
     if found is peek.ABSENT:
         computed = special(world, atom, "__getattr__", op, (name,))
-        if peek.is_a(atom, types.ModuleType) and (hook := peek.stored(atom, "__getattr__")) is not peek.ABSENT:
-            computed = ghost_library.calling_back(world, (hook,), (name,), op)
+        if peek.is_a(atom, types.ModuleType):
+            hooks = tuple(filter(ghost_library.is_function, world.attribute(atom, "__getattr__")))
+            computed = ghost_library.calling_back(world, hooks, (name,), op)
         return union(
             [computed or (Method(name, atom),), tuple(each for each in world.attribute(atom, name) if each is not DATA)]
         )
@@ -190,6 +191,8 @@ def _bound(world: World, member: Any, atom: Any, cls: type, name: str, op: Op) -
     binds = peek.class_attribute(type(member), "__get__") is not peek.ABSENT and type(member) is not types.MethodType
     if type(member) is Closure or (binds and callable(member)):
         return (Method(member, atom),)
+    if is_live(atom) and type(member) is types.GetSetDescriptorType:
+        return union([UNKNOWN, tuple(members.computed_natively(atom))])
     return UNKNOWN if binds else world.loaded(member, None)
 
 
@@ -313,14 +316,32 @@ def advance(world: World, iterator: Value, op: Op) -> Value:
         world.consume(atom)
         found += [_by_special_methods(world, atom, op), world.make_again(atom) if type(atom) is Fresh else ()]
         if is_live(atom) and peek.native_base(type(atom)) is not object and not peek.is_a(atom, marks.COLLECTIONS):
-            parts = list(marks.reachable([atom], deep=False))
-            world.spend(len(parts) // 2)
-            found += [_resume(world, each, op) for each in parts if peek.is_a(each, peek.SUSPENDED)]
-            world.throw(tuple(each for each in parts if peek.is_a(each, BaseException)))  # a future's
-            functions = tuple(each for each in parts if peek.is_exactly(each, (types.FunctionType, types.MethodType)))
-            found.append(ghost_library.calling_back(world, functions, found[0], op))
+            found.append(_through_native(world, atom, found[0], op))
     held = union(found)
     return union([held, _wrapped(world, iterator, held, op)])
+
+
+def _through_native(world: World, iterator: Any, elements: Value, op: Op) -> Value:
+    """What it gives by running the generators, objects and functions behind it."""
+    parts = list(marks.reachable([iterator], deep=False))
+    world.spend(len(parts) // 2)
+    world.throw(tuple(each for each in parts if peek.is_a(each, BaseException)))  # a future's
+    found = [elements, *(_resume(world, each, op) for each in parts if peek.is_a(each, peek.SUSPENDED))]
+    found += [_by_special_methods(world, each, op) for each in iterators.sources_of(parts)]
+    if not any(map(iterators.does_more_than_pass_on, parts)):
+        functions = tuple(each for each in parts if peek.is_exactly(each, (types.FunctionType, types.MethodType)))
+        return union([*found, ghost_library.calling_back(world, functions, union(found), op)])
+    if (key := (id(iterator), "advance")) in world.under_way:
+        return union(found)
+    world.under_way.add(key)
+    functions = tuple(each for each in parts if callable(each) and not iterators.is_own_class(each, parts))
+    given = world.share((op, "given", id(iterator)), union(found))  # a result may go into the next call
+    given = union([given, world.elements(given)])
+    results = union([given, ghost_library.calling_back(world, functions, given, op)])
+    world.share((op, "given", id(iterator)), results)
+    results = union([results, advance(world, results, op)])
+    world.under_way.remove(key)
+    return results
 
 
 def _by_special_methods(world: World, atom: Any, op: Op) -> Value:

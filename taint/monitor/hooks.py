@@ -13,10 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 from ..bytecode import memory, peek
 from ..bytecode.listing import Op
-from . import atoms, callees, ghost, marks, members, reshaping
+from . import atoms, callees, ghost, marks, members, pools, reshaping
 from .effects import ATTRIBUTE, PASSIVE, asked_by, code_of, hook_names, members_named
 from .labels import Label
-from .others import Known
 from .shadow import Pending, Shadow
 
 if TYPE_CHECKING:
@@ -25,6 +24,8 @@ if TYPE_CHECKING:
 SPREADING = frozenset(("__iter__", "__getitem__", "keys"))
 #: A healed argument decides what they ask of the others.
 _ASK_ARGUMENTS = ("builtins.getattr", "builtins.isinstance", "builtins.issubclass")
+#: Their result is what the special methods of the elements give.
+_COMBINING = ("builtins.sum", "math.prod", "itertools.accumulate")
 _CALLS = ("call", "call_spread")
 
 
@@ -42,7 +43,7 @@ def could_run(monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Labe
     if not (names := _names(pending)):
         return
     has_effects = monitor.protected.effects().in_any(names)
-    if is_searched := has_effects and _looks_inside(pending):
+    if is_searched := (has_effects and _looks_inside(pending)) or pending.native in _COMBINING:
         returned = pending.returned() if pending.returned else ()
         things = list(_inside(monitor, [*alternatives(operands), *pending.values, *returned]))
     else:
@@ -119,12 +120,18 @@ def could_compute(monitor: Monitor, shadow: Shadow, pending: Pending, owner: cal
     getters += [
         each for each in others if peek.is_a(each, type) and members.getters(peek.class_attribute(each, name), each)
     ]
+    getters += [each for each in others if _asks_its_hook(each, name)]
     _walk(monitor, shadow, pending, label, [functools.partial(getattr, each, name) for each in getters])
+
+
+def _asks_its_hook(module: Any, name: str) -> bool:
+    own = peek.own_dict(module) if peek.is_a(module, types.ModuleType) else None
+    return own is not None and name not in own and "__getattr__" in own
 
 
 def _may_compute(name: str, thing: Any) -> bool:
     if peek.is_a(thing, type) or not (cls := members.class_of(thing)) or peek.is_native_class(cls):
-        return peek.is_a(thing, type)
+        return peek.is_a(thing, (type, types.ModuleType))
     return any(code_of(peek.class_attribute(cls, each), each) for each in (name, *ATTRIBUTE))
 
 
@@ -158,8 +165,14 @@ def alternatives(operands: list[callees.Argument]) -> list[Any]:
 
 
 def _walk(monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Label, hooks: list[Any]) -> None:
-    if hooks and (results := ghost.go_on(monitor, shadow, deciding, [], hooks)):
-        pending.may_give(Known(results))
+    results = ghost.go_on(monitor, shadow, deciding, [], hooks) if hooks else []
+    if results and pending.op.kind not in ("iterate", "load_attribute") and any(map(_gives_an_iterator, hooks)):
+        results += ghost.go_on(monitor, shadow, deciding, results, [])
+    pools.could_be_given(monitor.marks, pending, results)
+
+
+def _gives_an_iterator(hook: Any) -> bool:
+    return type(hook) is atoms.Method and getattr(hook.function, "__name__", "") in ("__iter__", "__reversed__")
 
 
 def _looks_inside(pending: Pending) -> bool:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextvars
 import enum
+import functools
 import gc
 import itertools
 import sys
@@ -28,6 +30,8 @@ _TRANSPARENT = frozenset(
     async_generator_asend async_generator_athrow anext_awaitable""".split()
 )
 _PASSING = ("cycle", "_tee", "takewhile", "dropwhile", "filterfalse", "compress", "zip_longest", "pairwise", "repeat")
+#: They give out objects that they keep themselves, and not in a collection.
+_KEEPING = ("itertools.zip_longest", "itertools.accumulate", "_queue.SimpleQueue", "_contextvars.Token")
 _TUPLE_ITERATOR: type = type(iter(()))
 _MAX_PARTS = 16
 _TEE_BUFFER: type = vars(itertools)["_tee_dataobject"]
@@ -199,6 +203,34 @@ def _inner(thing: Any) -> list[Any]:
     return parts
 
 
+def context_values(thing: Any) -> list[Any] | None:
+    """For the objects that have their values where the collector shows them poorly. None for any other."""
+    if type(thing) is contextvars.ContextVar:
+        return [thing.get(None), *gc.get_referents(thing)]
+    if type(thing) is contextvars.Context or peek.class_name(type(thing)) == "builtins.FrameLocalsProxy":
+        return [*thing.keys(), *thing.values()]
+    return None
+
+
+def sources_of(parts: list[Any]) -> list[Any]:
+    """The objects of Python classes that the native iterators among these read from."""
+    inner = [each for part in parts if is_native_iterator(part) for each in _inner(part)]
+    if any(type(each) is itertools.chain for each in parts):
+        inner += [each for part in parts if type(part) is tuple for each in part]
+    return [each for each in inner if not peek.is_native_class(type(each))]
+
+
+def is_own_class(thing: Any, parts: list[Any]) -> bool:
+    """The collector lists an object's class among its parts."""
+    return peek.is_a(thing, type) and any(type(each) is thing for each in parts if is_native_iterator(each))
+
+
+def does_more_than_pass_on(thing: Any) -> bool:
+    """It calls a native function, or goes into what it reads."""
+    is_general = peek.type_slot(type(thing), "__module__") in ("builtins", "itertools")
+    return is_general and is_native_iterator(thing) and not _passes_on(thing)
+
+
 def elements(thing: Any, heap: marks.Marks, depth: int = 3) -> list[Any]:
     """All that iterating it could give, now or had healed state been different. It is not advanced."""
     if peek.is_a(thing, marks.COLLECTIONS):
@@ -207,14 +239,20 @@ def elements(thing: Any, heap: marks.Marks, depth: int = 3) -> list[Any]:
         return elements(thing.__self__, heap)
     if peek.is_a(thing, enum.EnumType) and peek.class_name(thing).partition(".")[0] not in sys.stdlib_module_names:
         return elements(peek.stored(thing, "_member_map_"), heap)
+    if type(thing) is functools.partial:  # one that is made of it takes over its arguments
+        return [*thing.args, *thing.keywords.values()]
     if marks.is_scalar(thing) or peek.native_base(type(thing)) is object or callable(thing) or not depth:
         return []
     if peek.is_a(thing, (*peek.SUSPENDED, types.ModuleType)):
         return []
+    if (values := context_values(thing)) is not None:
+        return [*values, *heap.candidates(thing)]
     parts = _inner(thing)
     if type(thing) is itertools.repeat:
         return [*parts, *heap.candidates(thing)]
     found = [*heap.candidates(thing), *(each for part in parts for each in elements(part, heap, depth - 1))]
+    if peek.class_name(peek.native_base(type(thing))) in _KEEPING:
+        found += [each for each in peek.referents(thing) if each is not type(thing)]
     if type(thing) is itertools.chain:
         return [*found, *(each for part in found for each in elements(part, heap, min(depth - 1, 1)))]
     is_tree = not is_iterator(thing) and any(type(each) is type(thing) for each in parts)

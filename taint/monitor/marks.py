@@ -256,6 +256,14 @@ class Marks:
                 return label
         return None
 
+    def placed(self, collection: object, place: object) -> Label | None:
+        """The label of just this key of a dictionary, or this element of another collection. It counts as no read."""
+        if not (mark := self.of(collection)):
+            return None
+        if peek.is_a(collection, dict):
+            return mark.keys.get(key_of(place))
+        return mark.elements.get(id(place), (None, None))[1]
+
     def position(self, sequence: object, index: int) -> Label | None:
         """What decides which element is at this index, counted as it was given."""
         mark = self.table.get(id(sequence))
@@ -313,7 +321,7 @@ class Marks:
         if is_scalar(thing):
             return None
         if (mark := self.table.get(id(thing))) and (found := any_of(mark.whole, mark.attributes.get(name))):
-            return self._picked(mark, found)
+            return self._picked(mark, found.joined(self.key(peek.own_dict(thing), name)))
         if mark and mark.named and name in mark.named[0]:
             return self._seen(mark, mark.named[1])
         own = peek.own_dict(thing)
@@ -463,6 +471,7 @@ def reachable(things: Iterable[object], *, deep: bool, in_code: bool = True) -> 
         yield thing
         if type(thing) is types.FunctionType:
             inner = [*(thing.__closure__ or ()), thing.__defaults__, thing.__kwdefaults__] if deep and in_code else []
+            inner += [peek.own_dict(thing)] if deep and in_code else []
         elif peek.is_a(thing, closed) or (not deep and _is_instance(thing)):
             continue
         else:
@@ -472,6 +481,11 @@ def reachable(things: Iterable[object], *, deep: bool, in_code: bool = True) -> 
                     continue
                 inner.append(peek.own_dict(thing))
         pending += [each for each in inner if not is_scalar(each)]
+
+
+def is_raw_memory(thing: object) -> bool:
+    """Its fields overlap, and it may share its memory with other objects."""
+    return peek.class_name(peek.native_base(type(thing))).startswith("_ctypes.")
 
 
 def is_shared(thing: object) -> bool:

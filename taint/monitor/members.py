@@ -44,6 +44,13 @@ def read(thing: Any, name: str) -> list[Any]:
     return [_bound(found, thing) if found is peek.class_attribute(type(thing), name) else found]
 
 
+def computed_natively(thing: Any) -> list[Any]:
+    """What an attribute may be that native code works out from the object's parts."""
+    if peek.is_a(thing, (type, types.ModuleType, types.FrameType, types.FunctionType, *peek.SUSPENDED)):
+        return []
+    return [each for each in peek.referents(thing) if each is not type(thing) and not peek.is_scalar(each)]
+
+
 def _bound(member: Any, instance: Any, cls: type | None = None) -> Any:
     """`cls` is given if the member is read from the class itself."""
     if peek.is_a(member, staticmethod):

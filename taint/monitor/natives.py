@@ -149,11 +149,6 @@ def fills_an_argument(name: str) -> bool:
     return any(part in name for part in _CHANGE_ANY_ARGUMENT)
 
 
-def is_raw_memory(thing: object) -> bool:
-    """Its fields overlap, and it may share its memory with other objects."""
-    return peek.class_name(peek.native_base(type(thing))).startswith("_ctypes.")
-
-
 def changed_by_callback(call: Call, operands: Iterable[Any]) -> list[Any]:
     """Native code calls it with whatever it finds in the operands, so any of that may be its first argument."""
     if call.arguments and not call.name.startswith("operator.methodcaller"):

@@ -144,6 +144,14 @@ def _type(native: Native) -> object:
     return None
 
 
+@model("builtins.type.__subclasses__")
+def _subclasses(native: Native) -> object:
+    cls, picking = native[0]
+    for other in picking.of_classes(cls, lambda each: peek.is_a(each, type)) if picking else ():
+        native.pending.could_get(type.__subclasses__(other))
+    return NotImplemented
+
+
 @model("builtins.__build_class__", "builtins.type.__new__")
 def _class(native: Native) -> None:
     pending, heap, given = native.pending, native.marks, [value for value, _ in native.call.arguments]

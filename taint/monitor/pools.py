@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ..bytecode import memory, peek
-from . import atoms, callees, effects, marks, others
+from . import atoms, callees, effects, iterators, marks, others
 from .holding import key_of
 from .labels import Label
 from .marks import Marks, is_scalar
@@ -147,7 +147,7 @@ class _Search:
             return [(each, levels) for each in members(self.heap, thing)]
         found = [(each, levels) for each in self.heap.alternatives_in(thing)]
         if peek.native_base(type(thing)) is not object:
-            parts = peek.referents(thing) if _is_holder(thing) else []
+            parts = iterators.context_values(thing) or (peek.referents(thing) if _is_holder(thing) else [])
             return found + [(each, levels) for each in parts if not _is_machinery(thing, each)]
         if levels:
             found += [(each, levels - 1) for each in self.heap.alternatives_in(peek.own_dict(thing))]
@@ -255,6 +255,13 @@ def of(heap: Marks, pending: Pending, *, keeps_collections: bool = True) -> Othe
     labels = (*pending.labels, pending.given, pending.fed, pending.pace, *(source.extent for source in pending.sources))
     things += [each.others for each in labels if each and each.others]
     return within(heap, holders, [*things, pending.returned], pending.reads_attributes)
+
+
+def could_be_given(heap: Marks, pending: Pending, things: list[Any]) -> None:
+    """By code that the instruction would have run with other operands. Its result may be one of them, or hold them."""
+    if things and (pool := within(heap, [], things)):
+        pending.could_get(things)
+        pending.may_give(pool)
 
 
 def as_list(heap: Marks, elements: Others | None) -> list[Any]:

@@ -250,6 +250,8 @@ class Search:
         is_python = type(made.function) is types.FunctionType
         self.code.library.add(catalog.canonical(callees.function_name(made.function)) if is_python else made.name)
         name = callees.function_name(made.function) if is_python else made.name
+        if made.arguments and callees.is_standard(name):  # a method that was looked up before the branch
+            self.loaded.add(name.rpartition(".")[2])
         self._reads_any = self._reads_any or name.startswith(_GETTERS)
         self._stores_any = self._stores_any or made.name.removeprefix("builtins.") in STORING
         self._stores_any = self._stores_any or name.startswith(_SETTERS)

@@ -268,7 +268,7 @@ def _beside_scalar(run: Run, name: str, left: Value, right: Value) -> Value:
         value = concat(run, left, rest) if name == "add" and _is_scalar(left) and _is_scalar(rest) else DATA
         repeats = reading.as_number(run, [rest]) if name == "mul" else None
         result = join(result, value.tainted(either(reading.holds(run, [left, rest]), repeats)))
-    return result.tainted(right.taint) if _is_scalar(result) else result
+    return result.tainted(right.taint)
 
 
 def on_container(run: Run, name: str, obj: Obj, other: Value, in_place: bool) -> Value:

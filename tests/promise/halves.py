@@ -48,7 +48,8 @@ def cuts(text):
     for at, statement in enumerate(body):
         if at and not isinstance(body[at - 1], _DEFINITIONS):
             yield body[:at], body[at:]
-        for index, _ in enumerate(() if isinstance(statement, _DEFINITIONS) else _operands(statement)):
+        is_closed = isinstance(statement, (*_DEFINITIONS, ast.While))  # a loop would test the same for ever
+        for index, _ in enumerate(() if is_closed else _operands(statement)):
             before, rest = _taken_out(statement, index)
             yield [*body[:at], before], [rest, *body[at + 1 :]]
 

@@ -293,7 +293,9 @@ def _copy_attributes(run: Run, args: Args) -> Value:
     for source in args.get(1).atoms:
         for name in attributes.names(run, source) if isinstance(source, Function) else ():
             if isinstance(source, Function) and name != "__wrapped__":
-                attributes.store(run, args.get(0), name, run.heap.get(source, name).present())
+                value = run.heap.get(source, name).present().tainted(args.get(1).taint)
+                with run.under(args.get(1).taint):  # another function may lack it
+                    attributes.store(run, args.get(0), name, value)
     return NONE
 
 
