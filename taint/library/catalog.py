@@ -14,6 +14,11 @@ from ..source import files
 
 _HERE = Path(__file__).parent
 STANDINS = _HERE / "standins"
+#: A connection does not show what these have given it.
+SQL_CALLBACKS = (
+    "create_(function|aggregate|window_function|collation)|text_factory"
+    "|set_(trace_callback|progress_handler|authorizer)"
+)
 
 
 @attrs.frozen

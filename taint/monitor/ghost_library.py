@@ -98,6 +98,8 @@ _BY_KEY = ("pop", "remove", "move_to_end", "getitem", "delitem", "__getitem__", 
 #: Their errors hold their first argument, or a part of it.
 _BLAMING = ("operator.itemgetter", "subprocess.")
 _GIVEN_A_RECORD = ("filter", "handle", "callHandlers")
+#: A change to their result is one to their receiver.
+_SAME_BEHIND = ("__enter__", "cursor", "cast", "getbuffer")
 _RESUMES = ("send", "asend", "throw", "athrow", "close", "aclose", "__next__")
 
 
@@ -319,7 +321,7 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
     if not native and not name.startswith(_GIVE_THEIR_OWN):
         return union([result, computed, all_within(world, name, union(args.all()), op)])
     is_scalar = name.startswith(("builtins.str.", "logging.")) or (row and row.returns == "scalar")
-    return UNKNOWN if is_scalar else union([result, computed, receiver if verb in ("__enter__", "cursor") else ()])
+    return UNKNOWN if is_scalar else union([result, computed, receiver if verb in _SAME_BEHIND else ()])
 
 
 def all_within(world: World, name: str, given: Value, op: Op) -> Value:
@@ -401,8 +403,11 @@ def _could_reach_the_program(world: World, given: Value) -> bool:
 def _call_special_methods(world: World, name: str, args: Args, op: Op) -> None:
     """Library code uses what it is handed as a file or a mapping, or compares it."""
     verb, given = name.rpartition(".")[2], union(args.all())
-    if name.startswith(("csv.writer.", "pickle.Pickler.")):  # it keeps the `write` of its file
-        calling_back(world, tuple(filter(is_function, union(map(_kept_natively, args.get(0))))), UNKNOWN, op)
+    for each in args.get(0) if name.startswith("io.") and verb == "__exit__" else ():
+        ghost_objects.special(world, each, "close", op)
+    if name.startswith(("csv.writer.", "pickle.Pickler.", "sqlite3.")):  # it keeps a file's `write`, or a row factory
+        kept = (part for each in filter(is_live, args.get(0)) for part in members.computed_natively(each))
+        calling_back(world, tuple(each for each in kept if peek.is_a(each, natives.HOOKS)), UNKNOWN, op)
     if name.startswith(effects.TAKE_FILES):
         ghost_objects.implied(world, effects.STREAM_METHODS, given, op)
         for made in (each for each in given if type(each) is Fresh and "write" in each.fields):
@@ -411,10 +416,6 @@ def _call_special_methods(world: World, name: str, args: Args, op: Op) -> None:
         ghost_objects.item(world, tuple(filter(members.class_of, given)), UNKNOWN, op)
     if verb in ("index", "count", "remove", "sort", "min", "max"):
         ghost_objects.implied(world, COMPARING, union([given, world.elements(given)]), op)
-
-
-def _kept_natively(atom: Any) -> Value:
-    return tuple(members.computed_natively(atom)) if is_live(atom) else ()
 
 
 def _log(world: World, loggers: Value, given: Value, op: Op) -> None:
@@ -449,11 +450,18 @@ def _schedule(world: World, verb: str, thing: Any, op: Op) -> None:
         world.marks.set_whole(thing, world.note())
 
 
+def refuse_sql_callbacks(world: World) -> None:
+    """A connection keeps them where nothing can find them."""
+    if world.monitor.protected.packages.project_has(catalog.SQL_CALLBACKS):
+        world.stop("unread-code", "a statement in SQL is skipped, and it could have called a function of the program's")
+
+
 def _outside(world: World, name: str, args: Args) -> None:
     beyond = world.monitor.outside
     if state := outside.changed_state(name):
         beyond.state[state] = world.note()
     elif name.startswith("sqlite3.") and name.rpartition(".")[2].startswith(("execute", "commit", "rollback")):
+        refuse_sql_callbacks(world)
         if not str(known(args.get(1))).lstrip().lower().startswith("select"):
             for handle in args.get(0):
                 beyond.write_database(handle, world.note())

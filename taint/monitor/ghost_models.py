@@ -149,7 +149,8 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
             with contextlib.suppress(RuntimeError):  # it is the current one
                 context.run(ghost_calls.call, world, args.get(1), inner, op)
     if name in ("contextvars.ContextVar.set", "contextvars.ContextVar.reset"):
-        values = Known(atoms.references(earlier := world.share("context variables", args.get(1))))
+        given = world.elements(args.get(1)) if verb == "reset" else args.get(1)
+        values = Known(atoms.references(earlier := world.share("context variables", given)))
         for variable in args.get(0) if not world.muted else ():
             concurrency_models.label_variable(variable, world.note().among(values))
         return world.nested(op, union([earlier, args.get(0), world.elements(args.get(0))]))  # a token

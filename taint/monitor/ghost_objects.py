@@ -249,7 +249,7 @@ def item(world: World, container: Value, key: Value, op: Op) -> Value:
         if peek.is_a(atom, type) and type(hook := peek.class_attribute(atom, "__class_getitem__")) is classmethod:
             computed = ghost_calls.call(world, (Method(hook.__func__, atom),), Args([key], {}), op)
         if computed is None and any(map(is_slice, key)):
-            found.append((world.fresh(op, world.elements((atom,))),))
+            found.append((atom if type(atom) is memoryview else world.fresh(op, world.elements((atom,))),))
         found.append(_missing(world, atom, key, op))
         found.append(computed or (() if all(map(is_slice, key)) else world.item(atom, key)))
     return union(found) or UNKNOWN

@@ -272,8 +272,11 @@ class Walker:
             return [tuple(DATA if each is memory.NULL else each for each in state[slot]) for slot in op.slots]
         if op.kind == "store_local":
             for slot, value in zip(op.slots, operands[::-1] or [UNKNOWN], strict=False):
-                state[slot] = value
+                earlier, state[slot] = state[slot], value
                 if self.shadow and not world.muted and slot not in self.code.cells:
+                    for each in filter(atoms.is_live, earlier):  # the code after this finds what a finalizer has done
+                        with world.putting_off(True):
+                            ghost_objects.special(world, each, "__del__", op)
                     self.stored[slot] = union([self.stored.get(slot, ()), value])
                     world.refer(value)
             return [state[op.slots[1]]] if op.pushes else []

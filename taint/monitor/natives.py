@@ -210,7 +210,7 @@ def unmodelled(native: Native) -> None:
         call.owner and (given or native.control) and values and not peek.is_a(values[0], _WITHOUT_HOOKS)
     ):  # it may keep the program's hooks
         monitor.hand_callables(
-            shadow, pending, [each for each in gc.get_referents(values[0]) if peek.is_a(each, _HOOKS)]
+            shadow, pending, [each for each in gc.get_referents(values[0]) if peek.is_a(each, HOOKS)]
         )
     changed = [*changed_arguments(call), *([sys.stdin] if name == "builtins.input" else [])]
     for argument in call.all():
@@ -244,7 +244,7 @@ def unmodelled(native: Native) -> None:
     pending.finish = finish
 
 
-_HOOKS = (types.FunctionType, types.MethodType, types.BuiltinMethodType)
+HOOKS = (types.FunctionType, types.MethodType, types.BuiltinMethodType)
 _WITHOUT_HOOKS: Any = (*marks.COLLECTIONS, *_UNCHANGING, *peek.SUSPENDED, BaseException, io.IOBase.__base__)
 _PLAIN = (type, types.FunctionType, types.MethodType, types.BuiltinFunctionType, types.MethodDescriptorType)
 

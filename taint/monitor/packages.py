@@ -28,6 +28,7 @@ class Packages:
         self._helpers = set(_HELPERS)
         #: For each text: whether it is there, and in how many files it has been looked for.
         self._mentions: dict[str, tuple[bool, int]] = {}
+        self._in_project: dict[str, bool] = {}
 
     def mention(self, text: str) -> bool:
         """With a leading dot it is an attribute, however the line is broken, or its name in quotes."""
@@ -39,6 +40,12 @@ class Packages:
             is_there = any(name in each and pattern.search(each) for each in _contents(files[searched:]))
             self._mentions[text] = is_there, len(files)
         return is_there
+
+    def project_has(self, pattern: str) -> bool:
+        if pattern not in self._in_project:
+            contents = _contents(self._finder.project_files())
+            self._in_project[pattern] = any(map(re.compile(pattern.encode()).search, contents))
+        return self._in_project[pattern]
 
     def is_the_guards(self, name: str) -> bool:
         """Of a module, or of something in one."""

@@ -6,6 +6,8 @@ Healed state then decides whether the second half runs, or which of two first ha
 import ast
 import copy
 import textwrap
+import tomllib
+from pathlib import Path
 
 from . import chains, idioms
 
@@ -64,8 +66,17 @@ def _texts(text, ending=""):
             yield f"{half}\n{handed} = ({_HALF}(rest), {_HALF}(own))[h]\n{second}"
 
 
-def each_half(parts=("tested", "more")):
-    for idiom in idioms.of("passing", parts):
-        yield from (idioms.program(("", "Box(1)", text, "own.x"), [_CLEAN]) for text in _texts(idiom, "OUT.x = 7"))
-    for definitions, new, change, read in idioms.of("changing", parts):
-        yield from (idioms.program((definitions, new, text, read), [_CLEAN]) for text in _texts(change))
+def _changes():
+    for idiom in idioms.of("passing"):
+        yield from (("", "Box(1)", text, "own.x") for text in _texts(idiom, "OUT.x = 7"))
+    for definitions, new, change, read in idioms.of("changing"):
+        yield from ((definitions, new, text, read) for text in _texts(change))
+
+
+def each_half():
+    return (idioms.program(each, [_CLEAN]) for each in _changes())
+
+
+def each_tested():
+    tested = tomllib.loads(Path(__file__).with_name("halves.toml").read_text("utf-8"))["tested"]
+    return (idioms.program(each, [_CLEAN]) for each in tested)

@@ -1,5 +1,6 @@
 """If two heals lead to different protected operations, the static pass refuses and the monitor stops in time."""
 
+import ast
 import random
 from collections import Counter
 
@@ -8,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from . import chains, discovery, idioms, later, methods, oracle, programs, shrinking, sparse, trials
+from . import chains, discovery, halves, idioms, later, methods, oracle, programs, shrinking, sparse, trials
 
 
 @pytest.fixture
@@ -59,6 +60,7 @@ def test_each_template(tmp_path, part):
         *chains.each_template(),
         *sparse.each_template(),
         *idioms.each_idiom(["tested"]),
+        *halves.each_tested(),
         *methods.each_template(),
         *later.each_template(),
     ]
@@ -73,6 +75,14 @@ def test_idioms_found_by_trying_the_library(bench):
     assert ["", "[3, 1]", "bisect.insort(IN, 7)", "own"] in tables["changing"]
     found = [bench.judge(each, "s1", bench.oracle.demands(each)["s1"]) for each in idioms.each_of(tables)]
     assert not "\n".join(str(trial) for trial in found if trial.faults)
+
+
+def test_an_idiom_is_cut_between_statements_and_before_operands():
+    found = [[[*map(ast.unparse, half)] for half in cut] for cut in halves.cuts("TMP = [IN]\nOUT = next(iter(TMP))")]
+    assert found == [
+        [["TMP = [IN]"], ["OUT = next(iter(TMP))"]],
+        [["TMP = [IN]", "TMP_cut = iter(TMP)"], ["OUT = next(TMP_cut)"]],
+    ]
 
 
 def test_every_construct_is_generated():

@@ -24,10 +24,6 @@ if TYPE_CHECKING:
     from .mirror import Mirror
 
 _FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
-#: A connection does not show what these have given it.
-_SQL_CALLBACKS = (
-    r"create_(function|aggregate|window_function|collation)|set_\w*(callback|handler|authorizer)|text_factory"
-)
 
 
 def image(mirror: Mirror, thing: Any) -> Value | None:
@@ -67,7 +63,7 @@ def image(mirror: Mirror, thing: Any) -> Value | None:
         return mirror.call("threading.Lock")
     if name == "sqlite3.Connection":
         is_plain = thing.row_factory is None or thing.row_factory is stdlib.lookup("sqlite3.Row")
-        return mirror.call(name, DATA) if is_plain and not mirror.mention(_SQL_CALLBACKS) else None
+        return mirror.call(name, DATA) if is_plain and not mirror.mention(catalog.SQL_CALLBACKS) else None
     if name.startswith(("guardcore.", "typing.")) or peek.is_exactly(thing, (types.GenericAlias, types.UnionType)):
         return DATA
     row = catalog.model(name)
