@@ -66,11 +66,23 @@ def _texts(text, ending=""):
             yield f"{half}\n{handed} = ({_HALF}(rest), {_HALF}(own))[h]\n{second}"
 
 
+def _both_ways(text):
+    """The first half ends in a branch whose ways do the same with different objects."""
+    for (*before, last), after in cuts(text):
+        if "IN" in _names([last]):
+            ways = (textwrap.indent(f"IN = {each}\n{ast.unparse(last)}", "    ") for each in ("own", "rest"))
+            yield "\n".join([*map(ast.unparse, before), "if h:", "\nelse:\n".join(ways), *map(ast.unparse, after)])
+
+
 def _changes():
     for idiom in idioms.of("passing"):
         yield from (("", "Box(1)", text, "own.x") for text in _texts(idiom, "OUT.x = 7"))
     for definitions, new, change, read in idioms.of("changing"):
         yield from ((definitions, new, text, read) for text in _texts(change))
+    for idiom in idioms.of("passing"):
+        yield from (("", "Box(1)", text, "own.x") for text in _both_ways(f"{idiom}\nOUT.x = 7"))
+    for definitions, new, change, read in idioms.of("changing"):
+        yield from ((definitions, new, text, read) for text in _both_ways(change))
 
 
 def each_half():
