@@ -190,6 +190,10 @@ def _alternatives(thing: Any, how: tuple[marks.Marks, str, int]) -> list[Any]:
         return class_of(thing, None)
     if type(thing) is atoms.Fresh:
         return members.read(thing, name)
+    if type(thing) is atoms.Method:
+        return [thing.receiver] if name == "__self__" else [thing.function] if name == "__func__" else []
+    if type(thing) is atoms.Closure:
+        return members.read(thing.own, name)
     if not atoms.is_live(thing := peek.behind_proxy(thing)):
         return []
     own = peek.own_dict(thing)

@@ -23,6 +23,7 @@ from . import (
     concurrency_models,
     control,
     ghost,
+    ghost_library,
     hooks,
     iterators,
     judging,
@@ -62,6 +63,8 @@ _SETTINGS = {
 }
 #: All calls share it, so it takes no mark.
 _NO_ARGUMENTS = ()
+#: They change something other than their receiver.
+_ACTING = ("setattr", "delattr", "register", "unregister")
 _EXITS = ("__exit__", "__aexit__")
 _FILLED_LATER = (list, dict, set, collections.deque, bytearray)
 _BUILT_IN = (*_FILLED_LATER, tuple, frozenset, str, bytes, int, float)
@@ -194,6 +197,7 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
         pending.gives = "new" if is_class else "any"
         natives.call(monitor, shadow, pending, made)
         _call_back_instead(monitor, shadow, pending, made)
+        _spread_instead(monitor, shadow, pending, made)
     if instead and type(function) is not types.FunctionType and instead():
         pending.gives = "any"  # whatever a model says of this callee, another would have given something else
         pending.may_give(instead)
@@ -270,6 +274,15 @@ def _call_back_instead(monitor: Monitor, shadow: Shadow, pending: Pending, made:
             given = [each for each in made.values() if peek.is_a(each, marks.COLLECTIONS)]
             given.append([each for each in made.values()[bool(made.owner) :] if each is not value])  # or as they are
             pools.could_be_given(heap, pending, ghost.go_on(monitor, shadow, label, given, functions))
+
+
+def _spread_instead(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> None:
+    """No model goes by a position that healed state decides, so the call is walked with any argument in any place."""
+    if not (label := made.spread) or shadow.surveyed:
+        return
+    is_acting = natives.changed_arguments(made) or made.name.rpartition(".")[2].strip("_") in _ACTING
+    if is_acting or label.of_classes(None, lambda each: iterators.may_advance(each) or ghost_library.is_function(each)):
+        pools.could_be_given(monitor.marks, pending, ghost.call_with_any(monitor, shadow, made))
 
 
 def _choose_arguments(monitor: Monitor, shadow: Shadow, made: Call, functions: Iterable[Any]) -> None:

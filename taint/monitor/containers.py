@@ -29,8 +29,8 @@ class Access:
 
     def __init__(self, monitor: Monitor, shadow: Shadow, pending: Pending, *, fresh: bool = False) -> None:
         self.monitor, self.marks, self.shadow, self.pending = monitor, monitor.marks, shadow, pending
-        #: A scheduler's own lists and tables say only when things run.
-        self.decides = shadow.role != "plumbing"
+        #: A scheduler's own lists and tables say only when things run. What it spreads into a call is the program's.
+        self.decides = shadow.role != "plumbing" or pending.op.kind == "call_spread" or pending.op.name == "DICT_MERGE"
         # A container that the frame is still building can only be reached through its result.
         self.control = (
             shadow.own if fresh or (shadow.vouched is not None and pending.op.kind == "store_item") else shadow.writes

@@ -219,6 +219,21 @@ def call_instead(
     return Known(atoms.references(union(results))) if results else None
 
 
+def call_with_any(monitor: Monitor, shadow: Shadow, made: Call) -> list[Any]:
+    """Healed state decides which arguments it gets. Gives what it could have returned."""
+    assert made.spread
+    world, results = World(monitor, shadow, made.spread.among(None), wary=False), list[Value]()
+    with one_question():
+        given = union([world.loaded(DATA, made.spread), *(world.loaded(*each) for each in made.all())])
+    try:
+        world.until_stable(
+            lambda: results.append(ghost_calls.call(world, (made.function,), Args([], {}, given), shadow.op))
+        )
+    except TooMuch:
+        Survey(World(monitor, shadow, world.label, wary=True)).run([], [{}], {}, [made.function, *given])
+    return atoms.references(union(results))
+
+
 def operate_instead(monitor: Monitor, shadow: Shadow, label: Label, operands: list[callees.Argument]) -> Others | None:
     """The frame's instruction, on all that these operands could have been. Gives what it would have given."""
     world, op = World(monitor, shadow, label.among(None), wary=False), shadow.op

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..bytecode import listing, memory, peek, regions
 from ..bytecode.listing import Op
-from . import atoms, callees, effects, ghost_calls, ghost_library, ghost_steps, iterators, marks, members
+from . import atoms, callees, effects, ghost_calls, ghost_library, ghost_steps, iterators, marks, members, natives
 from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Method, Super, Value, is_live, known, union
 from .ghost_heap import TooMuch, World
 from .members import class_of
@@ -232,6 +232,8 @@ def set_attribute(world: World, owner: Value, name: str, value: Value, op: Op) -
         for made in (each for each in world.written_to_class(cls, name) if type(each) is Fresh) if cls else ():
             special(world, made, "__set__", op, (atom,), value)
             ghost_library.calling_back(world, () if made.cls else _wrapped_code(made), union([(atom,), value]), op)
+        if cls and natives.drives_handlers(cls):  # it calls them where no instruction shows it
+            ghost_library.calling_back(world, tuple(filter(ghost_library.is_function, value)), UNKNOWN, op)
         if peek.is_a(member, property):
             ghost_calls.call(world, (vars(property)["fset"].__get__(member),), Args([(atom,), value], {}), op)
         elif (
@@ -248,6 +250,8 @@ def item(world: World, container: Value, key: Value, op: Op) -> Value:
         computed = special(world, atom, "__getitem__", op, key)
         if peek.is_a(atom, type) and type(hook := peek.class_attribute(atom, "__class_getitem__")) is classmethod:
             computed = ghost_calls.call(world, (Method(hook.__func__, atom),), Args([key], {}), op)
+        elif peek.is_a(atom, type) and computed is None:  # an alias, such as `list[key]`
+            found.append(world.nested(op, key))
         if computed is None and any(map(is_slice, key)):
             found.append((atom if type(atom) is memoryview else world.fresh(op, world.elements((atom,))),))
         found.append(_missing(world, atom, key, op))

@@ -119,6 +119,8 @@ class Walker:
     def _step(self, op: Op, state: State) -> None:
         if self._is_own and op.name.startswith("DELETE_") and type(op.value) is str:
             self.world.monitor.unsure_names.add(op.value)
+        if op.name == "MAKE_CELL" and self.code.ops[op.index - 1].name == "LOAD_FAST_AND_CLEAR":  # a comprehension's
+            state[op.arg] = (self.world.fresh(op),)
         if op.kind == "raise" and op.pops:
             self.world.throw(union(state[-op.pops :]))
             for error in (each for each in state[-2] if peek.is_a(each, BaseException)) if op.pops == 2 else ():
