@@ -1,10 +1,12 @@
 """Each idiom cut in two. Its first half runs, so the guard meets a real partial, generator or future half-way.
 
-Healed state then decides whether the second half runs, or which of two first halves it goes on from.
+Healed state then decides whether the second half runs, which of two first halves it goes on from, or which arguments
+are spread into a call.
 """
 
 import ast
 import copy
+import itertools
 import textwrap
 import tomllib
 from pathlib import Path
@@ -56,10 +58,9 @@ def cuts(text):
             yield [*body[:at], before], [rest, *body[at + 1 :]]
 
 
-def _texts(text, ending=""):
+def _texts(text):
     for halves in cuts(text):
         first, second = ("\n".join(map(ast.unparse, each)) for each in halves)
-        second = f"{second}\n{ending}".strip()
         yield from (f"{first}\n{chains.filled(each, 'BODY', second)}" for each in _WRAPPERS)
         if handed := ", ".join(sorted(_names(halves[0]) & _names([ast.parse(second)]))):
             half = f"def {_HALF}(IN):\n{textwrap.indent(first, '    ')}\n    return {handed}"
@@ -74,15 +75,28 @@ def _both_ways(text):
             yield "\n".join([*map(ast.unparse, before), "if h:", "\nelse:\n".join(ways), *map(ast.unparse, after)])
 
 
+def _spread(text):
+    """A call gets its arguments from one of two tuples, or its keywords from one of two dictionaries."""
+    for index, field in itertools.product(range(len(_calls(ast.parse(text)))), ("args", "keywords")):
+        call = _calls(tree := ast.parse(text))[index]
+        if "IN" in _names(getattr(call, field)):
+            given = ", ".join(map(ast.unparse, getattr(call, field)))
+            packed = f"*[({given},)" if field == "args" else f"**[dict({given})"
+            ways = f"{packed.replace('IN', 'rest')}, {packed.lstrip('*')[1:].replace('IN', 'own')}][h]"
+            setattr(call, field, getattr(ast.parse(f"f({ways})").body[0].value, field))
+            yield ast.unparse(tree)
+
+
+def _calls(tree):
+    return [each for each in ast.walk(tree) if isinstance(each, ast.Call)]
+
+
 def _changes():
-    for idiom in idioms.of("passing"):
-        yield from (("", "Box(1)", text, "own.x") for text in _texts(idiom, "OUT.x = 7"))
-    for definitions, new, change, read in idioms.of("changing"):
-        yield from ((definitions, new, text, read) for text in _texts(change))
-    for idiom in idioms.of("passing"):
-        yield from (("", "Box(1)", text, "own.x") for text in _both_ways(f"{idiom}\nOUT.x = 7"))
-    for definitions, new, change, read in idioms.of("changing"):
-        yield from ((definitions, new, text, read) for text in _both_ways(change))
+    for form in (_texts, _both_ways, _spread):
+        for idiom in idioms.of("passing"):
+            yield from (("", "Box(1)", text, "own.x") for text in form(f"{idiom}\nOUT.x = 7"))
+        for definitions, new, change, read in idioms.of("changing"):
+            yield from ((definitions, new, text, read) for text in form(change))
 
 
 def each_half():
