@@ -125,6 +125,8 @@ def _hidden_getter(thing: Any, name: str) -> Any:
 
 def label_of(monitor: Monitor, thing: Any, name: str) -> Label | None:
     thing = peek.behind_proxy(thing)
+    if members.hands_on(thing, name):
+        return any_of(monitor.marks.whole(thing), label_of(monitor, thing.__func__, name))
     if type(thing) is super:
         return monitor.marks.class_attribute(thing.__self_class__, name)  # type: ignore[attr-defined]
     found = monitor.marks.attribute(thing, name)
@@ -191,7 +193,11 @@ def _alternatives(thing: Any, how: tuple[marks.Marks, str, int]) -> list[Any]:
     if type(thing) is atoms.Fresh:
         return members.read(thing, name)
     if type(thing) is atoms.Method:
-        return [thing.receiver] if name == "__self__" else [thing.function] if name == "__func__" else []
+        if name in ("__self__", "__func__"):
+            return [thing.receiver if name == "__self__" else thing.function]
+        return _alternatives(thing.function, how)
+    if members.hands_on(thing, name):
+        return _alternatives(thing.__func__, how)
     if type(thing) is atoms.Closure:
         return members.read(thing.own, name)
     if not atoms.is_live(thing := peek.behind_proxy(thing)):

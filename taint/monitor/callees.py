@@ -13,7 +13,7 @@ from typing import Any
 
 from ..bytecode import peek
 from ..library import catalog
-from .labels import Label, first
+from .labels import Label, any_of, first
 from .marks import Marks
 from .others import Known, derived
 
@@ -128,7 +128,8 @@ class Call:
         if (skipped or function is operator.call) and len(self.arguments) > skipped:
             self.context = self.arguments[0][0] if skipped else self.context
             (self.function, label), self.arguments = self.arguments[skipped], self.arguments[skipped + 1 :]
-            self.label, self.owner, self.name = self.label or label, None, ""
+            is_spread = self.unsure is None or self.unsure > len(self.arguments)
+            self.label, self.owner, self.name = any_of(self.label, label, self.spread if is_spread else None), None, ""
             return True
         return False
 

@@ -6,6 +6,7 @@ import collections
 import copy
 import functools
 import inspect
+import operator
 import sys
 import types
 from collections.abc import Iterable
@@ -63,8 +64,8 @@ _SETTINGS = {
 }
 #: All calls share it, so it takes no mark.
 _NO_ARGUMENTS = ()
-#: They change something other than their receiver.
-_ACTING = ("setattr", "delattr", "register", "unregister")
+#: Their result is made of what they are given, which may be a large table.
+_COLLECTING = ("builtins.zip", "builtins.max", "builtins.min", "builtins.print", "builtins.str.", "itertools.")
 _EXITS = ("__exit__", "__aexit__")
 _FILLED_LATER = (list, dict, set, collections.deque, bytearray)
 _BUILT_IN = (*_FILLED_LATER, tuple, frozenset, str, bytes, int, float)
@@ -203,6 +204,7 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
         pending.may_give(instead)
     if pending.call and shadow.role != "plumbing" and _hides_calls(monitor, function):
         _call_back_instead(monitor, shadow, pending, made)
+        _spread_instead(monitor, shadow, pending, made)
     if (
         pending.context
         and (cleaning := [each for each in pending.context.watches[-1:] if not each.sink])
@@ -280,9 +282,17 @@ def _spread_instead(monitor: Monitor, shadow: Shadow, pending: Pending, made: Ca
     """No model goes by a position that healed state decides, so the call is walked with any argument in any place."""
     if not (label := made.spread) or shadow.surveyed:
         return
-    is_acting = natives.changed_arguments(made) or made.name.rpartition(".")[2].strip("_") in _ACTING
-    if is_acting or label.of_classes(None, lambda each: iterators.may_advance(each) or ghost_library.is_function(each)):
-        pools.could_be_given(monitor.marks, pending, ghost.call_with_any(monitor, shadow, made))
+    only_collects = made.name.startswith(_COLLECTING)
+
+    def needs_a_walk(other: Any) -> bool:
+        if only_collects:
+            return iterators.may_advance(other) or ghost_library.is_function(other)
+        return not peek.is_exactly(other, marks.COLLECTIONS)
+
+    is_acting = made.name in natives.MODELS or natives.changed_arguments(made)
+    if (is_acting and not only_collects) or label.of_classes(None, needs_a_walk):
+        within = operator.call if made.context is None else made.context.run
+        pools.could_be_given(monitor.marks, pending, within(ghost.call_with_any, monitor, shadow, made))
 
 
 def _choose_arguments(monitor: Monitor, shadow: Shadow, made: Call, functions: Iterable[Any]) -> None:

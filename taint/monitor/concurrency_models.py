@@ -119,8 +119,9 @@ def _future(native: Native) -> None:
         released(monitor, native.shadow.frame.f_globals, native.note(native.control))
     elif verb == "add_done_callback":
         monitor.defer(native[1][0], native.note(native[1][1] or native.control))
-    elif verb == "Task" and (label := native[0][1]):
+    elif verb == "Task" and (label := native[0][1] or (call.spread if call.unsure else None)):
         monitor.stay_under(native[0][0], label)
+        native.gives(label.among(None))
     elif verb in ("result", "exception", "done", "cancelled"):
         is_own = monitor.protected.is_programs(native.shadow.frame.f_code.co_filename)
         of_result = verb == "result" or (verb == "exception" and (is_own or asks_for_errors(monitor)))

@@ -208,7 +208,8 @@ def call_instead(
             peek.is_a(each, (types.MethodType, types.BuiltinMethodType, atoms.Method)) for each in candidates
         )
         ways = [Args(each, named) for each in options[: 1 + is_method]]
-        ways = ways if in_order else [Args([], {}, union(ways[0].all()))]
+        if made.spread or not in_order:
+            ways = [Args([], {}, union([*ways[0].all(), world.loaded(DATA, made.spread) if made.spread else ()]))]
         try:
             _give_up_early(shadow)
             world.until_stable(
@@ -230,7 +231,8 @@ def call_with_any(monitor: Monitor, shadow: Shadow, made: Call) -> list[Any]:
             lambda: results.append(ghost_calls.call(world, (made.function,), Args([], {}, given), shadow.op))
         )
     except TooMuch:
-        Survey(World(monitor, shadow, world.label, wary=True)).run([], [{}], {}, [made.function, *given])
+        (survey := Survey(World(monitor, shadow, world.label, wary=True))).run([], [{}], {}, [made.function, *given])
+        return survey.label.alternatives(None)
     return atoms.references(union(results))
 
 

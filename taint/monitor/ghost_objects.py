@@ -86,6 +86,8 @@ def plain_attribute(world: World, atom: Any, name: str, op: Op) -> Value:
         return (atom.receiver,)
     if type(atom) is Method and name in ("__func__", "__call__") and type(atom.function) is not str:
         return (atom.function if name == "__func__" else atom,)
+    if members.hands_on(atom, name) or (type(atom) is Method and type(atom.function) is not str):
+        return plain_attribute(world, atom.function if type(atom) is Method else atom.__func__, name, op)
     if type(atom) is Method:  # an attribute of an attribute that is not known
         atom = atom.receiver if type(atom.receiver) is Fresh else DATA
     if type(atom) is Closure:

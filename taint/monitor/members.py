@@ -44,6 +44,11 @@ def read(thing: Any, name: str) -> list[Any]:
     return [_bound(found, thing) if found is peek.class_attribute(type(thing), name) else found]
 
 
+def hands_on(thing: Any, name: str) -> bool:
+    """It is a bound method, and this is an attribute of its function."""
+    return type(thing) is types.MethodType and peek.class_attribute(types.MethodType, name) is peek.ABSENT
+
+
 def computed_natively(thing: Any) -> list[Any]:
     """What an attribute may be that native code works out from the object's parts."""
     if peek.is_a(thing, (type, types.ModuleType, types.FrameType, types.FunctionType, *peek.SUSPENDED)):

@@ -126,11 +126,13 @@ def _vars(native: Native) -> None:
     guarded_state.dictionary_shown(native.monitor, native[0][0])
     _references(native)
     if label := native.pending.given:  # it could have been another object's
-        native.pending.given, native.pending.gives = label.among(derived(label.others, _namespace, None)), "exact"
+        label = label.among(derived(label.others, _namespace, None))
+        native.pending.given, native.pending.gives = label, "exact"
+        native.marks.add_candidates(peek.own_dict(native[0][0]), merged(*native.marks.alternatives_in(native[0][0])))
 
 
 def _namespace(thing: Any, _: None) -> list[Any]:
-    return [peek.own_dict(thing)]
+    return [thing if type(thing) is atoms.Fresh else peek.own_dict(thing)]
 
 
 @model("builtins.type")

@@ -184,11 +184,12 @@ def _super(run: Run, args: Args) -> Value:
 
 @models.function("builtins.type")
 def _type(run: Run, args: Args) -> Value:
-    if args.has(1):
-        return _new_class(run, args.after(one(classes.TYPE)))
+    made = _new_class(run, args.after(one(classes.TYPE))) if args.has(1) else NOTHING
+    if not args.lacks(1):
+        return made
     value = args.get(0)
     kinds = [atom if isinstance(atom, Unknown) else _type_of(atom) for atom in value.atoms]
-    return join_all(map(one, kinds)).tainted(value.taint)
+    return join_all([made, *map(one, kinds)]).tainted(value.taint)
 
 
 def _type_of(atom: Atom) -> Atom:

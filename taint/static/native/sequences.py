@@ -207,15 +207,16 @@ def _iterator(run: Run, source: Value) -> Value:
 
 @models.function("builtins.iter", "builtins.aiter")
 def _iter(run: Run, args: Args) -> Value:
-    if args.has(1):
-        return calls.call(run, standard.standin(run, "_call_until"), args)
+    until = calls.call(run, standard.standin(run, "_call_until"), args) if args.has(1) else NOTHING
+    if not args.lacks(1):
+        return until
     source = iteration.start(run, args.get(0))
     control.operated_on(run, source.taint)
     own = tuple(
         atom for atom in source.atoms if isinstance(atom, Obj) and atom.kind in ("generator", "iterator", "instance")
     )
     others = Value(tuple(atom for atom in source.atoms if atom not in own))
-    return join(Value(own, source.taint), _iterator(run, others) if others.atoms else NOTHING)
+    return join_all([until, Value(own, source.taint), _iterator(run, others) if others.atoms else NOTHING])
 
 
 @models.function("builtins.next", "<iterator>.__next__")

@@ -211,7 +211,8 @@ def _locals(run: Run, args: Args) -> Value:
 
 @models.function("builtins.vars")
 def _vars(run: Run, args: Args) -> Value:
-    return attributes.load(run, args.get(0), "__dict__") if args.has(0) else _locals(run, args)
+    found = attributes.load(run, args.get(0), "__dict__") if args.has(0) else NOTHING
+    return join(found, _locals(run, args)) if args.lacks(0) else found
 
 
 @models.function("builtins.dir")
