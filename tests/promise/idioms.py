@@ -49,7 +49,7 @@ def program(changing, steps, wrapper="", **options):
     return dataclasses.replace(made, source=imports + body)
 
 
-def _with_healed_value(changing):
+def with_healed_value(changing):
     return (*changing[:2], _WRITTEN.sub("h", changing[2]), changing[3])
 
 
@@ -61,7 +61,7 @@ def generate(random):
     if start == "carried":
         return program(_NUMBER, [_CARRIED, *steps, random.choice(of("computing"))], **options)
     if start == "written":
-        return program(_with_healed_value(changing), [_CLEAN, *steps], **options)
+        return program(with_healed_value(changing), [_CLEAN, *steps], **options)
     if start == "chosen":
         return program(changing, [random.choice(chains.TABLES["chosen"]["one"]), *steps], **options)
     wrapper = random.choice(random.choice(list(chains.TABLES["decided"].values())))
@@ -85,4 +85,4 @@ def each_of(tables):
         yield program(changing, [_CLEAN], _BRANCH)
         yield program(changing, [_CHOSEN])
         if _WRITTEN.search(changing[2]):
-            yield program(_with_healed_value(changing), [_CLEAN])
+            yield program(with_healed_value(changing), [_CLEAN])

@@ -11,6 +11,8 @@ _OF_MANY = next(each for each in _CHOSEN if "range(40)" in each and "dict(" in e
 _ROWS, _BOX = ("", "[1]", "IN.append(7)", "own"), ("", "Box(1)", "IN.x = 7", "own.x")
 #: Of another class than the object in whose place they are picked.
 _OTHERS = ("[]", "Box(0)", "{}", "None")
+#: The static pass does not read the first function, and has no model of the second.
+_UNSEEN = ("OUT = dict(inspect.getmembers(types.SimpleNamespace(v=own)))['v']", "OUT = io.text_encoding(own)")
 _OR_TEXT = "OUT = {1: own}.get(h, '')"
 
 
@@ -29,6 +31,16 @@ def each_pair():
     for at, (step, end) in enumerate(itertools.product(steps, ends[1:])):
         yield idioms.program((*_ROWS[:2], end, "own"), [starts[at % 2], step])
     yield from _with_another_class()
+    yield from _out_of_sight()
+
+
+def _out_of_sight():
+    for step in _UNSEEN:
+        for changing in idioms.of("changing"):
+            yield idioms.program(idioms.with_healed_value(changing), [step])
+            yield idioms.program(changing, [step], _BRANCH)
+        for text in idioms.of("passing"):
+            yield idioms.program((*_BOX[:2], "IN.x = h", "own.x"), [step, text])
 
 
 def _with_another_class():
