@@ -200,7 +200,7 @@ def complete(run: Run, cls: Class, keywords: Args) -> Class:
     edits.check_overrides(run, cls)
     for cause in cls.mro:
         if isinstance(cause, Unknown):
-            unread.operate(run, cause, [one(cls)], "deriving a class")
+            unread.operate(run, cause, [one(cls), *keywords], "deriving a class")
     for atom in lookup(run, cls, "__init_subclass__", after=cls, natives_too=False).atoms:
         if isinstance(atom, Function):
             calls.call_surely(run, one(atom), keywords.after(one(cls)))

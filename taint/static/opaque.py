@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..library import catalog
-from . import attributes, calls, control, reading, unread, untracked
+from . import attributes, calls, containers, control, reading, unread, untracked
 from .args import Args
 from .heap import ANY_NAME, INNER, REST, SEQUENCES, SIZE, Class, Function, Obj
 from .run import Run
@@ -125,14 +125,16 @@ def _through_native_code(run: Run, obj: Obj, name: str, args: Args) -> Value:
     )
     run.write(hidden, INNER, Value((), taint))
     run.write(obj, INNER, join(reachable, callables(list(args))).tainted(taint))
-    result = Value((obj, *DATA.atoms), taint)
+    lists = (each for each in reachable.atoms if isinstance(each, Obj) and each.kind in (*SEQUENCES, "dict", "data"))
+    given = join_all([*args, *(containers.elements(run, each) for each in lists)])
+    handed = (each for each in given.atoms if isinstance(each, Obj | Bound | Unknown) and not _is_data(each))
+    result = Value((obj, *DATA.atoms, *handed), taint)
     for atom in reachable.atoms:
         assert isinstance(atom, Obj)
         _may_change(run, atom, result, direct=any(atom in value.atoms for value in args))
     taint = either(taint, call_back(run, inputs, join(result, reachable)))
     control.operated_on(run, taint)
-    handed = Value(tuple(atom for atom in join_all(args).atoms if isinstance(atom, Obj | Bound)))
-    return join_all([result, reachable, handed]).tainted(taint)
+    return join(result, reachable).tainted(taint)
 
 
 def _is_data(atom: object) -> bool:

@@ -59,7 +59,7 @@ def cuts(text):
 
 
 def _texts(text):
-    for halves in cuts(text):
+    for halves in (each for each in cuts(text) if _names(each[1]) != {"OUT"}):
         first, second = ("\n".join(map(ast.unparse, each)) for each in halves)
         yield from (f"{first}\n{chains.filled(each, 'BODY', second)}" for each in _WRAPPERS)
         if handed := ", ".join(sorted(_names(halves[0]) & _names([ast.parse(second)]))):

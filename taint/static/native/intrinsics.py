@@ -381,11 +381,12 @@ def _leave_generator(run: Run, generator: Obj, args: Args) -> Value:
     return DATA
 
 
-@models.method("_model.blur")
-def _blur(run: Run, obj: Obj, args: Args) -> Value:
+@models.function("_model.blur")
+def _blur(run: Run, args: Args) -> Value:
     """The object, which stands for several that are not told apart."""
-    obj.many = True
-    return one(obj)
+    for obj in (each for each in args.get(0).atoms if isinstance(each, Obj)):
+        obj.many = True
+    return args.get(0)
 
 
 @models.function("_model.since_heal")

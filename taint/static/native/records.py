@@ -187,9 +187,14 @@ def _init_fields(run: Run, cls: Class, record: Value, args: Args) -> None:
                 calls.call_surely(run, hook, Args(passed))
 
 
+def _of_unread(run: Run, args: Args) -> Value:
+    records = (each for each in args.get(0).atoms if isinstance(each, Unknown))
+    return join_all(unread.operate(run, each, [one(each, args.get(0).taint)], "listing its fields") for each in records)
+
+
 @models.function("_model.field_names")
 def _field_names(run: Run, args: Args) -> Value:
-    names = NOTHING
+    names = _of_unread(run, args)
     for atom in args.get(0).atoms:
         cls = atom if isinstance(atom, Class) else classes.type_of(atom)
         fields = [base.fields for base in classes.mro(cls) if isinstance(base, Class) and base.fields] if cls else []
@@ -199,7 +204,7 @@ def _field_names(run: Run, args: Args) -> Value:
 
 @models.function("_model.fields_as_dict")
 def _fields_as_dict(run: Run, args: Args) -> Value:
-    result = NOTHING
+    result = _of_unread(run, args)
     for atom in args.get(0).atoms:
         cls = classes.type_of(atom)
         fields = [base.fields for base in classes.mro(cls) if isinstance(base, Class) and base.fields] if cls else []

@@ -9,7 +9,7 @@ from .. import attributes, calls, containers, control, items, iteration, opaque,
 from ..args import Args
 from ..heap import Class, Obj
 from ..run import Run
-from ..values import NOTHING, Const, Taint, Value, constant, data, either, join, join_all, one
+from ..values import NOTHING, Bound, Const, Taint, Unknown, Value, constant, data, either, join, join_all, one
 from .registry import Models
 
 models = Models()
@@ -35,7 +35,7 @@ def method(run: Run, name: str, args: Args) -> Value:
     if name == "translate" and any(isinstance(atom, Obj) for atom in args.get(1).atoms):
         taint = either(taint, items.load(run, args.get(1), data(taint)).taint)
     if name in _DEFAULTS:  # `match.groups(default)`
-        objects = Value(tuple(atom for atom in join_all(args.rest()).atoms if isinstance(atom, Obj)))
+        objects = Value(tuple(atom for atom in join_all(args.rest()).atoms if isinstance(atom, Obj | Bound | Unknown)))
         if objects.atoms:
             return containers.collection(run, "data", join(data(taint), objects), taint)
     if name in _CALLBACKS:
