@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import collections
 import copy
-import functools
 import inspect
-import operator
 import sys
 import types
 from collections.abc import Iterable
@@ -24,7 +22,6 @@ from . import (
     concurrency_models,
     control,
     ghost,
-    ghost_library,
     hooks,
     iterators,
     judging,
@@ -33,15 +30,14 @@ from . import (
     mistimed,
     natives,
     object_models,
+    other_calls,
     pools,
     reshaping,
-    samples,
 )
 from .callees import Argument, Call
 from .containers import Access
-from .delays import Delay
 from .labels import Label, any_of, first
-from .others import Known, Others, derived, merged
+from .others import Known
 from .shadow import Active, Context, Pending, Shadow
 
 if TYPE_CHECKING:
@@ -64,8 +60,6 @@ _SETTINGS = {
 }
 #: All calls share it, so it takes no mark.
 _NO_ARGUMENTS = ()
-#: Their result is made of what they are given, which may be a large table.
-_COLLECTING = ("builtins.zip", "builtins.max", "builtins.min", "builtins.print", "builtins.str.", "itertools.")
 _EXITS = ("__exit__", "__aexit__")
 _FILLED_LATER = (list, dict, set, collections.deque, bytearray)
 _BUILT_IN = (*_FILLED_LATER, tuple, frozenset, str, bytes, int, float)
@@ -169,10 +163,10 @@ def exit_with_error(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 
 
 def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> None:
-    picking, instead = made.label, _call_instead(monitor, shadow, made)
+    picking, instead = made.label, other_calls.of_other_callees(monitor, shadow, made)
     made.unwrap(monitor.marks)
     if made.label is not picking:  # a wrapper, such as `operator.call`, was handed the callee
-        instead = _call_instead(monitor, shadow, made)
+        instead = other_calls.of_other_callees(monitor, shadow, made)
     if made.name == "builtins.type.__call__" and made.arguments:
         made.function, made.arguments, made.owner = made.arguments[0][0], made.arguments[1:], None
         made.name = callees.class_name(made.function)
@@ -197,14 +191,14 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
         pending.sinks += sinks
         pending.gives = "new" if is_class else "any"
         natives.call(monitor, shadow, pending, made)
-        _call_back_instead(monitor, shadow, pending, made)
-        _spread_instead(monitor, shadow, pending, made)
+        other_calls.of_other_callbacks(monitor, shadow, pending, made)
+        other_calls.with_other_arguments(monitor, shadow, pending, made)
     if instead and type(function) is not types.FunctionType and instead():
         pending.gives = "any"  # whatever a model says of this callee, another would have given something else
         pending.may_give(instead)
-    if pending.call and shadow.role != "plumbing" and _hides_calls(monitor, function):
-        _call_back_instead(monitor, shadow, pending, made)
-        _spread_instead(monitor, shadow, pending, made)
+    if pending.call and shadow.role != "plumbing" and other_calls.hides_calls(monitor, function):
+        other_calls.of_other_callbacks(monitor, shadow, pending, made)
+        other_calls.with_other_arguments(monitor, shadow, pending, made)
     if (
         pending.context
         and (cleaning := [each for each in pending.context.watches[-1:] if not each.sink])
@@ -213,28 +207,6 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
         _sanitize(monitor, shadow, pending, cleaning[0])
     if pending.handed or pending.callbacks:
         monitor.judge_handed(shadow, pending, made.labelled() or monitor.marks.holds(made.values()))
-
-
-def _call_instead(monitor: Monitor, shadow: Shadow, made: Call) -> Others | None:
-    if not made.label or not made.label.others or shadow.role == "plumbing" or shadow.surveyed:
-        return None
-    others = made.label.alternatives(made.function)
-    results = ghost.call_instead(monitor, shadow, made, others)
-    if not peek.is_a(made.function, functools.partial):
-        return results
-    opened = Call(made.function, made.label, made.arguments, made.keywords)  # another function could be inside
-    opened.open_partial(made.function, monitor.marks)
-    return merged(results, ghost.call_instead(monitor, shadow, opened, others, in_order=False))
-
-
-def _hides_calls(monitor: Monitor, callee: Any) -> bool:
-    """A scheduler or a summary calls what it is handed with no regard for labels. `json` leaves that to native code."""
-    functions = callees.constructors(callee) if peek.is_a(callee, type) else [callee]
-    for each in functions:
-        role = monitor.protected.role(each.__code__, each.__globals__)
-        if role in ("plumbing", "summary") or dict.get(each.__globals__, "__name__") == "json":
-            return True
-    return False
 
 
 def _construct(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> None:
@@ -250,49 +222,6 @@ def _construct(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -
     else:
         pending.gives = "exact"
     pending.call = made
-
-
-def _call_back_instead(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> None:
-    """Native code or a scheduler has been handed a function that healed state picked."""
-    heap, arguments = monitor.marks, made.all()[bool(made.owner) :]
-    for file, label in [
-        each for each in arguments if type(each[0]) is types.SimpleNamespace and "write" in vars(each[0])
-    ]:
-        picking = label and label.among(derived(label.others, members.read, "write"))
-        arguments.append((file.write, any_of(heap.attribute(file, "write"), picking)))
-    for value, label in arguments:
-        functions = []
-        if pending.call and peek.is_exactly(value, (list, tuple)) and (label := label or heap.contents([value])):
-            inside = pools.within(heap, [value], [label.others])
-            functions = samples.where(inside, lambda each: type(each) is types.FunctionType)
-        elif label and label.others and type(value) is types.CoroutineType:
-            results = ghost.go_on(monitor, shadow, label, label.alternatives(value), [], delay=Delay.PUT_OFF)
-            pools.could_be_given(heap, pending, results)
-        elif (
-            label and (callable(value) or value is None or made.name in natives.MODELS) and natives.may_call_back(made)
-        ):
-            functions = [each for each in label.alternatives(value) if callable(each) or not atoms.is_live(each)]
-        if label and functions:
-            given = [each for each in made.values() if peek.is_a(each, marks.COLLECTIONS)]
-            given.append([each for each in made.values()[bool(made.owner) :] if each is not value])  # or as they are
-            pools.could_be_given(heap, pending, ghost.go_on(monitor, shadow, label, given, functions))
-
-
-def _spread_instead(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> None:
-    """No model goes by a position that healed state decides, so the call is walked with any argument in any place."""
-    if not (label := made.spread) or shadow.surveyed:
-        return
-    only_collects = made.name.startswith(_COLLECTING)
-
-    def needs_a_walk(other: Any) -> bool:
-        if only_collects:
-            return iterators.may_advance(other) or ghost_library.is_function(other)
-        return not peek.is_exactly(other, marks.COLLECTIONS)
-
-    is_acting = made.name in natives.MODELS or natives.changed_arguments(made)
-    if (is_acting and not only_collects) or label.of_classes(None, needs_a_walk):
-        within = operator.call if made.context is None else made.context.run
-        pools.could_be_given(monitor.marks, pending, within(ghost.call_with_any, monitor, shadow, made))
 
 
 def _choose_arguments(monitor: Monitor, shadow: Shadow, made: Call, functions: Iterable[Any]) -> None:
