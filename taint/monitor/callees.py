@@ -22,7 +22,8 @@ CACHED = type(functools.cache(len))
 _UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
 _BOUND = (types.BuiltinFunctionType, types.MethodWrapperType)
 _PLAIN_BASES = ("builtins.", "abc.", "typing.", "collections.", "enum.")
-_STATELESS_BASES = ("builtins.", "abc.", "typing.", "collections.abc.")
+#: A test case leads to its whole runner, and gives none of that out.
+_STATELESS_BASES = ("builtins.", "abc.", "typing.", "collections.abc.", "unittest.")
 _MAX_WRAPPERS = 20
 _OPERATORS = {
     "+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow", "@": "matmul",

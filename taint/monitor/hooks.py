@@ -166,9 +166,15 @@ def alternatives(operands: list[callees.Argument]) -> list[Any]:
 
 def _walk(monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Label, hooks: list[Any]) -> None:
     results = ghost.go_on(monitor, shadow, deciding, [], hooks) if hooks else []
-    if results and pending.op.kind not in ("iterate", "load_attribute") and any(map(_gives_an_iterator, hooks)):
-        results += ghost.go_on(monitor, shadow, deciding, results, [])
+    if pending.op.kind not in ("iterate", "load_attribute") and any(map(_gives_an_iterator, hooks)):
+        advanced = [each for each in results if _has_own_next(monitor, each)]  # any other shows what it holds
+        results += ghost.go_on(monitor, shadow, deciding, advanced, []) if advanced else []
     pools.could_be_given(monitor.marks, pending, results)
+
+
+def _has_own_next(monitor: Monitor, thing: Any) -> bool:
+    method = peek.class_attribute(members.class_of(thing) or object, "__next__")
+    return type(method) is types.FunctionType and monitor.protected.is_programs(method.__code__.co_filename)
 
 
 def _gives_an_iterator(hook: Any) -> bool:

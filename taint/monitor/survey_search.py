@@ -32,6 +32,8 @@ _LAZY_ANNOTATIONS = ("__annotate__", "__annotate_func__")
 _GETTERS = ("builtins.getattr", "builtins.vars", "inspect.get", "operator.attrgetter", "copy.", "dataclasses.as")
 #: These set attributes of the objects that they are handed.
 _SETTERS = ("argparse.ArgumentParser.parse_", "optparse.OptionParser.parse_", "unittest.mock.", "dataclasses.dataclass")
+#: The survey tells what these do by the names of their methods.
+_KNOWN_BY_VERB = ("logging.", "contextvars.", "abc.", "asyncio.", "concurrent.", "builtins.type.")
 #: An event loop decides only when things run, and leads to all that is under way.
 _LOOP = "asyncio.unix_events._UnixSelectorEventLoop"
 #: They list every class that `isinstance` has been asked about, and give none of them out.
@@ -250,7 +252,7 @@ class Search:
         is_python = type(made.function) is types.FunctionType
         self.code.library.add(catalog.canonical(callees.function_name(made.function)) if is_python else made.name)
         name = callees.function_name(made.function) if is_python else made.name
-        if made.arguments and callees.is_standard(name):  # a method that was looked up before the branch
+        if made.arguments and name.startswith(_KNOWN_BY_VERB):  # a method that was looked up before the branch
             self.loaded.add(name.rpartition(".")[2])
         self._reads_any = self._reads_any or name.startswith(_GETTERS)
         self._stores_any = self._stores_any or made.name.removeprefix("builtins.") in STORING
