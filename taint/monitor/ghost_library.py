@@ -290,7 +290,7 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
         adapters = tuple(each for each in receiver if is_live(each) and not marks.is_shared(each))
         behind, extra = (ghost_objects.attribute(world, adapters, each, op) for each in ("logger", "extra"))
         _log(world, union([receiver, behind]), union([args.rest(), extra]), op)
-    elif name.startswith("logging.") and verb in _GIVEN_A_RECORD:
+    elif name.startswith("logging.") and verb in _GIVEN_A_RECORD and not callees.is_standard_scope(world.scope):
         raise TooMuch
     _change_arguments(world, name, receiver, args, op, native=native)
     own_way = (
