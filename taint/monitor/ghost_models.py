@@ -78,6 +78,8 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
             held = union([held, results]) if verb in ("iter", "reversed") else held
         pairs = (world.fresh((op, "pair"), held),) if name in _PAIR else held
         return (world.fresh(op, pairs),)
+    if name in ("enum.EnumType.__iter__", "enum.EnumType.__reversed__"):
+        return (world.fresh(op, world.elements(ghost_objects.attribute(world, args.get(0), "_member_map_", op))),)
     if name == "builtins.super" and len(args.positional) == 2:
         return tuple(Super(args.get(0)[0], each) for each in args.get(1))
     if verb == "__getattribute__" and type(key) is str:

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _SHALLOW = ("builtins.", "math.", "operator.", "itertools.", "heapq.", "bisect.", "collections.", "os.", "io.", "csv.")
 _READS_ATTRIBUTES = ("builtins.str.format", "operator.attrgetter", "operator.methodcaller", "builtins.object.__")
 #: Their results hold none of the objects that they are given.
-_GIVE_THEIR_OWN = ("sqlite3.", "io.", "os.", "re.", "builtins.open", "builtins.str.", "builtins.bytes.")
+_GIVE_THEIR_OWN = tuple("sqlite3. io. os. re. builtins.open builtins.str. builtins.bytes. _json.Encoder.".split())
 _GIVE_AN_ARGUMENT = ("re.Match.groups", "re.Match.groupdict", "io.text_encoding")
 _DRAINING = (".writelines", ".product", ".permutations", ".combinations", ".combinations_with_replacement")
 #: They look up keys in a mapping, which a `defaultdict` then has.

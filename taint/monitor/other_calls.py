@@ -78,7 +78,11 @@ def of_other_callbacks(monitor: Monitor, shadow: Shadow, pending: Pending, made:
         if label and functions:
             given = [each for each in made.values() if peek.is_a(each, marks.COLLECTIONS)]
             given.append([each for each in made.values()[bool(made.owner) :] if each is not value])  # or as they are
-            pools.could_be_given(heap, pending, ghost.go_on(monitor, shadow, label, given, functions))
+            results = ghost.go_on(monitor, shadow, label, given, functions)
+            if pending.gives == "new" and peek.is_a(made.function, type):  # the instance can only hold them
+                pending.could_get(results)
+            else:
+                pools.could_be_given(heap, pending, results)
 
 
 def with_other_arguments(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> None:
