@@ -6,7 +6,7 @@ import operator
 import pathlib
 import threading
 import types
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from ..bytecode import memory, peek
@@ -98,9 +98,9 @@ def _key(atom: Any) -> object:
     if id(kind) not in _KEYED:
         return id(atom)
     if kind is types.MethodType:  # it is made anew each time
-        return (None, id(atom.__func__), id(atom.__self__))
+        return (None, id(atom.__func__), holding.key_of(atom.__self__))
     if peek.is_builtin(atom):
-        return (None, atom.__name__, id(atom.__self__))
+        return (None, atom.__name__, holding.key_of(atom.__self__))
     if id(kind) in _CONSTANTS or (kind is tuple and is_constant(atom)):
         return (kind, atom)
     return id(atom)
@@ -146,12 +146,14 @@ def part_of(made: Fresh, name: Any) -> list[Any]:
     return [*made.fields.get(name, ()), *made.held]
 
 
-def elements(value: Value, heap: marks.Marks) -> Value:
-    """What iterating over it or picking from it may give."""
+def elements(value: Value, heap: marks.Marks, afford: Callable[[int], None] | None = None) -> Value:
+    """What iterating over it or picking from it may give. `afford` hears of the atoms first, and may raise."""
     found: list[Value] = [UNKNOWN]
     for atom in value:
         if type(atom) is Fresh:
             found += [atom.held, *atom.fields.values()]
         elif is_live(atom):
             found.append(tuple(each for each in iterators.elements(atom, heap) if not marks.is_scalar(each)))
+    if afford:
+        afford(sum(map(len, found)))
     return union(found)

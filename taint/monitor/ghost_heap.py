@@ -154,7 +154,11 @@ class World:
 
     def spend(self, amount: int) -> None:
         self.spent += amount
-        if self.spent + (atoms.merged() - self._merged_before) // 10 > self._budget or len(self.walking) > _MAX_CALLS:
+        self._afford(0)
+
+    def _afford(self, to_merge: int) -> None:
+        merged = atoms.merged() - self._merged_before + to_merge
+        if self.spent + merged // 10 > self._budget or len(self.walking) > _MAX_CALLS:
             self.monitor.spent_budgets += self._is_standard
             raise TooMuch
 
@@ -408,9 +412,8 @@ class World:
         for thing in filter(atoms.is_live, atoms.references(value)) if self._noted_delay else ():
             for each in [thing] if peek.is_a(thing, marks.COLLECTIONS) else marks.reachable([thing], deep=False):
                 self._reads(id(each), ANY)
-        found = union(
-            [atoms.elements(value, self.marks), *(each for (owner, _), each in self._written.items() if owner in ids)]
-        )
+        written = (each for (owner, _), each in self._written.items() if owner in ids)
+        found = union([atoms.elements(value, self.marks, self._afford), *written])
         self.spend((len(found) + len(value) + len(self._written) // 8) // 2)
         is_crowded = sum(type(each) is Fresh and id(each) not in self._own for each in found) > _MAX_EARLIER
         return self._merged(found) if is_crowded else found

@@ -86,7 +86,7 @@ def hold(thing: Any, depth: int) -> Any:
 
 
 def key_of(thing: Any) -> object:
-    """Its identity. A bound method is made anew each time that it is looked up."""
+    """Its identity. A bound method is made anew each time that it is looked up, also as the object of another."""
     kind = type(thing)
     if id(kind) not in MADE_ANEW:
         return id(thing)
@@ -95,8 +95,8 @@ def key_of(thing: Any) -> object:
     if kind is Method:
         return None, thing.function if type(thing.function) is str else id(thing.function), key_of(thing.receiver)
     if kind is types.MethodType:
-        return id(thing.__self__), id(thing.__func__)
-    return id(thing) if thing.__self__ is None else (id(thing.__self__), thing.__name__)
+        return key_of(thing.__self__), id(thing.__func__)
+    return id(thing) if thing.__self__ is None else (key_of(thing.__self__), thing.__name__)
 
 
 def distinct(things: Iterable[Any]) -> dict[object, Any]:

@@ -1,0 +1,23 @@
+"""Two look-ups of one method are one alternative. Otherwise the alternatives multiply with each walk."""
+
+import types
+
+import pytest
+
+from guardcore.taint.monitor import atoms, holding
+
+
+class Job:
+    def run(self):
+        pass
+
+    def stop(self):
+        pass
+
+
+@pytest.mark.parametrize("once", [lambda things: holding.distinct(things).values(), lambda each: atoms.union([each])])
+@pytest.mark.parametrize("bind", [lambda method: method.__format__, lambda method: types.MethodType(print, method)])
+def test_method_of_a_method(once, bind):
+    job, other = Job(), Job()
+    assert len(once((bind(job.run), bind(job.run)))) == 1
+    assert len(once((bind(job.run), bind(job.stop), bind(other.run)))) == 3
