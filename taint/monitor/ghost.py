@@ -216,7 +216,8 @@ def call_instead(
                 lambda: results.extend(ghost_calls.call(world, candidates, each, shadow.op) for each in ways)
             )
         except TooMuch:
-            Survey(World(monitor, shadow, world.label, wary=True)).run([], [{}], {}, [*candidates, *made.values()])
+            passed = atoms.references(union(ways[0].all()))
+            results.append(_survey_instead(world, [*candidates, *made.values(), *passed]))
     return Known(atoms.references(union(results))) if results else None
 
 
@@ -231,8 +232,7 @@ def call_with_any(monitor: Monitor, shadow: Shadow, made: Call) -> list[Any]:
             lambda: results.append(ghost_calls.call(world, (made.function,), Args([], {}, given), shadow.op))
         )
     except TooMuch:
-        (survey := Survey(World(monitor, shadow, world.label, wary=True))).run([], [{}], {}, [made.function, *given])
-        return survey.label.alternatives(None)
+        results.append(_survey_instead(world, [made.function, *given]))
     return atoms.references(union(results))
 
 
@@ -248,9 +248,7 @@ def operate_instead(monitor: Monitor, shadow: Shadow, label: Label, operands: li
         _give_up_early(shadow)
         world.until_stable(lambda: walker.run(op, state))
     except TooMuch:
-        things = atoms.references(union(given))
-        (survey := Survey(World(monitor, shadow, world.label, wary=True))).run([op], [{}], {}, things)
-        return survey.label.others
+        return Known(_survey_instead(world, atoms.references(union(given)), op))
     return Known(atoms.references(union(value for end in walker.ends for value in end[below:])))
 
 
@@ -289,9 +287,15 @@ def go_on(
         _give_up_early(shadow)
         world.until_stable(follow)
     except TooMuch:
-        survey = Survey(World(monitor, shadow, world.label, wary=True), is_late=delay is Delay.PUT_OFF)
-        survey.run([], [{}], {}, [*things, *functions])
+        results.append(_survey_instead(world, [*things, *functions], is_late=delay is Delay.PUT_OFF))
     return atoms.references(union(results))
+
+
+def _survey_instead(world: World, things: list[Any], *ops: Op, is_late: bool = False) -> Value:
+    """In the place of a walk that was too much. Gives what the code could have given."""
+    survey = Survey(World(world.monitor, world.shadow, world.label, wary=True), is_late=is_late)
+    survey.run(ops, [{}], {}, things)
+    return tuple(survey.label.alternatives(None))
 
 
 def _give_up_early(shadow: Shadow) -> None:
