@@ -7,6 +7,7 @@ objects and fields as the monitor does. A check or a write of protected state on
 from __future__ import annotations
 
 import types
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..bytecode import listing, memory, peek
@@ -31,7 +32,7 @@ from . import (
 from .atoms import DATA, UNKNOWN, Args, Value, union
 from .callees import Call
 from .delays import Delay
-from .ghost_heap import TooMuch, World
+from .ghost_heap import World
 from .labels import Label
 from .others import Known, Others, one_question
 from .shadow import Shadow
@@ -85,9 +86,7 @@ def walk(
     walker = ghost_steps.Walker(world, shadow.code, frame.f_globals, region.ops, region.free)
     walker.namespace, walker.shadow = (memory.namespace_of(frame),), shadow
     world.is_in_order = not (wary or monitor.threaded or frame.f_code.co_flags & calls.SUSPENDS)
-    try:
-        world.until_stable(lambda: walker.run(start, _with_element(world, shadow.code, start, state)))
-    except TooMuch:
+    if not world.attempt(lambda: walker.run(start, _with_element(world, shadow.code, start, state))):
         region.too_large = True
         if callees.is_standard_scope(frame.f_globals):  # its other branches would cost as much
             shadow.code.derived[_TOO_LARGE] = True
@@ -149,12 +148,10 @@ def _own_work(world: World, region: Region, slots: list[Any]) -> Ending:
         for slot in op.slots[: op.pops or 1]:
             shadow.labels[slot] = world.note().joined(shadow.labels[slot])
     given = [(value, label) for value, label in zip(values, shadow.labels, strict=False) if value is not peek.ABSENT]
-    try:
-        names = effects.asked_by("copy.deepcopy")
-        if world.monitor.protected.effects().in_any(names):
-            operands = union(world.loaded(*each) for each in given)
-            world.until_stable(lambda: ghost_objects.ask(world, names, operands, shadow.op))
-    except TooMuch:
+    names = effects.asked_by("copy.deepcopy")
+    if world.monitor.protected.effects().in_any(names) and not world.attempt(
+        lambda: ghost_objects.ask(world, names, union(world.loaded(*each) for each in given), shadow.op)
+    ):
         return _survey(world.monitor, shadow, world.label, region, slots)
     own = (each for each in values if type(each) is types.FunctionType)
     if hooks := [each for each in own if world.monitor.protected.is_programs(each.__code__.co_filename)]:
@@ -210,12 +207,9 @@ def call_instead(
         ways = [Args(each, named) for each in options[: 1 + is_method]]
         if made.spread or not in_order:
             ways = [Args([], {}, union([*ways[0].all(), world.loaded(DATA, made.spread) if made.spread else ()]))]
-        try:
-            _give_up_early(shadow)
-            world.until_stable(
-                lambda: results.extend(ghost_calls.call(world, candidates, each, shadow.op) for each in ways)
-            )
-        except TooMuch:
+        if not _attempt(
+            world, lambda: results.extend(ghost_calls.call(world, candidates, each, shadow.op) for each in ways)
+        ):
             passed = atoms.references(union(ways[0].all()))
             results.append(_survey_instead(world, [*candidates, *made.values(), *passed]))
     return Known(atoms.references(union(results))) if results else None
@@ -227,11 +221,9 @@ def call_with_any(monitor: Monitor, shadow: Shadow, made: Call) -> list[Any]:
     world, results = World(monitor, shadow, made.spread.among(None), wary=False), list[Value]()
     with one_question():
         given = union([world.loaded(DATA, made.spread), *(world.loaded(*each) for each in made.all())])
-    try:
-        world.until_stable(
-            lambda: results.append(ghost_calls.call(world, (made.function,), Args([], {}, given), shadow.op))
-        )
-    except TooMuch:
+    if not world.attempt(
+        lambda: results.append(ghost_calls.call(world, (made.function,), Args([], {}, given), shadow.op))
+    ):
         results.append(_survey_instead(world, [made.function, *given]))
     return atoms.references(union(results))
 
@@ -244,10 +236,7 @@ def operate_instead(monitor: Monitor, shadow: Shadow, label: Label, operands: li
         given = [world.loaded(*each) for each in operands]
     state = [*((each,) for each in memory.slots(shadow.frame, 0, below)), *given]
     walker = ghost_steps.Walker(world, shadow.code, shadow.frame.f_globals, {op})
-    try:
-        _give_up_early(shadow)
-        world.until_stable(lambda: walker.run(op, state))
-    except TooMuch:
+    if not _attempt(world, lambda: walker.run(op, state)):
         return Known(_survey_instead(world, atoms.references(union(given)), op))
     return Known(atoms.references(union(value for end in walker.ends for value in end[below:])))
 
@@ -283,10 +272,7 @@ def go_on(
         given = ghost_objects.advance(world, tuple(things), shadow.op)
         results.extend([given, ghost_calls.call(world, tuple(functions), Args([], {}, given), shadow.op)])
 
-    try:
-        _give_up_early(shadow)
-        world.until_stable(follow)
-    except TooMuch:
+    if not _attempt(world, follow):
         results.append(_survey_instead(world, [*things, *functions], is_late=delay is Delay.PUT_OFF))
     return atoms.references(union(results))
 
@@ -298,9 +284,9 @@ def _survey_instead(world: World, things: list[Any], *ops: Op, is_late: bool = F
     return tuple(survey.label.alternatives(None))
 
 
-def _give_up_early(shadow: Shadow) -> None:
-    if _TOO_LARGE in shadow.code.derived:
-        raise TooMuch
+def _attempt(world: World, action: Callable[[], object]) -> bool:
+    """Not in code that has been too much before."""
+    return _TOO_LARGE not in world.shadow.code.derived and world.attempt(action)
 
 
 def is_pure(monitor: Monitor, shadow: Shadow, function: types.FunctionType) -> bool:
@@ -311,11 +297,8 @@ def is_pure(monitor: Monitor, shadow: Shadow, function: types.FunctionType) -> b
     if "pure" not in derived:
         world = World(monitor, shadow, Label(None, "", 0, ""), wary=True)
         world.muted = True
-        try:
-            world.until_stable(lambda: ghost_calls.call(world, (function,), Args([], {}, UNKNOWN), shadow.op))
-        except TooMuch:
-            world.impure = True
-        derived["pure"] = not world.impure
+        is_walked = world.attempt(lambda: ghost_calls.call(world, (function,), Args([], {}, UNKNOWN), shadow.op))
+        derived["pure"] = is_walked and not world.impure
     return bool(derived["pure"])
 
 

@@ -99,6 +99,15 @@ class World:
         if self.put_off:
             self.monitor.overdue.keep(self)
 
+    def attempt(self, action: Callable[[], object]) -> bool:
+        """False if it is too much. Not raised, since a running generator holds the error that is being handled,
+        and would lead a survey through it to the monitor's own objects."""
+        try:
+            self.until_stable(action)
+        except TooMuch:
+            return False
+        return True
+
     @property
     def is_late(self) -> bool:
         """The code would have run at a later time, when numbers and texts in the heap may be others."""

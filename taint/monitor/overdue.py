@@ -14,7 +14,7 @@ from ..bytecode.listing import Op
 from . import atoms, calls, ghost_steps, marks, natives
 from .atoms import Value, union
 from .delays import ANY, CLASSES, Delay, Entry, Places, Surveyed
-from .ghost_heap import BUDGET, TooMuch, World
+from .ghost_heap import BUDGET, World
 from .holding import OwnReference
 from .labels import Label
 from .others import FEW, Known
@@ -159,18 +159,15 @@ class Overdue:
         entry, additions, state = code.entry, code.additions, code.state()
         world = World(self._monitor, shadow, code.label, wary=entry.is_wary)
         world.take_up(entry.delay)
-        try:
-            if code.spent > _BUDGET:
-                raise TooMuch
-            world.until_stable(lambda: ghost_steps.run_again(world, entry, state))
-            code.spent += max(world.spent - _ALLOWANCE, 0)
-            if code.additions == additions:
-                code.places = world.places
-            else:  # another thread has put off more meanwhile
-                code.places.add(world.places)
-        except TooMuch:
+        if code.spent > _BUDGET or not world.attempt(lambda: ghost_steps.run_again(world, entry, state)):
             self._survey(code, state, shadow)
             self._forget(code)
+            return
+        code.spent += max(world.spent - _ALLOWANCE, 0)
+        if code.additions == additions:
+            code.places = world.places
+        else:  # another thread has put off more meanwhile
+            code.places.add(world.places)
 
     def _survey(self, code: _Code, state: list[Value], shadow: Shadow) -> None:
         entry, values = code.entry, atoms.references(union(state))
