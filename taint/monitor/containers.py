@@ -140,7 +140,8 @@ class Access:
             elif may_add and not iterators.has_native(thing, "__missing__"):
                 self._missing(thing, index, picking)
             another = self.through(reference, peek.ABSENT if picking else index)
-            found = any_of(self.chosen(thing, picking), self.marks.key(thing, index), another)
+            picked = picking and picking.among(others.listed(pools.values(self.marks, thing), thing))
+            found = any_of(picked, self.marks.key(thing, index), another)
             if found and reference:
                 found = found.also(*self.marks.alternatives_at(thing, None))
             pending.given, pending.gives = found, "exact"

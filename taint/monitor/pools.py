@@ -197,6 +197,15 @@ def members(heap: Marks, collection: Any) -> Iterator[Any]:
         yield from heap.alternatives_in(collection)
 
 
+def values(heap: Marks, mapping: Any) -> Iterator[Any]:
+    """The same for a look-up by key. A plain dictionary never gives one of its keys."""
+    if type(mapping) is dict and marks.size_of(mapping) <= FEW:
+        yield from marks.members(mapping)
+        yield from heap.alternatives_in(mapping)
+    else:
+        yield from members(heap, mapping)
+
+
 def within(heap: Marks, holders: list[Any], things: Iterable[Any], levels: int = 0) -> Others | None:
     """What is in the holders, and the things with what is in them. A thing may be `Others`."""
     search = _Search(heap, FEW)
