@@ -76,7 +76,18 @@ def attribute(world: World, owner: Value, name: str, op: Op) -> Value:
 
 def _attribute(world: World, atom: Any, name: str, op: Op) -> Value:
     computed = special(world, atom, "__getattribute__", op, (name,))
-    return union([computed or (), plain_attribute(world, atom, name, op)])
+    return union([computed or (), plain_attribute(world, atom, name, op), _in_native_field(world, atom, name, op)])
+
+
+def _in_native_field(world: World, atom: Any, name: str, op: Op) -> Value:
+    """What native code could have put into a field is noted for the whole object. The field may also hold it."""
+    if not is_live(atom) or name[:2] == "__" or not world.marks.of(atom):
+        return ()
+    member = peek.class_attribute(peek.native_base(type(atom)), name)
+    if not peek.is_exactly(member, (types.GetSetDescriptorType, types.MemberDescriptorType)):
+        return ()
+    parts = tuple(world.marks.candidates(atom))
+    return union([parts, world.nested((op, "field"), parts)]) if parts else ()
 
 
 def plain_attribute(world: World, atom: Any, name: str, op: Op) -> Value:
