@@ -15,6 +15,7 @@ from typing import Any
 
 #: The descriptor behind a field of a named tuple.
 TUPLE_FIELD = type(vars(collections.namedtuple("Probe", "field"))["field"])
+NATIVE_FIELDS = (types.GetSetDescriptorType, types.MemberDescriptorType)
 namespace = type.__dict__["__dict__"].__get__
 _mro = type.__dict__["__mro__"].__get__
 _flags = type.__dict__["__flags__"].__get__

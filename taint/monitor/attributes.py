@@ -36,7 +36,6 @@ if TYPE_CHECKING:
     from .engine import Monitor
 
 _PLAIN_METHODS = frozenset(name for cls in (str, bytes, int, float, list, dict, set) for name in dir(cls))
-_NATIVE_FIELDS = (types.GetSetDescriptorType, types.MemberDescriptorType)
 
 
 def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, name: str) -> None:
@@ -82,7 +81,7 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
 
 def _is_native_field(cls: type, name: str) -> bool:
     member = peek.class_attribute(cls, name)
-    is_field = peek.is_exactly(member, _NATIVE_FIELDS)
+    is_field = peek.is_exactly(member, peek.NATIVE_FIELDS)
     return is_field and peek.is_native_class(cls if name.startswith("__") else member.__objclass__)
 
 
@@ -143,8 +142,8 @@ def label_of(monitor: Monitor, thing: Any, name: str) -> Label | None:
         return label
     descriptor = peek.class_attribute(type(thing), name)
     if type(descriptor) is peek.TUPLE_FIELD:
-        return monitor.marks.element(thing, peek.stored(thing, name), descriptor.__reduce__()[1][0])
-    if peek.is_exactly(descriptor, _NATIVE_FIELDS) and peek.is_a(thing, BaseException):
+        return monitor.marks.tuple_field(thing, name)
+    if peek.is_exactly(descriptor, peek.NATIVE_FIELDS) and peek.is_a(thing, BaseException):
         return monitor.marks.contents([BaseException.args.__get__(thing)]) if name[:2] != "__" else None  # type: ignore[attr-defined]
     return None
 

@@ -327,11 +327,10 @@ class World:
             self.set_item(scope, (name,), value)
 
     def attribute(self, owner: Any, name: str) -> Value:
-        label, value = self.marks.attribute(owner, name), peek.stored(owner, name)
-        if type(field := peek.class_attribute(type(owner), name)) is peek.TUPLE_FIELD:  # it is labelled as an element
-            element = self.marks.element(owner, value, field.__reduce__()[1][0])
-            label = element.joined(label) if element else label
-        found = self.read(_holder(owner), name, value, label)
+        label = self.marks.attribute(owner, name)
+        if element := self.marks.tuple_field(owner, name):
+            label = element.joined(label)
+        found = self.read(_holder(owner), name, peek.stored(owner, name), label)
         return union([found, self.written_to_class(owner if peek.is_a(owner, type) else type(owner), name)])
 
     def names_given_to(self, owner: Any) -> list[str]:

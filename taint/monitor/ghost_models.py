@@ -7,7 +7,6 @@ import contextvars
 import os
 import pathlib
 import sys
-import types
 from typing import Any
 
 from ..bytecode import peek
@@ -34,7 +33,6 @@ _SPELLING = ("posixpath.join", "pathlib.Path", "builtins.str", "os.fspath", "pat
 COPYING = ("__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__", "__replace__")
 _BINDING = ("builtins.classmethod.__get__", "builtins.staticmethod.__get__", "builtins.function.__get__")
 _WRAPPERS = (classmethod, staticmethod)
-_FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 
 
 def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
@@ -85,7 +83,7 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
     if verb == "__getattribute__" and type(key) is str:
         return union(ghost_objects.plain_attribute(world, each, key, op) for each in args.get(0))
     if name.startswith(("builtins.member_descriptor.", "builtins.getset_descriptor.")):
-        fields = [each for each in args.get(0) if peek.is_exactly(each, _FIELDS)]
+        fields = [each for each in args.get(0) if peek.is_exactly(each, peek.NATIVE_FIELDS)]
         places = [(owner, each.__name__) for each in fields for owner in args.get(1)]
         for place in places if verb != "__get__" else ():
             world.set_attribute(*place, args.get(2))

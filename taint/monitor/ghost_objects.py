@@ -84,7 +84,7 @@ def _in_native_field(world: World, atom: Any, name: str, op: Op) -> Value:
     if not is_live(atom) or name[:2] == "__" or not world.marks.of(atom):
         return ()
     member = peek.class_attribute(peek.native_base(type(atom)), name)
-    if not peek.is_exactly(member, (types.GetSetDescriptorType, types.MemberDescriptorType)):
+    if not peek.is_exactly(member, peek.NATIVE_FIELDS):
         return ()
     parts = tuple(world.marks.candidates(atom))
     return union([parts, world.nested((op, "field"), parts)]) if parts else ()

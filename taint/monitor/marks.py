@@ -246,6 +246,12 @@ class Marks:
             found = mark.keys.get(index) if index is not None else self._by_value(mark, value)
         return self._picked(mark, any_of(mark.whole, mark.every, found))
 
+    def tuple_field(self, thing: object, name: str) -> Label | None:
+        """A field of a named tuple is labelled as the element that it stands for."""
+        if type(field := peek.class_attribute(type(thing), name)) is not peek.TUPLE_FIELD:
+            return None
+        return self.element(thing, peek.stored(thing, name), field.__reduce__()[1][0])
+
     @staticmethod
     def _by_value(mark: Mark, value: object) -> Label | None:
         holder: Any = mark.thing

@@ -101,7 +101,7 @@ class Undo:
     def _field(self, owner: Any, name: str) -> None:
         descriptor, own = peek.class_attribute(type(owner), name), peek.own_dict(owner)
         native: Any = type if peek.is_a(owner, type) else peek.native_base(type(owner))
-        if peek.is_exactly(descriptor, (types.MemberDescriptorType, types.GetSetDescriptorType)):
+        if peek.is_exactly(descriptor, peek.NATIVE_FIELDS):
             old = peek.ABSENT
             with contextlib.suppress(AttributeError):
                 old = descriptor.__get__(owner)
