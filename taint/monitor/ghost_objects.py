@@ -76,12 +76,12 @@ def attribute(world: World, owner: Value, name: str, op: Op) -> Value:
 
 def _attribute(world: World, atom: Any, name: str, op: Op) -> Value:
     computed = special(world, atom, "__getattribute__", op, (name,))
-    return union([computed or (), plain_attribute(world, atom, name, op), _in_native_field(world, atom, name, op)])
+    return union([computed or (), plain_attribute(world, atom, name, op)])
 
 
 def _in_native_field(world: World, atom: Any, name: str, op: Op) -> Value:
     """What native code could have put into a field is noted for the whole object. The field may also hold it."""
-    if not is_live(atom) or name[:2] == "__" or not world.marks.of(atom):
+    if not is_live(atom) or name in ("__class__", "__dict__") or not world.marks.of(atom):
         return ()
     member = peek.class_attribute(peek.native_base(type(atom)), name)
     if not peek.is_exactly(member, peek.NATIVE_FIELDS):
@@ -91,6 +91,10 @@ def _in_native_field(world: World, atom: Any, name: str, op: Op) -> Value:
 
 
 def plain_attribute(world: World, atom: Any, name: str, op: Op) -> Value:
+    return union([_looked_up(world, atom, name, op), _in_native_field(world, atom, name, op)])
+
+
+def _looked_up(world: World, atom: Any, name: str, op: Op) -> Value:
     if type(atom) is Super:
         return inherited(world, (atom.function,), (atom.receiver,), name, op)
     if type(atom) is Method and name == "__self__":
