@@ -25,6 +25,7 @@ SCALARS = (str, int, float, bool, bytes, complex, type(None), range, type(...))
 _SCALARS = frozenset(SCALARS)
 SUSPENDED = (types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType)
 _PLAIN_FIELDS = (BaseException, types.FunctionType, types.CellType, memoryview)
+_ANCESTRY = ("__mro__", "__bases__")
 _NATIVE_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 #: No such attribute, key or variable.
 ABSENT: Any = type("Absent", (), {})()
@@ -102,11 +103,14 @@ def native_base(cls: type) -> type:
     return base
 
 
-def class_attribute(cls: type, name: str, after: type | None = None) -> Any:
+def classes_after(cls: type, after: type | None) -> tuple[type, ...]:
+    """Those that `super` searches. All of them, if `after` is not among them."""
     classes = mro(cls)
-    if after:
-        classes = classes[next((index + 1 for index, each in enumerate(classes) if each is after), 0) :]
-    for each in classes:
+    return classes[next((index + 1 for index, each in enumerate(classes) if each is after), 0) :]
+
+
+def class_attribute(cls: type, name: str, after: type | None = None) -> Any:
+    for each in mro(cls) if after is None else classes_after(cls, after):
         if name in (members := namespace(each)):
             return members[name]
     return ABSENT
@@ -148,7 +152,8 @@ def stored(thing: object, name: str) -> Any:
 def native_field(thing: object, name: str) -> Any:
     """An attribute that native code computes, where that is known to run nothing. Otherwise `ABSENT`."""
     getter = class_attribute(type(thing), name)
-    if type(getter) is types.GetSetDescriptorType and is_a(thing, _PLAIN_FIELDS) and name != "__annotations__":
+    is_plain = name in _ANCESTRY if is_a(thing, type) else is_a(thing, _PLAIN_FIELDS) and name != "__annotations__"
+    if type(getter) is types.GetSetDescriptorType and is_plain:
         with contextlib.suppress(ValueError):  # an empty cell, or a released view
             return getter.__get__(thing)
     return ABSENT

@@ -12,6 +12,7 @@ from . import (
     atoms,
     blind_spots,
     calls,
+    frame_locals,
     ghost,
     guarded_state,
     hooks,
@@ -47,6 +48,8 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
         )
     if name == "__dict__":
         guarded_state.dictionary_shown(monitor, thing)
+    if name == "f_locals" and type(thing) is types.FrameType:
+        frame_locals.before_read(monitor, shadow, thing)
     if made := _by_native_code(monitor, owner, name):
         calls.invoke(monitor, shadow, pending, made)
         return
@@ -59,6 +62,10 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
             if type(thing) is slice or _is_native_field(type(thing), name):
                 others = merged(others, reference.others)  # they may be what it was made of
             reference = reference.among(merged(others, *monitor.marks.alternatives_at(thing, name)))
+    if made_of := members.behind_super(thing, name):
+        pending.gives, after = "exact", (made_of[0], monitor.marks.attribute(thing, "__thisclass__"))
+        load_inherited(monitor, shadow, pending, after, (made_of[1], reference), name)
+        return
     found = label_of(monitor, thing, name)
     if monitor.mistimed and not found:
         found = shadow.step(mistimed.in_attribute(monitor, shadow, thing, name), "it decides when this is imported")
@@ -77,6 +84,20 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
     hooks.could_compute(monitor, shadow, pending, owner, name)
     if stored and stored.others:
         hooks.could_describe(monitor, shadow, pending, (thing, stored), name)
+
+
+def load_inherited(
+    monitor: Monitor, shadow: Shadow, pending: Pending, after: Argument, receiver: Argument, name: str
+) -> None:
+    """Through `super(after, receiver)`."""
+    cls, picking = members.searched(after[0], receiver[0]) or object, after[1]
+    picking = picking and picking.among(derived(picking.others, members.inherited_after, (Known([cls]), name)))
+    found = any_of(monitor.marks.class_attribute(cls, name, after[0]), picking)
+    pending.control = pending.control or (found and found.among(None))
+    if found and found.others:
+        hooks.could_describe(monitor, shadow, pending, (receiver[0], found), name)
+        found = found.also(derived(found.others, members.in_place_of, (Known([receiver[0]]), name)))
+    pending.given = any_of(found, receiver[1])
 
 
 def _is_native_field(cls: type, name: str) -> bool:
@@ -189,6 +210,8 @@ def _alternatives(thing: Any, how: tuple[marks.Marks, str, int]) -> list[Any]:
     heap, name, traced = how
     if name == "__class__":
         return class_of(thing, None)
+    if name in members.ANCESTRY and peek.is_a(thing, type):  # it may stand for an heir that was not made
+        return [peek.mro(thing), *peek.mro(thing)]
     if type(thing) is atoms.Fresh:
         return members.read(thing, name)
     if type(thing) is atoms.Method:

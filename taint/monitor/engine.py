@@ -95,6 +95,8 @@ class Monitor:
         self.recorders: dict[int, Callable[[Frame, int], None]] = {}
         self._deferred: dict[tuple[int, int], tuple[object, Label]] = {}
         self._outcomes: dict[int, tuple[Label | None, Label | None, object]] = {}
+        #: The code that has returned with healed state in its variables, if the project could look at those.
+        self.returned_with: dict[types.CodeType, Label] = {}
         self._thread = threading.local()
         #: Let go of where finalizers are traced.
         self._dropped: list[object] = []
@@ -115,7 +117,7 @@ class Monitor:
     @property
     def is_busy(self) -> bool:
         """It has labels that no variable of the program leads to."""
-        tables = (self.heals, self.recorders, self._deferred, self._outcomes, self.overdue.codes)
+        tables = (self.heals, self.recorders, self._deferred, self._outcomes, self.overdue.codes, self.returned_with)
         return any(tables) or bool(concurrency_models.labelled_contexts)
 
     def suspend(self, *, listening: bool) -> None:

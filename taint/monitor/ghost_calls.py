@@ -158,6 +158,8 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
         getter = world.fresh(op, union(args.all()), cls=function)
         world.put(getter, "names", union(args.all()) if function is operator.attrgetter else args.get(0))
         return (getter,)
+    if made.name == "builtins.type.__call__":  # as a metaclass ends its own `__call__`
+        return _instantiate(world, args, op)
     if peek.is_a(function, type) and _is_constructed(world, function, sinks):
         return _construct(world, function, args, op)
     result = ghost_library.library(world, made.name, made.owner is not None, args, op, native=True)
@@ -252,6 +254,13 @@ def _is_constructed(world: World, cls: type, sinks: list[Any]) -> bool:
     if any(sink.pack for sink in sinks) or peek.is_native_class(cls):
         return False
     return _is_followed(name) and not name.startswith(("threading.", "weakref.finalize")) and not catalog.model(name)
+
+
+def _instantiate(world: World, args: Args, op: Op) -> Value:
+    classes = [each for each in args.get(0) if peek.is_a(each, type)]
+    if not classes or not all(_is_constructed(world, each, []) for each in classes):
+        raise TooMuch
+    return union(_construct(world, each, args._replace(positional=args.positional[1:]), op) for each in classes)
 
 
 def _construct(world: World, cls: type, args: Args, op: Op) -> Value:

@@ -349,10 +349,17 @@ class World:
         label = mark.keys.get(name) if mark else None
         return union([self._written.get((id(own), name), ()), tuple(label.alternatives(None)) if label else ()])
 
-    def written_to_class(self, cls: type, name: str) -> Value:
+    def inherited(self, cls: type, name: str, after: type) -> Value:
+        """The members that `super` may find, as they are stored."""
+        holders = [each for each in map(peek.class_dict, peek.classes_after(cls, after)) if name in each]
+        label = self.marks.class_attribute(cls, name, after)
+        found = self.read(holders[0], name, holders[0][name], label) if holders else ()
+        return union([found, self.written_to_class(cls, name, after)])
+
+    def written_to_class(self, cls: type, name: str, after: type | None = None) -> Value:
         """What the class has under this name only because of healed state, or of the skipped code."""
-        bases = [peek.class_dict(each) for each in peek.mro(cls) if not peek.is_native_class(each)]
-        label = self.marks.class_attribute(cls, name)
+        bases = [peek.class_dict(each) for each in peek.classes_after(cls, after) if not peek.is_native_class(each)]
+        label = self.marks.class_attribute(cls, name, after)
         self._reads(CLASSES, name)
         written = (self._written.get((id(each), name), ()) for each in bases)
         return union([*written, tuple(label.alternatives(None)) if label else ()])

@@ -79,7 +79,7 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
     if name in ("enum.EnumType.__iter__", "enum.EnumType.__reversed__"):
         return (world.fresh(op, world.elements(ghost_objects.attribute(world, args.get(0), "_member_map_", op))),)
     if name == "builtins.super" and len(args.positional) == 2:
-        return tuple(Super(args.get(0)[0], each) for each in args.get(1))
+        return tuple(Super(cls, each) for cls in ghost_objects.classes_among(args.get(0)) for each in args.get(1))
     if verb == "__getattribute__" and type(key) is str:
         return union(ghost_objects.plain_attribute(world, each, key, op) for each in args.get(0))
     if name.startswith(("builtins.member_descriptor.", "builtins.getset_descriptor.")):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import types
 from collections.abc import Iterable
 from typing import Any
@@ -68,6 +69,9 @@ def attribute(world: World, owner: Value, name: str, op: Op) -> Value:
     world.spend(len(owner) // 2)
     if name in _NOT_TRACKED or (name == "obj" and any(each is DATA for each in owner)):  # an `AttributeError`'s
         raise TooMuch
+    if name in members.ANCESTRY and len(owner) > 1:  # a class may stand for an heir that was not made
+        bases = (DATA, *(base for each in owner if peek.is_a(each, type) for base in peek.mro(each)))
+        return union([bases if name == "__base__" else (DATA, world.fresh(op, bases))])
     owner = world.place_of(owner, is_written=name in ghost_library.ADDS)
     return union(
         [*(_attribute(world, atom, name, op) for atom in owner), world.thrown if name in _OTHER_ERRORS else ()]
@@ -97,6 +101,8 @@ def plain_attribute(world: World, atom: Any, name: str, op: Op) -> Value:
 def _looked_up(world: World, atom: Any, name: str, op: Op) -> Value:
     if type(atom) is Super:
         return inherited(world, (atom.function,), (atom.receiver,), name, op)
+    if made_of := members.behind_super(atom, name):
+        return inherited(world, made_of[:1], made_of[1:], name, op)
     if type(atom) is Method and name == "__self__":
         return (atom.receiver,)
     if type(atom) is Method and name in ("__func__", "__call__") and type(atom.function) is not str:
@@ -141,9 +147,8 @@ def _looked_up(world: World, atom: Any, name: str, op: Op) -> Value:
         if peek.is_a(atom, types.ModuleType):
             hooks = tuple(filter(ghost_library.is_function, world.attribute(atom, "__getattr__")))
             computed = ghost_library.calling_back(world, hooks, (name,), op)
-        return union(
-            [computed or (Method(name, atom),), tuple(each for each in world.attribute(atom, name) if each is not DATA)]
-        )
+        given = tuple(each for each in world.attribute(atom, name) if each is not DATA)
+        return union([computed or (Method(name, atom),), given, _replacing(world, atom, cls, name, op)])
     if type(member) is property or (
         found is member and peek.class_attribute(type(member), "__get__") is not peek.ABSENT
     ):
@@ -218,14 +223,17 @@ def _wrapped_code(member: Fresh) -> Value:
     return tuple(each for each in member.held if peek.is_exactly(each, (types.FunctionType, Closure)))
 
 
+def classes_among(value: Value) -> Value:
+    return tuple(each for each in value if peek.is_a(each, type)) or UNKNOWN
+
+
 def inherited(world: World, after: Value, receiver: Value, name: str, op: Op) -> Value:
     found: list[Value] = []
-    for atom in receiver:
-        cls = atom if peek.is_a(atom, type) else class_of(atom)
-        member = peek.class_attribute(cls, name, after[0]) if cls else peek.ABSENT
-        found.append(
-            _bound(world, member, atom, cls, name, op) if cls and member is not peek.ABSENT else (Method(name, DATA),)
-        )
+    for start, atom in itertools.product(classes_among(after), receiver):
+        cls = members.searched(start, atom)
+        stored = world.inherited(cls, name, start) if cls else ()
+        bound = _all_bound(world, stored, None if atom is cls else atom, cls, name, op) if cls else ()
+        found.append(bound or (Method(name, DATA),))
     return union(found)
 
 

@@ -337,8 +337,8 @@ class Marks:
         inherited = self.class_attribute(thing, name) if is_class else None  # type: ignore[arg-type]
         return inherited or self.class_attribute(type(thing), name)
 
-    def class_attribute(self, cls: type, name: str) -> Label | None:
-        for each in peek.mro(cls):
+    def class_attribute(self, cls: type, name: str, after: type | None = None) -> Label | None:
+        for each in peek.mro(cls) if after is None else peek.classes_after(cls, after):
             if not peek.is_native_class(each) and (found := self.key(peek.class_dict(each), name)):
                 return found
         return None

@@ -15,10 +15,31 @@ from .others import Others
 METHODS = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
 #: Their instances read attributes by name.
 GETTERS = (operator.attrgetter, operator.methodcaller)
+#: They lead from a class to its bases.
+ANCESTRY = ("__mro__", "__bases__", "__base__")
+_OF_SUPER = ("__self__", "__self_class__", "__thisclass__", "__class__")
 
 
 def class_of(atom: Any) -> type | None:
     return atom.cls if type(atom) is Fresh else type(atom) if atoms.is_live(atom) else None
+
+
+def behind_super(thing: Any, name: str) -> tuple[Any, Any] | None:
+    """The arguments of a live `super`, if this is an attribute that it inherits."""
+    return (thing.__thisclass__, thing.__self__) if peek.is_exactly(thing, (super,)) and name not in _OF_SUPER else None
+
+
+def searched(after: Any, receiver: Any) -> type | None:
+    """The class whose bases `super(after, receiver)` searches. A class is an instance to its metaclass's methods."""
+    is_heir = peek.is_a(receiver, type) and any(each is after for each in peek.mro(receiver))
+    return receiver if is_heir else class_of(receiver)
+
+
+def inherited_after(other: Any, place: tuple[Others, str]) -> list[Any]:
+    """What `super` would find with this class. `place` is the class that it searches, and the name."""
+    classes, name = place
+    heirs = (cls for cls in classes() if any(each is other for each in peek.mro(cls)))
+    return [peek.class_attribute(cls, name, other) for cls in heirs]
 
 
 def named_by(getter: Any) -> list[str]:

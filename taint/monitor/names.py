@@ -12,6 +12,8 @@ STORING = frozenset(("setattr", "delattr", "vars", "exec", "eval"))
 REFLECTIVE = frozenset(("__dict__", "__setattr__", "__delattr__", "__set__", "__delete__"))
 #: They read an attribute whose name they are given.
 BY_A_TEXT = frozenset("getattr attrgetter methodcaller getattr_static __getattribute__".split())
+#: They give the variables of any frame.
+TO_LOCALS = frozenset(("f_locals", "getargvalues"))
 _IMPORTERS = frozenset(("import_module", "__import__"))
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 _CHANGING = frozenset("append extend insert update setdefault pop remove clear add discard popitem".split())

@@ -185,8 +185,9 @@ def unmodelled(native: Native) -> None:
     deep = monitor.marks.fields if callees.is_standard(name) else monitor.marks.holds
     pending.inspects = monitor.marks.contents if shallow else deep
     pending.reads_attributes = 0 if shallow else 2
-    row, has_default = catalog.model(name), name.startswith(_GIVE_AN_ARGUMENT)
-    if not has_default and (name.startswith(_GIVE_THEIR_OWN) or (row and row.returns in ("scalar", "list", "data"))):
+    is_record = peek.is_a(call.function, type) and issubclass(call.function, tuple)
+    row, may_hold = catalog.model(name), is_record or name.startswith(_GIVE_AN_ARGUMENT)
+    if not may_hold and (name.startswith(_GIVE_THEIR_OWN) or (row and row.returns in ("scalar", "list", "data"))):
         pending.gives = "exact"
     inputs = call.labelled() or pending.inspects(values) or _in_classes(monitor, name, values)
     if name == "builtins.input":

@@ -70,7 +70,7 @@ def _printed(native: Native) -> Label | None:
 
 
 @model(
-    "builtins.isinstance issubclass id callable super iter aiter anext enumerate zip reversed map filter",
+    "builtins.isinstance issubclass id callable iter aiter anext enumerate zip reversed map filter",
     "builtins.property staticmethod classmethod memoryview object",
     "builtins.object.__new__ __init__ __init_subclass__",
     "builtins.dict.keys values items __iter__ __reversed__ __new__",
@@ -133,6 +133,19 @@ def _vars(native: Native) -> None:
 
 def _namespace(thing: Any, _: None) -> list[Any]:
     return [thing if type(thing) is atoms.Fresh else peek.own_dict(thing)]
+
+
+@model("builtins.super")
+def _super(native: Native) -> None:
+    _references(native)
+    pending, picking = native.pending, native[0][1]
+
+    def finish(result: Any) -> Label | None:
+        if picking and picking.others:
+            native.marks.make(result).attributes["__thisclass__"] = picking
+        return any_of(pending.given, pending.fed)
+
+    pending.finish = finish
 
 
 @model("builtins.type")

@@ -8,7 +8,7 @@ import types
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import memory
-from . import calls, concurrency_models, control, ghost, iterators, judging, marks, pools
+from . import calls, concurrency_models, control, frame_locals, ghost, iterators, judging, marks
 from .callees import Call
 from .labels import Label, any_of
 from .shadow import Pending, Shadow
@@ -35,12 +35,7 @@ def left(monitor: Monitor, frame: types.FrameType, how: str, value: object) -> N
         outer = monitor.caller_of(frame)[0]
         if outer and outer.role == "plumbing" and concurrency_models.asks_for_errors(monitor):
             result = shadow.touched.among(None)
-    if (
-        how == "unwind"
-        and monitor.protected.is_mentioned("f_locals")
-        and (seen := any_of(*monitor.in_variables(shadow).values()))
-    ):
-        monitor.marks.make(frame).attributes["f_locals"] = pools.around(monitor.marks, seen) or seen
+    frame_locals.left(monitor, shadow, how)
     if shadow.role == "summary" and own:
         result = shadow.touched = own.given or own.fed or own.pace
     elif code.co_name in ("__init__", "__del__"):

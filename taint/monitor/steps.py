@@ -223,11 +223,10 @@ def _load_attribute(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 
 def _load_super(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending = shadow.begin(op)
-    receiver = pending.values[2]
-    cls = receiver if peek.is_a(receiver, type) else type(receiver)
     found = first(pending.labels)
     pending.control = found and found.among(None)  # the receiver's alternatives go along with it
-    pending.given = pending.control or monitor.marks.class_attribute(cls, op.value)
+    after, receiver = _operands(pending)[1], (pending.values[2], pending.control)
+    attributes.load_inherited(monitor, shadow, pending, after, receiver, op.value)
 
 
 def _store_attribute(monitor: Monitor, shadow: Shadow, op: Op) -> None:

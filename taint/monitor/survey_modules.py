@@ -10,12 +10,18 @@ from ..bytecode import peek
 from . import callees, reshaping, unloaded
 from .ghost_heap import World
 from .labels import Label
-from .names import Names
+from .names import TO_LOCALS, Names
 from .standing import Reached
 from .unwalked import Unwalked
 
 _TO_GLOBALS = frozenset(("__globals__", "f_globals"))
 _OWNERS = (type, types.ModuleType)
+
+
+def _why_unfollowed(names: Names, namespaces: list[Any]) -> str | None:
+    if not all(map(TO_LOCALS.isdisjoint, (names.loaded, names.variables, names.texts))):
+        return "code that reads a frame's variables is skipped, and what it would have changed cannot be followed"
+    return unloaded.UNKNOWN_CODE if unloaded.is_loaded_by(names, namespaces) else None
 
 
 class Modules:
@@ -25,9 +31,9 @@ class Modules:
         self.named: set[int] = set()
         #: Those that it gets by an import, or as an attribute of another.
         self.plain: set[int] = set()
-        #: What the code of libraries imports, and whether it loads other code. That counts only in a small survey.
+        #: What the code of libraries imports, and why it cannot be followed. That counts only in a small survey.
         self._lazy: list[str] = []
-        self._loads_code = False
+        self._unfollowed: str | None = None
         self._stored_on: list[tuple[Any, str]] = []
         self._stored_within: set[tuple[str, str]] = set()
         #: The namespaces that it may write to as dictionaries, and whether any function's or frame's is among them.
@@ -48,14 +54,14 @@ class Modules:
         loaded = [sys.modules.get(unloaded.resolved(each, package)) for each in names.imported | names.asked_for]
         self.plain.update(map(id, loaded))
         wanted = [unloaded.resolved(each, package) for each in sorted(names.modules)]
-        loads_code = not callees.is_standard_scope(scope) and unloaded.is_loaded_by(names, namespaces)
+        unfollowed = None if callees.is_standard_scope(scope) else _why_unfollowed(names, namespaces)
         if not self._world.monitor.protected.is_projects(scope):
             self._lazy += wanted
-            self._loads_code, self._library_opens = self._loads_code or loads_code, self._library_opens or opens_any
+            self._unfollowed, self._library_opens = self._unfollowed or unfollowed, self._library_opens or opens_any
             return loaded
         self._opens_any = self._opens_any or opens_any
-        if loads_code:
-            self._world.stop("unread-code", unloaded.UNKNOWN_CODE)
+        if unfollowed:
+            self._world.stop("unread-code", unfollowed)
         self.named.update(id(each.get(name)) for each in namespaces for name in names.handed)
         return [*loaded, *self._load(wanted, is_projects=True)]
 
@@ -65,8 +71,8 @@ class Modules:
 
     def count_libraries(self) -> None:
         self._opens_any = self._opens_any or self._library_opens
-        if self._loads_code:
-            self._world.stop("unread-code", unloaded.UNKNOWN_CODE)
+        if self._unfollowed:
+            self._world.stop("unread-code", self._unfollowed)
 
     def _load(self, wanted: list[str], *, is_projects: bool) -> list[Unwalked]:
         new = [each for each in wanted if (each, is_projects) not in self._code.imports]

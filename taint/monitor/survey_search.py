@@ -208,12 +208,18 @@ class Search:
                 self._pending += [*peek.mro(thing)[1:], type(thing)]
         elif peek.is_a(thing, peek.SUSPENDED):
             self.monitor.stay_under(thing, self.label)
-            self._pending += gc.get_referents(thing) if peek.frame_of(thing) else []
+            self._pending += self._in_suspended(thing) if peek.frame_of(thing) else []
         elif type(thing) is types.CodeType:
             is_here = thing.co_filename == self.world.scope.get("__file__")
             self._code(names_of(thing), [self.world.scope] if is_here else [self.world.scope, {}], {})
         elif not peek.is_a(thing, (types.FrameType, types.TracebackType)):
             self._instance(thing)
+
+    def _in_suspended(self, generator: Any) -> list[Any]:
+        """What its variables and its stack hold, or could hold instead."""
+        shadow = self.monitor.shadows.get(peek.frame_of(generator))  # type: ignore[arg-type]
+        labels = filter(None, shadow.labels if shadow else ())
+        return [*gc.get_referents(generator), *(each for label in labels for each in label.alternatives(None))]
 
     def _closure(self, made: atoms.Closure) -> None:
         cells = {name: each for name, held in zip(made.code.co_freevars, made.cells, strict=True) for each in held}

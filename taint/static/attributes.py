@@ -51,9 +51,10 @@ if TYPE_CHECKING:
 
 _FUNCTION_TEXTS = {"__name__", "__qualname__", "__doc__", "__module__", "__type_params__"}
 _INTERNALS = {"__globals__", "__closure__", "__code__", "__defaults__", "__kwdefaults__", "__builtins__"}
-_UNFOLLOWED = {"__context__", "__args__", "__metadata__"}
+_PROGRESS = {f"{kind}_{state}" for kind in ("gi", "cr", "ag") for state in ("running", "suspended")}
+_UNFOLLOWED = {"__context__", "__args__", "__metadata__", *_PROGRESS}
 _CHANGING = {*dir(list), *dir(dict), *dir(set)}
-_FRAMES = {"tb_frame", "gi_frame", "cr_frame", "ag_frame"}
+_FRAMES = {"tb_frame", "gi_frame", "cr_frame", "ag_frame", "gi_yieldfrom", "cr_await", "ag_await"}
 
 
 def load(run: Run, owner: Value, name: str) -> Value:
@@ -312,7 +313,8 @@ def _of_class(run: Run, cls: Class, name: str) -> Value:
     found = classes.lookup(run, cls, name)
     result = Value((), found.taint)
     for atom in found.atoms:
-        result = join(result, bind(run, atom, None, cls))
+        with run.under(found.taint):
+            result = join(result, bind(run, atom, None, cls))
     if MISSING in result.atoms:
         if builtin := classes.type_attribute(run, cls, name):
             return join(result.present(), builtin)
@@ -359,7 +361,8 @@ def _of_super(run: Run, proxy: Obj, name: str) -> Value:
             result = result.tainted(found.taint)
             for atom in found.atoms:
                 plain = name == "__new__" or (is_class and name != "__init_subclass__")
-                result = join(result, bind(run, atom, None if plain else receiver, cls))
+                with run.under(found.taint):
+                    result = join(result, bind(run, atom, None if plain else receiver, cls))
             if not found.present().atoms and isinstance(receiver, Obj):
                 result = classes.unmodelled_attribute(run, receiver, name) or result
         elif isinstance(proxy.cls, Class):  # the class was rebuilt from its namespace, as `slots=True` does
@@ -410,7 +413,9 @@ def _store(run: Run, atom: Atom, name: str | None, value: Value, deleting: bool)
         unread.operate(run, atom, [value], "writing an attribute")
     elif isinstance(atom, Native):
         unread.patched_library(run, f"{atom.name}.{name}", value)
-    elif isinstance(atom, Obj) and not isinstance(atom, Generator):
+    elif isinstance(atom, Generator):
+        unread.operate(run, unknown("a generator is renamed"), [value], "writing an attribute")
+    elif isinstance(atom, Obj):
         watch.before_store(run, atom, name, value)
         if name in ("__class__", "__dict__", "__bases__") or name in _INTERNALS:
             cause = unknown(f"`{name}` is replaced")

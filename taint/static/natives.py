@@ -270,7 +270,7 @@ def _by_table(run: Run, name: str, row: catalog.Row, args: Args) -> Value:
         return unread.call(run, unknown(f"`{name}` has no model", name=name), args)
     if row.returns == "object":
         made = run.new("opaque", None, native(row.type or name))
-        run.initialise(made, INNER, Value(opaque.kept(args).atoms, taint))
+        run.initialise(made, INNER, Value(opaque.kept_with_elements(run, args).atoms, taint))
         return one(made)
     if row.returns == "self":
         default = NOTHING if row.changes else Value(opaque.kept(args.rest()).atoms)

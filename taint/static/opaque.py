@@ -80,6 +80,12 @@ def kept(args: Args) -> Value:
     )
 
 
+def kept_with_elements(run: Run, args: Args) -> Value:
+    """A new object may also take its fields from a sequence."""
+    sequences = (each for value in args for each in value.atoms if isinstance(each, Obj) and each.kind in SEQUENCES)
+    return kept(Args([*args, *(containers.elements(run, each) for each in sequences)]))
+
+
 def callables(values: list[Value]) -> Value:
     def is_code(atom: object) -> bool:
         callable_instance = isinstance(atom, Obj) and (
