@@ -17,6 +17,7 @@ from . import (
     callees,
     calls,
     ghost,
+    ghost_classes,
     ghost_library,
     ghost_objects,
     ghost_steps,
@@ -39,12 +40,10 @@ _NOT_WALKED = frozenset(
 )
 _WALKED = (
     "logging.handlers.", "logging.Handler.", "logging.Formatter", "logging.addLevelName", "codecs.Buffered",
-    "codecs.Stream", "calendar.Calendar.setfirstweekday",
+    "codecs.Stream", "calendar.Calendar.setfirstweekday", "typing._BaseGenericAlias.__call__",
 )  # fmt: skip
 _MARKING = ("typing.final", "typing.override", "typing.no_type_check")
 _MAX_CONTEXTS = 6
-#: The library calls the methods that a subclass of these overrides.
-_FRAMEWORKS = ("logging.", "json.", "string.", "email.")
 
 
 def imported(world: World, name: str, level: Value, wanted: Value, scope: dict[str, Any]) -> Value:
@@ -116,6 +115,8 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
         if (id(atom), op) not in world.results:
             world.results[id(atom), op] = UNKNOWN
             method = peek.class_attribute(atom.cls, "__call__") if atom.cls else peek.ABSENT
+            if bound_call := ghost_objects.wrapped(world, atom, "__call__", op):
+                return call(world, bound_call, args, op) or UNKNOWN
             if method is not peek.ABSENT and method is not vars(staticmethod)["__call__"]:
                 return call(world, (method,), args.after((atom,)), op) or UNKNOWN
             return union([call(world, functions, bound, op) if functions else (), atom.held, UNKNOWN])
@@ -158,10 +159,16 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
         getter = world.fresh(op, union(args.all()), cls=function)
         world.put(getter, "names", union(args.all()) if function is operator.attrgetter else args.get(0))
         return (getter,)
-    if made.name == "builtins.type.__call__":  # as a metaclass ends its own `__call__`
-        return _instantiate(world, args, op)
-    if peek.is_a(function, type) and _is_constructed(world, function, sinks):
-        return _construct(world, function, args, op)
+    if made.name == "builtins.type.__call__":
+        return ghost_classes.instantiate(world, args, op)
+    if peek.is_a(function, type) and ghost_classes.is_constructed(function, sinks):
+        return ghost_classes.construct(world, function, args, op)
+    if type(function) is types.GenericAlias:
+        return call(world, (function.__origin__,), args._replace(positional=args.positional[1:]), op)
+    if made.name.endswith(".__call__") and (inner := ghost_objects.wrapped(world, function, "__call__", op)):
+        return call(world, inner, args._replace(positional=args.positional[1:]), op)
+    if peek.is_builtin(function) and ghost_classes.is_programs(function.__self__) and not made.owner:
+        args = args.after((function.__self__,))  # a native class method
     result = ghost_library.library(world, made.name, made.owner is not None, args, op, native=True)
     if peek.is_a(function, type) and issubclass(function, BaseException):
         return union([result, world.nested(op, union(args.all()))])
@@ -242,55 +249,11 @@ def _is_walked(world: World, function: types.FunctionType, name: str, is_sink: b
     if protected.origin(function.__code__.co_filename) != "stdlib":
         return True
     # A model goes by the arguments, and a closure has more than those.
-    return (_is_followed(name) or "<locals>" in name) and not name.startswith(("os.", "asyncio.tasks."))
+    return (is_followed(name) or "<locals>" in name) and not name.startswith(("os.", "asyncio.tasks."))
 
 
-def _is_followed(name: str) -> bool:
+def is_followed(name: str) -> bool:
     return name.partition(".")[0] not in _NOT_WALKED or name.startswith(_WALKED)
-
-
-def _is_constructed(world: World, cls: type, sinks: list[Any]) -> bool:
-    name = callees.class_name(cls)
-    if any(sink.pack for sink in sinks) or peek.is_native_class(cls):
-        return False
-    return _is_followed(name) and not name.startswith(("threading.", "weakref.finalize")) and not catalog.model(name)
-
-
-def _instantiate(world: World, args: Args, op: Op) -> Value:
-    classes = [each for each in args.get(0) if peek.is_a(each, type)]
-    if not classes or not all(_is_constructed(world, each, []) for each in classes):
-        raise TooMuch
-    return union(_construct(world, each, args._replace(positional=args.positional[1:]), op) for each in classes)
-
-
-def _construct(world: World, cls: type, args: Args, op: Op) -> Value:
-    if any(callees.class_name(each).startswith(_FRAMEWORKS) for each in peek.mro(cls)[1:]) and not issubclass(
-        cls, BaseException
-    ):
-        raise TooMuch
-    made = world.fresh(op, cls=cls)
-    if peek.native_base(cls) is not object:
-        given = union(args.all())
-        held = ghost_objects.advance(world, given, op) if issubclass(cls, marks.COLLECTIONS) else world.elements(given)
-        world.put(made, peek.ABSENT, union([given, held]))
-    found: Value = (made,)
-    for function in reversed(callees.constructors(cls)):
-        if function is peek.class_attribute(cls, "__init__"):
-            _call(world, function, args.after(found), op)
-        else:  # it may give an object that is there already
-            found = union([found, tuple(atoms.references(_call(world, function, args.after((cls,)), op)))])
-    ghost_objects.special(world, made, "__del__", op)
-    return found
-
-
-def copied(world: World, original: Any, op: Op) -> Value:
-    """A shallow copy of an instance shares its parts."""
-    if not is_live(original):
-        return (original,)
-    made = world.fresh(op, world.elements((original,)), cls=type(original))
-    for name in peek.attributes_of(original):
-        world.put(made, name, world.attribute(original, name))
-    return (made,)
 
 
 def _run(

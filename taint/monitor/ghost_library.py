@@ -17,6 +17,7 @@ from . import (
     concurrency_models,
     effects,
     ghost_calls,
+    ghost_classes,
     ghost_models,
     ghost_objects,
     iterators,
@@ -97,6 +98,7 @@ _LAZY = (
 _BY_KEY = ("pop", "remove", "move_to_end", "getitem", "delitem", "__getitem__", "__delitem__", "__missing__")
 #: Their errors hold their first argument, or a part of it.
 _BLAMING = ("operator.itemgetter", "subprocess.")
+_KEEP_HOOKS = ("json.JSON", "json.decoder.", "json.encoder.", "email.parser.", "email.feedparser.")
 _GIVEN_A_RECORD = ("filter", "handle", "callHandlers")
 #: A change to their result is one to their receiver.
 _SAME_BEHIND = ("__enter__", "cursor", "cast", "getbuffer")
@@ -139,7 +141,7 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
     if name in _RESUMES:
         for each in made:
             world.put(each, peek.ABSENT, given)
-        _send(world, name, given)
+        _send(world, name, given, op)
         _stop(world, tuple(made), op)
     if name in _STORE_ONE and len(made) == len(receivers):
         return UNKNOWN
@@ -149,7 +151,8 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
     calls_back = name in ("sort", "start", "submit", "map") or name not in PLAIN_METHODS
     may_keep = not is_standard or f"{world.scope.get('__name__')}.".startswith(_SCHEDULERS)
     with world.putting_off(name not in PLAIN_METHODS and may_keep):
-        found = anything(world, union([tuple(made), given]), args, op, calls_back=calls_back)
+        classes = tuple(filter(ghost_classes.is_programs, given)) if calls_back else ()
+        found = anything(world, union([tuple(made), given]), args, op, calls_back=calls_back, classes=classes)
     return union([found, given]) if name in ("get", "pop", "setdefault") else found
 
 
@@ -158,10 +161,10 @@ def _is_programs_handler(atom: Any) -> bool:
     return cls is not None and callees.extends_the_library(cls)
 
 
-def _send(world: World, verb: str, given: Value) -> None:
+def _send(world: World, verb: str, given: Value, op: Op) -> None:
     world.sent(given)
     if verb.endswith("throw"):
-        world.throw(given)
+        world.throw(ghost_classes.raised(world, given, op))
 
 
 def _stop(world: World, generators: Value, op: Op) -> None:
@@ -196,12 +199,14 @@ def writes_files(world: World, name: str) -> None:
         world.monitor.outside.any_file = world.monitor.outside.any_file or world.note()
 
 
-def anything(world: World, given: Value, args: Args, op: Op, *, calls_back: bool = True) -> Value:
-    """Unmodelled code calls what it is handed, and gives back any of it."""
+def anything(world: World, given: Value, args: Args, op: Op, *, calls_back: bool = True, classes: Value = ()) -> Value:
+    """Unmodelled code calls the functions that it is handed, and these classes, and gives back any of it."""
     held = ghost_objects.advance(world, union(args.all()), op)
     held = union([held, world.elements(given)])
     functions = tuple(each for value in args.all() for each in value if calls_back and is_function(each))
-    held = union([held, calling_back(world, functions, union([held, given]), op)])
+    results = calling_back(world, (*functions, *classes), union([held, given]), op)
+    ghost_classes.fill(world, results if classes else (), union([held, given]), op)
+    held = union([held, results])
     kept = union([held, tuple(each for each in given if not atoms.is_constant(each))])
     if len(kept) == 1:
         return held
@@ -225,6 +230,10 @@ def is_function(atom: Any) -> bool:
     return type(atom) is Closure or (is_live(atom) and callable(atom) and not peek.is_a(atom, type))
 
 
+def is_callback(atom: Any) -> bool:
+    return is_function(atom) or ghost_classes.is_programs(atom)
+
+
 def can_hold(cls: type, name: str) -> bool:
     """Objects could be put into an instance later."""
     row = catalog.model(name)
@@ -246,6 +255,10 @@ def library(world: World, name: str, is_method: bool, args: Args, op: Op, *, nat
         world.become_late()
     with world.putting_off(name.startswith(_SCHEDULERS)):
         result = _modelled(world, name, is_method, args, op, native=native)
+    made = ghost_classes.allocated(world, args, op) if name.endswith(".__new__") else ()
+    result = union(
+        [result, made, _call_kept_hooks(world, name, args, op), ghost_classes.ask(world, name, union(args.all()), op)]
+    )
     if name.startswith(_LAZY):
         world.made_by(result, (name, op), lambda later: library(later, name, is_method, args, op, native=native))
     world.under_way.remove((name, op))
@@ -268,10 +281,11 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
     if not world.muted:
         _outside(world, name, args)
         _hidden_state(world, name, args)
+    classes = ghost_classes.called_by(name, args)
     if name in ("functools.reduce", "itertools.accumulate"):  # each result goes into the next call
         earlier = world.share((op, "results"), UNKNOWN)
         args = args._replace(more=union([args.more, earlier]))
-        world.share((op, "results"), anything(world, union(args.all()), args, op))
+        world.share((op, "results"), anything(world, union(args.all()), args, op, classes=classes))
     _call_special_methods(world, name, args, op)
     if (
         name in _NOT_FOLLOWED
@@ -281,7 +295,7 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
         natives.extend_family(world.monitor, world.elements(union(args.all())), world.note())
         raise TooMuch
     if verb in _RESUMES:
-        _send(world, verb, args.rest())
+        _send(world, verb, args.rest(), op)
     if name.startswith("contextlib.") and verb in ("__exit__", "__aexit__"):  # it goes on with its generator
         ghost_objects.advance(world, ghost_objects.attribute(world, receiver, "gen", op), op)
     if name == "builtins.next":
@@ -306,9 +320,8 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
         computed = ghost_objects.implied(world, ("__add__", "__radd__"), terms, op)
     if name in _PICKERS:
         given = union(args.all() if len(args.positional) > 1 and verb in ("max", "min") else args.all()[1:])
-        return union(
-            [anything(world, union(args.all()), args, op, calls_back=name != "builtins.next"), given, computed]
-        )
+        picked = anything(world, union(args.all()), args, op, calls_back=name != "builtins.next", classes=classes)
+        return union([picked, given, computed])
     if is_method and native and verb in _STORE_ONE:
         return UNKNOWN
     if name in _SCALAR:
@@ -317,10 +330,10 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
     stores = (
         verb in ADDS or verb in natives.READ_ONLY or verb in ("pop", "remove", "discard") or name in _KEEP_CALLABLES
     )
-    result = anything(world, union(args.all()), args, op, calls_back=not stores)
+    result = anything(world, union(args.all()), args, op, calls_back=not stores, classes=classes)
     if not native and not name.startswith(_GIVE_THEIR_OWN):
         return union([result, computed, all_within(world, name, union(args.all()), op)])
-    is_scalar = name.startswith(("builtins.str.", "logging.")) or (row and row.returns == "scalar")
+    is_scalar = name.startswith(("builtins.str.", "logging.")) or (row and row.returns == "scalar" and not classes)
     return UNKNOWN if is_scalar else union([result, computed, receiver if verb in _SAME_BEHIND else ()])
 
 
@@ -400,14 +413,26 @@ def _could_reach_the_program(world: World, given: Value) -> bool:
     return False
 
 
+def _call_kept_hooks(world: World, name: str, args: Args, op: Op) -> Value:
+    """An object of the library keeps a file's `write`, a row factory, or a hook that it was made with."""
+    receivers = tuple(filter(is_live, args.get(0)))
+    if name.startswith(("csv.writer.", "pickle.Pickler.", "sqlite3.")):
+        kept = (part for each in receivers for part in members.computed_natively(each))
+        hooks = tuple(each for each in kept if peek.is_a(each, natives.HOOKS) or ghost_classes.is_programs(each))
+    elif name.startswith(_KEEP_HOOKS):
+        names = ((each, key) for each in receivers for key in peek.own_dict(each) or ())
+        hooks = tuple(filter(is_callback, union(world.attribute(*each) for each in names if type(each[1]) is str)))
+    else:
+        return ()
+    results = calling_back(world, hooks, union([UNKNOWN, args.rest(), world.elements(args.rest())]), op)
+    return union([results, world.nested((op, "hooks"), results)]) if atoms.references(results) else ()
+
+
 def _call_special_methods(world: World, name: str, args: Args, op: Op) -> None:
     """Library code uses what it is handed as a file or a mapping, or compares it."""
     verb, given = name.rpartition(".")[2], union(args.all())
     for each in args.get(0) if name.startswith("io.") and verb == "__exit__" else ():
         ghost_objects.special(world, each, "close", op)
-    if name.startswith(("csv.writer.", "pickle.Pickler.", "sqlite3.")):  # it keeps a file's `write`, or a row factory
-        kept = (part for each in filter(is_live, args.get(0)) for part in members.computed_natively(each))
-        calling_back(world, tuple(each for each in kept if peek.is_a(each, natives.HOOKS)), UNKNOWN, op)
     if name.startswith(effects.TAKE_FILES):
         ghost_objects.implied(world, effects.STREAM_METHODS, given, op)
         for made in (each for each in given if type(each) is Fresh and "write" in each.fields):

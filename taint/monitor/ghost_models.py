@@ -15,6 +15,7 @@ from . import (
     atoms,
     concurrency_models,
     ghost_calls,
+    ghost_classes,
     ghost_library,
     ghost_objects,
     marks,
@@ -63,9 +64,8 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
         if name in ("builtins.dict", "types.SimpleNamespace"):  # from pairs, or from keywords
             held = union([held, world.elements(held), *args.keywords.values(), args.more])
         else:
-            results = ghost_library.calling_back(
-                world, tuple(filter(ghost_library.is_function, union(args.all()))), held, op
-            )
+            functions = (*filter(ghost_library.is_function, union(args.all())), *ghost_classes.called_by(name, args))
+            results = ghost_library.calling_back(world, functions, held, op)
             ghost_objects.implied(
                 world, ghost_library.COMPARING if verb in ("sorted", "set", "frozenset") else (), held, op
             )
@@ -204,7 +204,7 @@ def _copy(world: World, name: str, args: Args, op: Op) -> Value:
                 *((world.fresh(op, cls=members.class_of(each)),) for each in instances),
             ]
         )
-    copies = union(ghost_calls.copied(world, each, op) for each in instances)
+    copies = union(ghost_classes.copied(world, each, op) for each in instances)
     for copy in copies:
         for field, value in args.keywords.items():
             world.set_attribute(copy, field, value)

@@ -10,13 +10,26 @@ from typing import Any
 
 from ..bytecode import listing, memory, peek, regions
 from ..bytecode.listing import Op
-from . import atoms, callees, effects, ghost_calls, ghost_library, ghost_steps, iterators, marks, members, natives
+from . import (
+    atoms,
+    callees,
+    effects,
+    ghost_calls,
+    ghost_classes,
+    ghost_library,
+    ghost_steps,
+    iterators,
+    marks,
+    members,
+    natives,
+)
 from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Method, Super, Value, is_live, known, union
 from .ghost_heap import TooMuch, World
 from .members import class_of
 
 #: They lead to objects that the walk has not kept track of.
 _NOT_TRACKED = ("gi_frame", "cr_frame", "ag_frame", "f_locals", "mapping", "__args__", "__subclasses__")
+_UNWRAPPED = (*members.METHODS, types.ClassMethodDescriptorType)
 _OTHER_ERRORS = ("__context__", "__cause__")
 
 
@@ -24,9 +37,19 @@ def special(world: World, atom: Any, name: str, op: Op, *given: Value) -> Value 
     """Call a special method, if the class has it in Python."""
     cls = class_of(atom)
     method = peek.class_attribute(cls, name) if cls else None
-    if type(method) is not types.FunctionType and not (cls and peek.borrowed(cls, name)):
-        return None
-    return ghost_calls.call(world, (method,), Args([(atom,), *given], {}), op) or UNKNOWN
+    if type(method) is types.FunctionType or (cls and peek.borrowed(cls, name)):
+        return ghost_calls.call(world, (method,), Args([(atom,), *given], {}), op) or UNKNOWN
+    bound = wrapped(world, atom, name, op)
+    return ghost_calls.call(world, bound, Args(list(given), {}), op) or UNKNOWN if bound else None
+
+
+def wrapped(world: World, atom: Any, name: str, op: Op) -> Value:
+    """A special method that is neither a function nor native, such as a cached one, as it would be called."""
+    cls = class_of(atom)
+    member = peek.class_attribute(cls, name) if cls and not peek.is_native_class(cls) else None
+    if cls is None or member is None or member is peek.ABSENT or peek.is_exactly(member, _UNWRAPPED):
+        return ()
+    return _bound(world, member, atom, cls, name, op)
 
 
 def is_slice(atom: Any) -> bool:
@@ -35,12 +58,13 @@ def is_slice(atom: Any) -> bool:
 
 def implied(world: World, names: Iterable[str], operands: Value, op: Op) -> Value:
     """An operator or a builtin calls these special methods. The standard library's are not followed."""
-    methods = []
+    methods: list[Any] = []
     for atom in operands if names else ():
         for name in names if (cls := class_of(atom)) and not peek.is_native_class(cls) else ():
             method = peek.class_attribute(cls or object, name)
             if type(method) is types.FunctionType and world.monitor.protected.is_programs(method.__code__.co_filename):
                 methods.append(Method(method, atom))
+            methods += wrapped(world, atom, name, op)
     return ghost_calls.call(world, tuple(methods), Args([], {}, operands), op) if methods else ()
 
 
@@ -276,7 +300,7 @@ def item(world: World, container: Value, key: Value, op: Op) -> Value:
         if peek.is_a(atom, type) and type(hook := peek.class_attribute(atom, "__class_getitem__")) is classmethod:
             computed = ghost_calls.call(world, (Method(hook.__func__, atom),), Args([key], {}), op)
         elif peek.is_a(atom, type) and computed is None:  # an alias, such as `list[key]`
-            found.append(world.nested(op, key))
+            found.append((atom, *world.nested(op, key)))
         if computed is None and any(map(is_slice, key)):
             found.append((atom if type(atom) is memoryview else world.fresh(op, world.elements((atom,))),))
         found.append(_missing(world, atom, key, op))
@@ -300,7 +324,7 @@ def _missing(world: World, atom: Any, key: Value, op: Op) -> Value:
     made = special(world, atom, "__missing__", op, key)
     if made is None:
         factory = world.attribute(atom, "default_factory") if is_live(atom) else atom.held
-        made = ghost_library.calling_back(world, tuple(filter(ghost_library.is_function, factory)), (), op)
+        made = ghost_library.calling_back(world, tuple(filter(ghost_library.is_callback, factory)), (), op)
     world.set_item(atom, key, union([made, UNKNOWN]))
     return made
 
@@ -327,6 +351,7 @@ def binary(world: World, left: Value, symbol: str, right: Value, op: Op) -> Valu
             )
             computed = (atom,)
         found.append(computed or ())
+    found.append(ghost_classes.by_operator(world, union([left, right]), names[-1], op))
     held = world.elements(union([left, right]))
     is_collection = any(type(each) is Fresh or peek.is_a(each, marks.COLLECTIONS) for each in (*left, *right))
     return union([*found, (world.fresh(op, held),) if len(held) > 1 or (is_collection and not in_place) else ()])

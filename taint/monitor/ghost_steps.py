@@ -11,7 +11,7 @@ from typing import Any
 from ..bytecode import listing, memory, opcodes, peek
 from ..bytecode.listing import Listing, Op
 from ..bytecode.regions import real_handler
-from . import atoms, effects, ghost_calls, ghost_objects
+from . import atoms, effects, ghost_calls, ghost_classes, ghost_objects
 from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Value, known, union
 from .delays import Entry
 from .ghost_heap import TooMuch, World
@@ -122,7 +122,7 @@ class Walker:
         if op.name == "MAKE_CELL" and self.code.ops[op.index - 1].name == "LOAD_FAST_AND_CLEAR":  # a comprehension's
             state[op.arg] = (self.world.fresh(op),)
         if op.kind == "raise" and op.pops:
-            self.world.throw(union(state[-op.pops :]))
+            self.world.throw(ghost_classes.raised(self.world, union(state[-op.pops :]), op))
             for error in (each for each in state[-2] if peek.is_a(each, BaseException)) if op.pops == 2 else ():
                 self.world.set_attribute(error, "__cause__", state[-1])
         handler = real_handler(op) if op.kind not in _CANNOT_RAISE else None
@@ -261,6 +261,8 @@ class Walker:
                 given = [manager] * bool(manager) + [UNKNOWN, world.thrown, UNKNOWN]
                 ghost_calls.call(world, leave, Args(given, {}), op)
             case "match_class" | "match_keys" | "inspect":
+                if op.kind == "match_class":
+                    ghost_calls.call(world, (isinstance,), Args(operands[:2], {}), op)
                 subject = operands[0] if operands else state[-2 if op.kind == "match_keys" else -1]
                 return [(world.fresh(op, ghost_objects.parts(world, subject, op, operands[2:])), DATA)]
         return []

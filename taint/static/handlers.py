@@ -47,10 +47,7 @@ def run_raise(run: Run, node: ir.Raise) -> None:
         named = expressions.evaluate(run, node.error)
         cause = expressions.evaluate(run, node.cause) if node.cause else NOTHING
         run.frame.node = node
-        error = Value((), named.taint)
-        for atom in named.atoms:
-            made = calls.call(run, one(atom), Args()) if classes.is_class(atom) else one(atom)
-            error = join(error, made)
+        error, cause = instantiated(run, named, Args()), instantiated(run, cause, Args())
         for atom in error.atoms:
             if isinstance(atom, Obj) and atom.kind == "instance":
                 run.heap.put(atom, "__cause__", join(cause, NONE), initial=True)
@@ -67,6 +64,15 @@ def run_raise(run: Run, node: ir.Raise) -> None:
         control.go_past_error(run)
         return
     raise control.raise_error(run, error if error.atoms else DATA.tainted(error.taint))
+
+
+def instantiated(run: Run, named: Value, args: Args) -> Value:
+    """A class that is raised is called first."""
+    error = Value((), named.taint)
+    for atom in named.atoms:
+        with run.under(named.taint):
+            error = join(error, calls.call(run, one(atom), args) if classes.is_class(atom) else one(atom))
+    return error
 
 
 def being_handled(run: Run) -> Value:

@@ -2,7 +2,19 @@
 
 from __future__ import annotations
 
-from .. import calls, classes, containers, control, generators, items, iteration, lifetimes, operators, reading
+from .. import (
+    calls,
+    classes,
+    containers,
+    control,
+    generators,
+    handlers,
+    items,
+    iteration,
+    lifetimes,
+    operators,
+    reading,
+)
 from ..args import Args
 from ..heap import INNER, REST, SIZE, Generator, Kind, Obj
 from ..run import Run
@@ -250,7 +262,8 @@ def _send(run: Run, obj: Obj, args: Args) -> Value:
 
 @models.method("<iterator>.throw", "<iterator>.close")
 def _throw(run: Run, obj: Obj, args: Args) -> Value:
-    return _resumed(run, obj, NONE, join(join_all(args), DATA))
+    error = handlers.instantiated(run, args.get(0), args.rest())
+    return _resumed(run, obj, NONE, join_all([error, *args, DATA]))
 
 
 def _resumed(run: Run, obj: Obj, sent: Value, thrown: Value) -> Value:
