@@ -119,6 +119,10 @@ def code_of(member: Any, name: str) -> types.FunctionType | None:
         member = member.func
     elif not name.startswith("__") and name not in _DUCK_METHODS:
         member = peek.class_attribute(type(member), "__get__")
+    elif peek.is_exactly(member, (functools.partialmethod, functools.singledispatchmethod)):
+        member = member.func
+    elif type(member) is callees.CACHED:
+        member = peek.stored(member, "__wrapped__")
     return member if type(member) is types.FunctionType else None
 
 

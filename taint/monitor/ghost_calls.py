@@ -239,14 +239,15 @@ def _is_walked(world: World, function: types.FunctionType, name: str, is_sink: b
         return True
     if name.startswith("_weakrefset."):
         return protected.origin(world.place[0]) != "stdlib"
+    origin = protected.origin(function.__code__.co_filename)
     if (
-        is_sink
+        (is_sink and origin != "project")  # the program's override of one may do anything
         or name == "functools.update_wrapper"
         or protected.role(function.__code__, function.__globals__) != "traced"
         or name in ghost_library.NEVER_RETURN
     ):
         return False
-    if protected.origin(function.__code__.co_filename) != "stdlib":
+    if origin != "stdlib":
         return True
     # A model goes by the arguments, and a closure has more than those.
     return (is_followed(name) or "<locals>" in name) and not name.startswith(("os.", "asyncio.tasks."))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import collections
 import types
 from typing import Any
 
 from ..bytecode import peek
 from ..bytecode.listing import Op
 from ..library import catalog
-from . import atoms, callees, ghost_calls, ghost_library, ghost_objects, marks
+from . import atoms, callees, ghost_calls, ghost_library, ghost_objects, marks, members
 from .atoms import UNKNOWN, Args, Fresh, Value, is_live, union
 from .ghost_heap import TooMuch, World
 from .members import class_of
@@ -60,12 +61,15 @@ def instantiate(world: World, args: Args, op: Op) -> Value:
 def construct(world: World, cls: type, args: Args, op: Op) -> Value:
     made = _allocate(world, cls, union(args.all()), op)
     found: Value = (made,)
-    for function in reversed(callees.constructors(cls)):
-        if function is peek.class_attribute(cls, "__init__"):
-            ghost_calls.call(world, (function,), args.after(found), op)
-        else:  # it may give an object that is there already
-            given = ghost_calls.call(world, (function,), args.after((cls,)), op)
-            found = union([found, tuple(atoms.references(given))])
+    if not peek.is_builtin(allocator := peek.class_attribute(cls, "__new__")):  # it may give an object that is there
+        function = members.wrapped(allocator) if type(allocator) is staticmethod else allocator
+        found = union([found, tuple(atoms.references(ghost_calls.call(world, (function,), args.after((cls,)), op)))])
+    if type(initialiser := peek.class_attribute(cls, "__init__")) is types.FunctionType:
+        ghost_calls.call(world, (initialiser,), args.after(found), op)
+    elif bound := ghost_objects.wrapped(world, made, "__init__", op):
+        ghost_calls.call(world, bound, args, op)
+    elif issubclass(cls, collections.OrderedDict):
+        fill(world, found, made.held, op)
     ghost_objects.special(world, made, "__del__", op)
     return found
 
@@ -135,9 +139,9 @@ def by_operator(world: World, operands: Value, method: str, op: Op) -> Value:
 
 
 def fill(world: World, made: Value, given: Value, op: Op) -> None:
-    """The library puts items into a mapping that it has made, as its class does that."""
-    for each in (each for each in made if type(each) is Fresh and each.cls and issubclass(each.cls, dict)):
-        ghost_objects.special(world, each, "__setitem__", op, given, given)
+    """The library puts items into these mappings by their own method."""
+    for each in (each for each in made if issubclass(class_of(each) or object, dict)):
+        ghost_objects.special(world, each, "__setitem__", op, given or UNKNOWN, given or UNKNOWN)
 
 
 def ask(world: World, function: str, given: Value, op: Op) -> Value:

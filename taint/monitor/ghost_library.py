@@ -20,6 +20,7 @@ from . import (
     ghost_classes,
     ghost_models,
     ghost_objects,
+    ghost_overrides,
     iterators,
     logs,
     marks,
@@ -256,9 +257,8 @@ def library(world: World, name: str, is_method: bool, args: Args, op: Op, *, nat
     with world.putting_off(name.startswith(_SCHEDULERS)):
         result = _modelled(world, name, is_method, args, op, native=native)
     made = ghost_classes.allocated(world, args, op) if name.endswith(".__new__") else ()
-    result = union(
-        [result, made, _call_kept_hooks(world, name, args, op), ghost_classes.ask(world, name, union(args.all()), op)]
-    )
+    hooked = [_call_kept_hooks(world, name, args, op), ghost_overrides.call(world, name, args, op)]
+    result = union([result, made, *hooked, ghost_classes.ask(world, name, union(args.all()), op)])
     if name.startswith(_LAZY):
         world.made_by(result, (name, op), lambda later: library(later, name, is_method, args, op, native=native))
     world.under_way.remove((name, op))

@@ -126,7 +126,9 @@ def _looked_up(world: World, atom: Any, name: str, op: Op) -> Value:
     if type(atom) is Super:
         return inherited(world, (atom.function,), (atom.receiver,), name, op)
     if made_of := members.behind_super(atom, name):
-        return inherited(world, made_of[:1], made_of[1:], name, op)
+        after = world.loaded(made_of[0], world.marks.attribute(atom, "__thisclass__"))
+        receivers = union([made_of[1:], _in_native_field(world, atom, "__self__", op)])
+        return inherited(world, after, receivers, name, op)
     if type(atom) is Method and name == "__self__":
         return (atom.receiver,)
     if type(atom) is Method and name in ("__func__", "__call__") and type(atom.function) is not str:

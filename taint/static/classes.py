@@ -22,6 +22,7 @@ from . import (
     lifetimes,
     modules,
     natives,
+    overrides,
     statements,
     unread,
     untracked,
@@ -194,8 +195,8 @@ def complete(run: Run, cls: Class, keywords: Args) -> Class:
                 spelled = constant(name) if isinstance(name, str) else DATA.tainted(member.taint)
                 calls.call_surely(run, hook.tainted(member.taint), Args([one(cls), spelled]))
                 run.frame.node = node
-        if isinstance(name, str) and not cls.standin and (base := _unmodelled_override(run, cls, name)):
-            cls.mro = (*cls.mro[:-1], unknown(f"the model of `{base}` does not call `{name}`"), OBJECT)
+    if not cls.standin:
+        overrides.cover(run, cls, [key for key in cls.slots if isinstance(key, str)])
     watch.mark_overrides(run, cls)
     edits.check_overrides(run, cls)
     for cause in cls.mro:
@@ -207,14 +208,6 @@ def complete(run: Run, cls: Class, keywords: Args) -> Class:
         elif isinstance(atom, Obj):
             calls.call(run, attributes.bind(run, atom, None, cls), keywords)
     return cls
-
-
-def _unmodelled_override(run: Run, cls: Class, name: str) -> str | None:
-    """The library class whose real code may call this method although its stand-in does not."""
-    bases = [base for base in cls.mro if isinstance(base, Class) and base.standin]
-    if name.startswith("__") or not bases or any(name in base.slots for base in bases):
-        return None
-    return next((base.name for base in bases if callable(getattr(stdlib.lookup(base.name), name, None))), None)
 
 
 def lookup(run: Run, cls: Atom, name: str, *, after: Atom | None = None, natives_too: bool = True) -> Value:

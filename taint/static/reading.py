@@ -246,7 +246,13 @@ def _is_builtin(atom: Atom) -> bool:
 
 
 def is_standin(atom: Atom) -> bool:
-    return isinstance(atom, Bound) and isinstance(atom.function, Function) and atom.function.standin
+    """A method of a stand-in's class. One that a decorator has made runs the function that it was given."""
+    function = atom.function if isinstance(atom, Bound) else None
+    return isinstance(function, Function) and function.standin and not _is_nested(function.code.qualname)
+
+
+def _is_nested(qualname: str) -> bool:
+    return qualname.rpartition(".")[0].endswith("<locals>")
 
 
 def _drained(run: Run, obj: Obj, via: Taint | None) -> Value:

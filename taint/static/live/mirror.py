@@ -21,7 +21,7 @@ from ...ir import nodes as ir
 from ...library import catalog
 from ...source import files, running, stdlib
 from ...source.finder import Location
-from .. import calls, classes, containers, modules, watch
+from .. import calls, classes, containers, modules, overrides, watch
 from ..args import Args
 from ..frames import Frame
 from ..heap import INNER, KEYS, REST, SIZE, Class, Function, Kind, Module, Obj
@@ -395,6 +395,7 @@ class Mirror:
                 preset(image, name, self.value(member))
         if peek.is_a(cls, abc.ABCMeta):  # other classes may have been registered with it
             preset(image, "<registered>", DATA)
+        overrides.cover(self.run, image, names)
         watch.mark_overrides(self.run, image)
 
     def _is_generated(self, name: str, thing: Any) -> bool:
