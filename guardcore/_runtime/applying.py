@@ -160,7 +160,8 @@ class _Application:
     def _attempt(self, undo: Undo) -> str | BaseException:
         """Why the heal failed, an error that has to go on, or nothing."""
         code, monitor, untraced = self.code, watch.monitor, memory.untraced()
-        deadline = Deadline(self.targets.policy.time_limit or TIME_LIMIT, code.expire)
+        limit = self.targets.policy.time_limit or TIME_LIMIT
+        deadline = Deadline(limit, code.expire, monitor.analysing.seconds) if monitor else Deadline(limit, code.expire)
         source = None if monitor else tracing.source(undo, all_threads=False)
 
         def record(frame: types.FrameType, offset: int) -> None:

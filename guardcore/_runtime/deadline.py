@@ -12,6 +12,8 @@ from ..taint.bytecode import memory
 
 _REPEAT_SECONDS = 0.05
 _POLL_SECONDS = 1.0
+#: A heal ends after this many times its limit, whoever has used the time.
+_AT_MOST = 10
 #: Nothing uses it, and it is ignored by default.
 _WAKE = getattr(_signal, "SIGURG", None)
 _interrupt = memory.api("PyThreadState_SetAsyncExc", ctypes.c_int, ctypes.c_ulong, ctypes.c_void_p)
@@ -29,8 +31,12 @@ def interrupt(thread: int) -> None:
 class Deadline:
     """Native code is interrupted only on the main thread; elsewhere the heal fails when the call returns."""
 
-    def __init__(self, seconds: float, on_expiry: Callable[[BaseException], None]) -> None:
+    def __init__(
+        self, seconds: float, on_expiry: Callable[[BaseException], None], excused: Callable[[], float] = lambda: 0.0
+    ) -> None:
+        """`excused` is a clock that runs while the time does not count."""
         self.seconds, self._on_expiry = seconds, on_expiry
+        self._excused, self._excused_before = excused, excused()
         self.expired = False
         #: Set this to False as the very first thing after the heal.
         self.running = False
@@ -61,8 +67,13 @@ class Deadline:
 
     def _watch(self) -> None:
         with memory.untraced():
-            wait = self.seconds
+            wait, granted = self.seconds, 0.0
             while not self._ended.acquire(timeout=wait):
+                owed = min(self._excused() - self._excused_before, (_AT_MOST - 1) * self.seconds) - granted
+                if owed > 0 and not self.expired:
+                    wait = max(owed, _REPEAT_SECONDS)
+                    granted += wait
+                    continue
                 self.expired, wait = True, _REPEAT_SECONDS
                 self._on_expiry(TimedOut())
                 if self._wakes:

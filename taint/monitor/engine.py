@@ -45,6 +45,7 @@ from .protected import Protected
 from .resting import Rest
 from .shadow import Context, Pending, Shadow
 from .standing import Standing
+from .stopwatch import Stopwatch
 
 Frame = types.FrameType
 _KEEPS_VOUCHED = ("load_cell", "load_name", "load_local", "load_attribute", "constant", "nop")
@@ -90,6 +91,7 @@ class Monitor:
         self.threaded = len(sys._current_frames()) > 1
         #: How many walks in the standard library have been given up.
         self.spent_budgets = 0
+        self.analysing = Stopwatch()
         self.standing: Standing | None = None
         #: Told of each instruction of a running heal, by thread.
         self.recorders: dict[int, Callable[[Frame, int], None]] = {}

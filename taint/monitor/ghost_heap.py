@@ -103,7 +103,8 @@ class World:
         """False if it is too much. Not raised, since a running generator holds the error that is being handled,
         and would lead a survey through it to the monitor's own objects."""
         try:
-            self.until_stable(action)
+            with self.monitor.analysing:
+                self.until_stable(action)
         except TooMuch:
             return False
         return True

@@ -46,6 +46,10 @@ class Survey(Search):
         self._unions: dict[int, tuple[object, set[str]]] = {}
 
     def run(self, ops: Collection[Op], scopes: list[Any], cells: dict[str, Any], values: Iterable[Any]) -> None:
+        with self.monitor.analysing:
+            self._run(ops, scopes, cells, values)
+
+    def _run(self, ops: Collection[Op], scopes: list[Any], cells: dict[str, Any], values: Iterable[Any]) -> None:
         names, values, before = Names(ops), list(values), self._for_all_owners()
         self._search(names, scopes, cells, values)
         if self._standing and self._for_all_owners() != before:

@@ -1,6 +1,12 @@
 """A heal happens whole or not at all."""
 
+import threading
+import time
+
 import pytest
+
+from guardcore._runtime.deadline import Deadline, TimedOut
+from guardcore.taint.monitor.stopwatch import Stopwatch
 
 PROGRAM = """
 import atexit, collections, io, random
@@ -68,6 +74,19 @@ def test_the_time_limit(project, mode, heal):
     done = project.run(f"table['k'] = 2\n{heal}\n", "--mode", mode)
     assert done.stderr.startswith("guardcore: the heal ran for more than 0.3 seconds and was rolled back\n")
     assert (done.returncode, done.stdout) == (1, project.python("main.py").stdout)
+
+
+def test_the_monitors_own_time_is_excused_but_not_for_ever():
+    analysing, start = Stopwatch(), time.monotonic()
+    deadline = Deadline(0.05, lambda error: None, analysing.seconds)
+    with pytest.raises(TimedOut), analysing, analysing:
+        deadline.start()
+        try:
+            threading.Event().wait(60)
+        finally:
+            deadline.running = False
+    deadline.stop()
+    assert 0.45 <= analysing.seconds() <= time.monotonic() - start
 
 
 def test_the_time_limit_in_a_thread(project):
