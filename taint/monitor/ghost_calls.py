@@ -20,6 +20,7 @@ from . import (
     ghost_classes,
     ghost_library,
     ghost_objects,
+    ghost_state,
     ghost_steps,
     marks,
     members,
@@ -141,7 +142,7 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
     kept += [each for part in kept if type(part) is dict and "__wrapped__" not in part for each in part.values()]
     cached = tuple(each for each in kept if not callable(each) and "lru_list" not in type(each).__name__)
     if any(sink.pack in ("writes", "deletes") and not sink.unless for sink in sinks) and not world.muted:
-        ghost_library.writes_files(world, sinks[0].name)
+        ghost_state.writes_files(world, sinks[0].name)
     for cache in (each for each in made.wrappers if type(each) is callees.CACHED and not world.muted):
         natives.count_call(world.monitor, cache, world.note())
         if type(function) is types.FunctionType and not ghost.is_pure(world.monitor, world.shadow, function):

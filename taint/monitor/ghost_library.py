@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import pathlib
 import sys
-import threading
 import types
 from typing import Any
 
@@ -14,19 +13,17 @@ from ..library import catalog
 from . import (
     atoms,
     callees,
-    concurrency_models,
     effects,
     ghost_calls,
     ghost_classes,
     ghost_models,
     ghost_objects,
     ghost_overrides,
-    iterators,
+    ghost_state,
     logs,
     marks,
     members,
     natives,
-    outside,
 )
 from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Method, Value, is_live, known, union
 from .ghost_heap import TooMuch, World
@@ -110,7 +107,7 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
     """A method of something that does not exist, or a function that is not known."""
     for sink in (each for each in world.monitor.targets.checks_named.get(name, ()) if not each.pack):
         world.skipped(sink)
-    if _may_write(name, args) and not world.muted:
+    if ghost_state.may_write(name, args) and not world.muted:
         world.monitor.outside.any_file = world.monitor.outside.any_file or world.note()
     made = [each for each in receivers if type(each) is Fresh]
     given = union(args.all())
@@ -119,7 +116,7 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
     ghost_objects.ask(world, effects.asked_by(f"builtins.str.{name}"), union([given, tuple(made)]), op)
     ghost_objects.raise_with(world, given if name in _BY_KEY else (), op)
     if name in logs.VERBS:
-        _log(world, world.elements(tuple(made)), union([given, tuple(made)]), op)
+        ghost_state.log(world, world.elements(tuple(made)), union([given, tuple(made)]), op)
     if name in ("get", "pop") and args.positional and len(made) == len(receivers):
         return union([*(world.item(each, args.get(0)) for each in made), args.get(1)])
     if name in ADDS or name not in PLAIN_METHODS:
@@ -181,23 +178,6 @@ def _added(world: World, verb: str, given: Value, op: Op) -> Value:
     iterates = verb in ("extend", "extendleft", "update", "__init__", "__iadd__")
     elements = ghost_objects.advance(world, given, op) if iterates else world.elements(given)
     return union([given, elements, world.elements(elements) if verb in ("update", "__init__") else ()])
-
-
-def _may_write(name: str, args: Args) -> bool:
-    """As a method of a path or a database that is not known."""
-    kind = outside.file_operation(f"pathlib.Path.{name}")
-    if kind == "open":
-        mode = known(args.get(0, "mode") or ("r",))
-        return type(mode) is not str or not set(mode).isdisjoint("wax+")
-    if name.startswith("execute"):
-        return not str(known(args.get(0))).lstrip().lower().startswith("select")
-    return len(args.positional) == 1 if kind == "move" else kind == "write" and name not in ("write", "writelines")
-
-
-def writes_files(world: World, name: str) -> None:
-    """A sink that writes files, but whose arguments do not say which."""
-    if not outside.file_operation(catalog.canonical(name)):
-        world.monitor.outside.any_file = world.monitor.outside.any_file or world.note()
 
 
 def anything(world: World, given: Value, args: Args, op: Op, *, calls_back: bool = True, classes: Value = ()) -> Value:
@@ -279,8 +259,8 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
         or name.startswith(("os.", "io.", "pathlib.Path.", "builtins.open"))
     )
     if not world.muted:
-        _outside(world, name, args)
-        _hidden_state(world, name, args)
+        ghost_state.outside_the_process(world, name, args)
+        ghost_state.hidden_state(world, name, args)
     classes = ghost_classes.called_by(name, args)
     if name in ("functools.reduce", "itertools.accumulate"):  # each result goes into the next call
         earlier = world.share((op, "results"), UNKNOWN)
@@ -303,7 +283,7 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
     if name.startswith("logging.") and verb in logs.VERBS:
         adapters = tuple(each for each in receiver if is_live(each) and not marks.is_shared(each))
         behind, extra = (ghost_objects.attribute(world, adapters, each, op) for each in ("logger", "extra"))
-        _log(world, union([receiver, behind]), union([args.rest(), extra]), op)
+        ghost_state.log(world, union([receiver, behind]), union([args.rest(), extra]), op)
     elif name.startswith("logging.") and verb in _GIVEN_A_RECORD and not callees.is_standard_scope(world.scope):
         raise TooMuch
     _change_arguments(world, name, receiver, args, op, native=native)
@@ -352,25 +332,11 @@ def all_within(world: World, name: str, given: Value, op: Op) -> Value:
     return union([parts, world.nested((op, "parts"), parts)]) if parts else ()
 
 
-def _hidden_state(world: World, name: str, args: Args) -> None:
-    """What the call changes that no argument shows."""
-    if name.startswith("decimal."):
-        natives.set_decimal_flags(world.monitor, world.note(), union(args.all()))
-    elif name.endswith(".__exit__"):
-        for stream in args.get(0):
-            natives.note_closing(world.monitor, stream, world.note())
-    elif name == "threading.Condition":
-        for lock in filter(is_live, args.get(0)):
-            world.marks.set_whole(lock, world.note())
-    elif name == "abc.ABCMeta.register":
-        natives.register(world.monitor, args.get(0), world.note())
-
-
 def _change_arguments(world: World, name: str, receiver: Value, args: Args, op: Op, *, native: bool) -> None:
     verb = name.rpartition(".")[2]
     for atom in receiver:
         if not world.muted:
-            _schedule(world, verb, atom, op)
+            ghost_state.schedule(world, verb, atom, op)
         if (native and natives.changes_receiver(name, atom) and not name.startswith(("_thread.", "_asyncio."))) or (
             name.startswith("logging.") and verb.startswith(("set", "add"))
         ):
@@ -441,60 +407,3 @@ def _call_special_methods(world: World, name: str, args: Args, op: Op) -> None:
         ghost_objects.item(world, tuple(filter(members.class_of, given)), UNKNOWN, op)
     if verb in ("index", "count", "remove", "sort", "min", "max"):
         ghost_objects.implied(world, COMPARING, union([given, world.elements(given)]), op)
-
-
-def _log(world: World, loggers: Value, given: Value, op: Op) -> None:
-    record = world.nested(op, union([given, world.elements(given)]))
-    for check in logs.filters(loggers):
-        method = (check,) if callable(check) else ghost_objects.attribute(world, (check,), "filter", op)
-        calling_back(world, method, record, op)
-    for handler in logs.handlers():
-        if not logs.only_writes(handler):
-            ghost_calls.call(world, ghost_objects.attribute(world, (handler,), "emit", op), Args([record], {}), op)
-        elif (stream := peek.stored(handler, "stream")) is not peek.ABSENT:
-            world.change(stream)
-
-
-def _schedule(world: World, verb: str, thing: Any, op: Op) -> None:
-    if verb == "start" and issubclass(members.class_of(thing) or object, threading.Thread):
-        ghost_calls.call(world, ghost_objects.attribute(world, (thing,), "run", op), Args([], {}), op)
-    elif not is_live(thing):
-        return
-    elif verb == "join" and peek.is_a(thing, threading.Thread) and peek.stored(thing, "_target") is not peek.ABSENT:
-        raise TooMuch  # the code after it would find what the thread has yet to hand over
-    elif verb == "cancel" or (verb in ("set_result", "set_exception") and iterators.is_future(thing)):
-        concurrency_models.cancelled(world.monitor, thing, world.note())
-        concurrency_models.released(world.monitor, world.scope, world.note())
-    elif world.shadow.role != "plumbing" and (
-        verb.removesuffix("_lock") in ("acquire", "release")
-        or (
-            callees.class_name(type(thing)).startswith("_thread.")
-            and concurrency_models.is_seen_entering(world.monitor, verb)
-        )
-    ):
-        world.marks.set_whole(thing, world.note())
-
-
-def refuse_sql_callbacks(world: World) -> None:
-    """A connection keeps them where nothing can find them."""
-    if world.monitor.protected.packages.project_has(catalog.SQL_CALLBACKS):
-        world.stop("unread-code", "a statement in SQL is skipped, and it could have called a function of the program's")
-
-
-def _outside(world: World, name: str, args: Args) -> None:
-    beyond = world.monitor.outside
-    if state := outside.changed_state(name):
-        beyond.state[state] = world.note()
-    elif name.startswith("sqlite3.") and name.rpartition(".")[2].startswith(("execute", "commit", "rollback")):
-        refuse_sql_callbacks(world)
-        if not str(known(args.get(1))).lstrip().lower().startswith("select"):
-            for handle in args.get(0):
-                beyond.write_database(handle, world.note())
-    elif kind := outside.file_operation(name):
-        mode = known(args.get(1, "mode") or ("r",))
-        if kind == "open" and type(mode) is str and set(mode).isdisjoint("wax+"):
-            return
-        targets = union(args.positional[: 2 if kind == "move" else 1]) or UNKNOWN
-        if kind == "any" or not all(map(is_live, targets)):
-            beyond.any_file = beyond.any_file or world.note()
-        beyond.write(filter(is_live, targets), world.note())

@@ -18,6 +18,7 @@ from . import (
     ghost_classes,
     ghost_library,
     ghost_objects,
+    ghost_state,
     marks,
     members,
 )
@@ -248,7 +249,7 @@ def _existing(world: World, name: str, args: Args) -> Value | None:
             root = sys.modules["logging"].root
             world.change(root.manager if name.endswith("disable") else root)
             if "filename" in args.keywords and not world.muted:
-                ghost_library.writes_files(world, name)
+                ghost_state.writes_files(world, name)
             return (None,)
     return None
 

@@ -16,7 +16,7 @@ from typing import Any
 
 from ..bytecode import peek
 from ..bytecode.listing import Op
-from . import atoms, concurrency_models, ghost_library, natives, outside, reshaping, unwalked
+from . import atoms, concurrency_models, ghost_state, natives, outside, reshaping, unwalked
 from .delays import ANY, Places, Surveyed
 from .ghost_heap import World
 from .names import Names
@@ -128,7 +128,7 @@ class Survey(Search):
                 self.monitor.mutate(thing, self.label)
                 self.monitor.outside.write_database(thing, self.label)
                 if peek.class_name(peek.native_base(type(thing))) == "sqlite3.Connection":
-                    ghost_library.refuse_sql_callbacks(self.world)
+                    ghost_state.refuse_sql_callbacks(self.world)
         for each in self._logging:
             if not _CONFIGURING.isdisjoint(self.loaded):
                 self.world.change(each)
