@@ -28,6 +28,7 @@ from . import (
     natives,
     pools,
     samples,
+    survey_targets,
 )
 from .atoms import DATA, UNKNOWN, Args, Value, union
 from .callees import Call
@@ -160,8 +161,21 @@ def _own_work(world: World, region: Region, slots: list[Any]) -> Ending:
 
 
 def _survey(monitor: Monitor, shadow: Shadow, label: Label, region: Region, slots: list[Any]) -> Ending:
-    world, frame = World(monitor, shadow, label, wary=True), shadow.frame
     ops = [op for op in region.ops if op not in region.free]
+    targets = [] if monitor.standing else survey_targets.among(monitor.marks, shadow, ops, slots)
+    apart = {op for each in targets for op in (each.load, each.store)}
+    survey = _survey_ops(World(monitor, shadow, label, wary=True), [op for op in ops if op not in apart], slots)
+    if any(survey.has_met(cls) for each in targets for cls in peek.mro(type(each.owner))[:-1]):  # it may get a hook
+        survey = _survey_ops(World(monitor, shadow, label, wary=True), ops, slots)
+    survey_targets.write(survey.world, targets, survey.label)
+    for op in (each for each in ops if each.kind == "store_local"):
+        for slot in op.slots[: op.pops or 1]:
+            shadow.labels[slot] = survey.label.joined(shadow.labels[slot])
+    return Ending(survey.label.others, False, surveyed=True, results=survey.label.others)
+
+
+def _survey_ops(world: World, ops: list[Op], slots: list[Any]) -> Survey:
+    shadow, frame = world.shadow, world.shadow.frame
     named = {slot for op in ops if op.kind.endswith(("_local", "_cell")) for slot in op.slots}
     if any(op.kind == "load_name" and op.value in ("locals", "vars", "eval", "exec") for op in ops):
         named |= set(range(len(slots)))
@@ -172,10 +186,7 @@ def _survey(monitor: Monitor, shadow: Shadow, label: Label, region: Region, slot
         others = [each for label_ in labels if label_ for each in label_.alternatives(None)]
     cells = {shadow.code.variables[slot]: slots[slot] for slot in shadow.code.cells}
     (survey := Survey(world)).run(ops, [memory.namespace_of(frame), frame.f_globals], cells, [*values, *others])
-    for op in (each for each in ops if each.kind == "store_local"):
-        for slot in op.slots[: op.pops or 1]:
-            shadow.labels[slot] = survey.label.joined(shadow.labels[slot])
-    return Ending(survey.label.others, False, surveyed=True, results=survey.label.others)
+    return survey
 
 
 def call_instead(

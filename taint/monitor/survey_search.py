@@ -164,6 +164,9 @@ class Search:
             self._asked.update(new)
             self._pending += [each for part in new for each in part()]
 
+    def has_met(self, thing: Any) -> bool:
+        return not self._is_new(thing)
+
     def _is_new(self, thing: Any) -> bool:
         return id(thing) not in self._seen and not (self._standing and self._standing.has(thing))
 
