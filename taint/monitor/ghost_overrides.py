@@ -24,15 +24,14 @@ _DEPTH = 3
 
 
 def call(world: World, function: str, args: Args, op: Op) -> Value:
-    given = union([UNKNOWN, *args.all()])
     if function in _STORING:
-        ghost_classes.fill(
-            world, heirs := _heirs(args.get(0)), world.elements(world.elements(args.rest())) + args.rest(), op
-        )
+        heirs, stored = _heirs(args.get(0)), args.rest()
+        ghost_classes.fill(world, heirs, world.elements(world.elements(stored)) + stored, op)
         return ghost_objects.implied(world, ("__contains__", "__getitem__"), heirs, op)
     package = function.partition(".")[0]
     if package in _MODELLED or not callees.is_standard(package) or ("overrides", package) in world.under_way:
         return ()
+    given = union([UNKNOWN, *args.all()])
     methods = tuple(
         Method(method, each)
         for each in _heirs(_within(world, given, package))
