@@ -19,7 +19,7 @@ from pathlib import Path
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
-from promise import chains, discovery, halves, idioms, later, methods, pairs, shrinking, sparse, trials  # noqa: E402
+from promise import chains, discovery, halves, heirs, idioms, later, methods, pairs, shrinking, sparse, trials  # noqa: E402
 
 BATCH = 25
 FORKING = multiprocessing.get_context("fork")
@@ -27,6 +27,7 @@ DIED, UNUSABLE = "the search's process died", "passed over: they crash the inter
 LISTS = {
     "each": "try each template and idiom alone, and draw none",
     "library": "the same for idioms found by trying the library",
+    "heirs": "the same for the overrides that the library is found to call",
     "pairs": "the same for each idiom in each position",
     "halves": "the same for each idiom cut in two",
 }
@@ -37,6 +38,8 @@ FAILS = "passed over: they fail before the crash"
 def shortest_programs(kind):
     if kind == "library":
         return list(idioms.each_of(discovery.discover()))
+    if kind == "heirs":
+        return list(idioms.each_of(heirs.discover()))
     if kind == "pairs":
         return list(pairs.each_pair())
     if kind == "halves":

@@ -7,6 +7,7 @@ import contextlib
 import ctypes
 import enum
 import gc
+import inspect
 import itertools
 import threading
 import types
@@ -24,9 +25,11 @@ _NO_CONSTRUCTOR, _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 7, 1 << 8, 1 << 9
 SCALARS = (str, int, float, bool, bytes, complex, type(None), range, type(...))
 _SCALARS = frozenset(SCALARS)
 SUSPENDED = (types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType)
+SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _PLAIN_FIELDS = (BaseException, types.FunctionType, types.CellType, memoryview)
 _ANCESTRY = ("__mro__", "__bases__")
 _NATIVE_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
+METHODS = (types.FunctionType, *_NATIVE_METHODS)
 #: No such attribute, key or variable.
 ABSENT: Any = type("Absent", (), {})()
 
@@ -197,6 +200,11 @@ def borrowed(cls: type, name: str) -> Any:
     """Native code that the class has under another name, as in `__getattr__ = dict.get`. Otherwise None."""
     member = class_attribute(cls, name)
     return member if is_exactly(member, _NATIVE_METHODS) and member.__name__ != name else None
+
+
+def wrapped(member: Any) -> Any:
+    """What a `classmethod` or a `staticmethod` was made from."""
+    return vars(classmethod if is_a(member, classmethod) else staticmethod)["__func__"].__get__(member)
 
 
 def is_running(generator: Any) -> bool:

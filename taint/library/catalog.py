@@ -180,6 +180,22 @@ def definition(module: str, name: str) -> tuple[files.SourceFile, ast.stmt] | No
     return _definitions(module).get(name)
 
 
+@functools.cache
+def stood_in_for(name: str) -> tuple[str, ...]:
+    """The library's classes that the model of this name is taken for."""
+    module, _, last = name.rpartition(".")
+    nodes = (node for _, node in _definitions(module).values() if isinstance(node, ast.Assign))
+    alike = (each for node in nodes if getattr(node.value, "id", "") == last for each in files.bound_names(node))
+    aliases = (alias for alias, target in _names()["aliases"].items() if target == name)
+    return (f"{module.removesuffix('.mixins')}.{last}", *(f"{module}.{each}" for each in alike), *aliases)
+
+
+@functools.cache
+def attributes_in_standin(module: str) -> frozenset[str]:
+    nodes = (node for _, definition in _definitions(module).values() for node in ast.walk(definition))
+    return frozenset(each.attr for each in nodes if isinstance(each, ast.Attribute))
+
+
 def has_standin(name: str) -> bool:
     owner, _, last = name.rpartition(".")
     if definition(owner, last):

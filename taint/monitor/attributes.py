@@ -171,7 +171,7 @@ def label_of(monitor: Monitor, thing: Any, name: str) -> Label | None:
 
 def _is_method(thing: Any, name: str) -> bool:
     member = peek.class_attribute(type(thing), name)
-    return peek.is_exactly(member, members.METHODS) and peek.stored(thing, name) is member
+    return peek.is_exactly(member, peek.METHODS) and peek.stored(thing, name) is member
 
 
 def _instead_of_a_method(monitor: Monitor, thing: Any, name: str, whole: Label) -> Others | None:
@@ -263,7 +263,7 @@ def store(
     guarded_state.changed_in_place(monitor, shadow, thing)
     if monitor.standing:
         monitor.standing.written(thing)
-    if peek.is_a(thing, type) and code_of(value[0], name):
+    if peek.is_a(thing, type) and (code_of(value[0], name) or monitor.protected.heirs().is_code(value[0])):
         monitor.protected.classes_changed()
     pending.control = reference
     if name == "__dict__" and peek.is_a(value[0], dict):

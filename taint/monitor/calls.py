@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import copy
-import inspect
 import sys
 import types
 from collections.abc import Iterable
@@ -43,7 +42,6 @@ from .shadow import Active, Context, Pending, Shadow
 if TYPE_CHECKING:
     from .engine import Monitor
 
-SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 #: Summaries that look at no content of their arguments.
 _BY_REFERENCE = ("abc.", "typing.", "importlib.", "_frozen_importlib", "logging.", "inspect.is", "asyncio.")
 #: Those among them that read nested collections.
@@ -252,7 +250,7 @@ def _python(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> N
         and monitor.protected.role(function.__code__, function.__globals__) == "plumbing"
     ):
         heap.set_whole(made.arguments[0][0], shadow.step(made.label or shadow.writes, "it is cancelled"))
-    if function.__code__.co_flags & SUSPENDS:
+    if function.__code__.co_flags & peek.SUSPENDS:
         pending.finish = lambda result: _suspend(monitor, shadow, pending, made, result)
     elif monitor.mistimed and not made.wrappers and (early := mistimed.in_result(monitor, shadow, function)):
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ..bytecode import catching, listing, memory, peek, regions
 from ..bytecode.listing import Handler, Op
 from ..bytecode.regions import Region
-from . import atoms, calls, concurrency_models, ghost, pools, unlike
+from . import atoms, concurrency_models, ghost, pools, unlike
 from .iterators import Source
 from .labels import Label, first
 from .others import Either, Known, merged
@@ -136,7 +136,7 @@ def branch(
     waiting: list[Any] | None = None,
 ) -> None:
     """Healed state has sent the frame one of these ways. `slots` are its slots, if it no longer has them."""
-    if shadow.role == "plumbing" or (shadow.surveyed_above and not shadow.frame.f_code.co_flags & calls.SUSPENDS):
+    if shadow.role == "plumbing" or (shadow.surveyed_above and not shadow.frame.f_code.co_flags & peek.SUSPENDS):
         shadow.touched = shadow.touched or cause
         return
     concurrency_models.released(monitor, shadow.frame.f_globals, cause)

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from ..bytecode import listing, peek
 from ..bytecode.listing import Op
+from ..library import argument_calls
 from . import callees
+from .heirs import Heirs, function_in
 
 if TYPE_CHECKING:
     from .protected import Protected
@@ -21,14 +23,17 @@ def _special(names: str) -> frozenset[str]:
 
 
 _EQUAL = _special("eq hash")
+#: Native code may take any object for a number or for bytes. Few classes have these, so all operations ask.
+_STANDING_FOR = _special("index bytes buffer release_buffer")
 _ORDER = _EQUAL | _special("ne lt le gt ge")
 _TRUTH = _special("bool len")
 _TEXT = _special("format str repr")
 _NUMBER = _special("index int float complex neg pos invert abs round trunc floor ceil")
 _ITERATION = _special("iter aiter await reversed length_hint")
+_COLLECTING = _ITERATION | _special("len")
 _ITEM = _special("getitem missing index") | _EQUAL
 #: What native code may ask of anything that it is handed, at any depth.
-PASSIVE = _ORDER | _TRUTH | _TEXT | _NUMBER
+PASSIVE = _ORDER | _TRUTH | _TEXT | _NUMBER | _STANDING_FOR
 _ASKED = PASSIVE | _special("add radd mul rmul bytes fspath buffer getstate reduce reduce_ex copy deepcopy")
 _MAPPING = _special("getitem missing") | {"keys"}
 #: What the standard library calls on any object that it is handed as a file.
@@ -36,17 +41,19 @@ STREAM_METHODS = ("write", "read", "readline", "flush")
 #: Stands for every property.
 ANY_PROPERTY = "*"
 ATTRIBUTE = _special("getattr getattribute")
-_DUCK_METHODS = frozenset(("keys", *STREAM_METHODS))
+_DUCK_METHODS = frozenset(("keys", "items", "append", "extend", *STREAM_METHODS))
+#: They take a collection apart, and may fill another, by its own methods.
+_TAKE_APART = ("copy.", "pickle.", "json.", "pprint.")
 _BY_KIND = {
     **dict.fromkeys(("truth", "branch"), _TRUTH),
     **dict.fromkeys(("build", "build_dict", "add"), _EQUAL),
     **dict.fromkeys(("iterate", "unpack"), _ITERATION | _special("getitem")),
     **dict.fromkeys(("store_item", "delete_item"), _EQUAL | _special("index")),
     **dict.fromkeys(("call", "call_spread"), _ASKED | _ITERATION | _MAPPING),
-    "extend": _ITERATION | _EQUAL | _MAPPING,
+    "extend": _COLLECTING | _EQUAL | _MAPPING,
     "advance": _ASKED | _ITERATION,
     "load_item": _ITEM,
-    "contains": _EQUAL | _ITERATION | _special("contains getitem"),
+    "contains": _EQUAL | _STANDING_FOR | _ITERATION | _special("contains getitem"),
     "match_class": ATTRIBUTE | _special("instancecheck") | {ANY_PROPERTY},
     "match_keys": _MAPPING | _EQUAL,
 }
@@ -59,7 +66,7 @@ _BY_VERB = {
         "len bool any all": _TRUTH | _ITERATION,
         "get pop setdefault add discard remove index count hash": _EQUAL | _special("index"),
         "set frozenset dict update fromkeys": _EQUAL | _ITERATION | _MAPPING,
-        "sorted sort min max heappush heappop": _ORDER | _ITERATION,
+        "sorted sort min max heappush heappop": _ORDER | _COLLECTING,
         "isinstance issubclass": _special("instancecheck subclasscheck"),
         "str repr print": _TEXT,
         "setattr delattr hasattr": PASSIVE | _special("bytes buffer"),
@@ -74,6 +81,8 @@ _COMPUTING = frozenset(
     """abs all any bool float format frozenset hash id int isinstance issubclass len max min repr round sorted str sum
     super tuple type iter reversed AttributeError IndexError KeyError TypeError ValueError""".split()
 )
+#: Stands for a member whose code is not known.
+_UNSEEN = (compile("", "", "exec"), True)
 _READING = frozenset((*dir(str), "get", "keys", "values", "items", "copy")) - {"__setattr__", "__delattr__", "__init__"}
 
 
@@ -84,11 +93,10 @@ def hook_names(op: Op) -> frozenset[str]:
     if op.kind != "operate":
         return _BY_KIND.get(op.kind, frozenset())
     if op.name != "BINARY_OP":
-        return _ORDER if op.name == "COMPARE_OP" else _TEXT | _NUMBER
+        return _ORDER | _STANDING_FOR if op.name == "COMPARE_OP" else _TEXT | _NUMBER
     own = callees.operator_methods(op.shown)
-    return frozenset((*own, *(f"__r{name[2:]}" for name in own[-1:]))) | (
-        _TEXT | _NUMBER | _MAPPING if "%" in op.shown else _EQUAL | {"__index__"}
-    )
+    names = frozenset((*own, *(f"__r{name[2:]}" for name in own[-1:]))) | _STANDING_FOR
+    return names | (_TEXT | _NUMBER | _MAPPING if "%" in op.shown else _EQUAL | _special("len" * (op.shown == "+=")))
 
 
 @functools.cache
@@ -97,8 +105,11 @@ def asked_by(function: str) -> frozenset[str]:
     owner, _, verb = function.rpartition(".")
     is_native = function.startswith(("builtins.", "collections.", "heapq."))
     names = _BY_VERB.get(verb, _BY_KIND["call"]) if is_native else _BY_KIND["call"]
+    names |= argument_calls.operators(function) | (_STANDING_FOR if verb not in ("id", "type", "super") else set())
     if owner in ("builtins", "operator", "math", "copy"):
         names |= _special(f"{verb.strip('_')} r{verb.strip('_')}")
+    if function.startswith(_TAKE_APART):
+        names |= {"items", "append", "extend", "__setitem__"} if owner == "copy" else {"items"}
     if function.startswith(TAKE_FILES):
         names |= frozenset(STREAM_METHODS)
     return names | ATTRIBUTE | {ANY_PROPERTY} if function.startswith(_READ_ATTRIBUTES) else names
@@ -126,6 +137,10 @@ def code_of(member: Any, name: str) -> types.FunctionType | None:
     return member if type(member) is types.FunctionType else None
 
 
+def _is_hook(name: object) -> bool:
+    return type(name) is str and (name.startswith("__") or name in _DUCK_METHODS) and name not in ATTRIBUTE
+
+
 def all_classes() -> list[type]:
     classes, seen = list[type]([object]), set[int]()
     for cls in classes:
@@ -143,9 +158,26 @@ class Effects:
         self._hooks: dict[str, list[tuple[types.CodeType, bool]]] = {}
         self._methods: set[str] = set()
         self._answers: dict[frozenset[str], bool] = {}
+        #: The classes whose library code may call an override.
+        self.inheriting: dict[int, type] = {}
         for cls in itertools.filterfalse(peek.is_native_class, all_classes()):
             if not callees.is_standard(name := peek.class_name(cls)) and not protected.packages.is_the_guards(name):
                 self._add(protected, cls)
+                self._add_overrides(protected.heirs(), cls)
+
+    def _add_overrides(self, heirs: Heirs, cls: type) -> None:
+        """Each counts for all the special methods that the class has from the library."""
+        found = [function_in(peek.class_attribute(cls, name)) for name in heirs.overrides(cls)]
+        hooks = [
+            (each.__code__, not _COMPUTING.isdisjoint(each.__globals__))
+            if type(each) is types.FunctionType
+            else _UNSEEN
+            for each in found
+        ]
+        for user in [cls, *heirs.keepers(cls)] if hooks else ():
+            self.inheriting[id(user)] = user
+            for name in (name for base in heirs.bases(user) for name in peek.namespace(base) if _is_hook(name)):
+                self._hooks.setdefault(name, []).extend(hooks)
 
     def _add(self, protected: Protected, cls: type) -> None:
         for name, member in [each for each in peek.namespace(cls).items() if type(each[0]) is str]:

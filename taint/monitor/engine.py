@@ -279,7 +279,7 @@ class Monitor:
         self._inherit(shadow, caller, pending, fresh=known is None)
         if code.co_name == "<module>":
             mistimed.begins(self, shadow)
-        if not code.co_flags & calls.SUSPENDS:
+        if not code.co_flags & peek.SUSPENDS:
             calls.start(self, shadow, caller, pending)
         elif role == "summary":
             shadow.pending = Pending(shadow.op, [], [])
@@ -306,7 +306,7 @@ class Monitor:
         if caller:
             shadow.depth = caller.depth + 1
             chosen = pending.control if pending else None
-            if pending and not (chosen or pending.call or code.co_flags & calls.SUSPENDS):
+            if pending and not (chosen or pending.call or code.co_flags & peek.SUSPENDS):
                 chosen = pending.paced
             is_running = code.co_flags & inspect.CO_COROUTINE and _is_at_yield(shadow.frame)
             if caller.role == "plumbing" and (shadow.role == "plumbing" or is_running):
@@ -403,7 +403,7 @@ class Monitor:
         """The instruction is None if the guard lies between them: a finalizer or a handler is no callee."""
         outer, direct = frame.f_back, True
         # `throw` goes straight to the innermost generator. Those that yield from it are only shown on the stack.
-        while frame.f_code.co_flags & calls.SUSPENDS and outer and _is_at_yield(outer):
+        while frame.f_code.co_flags & peek.SUSPENDS and outer and _is_at_yield(outer):
             outer = outer.f_back
         while outer and outer not in self.shadows and self.protected.role(outer.f_code, outer.f_globals) == "guard":
             if outer.f_code.co_name == "on_its_own":
@@ -538,7 +538,7 @@ class Monitor:
 
 
 def _is_at_yield(frame: Frame) -> bool:
-    if frame.f_lasti <= 0 or not frame.f_code.co_flags & calls.SUSPENDS:
+    if frame.f_lasti <= 0 or not frame.f_code.co_flags & peek.SUSPENDS:
         return False
     code = listing.of(frame.f_code)
     op = code.at[frame.f_lasti]

@@ -16,7 +16,6 @@ from ..bytecode.regions import Region
 from . import (
     atoms,
     callees,
-    calls,
     effects,
     ghost_calls,
     ghost_models,
@@ -86,7 +85,7 @@ def walk(
     frame = shadow.frame
     walker = ghost_steps.Walker(world, shadow.code, frame.f_globals, region.ops, region.free)
     walker.namespace, walker.shadow = (memory.namespace_of(frame),), shadow
-    world.is_in_order = not (wary or monitor.threaded or frame.f_code.co_flags & calls.SUSPENDS)
+    world.is_in_order = not (wary or monitor.threaded or frame.f_code.co_flags & peek.SUSPENDS)
     if not world.attempt(lambda: walker.run(start, _with_element(world, shadow.code, start, state))):
         region.too_large = True
         if callees.is_standard_scope(frame.f_globals):  # its other branches would cost as much

@@ -15,7 +15,6 @@ from ..library import catalog
 from . import (
     atoms,
     callees,
-    calls,
     ghost,
     ghost_classes,
     ghost_library,
@@ -41,7 +40,7 @@ _NOT_WALKED = frozenset(
 )
 _WALKED = (
     "logging.handlers.", "logging.Handler.", "logging.Formatter", "logging.addLevelName", "codecs.Buffered",
-    "codecs.Stream", "calendar.Calendar.setfirstweekday", "typing._BaseGenericAlias.__call__",
+    "codecs.Stream", "calendar.Calendar.setfirstweekday", "typing._BaseGenericAlias.__call__", "enum.property.",
 )  # fmt: skip
 _MARKING = ("typing.final", "typing.override", "typing.no_type_check")
 _MAX_CONTEXTS = 6
@@ -234,6 +233,12 @@ def _by_getter(world: World, getter: Any, args: Args, op: Op) -> Value | None:
     return union([*found, world.nested(op, union(found)) if len(names) > 1 else UNKNOWN])
 
 
+def is_walked(world: World, member: Any) -> bool:
+    if type(member) is not types.FunctionType:
+        return False
+    return _is_walked(world, member, world.monitor.protected.code_names(member.__code__, member.__globals__)[-1], False)
+
+
 def _is_walked(world: World, function: types.FunctionType, name: str, is_sink: bool) -> bool:
     protected = world.monitor.protected
     if name.startswith("os._Environ.") or name == "threading.Thread.run" or name in _MARKING:
@@ -303,13 +308,13 @@ def _run(
         state[slot] = (world.fresh((id(code), slot), state[slot]),)
     world.walking.append(id(code))
     before = world.place, world.is_in_order
-    world.is_in_order = world.is_in_order and not code.co_flags & calls.SUSPENDS
+    world.is_in_order = world.is_in_order and not code.co_flags & peek.SUSPENDS
     with world.putting_off(code.co_name == "__del__"):
         walker = ghost_steps.run_function(world, code, scope, state)
     world.place, world.is_in_order = before
     world.walking.pop()
     result = walker.returned
-    if code.co_flags & calls.SUSPENDS:
+    if code.co_flags & peek.SUSPENDS:
         result = (world.fresh((op, id(code)), union([walker.yielded, result])),)
         world.made_by(result, key, lambda later: _run(later, code, scope, cells, defaults, args, op))
     if (id(code), 0) in world.shared:

@@ -9,7 +9,7 @@ from typing import Any
 from ..bytecode import peek
 from ..bytecode.listing import Op
 from ..library import catalog
-from . import atoms, callees, ghost_calls, ghost_library, ghost_objects, marks, members
+from . import atoms, callees, effects, ghost_calls, ghost_library, ghost_objects, marks
 from .atoms import UNKNOWN, Args, Fresh, Value, is_live, union
 from .ghost_heap import TooMuch, World
 from .members import class_of
@@ -23,9 +23,13 @@ _ONLY_MENTIONING = tuple(
     reprlib dataclasses traceback contextvars.ContextVar types""".split()
 )
 _CALLING = (
-    *(f"builtins.{name}" for name in "map filter iter sorted min max list.sort".split()),
-    *"collections.defaultdict dataclasses.asdict dataclasses.astuple".split(),
+    *(f"builtins.{name}" for name in "map filter iter sorted min max list.sort open".split()),
+    *"""collections.defaultdict dataclasses.asdict dataclasses.astuple inspect.getmembers inspect.getmembers_static
+    inspect.unwrap copy._reconstruct logging.Filterer.addFilter logging.setLogRecordFactory
+    logging.setLoggerClass""".split(),
 )
+#: They mention their first argument, and call the next.
+_CALLING_BACK = ("weakref.ReferenceType", "weakref.ref", "weakref.proxy", "_weakref.proxy")
 #: Whatever their methods give may be a new object of the receiver's own class.
 _VALUES = ("datetime.", "pathlib.", "decimal.", "fractions.", "enum.Flag")
 #: The same holds for these methods of the native classes in `collections`.
@@ -62,7 +66,7 @@ def construct(world: World, cls: type, args: Args, op: Op) -> Value:
     made = _allocate(world, cls, union(args.all()), op)
     found: Value = (made,)
     if not peek.is_builtin(allocator := peek.class_attribute(cls, "__new__")):  # it may give an object that is there
-        function = members.wrapped(allocator) if type(allocator) is staticmethod else allocator
+        function = peek.wrapped(allocator) if type(allocator) is staticmethod else allocator
         found = union([found, tuple(atoms.references(ghost_calls.call(world, (function,), args.after((cls,)), op)))])
     if type(initialiser := peek.class_attribute(cls, "__init__")) is types.FunctionType:
         ghost_calls.call(world, (initialiser,), args.after(found), op)
@@ -80,6 +84,7 @@ def _allocate(world: World, cls: type, given: Value, op: Op) -> Fresh:
         raise TooMuch
     made = world.fresh(op, cls=cls)
     if peek.native_base(cls) is not object:
+        ghost_objects.ask(world, effects.asked_by(callees.class_name(peek.native_base(cls))), given, op)
         held = ghost_objects.advance(world, given, op) if issubclass(cls, marks.COLLECTIONS) else world.elements(given)
         world.put(made, peek.ABSENT, union([given, held]))
     return made
@@ -117,6 +122,7 @@ def called_by(function: str, args: Args) -> Value:
     """The program's classes that this function of the library may call."""
     verb = function.rpartition(".")[2]
     handed = tuple(filter(is_programs, union(args.all()))) if may_call(function) or verb.startswith("from") else ()
+    handed = tuple(filter(is_programs, args.rest())) if function in _CALLING_BACK else handed
     return union([handed, _remade(args.get(0), verb)])
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..bytecode import peek
 from ..bytecode.listing import Op
-from ..library import catalog
+from ..library import argument_calls, catalog
 from . import (
     atoms,
     callees,
@@ -394,11 +394,20 @@ def _call_kept_hooks(world: World, name: str, args: Args, op: Op) -> Value:
     return union([results, world.nested((op, "hooks"), results)]) if atoms.references(results) else ()
 
 
+def _has_own(world: World, thing: Any, method: str) -> bool:
+    return world.monitor.protected.heirs().is_code(peek.class_attribute(members.class_of(thing) or object, method))
+
+
 def _call_special_methods(world: World, name: str, args: Args, op: Op) -> None:
     """Library code uses what it is handed as a file or a mapping, or compares it."""
     verb, given = name.rpartition(".")[2], union(args.all())
     for each in args.get(0) if name.startswith("io.") and verb == "__exit__" else ():
         ghost_objects.special(world, each, "close", op)
+    if handed := tuple(each for each in given if ghost_classes.is_programs(members.class_of(each))):
+        for method in sorted(argument_calls.methods(name, world.monitor.protected.resolve(name))):
+            having = tuple(each for each in handed if _has_own(world, each, method))
+            found = ghost_objects.attribute(world, having, method, op) if having else ()
+            calling_back(world, tuple(filter(is_function, found)), union([UNKNOWN, given]), op)
     if name.startswith(effects.TAKE_FILES):
         ghost_objects.implied(world, effects.STREAM_METHODS, given, op)
         for made in (each for each in given if type(each) is Fresh and "write" in each.fields):

@@ -19,6 +19,7 @@ from . import (
     ghost_library,
     ghost_objects,
     ghost_state,
+    logs,
     marks,
     members,
 )
@@ -48,6 +49,8 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
     ):
         joined = os.path.join(*constants)
         return (pathlib.Path(joined) if name.startswith("pathlib.") else joined,)
+    if name == "logging.getLogger":
+        ghost_library.calling_back(world, tuple(logs.replaced("_loggerClass")), args.get(0), op)
     if (found := _existing(world, name, args)) is not None:
         return found
     if (
@@ -182,7 +185,7 @@ def _bind(args: Args) -> Value:
     """The function, alone or bound to the instance, its class, or the class that is given."""
     owners = union([args.rest(), tuple(cls for each in args.get(1) if (cls := members.class_of(each)) is not None)])
     inside = union(each.held if type(each) is Fresh else (each,) for each in args.get(0))
-    functions = tuple(members.wrapped(each) if peek.is_a(each, _WRAPPERS) else each for each in inside)
+    functions = tuple(peek.wrapped(each) if peek.is_a(each, _WRAPPERS) else each for each in inside)
     bound = (Method(each, owner) for each in filter(ghost_library.is_function, functions) for owner in owners)
     return union([functions, tuple(bound)])
 
@@ -199,6 +202,7 @@ def _copy(world: World, name: str, args: Args, op: Op) -> Value:
     if is_deep:
         for memo in args.get(1, "memo"):
             world.change(memo)
+            ghost_objects.implied(world, ("get", "__getitem__", "__setitem__"), (memo,), op)
         return union(
             [
                 ghost_library.anything(world, union(args.all()), args, op),

@@ -17,6 +17,7 @@ from . import (
     ghost_calls,
     ghost_classes,
     ghost_library,
+    ghost_overrides,
     ghost_steps,
     iterators,
     marks,
@@ -29,7 +30,9 @@ from .members import class_of
 
 #: They lead to objects that the walk has not kept track of.
 _NOT_TRACKED = ("gi_frame", "cr_frame", "ag_frame", "f_locals", "mapping", "__args__", "__subclasses__")
-_UNWRAPPED = (*members.METHODS, types.ClassMethodDescriptorType)
+_UNWRAPPED = (*peek.METHODS, types.ClassMethodDescriptorType)
+_ITERATING = frozenset(("__iter__", "__next__"))
+_VIEWS = (type(vars().keys()), type(vars().items()))
 _OTHER_ERRORS = ("__context__", "__cause__")
 
 
@@ -70,9 +73,10 @@ def implied(world: World, names: Iterable[str], operands: Value, op: Op) -> Valu
 
 def ask(world: World, names: frozenset[str], operands: Value, op: Op) -> None:
     """Native code may run these hooks of anything that lies in the operands. Only their effects matter."""
-    if not (operands := tuple(atoms.references(operands))) or not world.monitor.protected.effects().in_any(names):
+    if not (operands := tuple(atoms.references(operands))) or (key := (names, op)) in world.under_way:
         return
-    if (key := (names, op)) in world.under_way:
+    if not world.monitor.protected.effects().in_any(names):
+        ghost_overrides.ask(world, names, operands, op)  # an object may have an override of its own
         return
     world.under_way.add(key)
     inside: Value = ()
@@ -86,6 +90,7 @@ def ask(world: World, names: frozenset[str], operands: Value, op: Op) -> None:
         if world.monitor.protected.is_programs(function.__code__.co_filename)
     )
     ghost_calls.call(world, tuple(hooks), Args([], {}, inside), op)
+    ghost_overrides.ask(world, names, inside, op)
     world.under_way.remove(key)
 
 
@@ -219,9 +224,9 @@ def _of_fresh(world: World, made: Fresh, cls: type, name: str, op: Op) -> Value:
 
 def _bound(world: World, member: Any, atom: Any, cls: type, name: str, op: Op) -> Value:
     if peek.is_a(member, staticmethod):
-        return (members.wrapped(member),)
+        return (peek.wrapped(member),)
     if peek.is_a(member, classmethod) or type(member) is types.ClassMethodDescriptorType:
-        return (Method(members.wrapped(member) if peek.is_a(member, classmethod) else member, cls),)
+        return (Method(peek.wrapped(member) if peek.is_a(member, classmethod) else member, cls),)
     if type(member) is Fresh and member.cls is None and (wrapped := _wrapped_code(member)):
         receivers = (cls,) if atom is None else (atom, cls)  # it may be a property, or a class method
         given = ghost_library.calling_back(world, wrapped, receivers, op) if atom is not None else ()
@@ -343,6 +348,8 @@ def set_item(world: World, container: Value, key: Value, value: Value | None, op
 
 def binary(world: World, left: Value, symbol: str, right: Value, op: Op) -> Value:
     in_place, names = symbol.endswith("="), callees.operator_methods(symbol)
+    if symbol[0] in "|&-^" and any(map(_may_be_a_view, (*left, *right))):
+        search(world, union([left, right]), op)  # the keys of a dictionary combine with any iterable
     found = [UNKNOWN, *(special(world, atom, f"__r{names[-1][2:]}", op, left) or () for atom in right)]
     for atom in left:
         computed = next(filter(None, (special(world, atom, name, op, right) for name in names)), None)
@@ -359,6 +366,10 @@ def binary(world: World, left: Value, symbol: str, right: Value, op: Op) -> Valu
     return union([*found, (world.fresh(op, held),) if len(held) > 1 or (is_collection and not in_place) else ()])
 
 
+def _may_be_a_view(atom: Any) -> bool:
+    return peek.is_a(atom, _VIEWS) or (type(atom) is Fresh and atom.cls is None)
+
+
 def iterate(world: World, iterable: Value, op: Op) -> Value:
     method = {"GET_AWAITABLE": "__await__", "GET_AITER": "__aiter__"}.get(op.name, "__iter__")
     return union(special(world, atom, method, op) or (atom,) for atom in iterable)
@@ -370,6 +381,7 @@ def advance(world: World, iterator: Value, op: Op) -> Value:
     world.spend(len(iterator))
     for atom in iterator:
         world.consume(atom)
+        found.append(ghost_overrides.ask_natively(world, _ITERATING, (atom,), op))
         found += [_by_special_methods(world, atom, op), world.make_again(atom) if type(atom) is Fresh else ()]
         if is_live(atom) and peek.native_base(type(atom)) is not object and not peek.is_a(atom, marks.COLLECTIONS):
             found.append(_through_native(world, atom, found[0], op))
@@ -410,7 +422,10 @@ def _by_special_methods(world: World, atom: Any, op: Op) -> Value:
     if found is None and (made := special(world, atom, "__iter__", op)):
         found = advance(world, made, op)
     is_indexed = peek.class_attribute(cls, "__iter__") is peek.ABSENT and found is None
-    if is_indexed or peek.class_attribute(cls, "keys") is not peek.ABSENT:
+    if (keys := peek.class_attribute(cls, "keys")) is not peek.ABSENT and world.monitor.protected.heirs().is_code(keys):
+        listed = ghost_calls.call(world, attribute(world, (atom,), "keys", op), Args([], {}), op)
+        found = union([found or (), advance(world, listed, op)])
+    if is_indexed or keys is not peek.ABSENT:
         found = union([found or (), special(world, atom, "__getitem__", op, UNKNOWN) or ()])
     world.under_way.remove(key)
     return found or ()

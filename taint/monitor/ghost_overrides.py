@@ -8,19 +8,23 @@ from typing import Any
 
 from ..bytecode import peek
 from ..bytecode.listing import Op
-from . import atoms, callees, ghost_classes, ghost_library, ghost_objects, marks
+from ..library import self_calls
+from . import atoms, callees, ghost_calls, ghost_classes, ghost_library, ghost_objects, logs, marks
 from .atoms import UNKNOWN, Args, Fresh, Method, Value, is_live, union
 from .ghost_heap import World
 from .members import class_of
 
-#: Their code calls no method of a subclass, or has a model that does.
-_MODELLED = frozenset("builtins collections abc typing enum logging threading asyncio contextlib weakref".split())
-#: They also call methods that they do not have themselves.
-_BY_NAME = ("urllib", "reprlib", "pickle", "io")
-_LIFETIME = ("__init__", "__new__", "__del__", "__init_subclass__")
+#: They run only the special methods that `effects.py` lists, and `ask` follows those.
+_PLAIN = ("builtins", "abc", "typing")
+#: Their objects carry the program's, and call none of their overrides.
+_CARRYING = tuple(
+    f"{name}."
+    for name in """threading _thread asyncio _asyncio concurrent queue _queue weakref contextvars collections enum
+    functools itertools logging.Manager""".split()
+)
 _STORING = tuple(f"collections.OrderedDict.{name}" for name in ("__init__", "update", "setdefault", "__ior__"))
-#: How far a subclass's instance may lie inside the library's objects, as a raw stream does in a text file.
-_DEPTH = 3
+#: `ghost_state.schedule` calls it.
+_STARTED = ("threading.Thread", "run")
 
 
 def call(world: World, function: str, args: Args, op: Op) -> Value:
@@ -28,43 +32,97 @@ def call(world: World, function: str, args: Args, op: Op) -> Value:
         heirs, stored = _heirs(args.get(0)), args.rest()
         ghost_classes.fill(world, heirs, world.elements(world.elements(stored)) + stored, op)
         return ghost_objects.implied(world, ("__contains__", "__getitem__"), heirs, op)
-    package = function.partition(".")[0]
-    if package in _MODELLED or not callees.is_standard(package) or ("overrides", package) in world.under_way:
+    package, verb = function.partition(".")[0], function.rpartition(".")[2]
+    if package in _PLAIN or not callees.is_standard(package):
         return ()
-    given = union([UNKNOWN, *args.all()])
-    methods = tuple(
-        Method(method, each)
-        for each in _heirs(_within(world, given, package))
-        for method in _overrides(world, class_of(each) or object, package)
-    )
-    world.under_way.add(("overrides", package))
-    results = ghost_library.calling_back(world, methods, union([given, world.elements(given)]) if methods else (), op)
-    world.under_way.remove(("overrides", package))
-    return tuple(atoms.references(results))
+    things = [each for value in args.all() for each in value]
+    things += logs.handlers() if package == "logging" and verb in logs.VERBS else []
+    return _through(world, things, verb if package == "collections" else "", args.all(), op)
+
+
+def ask(world: World, names: frozenset[str], things: Value, op: Op) -> Value:
+    """The interpreter or native code asks these things for these special methods, which may be the library's."""
+    heirs, results = world.monitor.protected.heirs(), []
+    for thing in things if names else ():
+        for member in heirs.entries(cls, names) if (cls := class_of(thing)) else ():
+            if cls and ghost_calls.is_walked(world, member) and heirs.overrides(cls):
+                method = Method(member, thing)
+                results.append(_once(world, (id(member), id(thing)), (method,), [things], op))
+            else:
+                results.append(_through(world, [thing], member.__name__, [things], op))
+    return union(results)
+
+
+def ask_natively(world: World, names: frozenset[str], things: Value, op: Op) -> Value:
+    """The same for an instruction whose special methods the walk follows itself, where they are Python code."""
+    heirs = world.monitor.protected.heirs()
+    entries = ((thing, each) for thing in things if (cls := class_of(thing)) for each in heirs.entries(cls, names))
+    unwalked = ((thing, each) for thing, each in entries if not ghost_calls.is_walked(world, each))
+    return union(_through(world, [thing], each.__name__, [things], op) for thing, each in unwalked)
 
 
 def _heirs(value: Value) -> Value:
     return tuple(each for each in value if ghost_classes.is_programs(class_of(each)))
 
 
-def _bases_in(cls: type, package: str) -> list[type]:
-    return [each for each in peek.mro(cls) if callees.class_name(each).startswith(f"{package}.")]
+def _through(world: World, things: list[Any], verb: str, given: list[Value], op: Op) -> Value:
+    """Calls the overrides of these objects, and of those that they hold. `verb` is the method that runs, if known."""
+    results = []
+    for thing, cls in list(_within(world, things)):
+        for name in (each for each in _overridden(world, thing, cls) if _may_call(world, cls, verb, each)):
+            if (key := ("override", (id(thing), name))) not in world.under_way:
+                world.under_way.add(key)
+                found = ghost_objects.attribute(world, (thing,), name, op)
+                methods = tuple(filter(ghost_library.is_callback, found))
+                results += [found, _once(world, key, methods, given, op)]
+                world.under_way.remove(key)
+    return tuple(each for each in atoms.references(union(results)) if type(each) is not Method)
 
 
-def _within(world: World, given: Value, package: str) -> Value:
-    """The package's objects among these, and those that they hold."""
+def _once(world: World, site: object, methods: Value, given: list[Value], op: Op) -> Value:
+    if not methods or (site, op) in world.under_way:
+        return ()
+    world.under_way.add((site, op))
+    arguments = union([UNKNOWN, *given])
+    result = ghost_calls.call(world, methods, Args([], {}, union([arguments, world.elements(arguments)])), op)
+    world.under_way.remove((site, op))
+    return result
 
-    def is_packages(atom: Any) -> bool:
-        return (cls := class_of(atom)) is not None and bool(_bases_in(cls, package))
 
-    found = level = tuple(each for each in given if type(each) is Fresh or is_packages(each))
-    for _ in range(_DEPTH):
-        parts = [part for each in level for part in _parts(each)]
-        parts += [part for each in parts if peek.is_exactly(each, marks.COLLECTIONS) for part in _parts(each)]
-        world.spend(len(parts) // 16)
-        level = union([tuple(filter(is_packages, parts))])
-        found = union([found, level])
-    return found
+def _overridden(world: World, thing: Any, cls: type) -> list[str]:
+    """In its class, or by an attribute of its own."""
+    heirs = world.monitor.protected.heirs()
+    own = (peek.own_dict(thing) or {}) if is_live(thing) else {}
+    names = [*own, *(world.names_given_to(thing) if is_live(thing) else thing.fields)]
+    replacing = (each for each in names if type(each) is str and callable(peek.class_attribute(cls, each)))
+    return [*heirs.overrides(cls), *(each for each in replacing if each not in own or heirs.is_code(own[each]))]
+
+
+def _may_call(world: World, cls: type, verb: str, name: str) -> bool:
+    bases = world.monitor.protected.heirs().bases(cls)
+    if any((callees.class_name(each), name) == _STARTED for each in bases):
+        return False
+    is_native = verb and all(each.__module__ == "collections" and peek.is_native_class(each) for each in bases)
+    return name in self_calls.of_native(bases[0], verb) if is_native else True
+
+
+def _within(world: World, things: list[Any]) -> Iterator[tuple[Any, type]]:
+    """The objects of the library's classes among these, and all such that they hold."""
+    heirs, seen = world.monitor.protected.heirs(), set()
+    pending = list(things)
+    for thing in pending:
+        cls = class_of(thing)
+        bases = heirs.bases(cls) if cls and not peek.is_a(thing, types.ModuleType) else []
+        if id(thing) in seen or not (bases or (type(thing) is Fresh and cls is None)):
+            continue
+        seen.add(id(thing))
+        yield from [(thing, cls)] if cls else []
+        if not bases or not callees.class_name(bases[-1]).startswith(_CARRYING):
+            parts = _parts(thing)
+            parts += [part for each in parts if peek.is_exactly(each, marks.COLLECTIONS) for part in _parts(each)]
+            parts += [each.__self__ for each in parts if peek.is_a(each, (types.MethodType, types.BuiltinMethodType))]
+            world.spend(len(parts) // 16)
+            pending += parts
 
 
 def _parts(atom: Any) -> list[Any]:
@@ -73,13 +131,3 @@ def _parts(atom: Any) -> list[Any]:
     if callees.class_name(peek.native_base(type(atom))) in ("datetime.datetime", "datetime.time"):
         return [vars(peek.native_base(type(atom)))["tzinfo"].__get__(atom)]  # the collector does not see it
     return [*peek.referents(atom), *(peek.own_dict(atom) or {}).values()]
-
-
-def _overrides(world: World, cls: type, package: str) -> Iterator[types.FunctionType]:
-    bases = _bases_in(cls, package)
-    for own in filter(ghost_classes.is_programs, peek.mro(cls) if bases else ()):
-        for name, member in peek.namespace(own).items():
-            function = member.fget if type(member) is property else member
-            is_called = package in _BY_NAME or any(name in peek.namespace(each) for each in bases)
-            if is_called and name not in _LIFETIME and type(function) is types.FunctionType:
-                yield function

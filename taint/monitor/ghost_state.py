@@ -82,6 +82,7 @@ def hidden_state(world: World, name: str, args: Args) -> None:
 
 def log(world: World, loggers: Value, given: Value, op: Op) -> None:
     record = world.nested(op, union([given, world.elements(given)]))
+    ghost_library.calling_back(world, tuple(logs.replaced("_logRecordFactory")), record, op)
     for check in logs.filters(loggers):
         method = (check,) if callable(check) else ghost_objects.attribute(world, (check,), "filter", op)
         ghost_library.calling_back(world, method, record, op)

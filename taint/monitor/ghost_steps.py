@@ -11,7 +11,7 @@ from typing import Any
 from ..bytecode import listing, memory, opcodes, peek
 from ..bytecode.listing import Listing, Op
 from ..bytecode.regions import real_handler
-from . import atoms, effects, ghost_calls, ghost_classes, ghost_objects
+from . import atoms, effects, ghost_calls, ghost_classes, ghost_objects, ghost_overrides
 from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Value, known, union
 from .delays import Entry
 from .ghost_heap import TooMuch, World
@@ -140,8 +140,10 @@ class Walker:
             self.world.may_raise = True
         split = len(state) - op.pops
         state, operands = state[:split], state[split:]
-        if op.kind in _LOOKING_INSIDE or op.name in ("BUILD_SET", "SET_ADD", "MAP_ADD"):
+        if op.kind in _LOOKING_INSIDE or op.name in ("BUILD_SET", "SET_ADD", "MAP_ADD", "LIST_EXTEND"):
             ghost_objects.ask(self.world, effects.hook_names(op) & effects.PASSIVE, union(operands), op)
+        if op.kind in _LOOKING_INSIDE or op.kind in ("truth", "branch"):
+            ghost_overrides.ask_natively(self.world, effects.hook_names(op), union(operands), op)
         if op.kind == "branch":
             self._branch(op, state, operands[0])
         elif op.kind == "advance":

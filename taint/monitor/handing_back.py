@@ -13,12 +13,12 @@ import types
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from ..bytecode import listing
+from ..bytecode import listing, peek
 from ..source import files, running
 from ..static import threads
 from ..static.live import handed_back, stacks
 from ..static.live.handed_back import Healed, Others, Parts
-from . import atoms, calls
+from . import atoms
 from .doors import Unbounded, Walk
 from .labels import Label
 from .marks import Mark
@@ -33,7 +33,7 @@ Frame = types.FrameType
 def can_start(monitor: Monitor, shadow: Shadow) -> bool:
     """The frame is the program's own, and its next instruction is the first of a simple statement."""
     code = shadow.frame.f_code
-    if code.co_flags & calls.SUSPENDS or monitor.protected.origin(code.co_filename) != "project":
+    if code.co_flags & peek.SUSPENDS or monitor.protected.origin(code.co_filename) != "project":
         return False
     if can_start not in shadow.code.derived:
         shadow.code.derived[can_start] = _starts(shadow.code)

@@ -50,6 +50,7 @@ def could_run(monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Labe
         things = _with_hooks(operands, names, pending.values)
     # What it does with an object of one class counts for the others of that class.
     hooks = _hooks(things, names, [] if is_searched else pending.values)
+    hooks += _inherited(monitor, [*things, *_inheriting(monitor, operands)], names) if has_effects else []
     if (is_searched and hooks) or (has_effects and _hooks([value for value, label in operands if label], names, [])):
         pending.control = pending.control or deciding.among(None)
     _walk(monitor, shadow, pending, deciding, hooks)
@@ -91,6 +92,25 @@ def _hooks(things: list[Any], names: frozenset[str], asked: list[Any]) -> list[A
             cls, names & {"__missing__"} if any(type(each) is cls for each in asked) else names
         )
         for thing in alike
+    ]
+
+
+def _inheriting(monitor: Monitor, operands: list[callees.Argument]) -> list[Any]:
+    """The alternatives whose library code may call an override."""
+    classes = monitor.protected.effects().inheriting
+    chosen = ((value, label) for value, label in operands if label and classes)
+    return [each for value, label in chosen for each in label.of_classes(value, lambda it: id(type(it)) in classes)]
+
+
+def _inherited(monitor: Monitor, things: list[Any], names: frozenset[str]) -> list[Any]:
+    """The native methods by which the library would reach their overrides."""
+    heirs, classes = monitor.protected.heirs(), monitor.protected.effects().inheriting
+    return [
+        atoms.Method(member, thing)
+        for thing in things
+        if (cls := members.class_of(thing)) and id(cls) in classes
+        for member in heirs.entries(cls, names)
+        if type(member) is not types.FunctionType
     ]
 
 

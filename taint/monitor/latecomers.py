@@ -94,7 +94,7 @@ def _is_still_packed(caller: Shadow, callee: types.FrameType) -> bool:
     """What `*` is given is dropped once a tuple has been made of it."""
     slot = caller.op.depth - caller.op.pops + 2
     address = memory.addresses(caller.frame, slot + 1)[slot][0]
-    is_being_read = callee.f_code.co_flags & calls.SUSPENDS and address == id(memory.generator_of(callee))
+    is_being_read = callee.f_code.co_flags & peek.SUSPENDS and address == id(memory.generator_of(callee))
     return bool(is_being_read) or memory.holds_tuple(caller.frame, slot)
 
 

@@ -26,6 +26,12 @@ def filters(loggers: Iterable[Any]) -> list[Any]:
     return [each for found in lists if type(found) is list for each in found]
 
 
+def replaced(maker: str) -> list[Any]:
+    """What the program has given `logging` to make its records or loggers with."""
+    found = peek.stored(sys.modules.get("logging"), maker)
+    return [] if found is peek.ABSENT or (peek.is_a(found, type) and found.__module__ == "logging") else [found]
+
+
 def only_writes(handler: Any) -> bool:
     """To its stream, if it has one."""
     name = callees.class_name(type(handler))

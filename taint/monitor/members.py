@@ -12,7 +12,6 @@ from . import atoms, callees
 from .atoms import Closure, Fresh, Method
 from .others import Others
 
-METHODS = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
 #: Their instances read attributes by name.
 GETTERS = (operator.attrgetter, operator.methodcaller)
 #: They lead from a class to its bases.
@@ -48,11 +47,6 @@ def named_by(getter: Any) -> list[str]:
     return list(getattr(maker, "args", None) or spelled[: None if type(getter) is operator.attrgetter else 1])
 
 
-def wrapped(member: Any) -> Any:
-    """What a `classmethod` or a `staticmethod` was made from."""
-    return vars(classmethod if peek.is_a(member, classmethod) else staticmethod)["__func__"].__get__(member)
-
-
 def read(thing: Any, name: str) -> list[Any]:
     """What the attribute may be, as far as that takes no code of the program's."""
     if type(thing) is Fresh:
@@ -80,10 +74,10 @@ def computed_natively(thing: Any) -> list[Any]:
 def _bound(member: Any, instance: Any, cls: type | None = None) -> Any:
     """`cls` is given if the member is read from the class itself."""
     if peek.is_a(member, staticmethod):
-        return wrapped(member)
-    if peek.is_a(member, classmethod) and callable(function := wrapped(member)):
+        return peek.wrapped(member)
+    if peek.is_a(member, classmethod) and callable(function := peek.wrapped(member)):
         return types.MethodType(function, class_of(instance) if cls is None else cls)
-    is_function = peek.is_exactly(member, (*METHODS, callees.CACHED, Closure))
+    is_function = peek.is_exactly(member, (*peek.METHODS, callees.CACHED, Closure))
     if cls is not None or not is_function:
         return member
     if not atoms.is_live(instance) or not atoms.is_live(member):
@@ -118,6 +112,8 @@ def changes_behaviour(thing: Any, name: str, values: list[Any]) -> bool:
         return False
     if name == "__class__":  # an instance of a class with no members is only made to be given another
         return any(_is_code(each) for base in peek.mro(type(thing))[:-1] for each in peek.namespace(base).values())
+    if type(thing) is types.FunctionType:  # its generators and coroutines take its name
+        return name in ("__name__", "__qualname__") and bool(thing.__code__.co_flags & peek.SUSPENDS)
     return peek.is_a(thing, type) and (
         name in _SHOWN_NATIVELY or any(map(_is_code, (*values, peek.stored(thing, name))))
     )

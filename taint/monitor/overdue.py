@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..bytecode import memory, peek
 from ..bytecode.listing import Op
-from . import atoms, calls, ghost_steps, marks, natives
+from . import atoms, ghost_steps, marks, natives
 from .atoms import Value, union
 from .delays import ANY, CLASSES, Delay, Entry, Places, Surveyed
 from .ghost_heap import BUDGET, World
@@ -94,7 +94,7 @@ class Overdue:
 
     def keep(self, world: World) -> None:
         waiter = world.waiter
-        if type(waiter) is types.FrameType and waiter.f_code.co_flags & calls.SUSPENDS:
+        if type(waiter) is types.FrameType and waiter.f_code.co_flags & peek.SUSPENDS:
             waiter = memory.generator_of(waiter)
         for key, entry in world.put_off.items():
             code = self.codes.get(key) or self.codes.setdefault(key, _Code(entry, world.label))

@@ -19,6 +19,7 @@ from ..source.targets import Targets
 from . import callees
 from .callees import Call
 from .effects import Effects
+from .heirs import Heirs
 from .labels import HEAL
 from .packages import Packages
 from .shadow import Role
@@ -61,6 +62,7 @@ class Protected:
         self._origins: dict[str, str] = {}
         self.packages = Packages(targets.finder, self.origin)
         self._effects: Effects | None = None
+        self._heirs: Heirs | None = None
 
     def is_mentioned(self, text: str) -> bool:
         return self.packages.mention(text)
@@ -81,11 +83,15 @@ class Protected:
         self._effects = self._effects or Effects(self)
         return self._effects
 
+    def heirs(self) -> Heirs:
+        self._heirs = self._heirs or Heirs(self)
+        return self._heirs
+
     def classes_changed(self) -> None:
-        self._effects = None
+        self._effects = self._heirs = None
 
     def let_go(self) -> None:
-        self._effects = None
+        self.classes_changed()
         self._by_identity = {key: (None, names) for key, (_, names) in self._by_identity.items()}
 
     def resolve(self, name: str) -> Any:

@@ -18,8 +18,8 @@ import types
 from typing import TYPE_CHECKING, Literal
 
 from .. import unobserved
-from ..bytecode import listing, memory, opcodes
-from . import calls, handing_back
+from ..bytecode import listing, memory, opcodes, peek
+from . import handing_back
 from .doors import Doors, Unbounded, Walk
 from .labels import Label
 from .marks import Mark
@@ -202,7 +202,7 @@ class Rest:
                     raise Unbounded
                 variables = enumerate(shadow.labels[: len(shadow.code.variables)])
                 kept[shadow.frame] = {slot: label for slot, label in variables if label}
-            elif shadow.frame.f_code.co_flags & calls.SUSPENDS and not shadow.is_clean():
+            elif shadow.frame.f_code.co_flags & peek.SUSPENDS and not shadow.is_clean():
                 raise Unbounded
         kept = {frame: labels for frame, labels in kept.items() if labels}
         marks = [mark for mark in list(monitor.marks.table.values()) if mark.any()]

@@ -7,8 +7,8 @@ import threading
 import types
 from typing import TYPE_CHECKING, Any
 
-from ..bytecode import memory
-from . import calls, concurrency_models, control, frame_locals, ghost, iterators, judging, marks
+from ..bytecode import memory, peek
+from . import concurrency_models, control, frame_locals, ghost, iterators, judging, marks
 from .callees import Call
 from .labels import Label, any_of
 from .shadow import Pending, Shadow
@@ -42,9 +42,9 @@ def left(monitor: Monitor, frame: types.FrameType, how: str, value: object) -> N
         result = None
     elif how == "unwind":  # native code may end the error, and give something else instead
         result = shadow.failure.label.also(shadow.could_give) if shadow.failure else None
-    elif how == "return" and code.co_flags & calls.SUSPENDS and (result or shadow.born or shadow.pace):
+    elif how == "return" and code.co_flags & peek.SUSPENDS and (result or shadow.born or shadow.pace):
         monitor.keep_outcome(memory.generator_of(frame), result or shadow.born, shadow.pace or shadow.born)
-    if how == "unwind" and code.co_flags & calls.SUSPENDS and (ended := result or shadow.born or shadow.pace):
+    if how == "unwind" and code.co_flags & peek.SUSPENDS and (ended := result or shadow.born or shadow.pace):
         monitor.keep_outcome(memory.generator_of(frame), ended, ended)
     pace = shadow.pace or (shadow.born if not code.co_flags & inspect.CO_COROUTINE else None)
     pace = pace and pace.also(shadow.could_give)

@@ -97,7 +97,7 @@ def _stored(
             if lifetimes.is_finalized(each):
                 lifetimes.decided(monitor, shadow, each, deciding or label, is_kept=each is value)
     is_private = shadow.op.kind == "store_local" or not (
-        monitor.threaded or shadow.frame.f_code.co_flags & calls.SUSPENDS
+        monitor.threaded or shadow.frame.f_code.co_flags & peek.SUSPENDS
     )
     is_private = is_private and not (deciding and _is_read_by_cleanup(shadow, name))
     if not label and deciding and (slot is None or shadow.vouched != slot):

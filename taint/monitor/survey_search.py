@@ -123,7 +123,9 @@ class Search:
 
     def _listeners(self) -> list[Any]:
         loggers = (each for each in self._seen.values() if marks.is_shared(each))
-        found = logs.filters(loggers)
+        found = [*logs.filters(loggers), *logs.replaced("_logRecordFactory")]
+        formatters = (peek.stored(handler, "formatter") for handler in logs.handlers())
+        found += [each for each in formatters if not self._is_standard(each)]
         for handler in logs.handlers():
             is_standard = self._is_standard(handler)
             found += (

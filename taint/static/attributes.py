@@ -10,10 +10,12 @@ from . import (
     calls,
     classes,
     control,
+    functions,
     modules,
     natives,
     opaque,
     operators,
+    overrides,
     reading,
     unread,
     untracked,
@@ -233,11 +235,17 @@ def of_instance(run: Run, obj: Obj, name: str) -> Value:
         result = join(result, run.heap.get(obj, INNER))  # `filename`, `code` and the like are its arguments
     if SCALAR in inherited.atoms and _is_library_property(obj.cls, name):  # it may use the object's special methods
         result = result.tainted(reading.everything(run, [one(obj)]))
+    if mine is ABSENT and MISSING in inherited.atoms and (cause := _given_away(obj.cls)) and not run.frame.standin:
+        result = join(result, bind(run, cause, obj, obj.cls))  # unread code may have given the class a property
     if obj.escaped and _open_to_change(obj, name, mine, inherited):
         result = join(result, one(obj.escaped))
     if MISSING in result.atoms and mine is ABSENT:
         return classes.unmodelled_attribute(run, obj, name) or result
     return result
+
+
+def _given_away(cls: Atom) -> Unknown | None:
+    return next((base.escaped for base in classes.mro(cls) if isinstance(base, Class) and base.escaped), None)
 
 
 def _is_library_property(cls: Atom, name: str) -> bool:
@@ -429,15 +437,22 @@ def _store(run: Run, atom: Atom, name: str | None, value: Value, deleting: bool)
         elif not _call_setters(run, atom, name, value, deleting):
             if isinstance(atom, Module) and atom.modelled:
                 modules.patch(run, atom, name, value)
-            elif library := untracked.library_of(run, atom):
+            elif library := untracked.library_of(run, atom) or overrides.replaced_in(run, atom, name, value):
                 unread.patched_library(run, f"{library}.{name}", value)
             elif not run.frame.standin and _is_beyond_the_model(run, atom, name):
                 unread.patched_library(run, f"{getattr(atom.cls, 'name', '')}.{name}", Value((), value.taint))
-            if name in ("__name__", "__qualname__") and isinstance(atom, Class | Module):
+            if name in ("__name__", "__qualname__") and _hands_its_name_on(run, atom, value):
                 unread.renamed(run, value)
             if deleting and name is not None:
                 control.operated_on(run, own(run, atom, name).taint)
             run.write(atom, ANY_NAME if name is None else name, value, replace=name is not None)
+
+
+def _hands_its_name_on(run: Run, obj: Obj, name: Value) -> bool:
+    """A function does so to its generators and coroutines. `functools.wraps` renames one that it has just made."""
+    if isinstance(obj, Function) and (name.taint or not run.frame.standin):
+        return obj.code.is_async or functions.read_body(run, obj.code).yields
+    return isinstance(obj, Class | Module)
 
 
 def _is_beyond_the_model(run: Run, obj: Obj, name: str | None) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from . import attributes, classes, control, functions, natives, opaque, reading, site, unread, watch
+from . import attributes, classes, control, functions, handed, natives, opaque, reading, site, unread, watch
 from .args import Args
 from .heap import Class, Function, Obj
 from .run import Run
@@ -55,8 +55,7 @@ def call_written(run: Run, callee: Value, args: Args) -> Value:
         if len(targets) > 1:
             run.heap.rejoin(mark)
     if run.operations != operations and frame.catching is not None:
-        handed = reading.holds(run, [*args, callee])
-        control.operated_on(run, handed, may_raise=False)
+        control.operated_on(run, reading.holds(run, [*args, callee]), may_raise=False)
     if callee.taint or frame.regions:
         control.operated_on(run, callee.taint, may_raise=callee.taint is not None and not targets)
     if result is NEVER or callee.taint is None or result is run.vouched:
@@ -92,10 +91,16 @@ def call_atom(run: Run, atom: Atom, args: Args) -> Value:
 
 def call_plainly(run: Run, atom: Atom, args: Args) -> Value:
     """The call itself, with no regard for the policy."""
-    if (run.hooked or run.library_sources or run.unread_packages) and (
-        isinstance(atom, Native) or (isinstance(atom, Function) and atom.standin)
-    ):
+    if not (isinstance(atom, Native) or (isinstance(atom, Function) and atom.standin)):
+        return _call(run, atom, args)
+    if run.hooked or run.library_sources or run.unread_packages:
         unread.may_call_hook(run, atom.name, args)
+    taint = handed.to_library(run, atom.name, args)
+    result = _call(run, atom, args)
+    return result.tainted(taint) if taint and result is not NEVER else result
+
+
+def _call(run: Run, atom: Atom, args: Args) -> Value:
     if isinstance(atom, Function):
         if run.healing and not atom.standin and run.frame.visible.file.is_heal:
             args = args.map(lambda value: site.passed(run, value))

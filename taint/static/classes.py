@@ -175,6 +175,7 @@ def _as_base(run: Run, atom: Atom) -> Atom | None:
         plain = cls and (cls.__module__ == "builtins" or issubclass(cls, BaseException))
         if plain or (model and model.returns == "scalar") or catalog.is_inert(atom.name):
             return atom
+        overrides.note_base(run, atom.name)
         return unknown(f"the base class `{atom.name}` has no model for subclasses", atom.name.partition(".")[0])
     if isinstance(atom, Obj) and not isinstance(atom, Class):
         return unknown(f"the base class `{getattr(atom, 'name', atom.kind)}` has no model for subclasses")
@@ -196,7 +197,7 @@ def complete(run: Run, cls: Class, keywords: Args) -> Class:
                 calls.call_surely(run, hook.tainted(member.taint), Args([one(cls), spelled]))
                 run.frame.node = node
     if not cls.standin:
-        overrides.cover(run, cls, [key for key in cls.slots if isinstance(key, str)])
+        overrides.cover(run, cls)
     watch.mark_overrides(run, cls)
     edits.check_overrides(run, cls)
     for cause in cls.mro:

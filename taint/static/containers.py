@@ -227,6 +227,13 @@ def entries(run: Run, value: Value) -> Entries:
     return (found or Entries()).tainted(value.taint)
 
 
+def _is_read_by_keys(run: Run, mapping: Obj) -> bool:
+    """Native code copies a dictionary's storage, unless it iterates in a way of its own, as an `OrderedDict` does."""
+    is_ordered = any(getattr(base, "name", "") == "collections.OrderedDict" for base in getattr(mapping.cls, "mro", ()))
+    names = ("__iter__", "keys", "__getitem__") if is_ordered else ("__iter__",)
+    return any(attributes.special(run, mapping, name) for name in names)
+
+
 def _entries(run: Run, atom: Atom, taint: Taint | None) -> Entries:
     if isinstance(atom, Unknown):
         anything = unread.operate(run, atom, [one(atom, taint)], "reading a mapping")
@@ -235,7 +242,7 @@ def _entries(run: Run, atom: Atom, taint: Taint | None) -> Entries:
         return Entries()
     if isinstance(atom, Scalar | Const):
         return Entries({}, DATA, DATA)
-    if isinstance(atom, Obj) and atom.kind in MAPPINGS and not attributes.special(run, atom, "__iter__"):
+    if isinstance(atom, Obj) and atom.kind in MAPPINGS and not _is_read_by_keys(run, atom):
         return stored_entries(run, atom)
     if attributes.special(run, atom, "keys") or (isinstance(atom, Obj) and atom.kind == "dict"):
         keys, extent = iteration.drain(run, calls.call_method(run, one(atom, taint), "keys", Args()))

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from . import attributes, calls, classes, containers, control, generators, opaque, unread
+from . import attributes, calls, classes, containers, control, generators, opaque, reading, unread
 from .args import Args
 from .frames import Catcher
-from .heap import INNER, MAPPINGS, REST, SEQUENCES, SIZE, Generator, Obj, Pipe
+from .heap import INNER, MAPPINGS, REST, SEQUENCES, SIZE, Class, Generator, Obj, Pipe
 from .run import Run
 from .values import DATA, NOTHING, Const, Native, Scalar, Taint, Unknown, Value, either, guessed, join, native, one
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _ENDINGS = (native("builtins.StopIteration"), native("builtins.StopAsyncIteration"), native("builtins.IndexError"))
 
+_SIZING = ("__len__", "__length_hint__")
 _LAZY = ("generator", "iterator", "instance")
 
 
@@ -57,6 +58,7 @@ def advance_once(run: Run, source: Value) -> tuple[Value, Taint | None]:
 def drain(run: Run, value: Value) -> tuple[Value, Taint | None]:
     """Every element, and whether a heal chose their number or order."""
     source = start(run, value)
+    _ask_for_size(run, join(value, source))
     if not any(isinstance(atom, Obj) and atom.kind in ("instance", "iterator") for atom in source.atoms):
         return advance(run, source)
     extent = None
@@ -68,6 +70,15 @@ def drain(run: Run, value: Value) -> tuple[Value, Taint | None]:
         return element
 
     return control.repeat(run, step), extent
+
+
+def _ask_for_size(run: Run, value: Value) -> None:
+    """Native code may do so to make room for the elements."""
+    objects = [atom for atom in value.atoms if isinstance(atom, Obj) and isinstance(atom.cls, Class)]
+    for hook in filter(None, (reading.own(run, each, name) for each in objects for name in _SIZING)):
+        mark = run.heap.now
+        calls.call(run, hook.tainted(value.taint), Args())
+        run.heap.rejoin(mark)
 
 
 def fill(run: Run, sources: Iterable[Value], action: Callable[[], object]) -> None:

@@ -448,7 +448,9 @@ def _from_stdlib(run: Run, module: Module, last: str) -> Value:
         return one(unknown(f"`{name}` has no model", name=name))
     if module.name not in run.readable and not catalog.is_small(module.name):
         return one(_unread(name, module.name))
-    return attribute(run, _real_module(run, location), last)
+    found = attribute(run, _real_module(run, location), last)
+    # It is there, so the source gets it in a way that was not followed.
+    return found if found.present().atoms else one(unknown(f"`{name}` has no model", name=name))
 
 
 def _real_module(run: Run, location: Location) -> Module:

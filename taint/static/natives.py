@@ -111,6 +111,8 @@ def _call(run: Run, name: str, args: Args) -> Value:
         return _data_method(run, last, args)
     cls = classes.real(native(name))
     if cls and issubclass(cls, BaseException):
+        if isinstance(cls.__init__, types.FunctionType):  # it words a message
+            control.operated_on(run, reading.everything(run, args))
         return one(classes.allocate(run, native(name), args))
     if (base := classes.real(native(owner))) and (found := _inherited(run, base, last, args)):
         return found
@@ -134,7 +136,7 @@ def _call(run: Run, name: str, args: Args) -> Value:
 def _only_describes(name: str) -> bool:
     """Calling it makes a type. It is no function, and no alias such as `typing.Deque` that makes a real object."""
     real = stdlib.lookup(name)
-    return not isinstance(real, types.FunctionType) and not hasattr(real, "__origin__")
+    return not isinstance(real, types.FunctionType) and not hasattr(real, "__origin__") and name != "typing.Annotated"
 
 
 def _inherited(run: Run, cls: type, name: str, args: Args) -> Value | None:

@@ -15,6 +15,7 @@ from . import (
     containers,
     control,
     generators,
+    handed,
     items,
     iteration,
     opaque,
@@ -203,6 +204,7 @@ def binary(run: Run, name: str, left: Value, right: Value) -> Value:
         result = join(result, found)
         if rest.atoms and (others.atoms or not right.atoms or base == "mod"):
             result = join(result, _builtin(run, base, rest, right if base == "mod" else others, in_place))
+            result = result.tainted(handed.to_operator(run, [rest, right]))
     elif name in ("add", "iadd"):
         result = concat(run, left, right)
     else:
@@ -237,7 +239,9 @@ def _builtin(run: Run, name: str, left: Value, right: Value, in_place: bool) -> 
                 result, data(either(_interpolated(run, right.tainted(left.taint)), reading.holds(run, [one(atom)])))
             )
         else:
-            result = join(result, _beside_scalar(run, name, one(atom), right))
+            result = join(
+                result, _beside_scalar(run, name, one(atom, left.taint if isinstance(atom, Obj) else None), right)
+            )
     return result
 
 
@@ -351,7 +355,7 @@ def slice_bounds(run: Run) -> Obj:
 
 
 def _contains(run: Run, key: Value, owner: Value) -> Value:
-    result = items.contains(run, owner, key)
+    result = items.contains(run, owner, key).tainted(handed.to_operator(run, [key]))
     control.operated_on(run, result.taint)
     return result
 

@@ -21,14 +21,22 @@ _TEXT = ("__format__", "__str__", "__repr__")
 _COMPARE = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__", "__hash__")
 _CONVERT = (
     "__fspath__", "__int__", "__float__", "__index__", "__complex__", "__bytes__", "__bool__", "__len__", "__abs__",
-    "__round__", "__trunc__", "__floor__", "__ceil__", "__getstate__", "__reduce__", "__conform__",
+    "__round__", "__trunc__", "__floor__", "__ceil__", "__getstate__", "__reduce__", "__conform__", "__buffer__",
 )  # fmt: skip
+_WITH_AN_ARGUMENT = ("__format__", "__getitem__", "__buffer__")
 _NAMES = ("__name__", "__qualname__", "__module__")
+#: Its classes have no fields, and go by their subclass's methods.
+_ABSTRACT = "collections.abc.mixins"
 _HOOKS = {
     "str": _TEXT, "text": _TEXT, "equal": ("__eq__", "__hash__"), "compare": _COMPARE,
     "number": ("__int__", "__float__", "__index__", "__complex__", "__trunc__", "__buffer__"),
     "all": (*_TEXT, *_COMPARE, *_CONVERT),
 }  # fmt: skip
+
+
+def asked_along_with(name: str) -> frozenset[str]:
+    """Wherever native code would run one of these special methods, this module runs the named one too."""
+    return frozenset(next((group for group in (_TEXT, _COMPARE) if name in group), ()))
 
 
 def holds(run: Run, values: Iterable[Value]) -> Taint | None:
@@ -153,7 +161,7 @@ def _read(run: Run, values: Iterable[Value], mode: Mode) -> Taint | None:
 def _call_hooks(run: Run, hooks: dict[str, Value], via: Taint | None, given: list[Value]) -> list[Value]:
     results = []
     for name, hook in hooks.items():
-        others = [DATA] if name == "__format__" else [_with_elements(run, given)] if name in _COMPARE[:-1] else []
+        others = [DATA] if name in _WITH_AN_ARGUMENT else [_with_elements(run, given)] if name in _COMPARE[:-1] else []
         mark = run.heap.now
         results.append(calls.call(run, hook.tainted(via), Args(others)))
         run.heap.rejoin(mark)
@@ -174,7 +182,7 @@ def among_keys(run: Run, table: Obj, key: Value) -> None:
 def _may_compare(run: Run, key: Obj) -> bool:
     """Comparing it may run code of the program's."""
     return key.kind in SEQUENCES or (
-        isinstance(key.cls, Class) and (classes.shows_fields(key) or bool(_own(run, key, "__eq__")))
+        isinstance(key.cls, Class) and (classes.shows_fields(key) or bool(own(run, key, "__eq__")))
     )
 
 
@@ -194,8 +202,10 @@ def _shown(run: Run, obj: Obj, mode: Mode, via: Taint | None, given: list[Value]
     parts = _call_hooks(run, hooks, via, given)
     if isinstance(obj, Class):
         return parts
-    if mode == "all" and (_own(run, obj, "__iter__") or _is_used_up_by_reading(run, obj)):
+    is_shown_as_a_list = obj.kind == "set" and any(own(run, obj, name) for name in ("__iter__", "__len__"))
+    if is_shown_as_a_list or (mode == "all" and (own(run, obj, "__iter__") or _is_used_up_by_reading(run, obj))):
         parts.append(_drained(run, obj, via))
+    parts += _looked_up(run, obj, via) if mode == "all" else []
     if obj.escaped and obj.kind != "tuple":
         parts.append(one(obj.escaped))
     if mode in ("all", "number") or not isinstance(obj.cls, Class | Native):
@@ -207,6 +217,12 @@ def _shown(run: Run, obj: Obj, mode: Mode, via: Taint | None, given: list[Value]
     shows_fields = obj.kind != "instance" or classes.shows_fields(obj)
     leaving = obj.cls.uncompared if comparing and isinstance(obj.cls, Class) else frozenset()
     return parts + _fields(run, obj, leaving) if shows_fields and (covered not in hooks or comparing) else parts
+
+
+def _looked_up(run: Run, obj: Obj, via: Taint | None) -> list[Value]:
+    """What it gives as a mapping or a sequence."""
+    names = ["keys", "items"] * (attributes.special(run, obj, "keys") is not None) + ["__length_hint__", "__getitem__"]
+    return _call_hooks(run, {name: hook for name in names if (hook := own(run, obj, name))}, via, [])
 
 
 def _with_elements(run: Run, given: list[Value]) -> Value:
@@ -229,13 +245,13 @@ def _is_used_up_by_reading(run: Run, obj: Obj) -> bool:
 def _hooks(run: Run, obj: Obj, mode: Mode) -> dict[str, Value]:
     if not isinstance(obj.cls, Class):
         return {}
-    hooks = {name: hook for name in _HOOKS[mode] if (hook := _own(run, obj, name))}
+    hooks = {name: hook for name in _HOOKS[mode] if (hook := own(run, obj, name))}
     if mode == "str" and "__str__" in hooks:
         hooks.pop("__repr__", None)
     return hooks
 
 
-def _own(run: Run, obj: Obj, name: str) -> Value | None:
+def own(run: Run, obj: Obj, name: str) -> Value | None:
     """A special method that is not a stand-in's: those show no more than the object's fields."""
     hook = attributes.special(run, obj, name)
     return hook if hook and not all(is_standin(atom) or _is_builtin(atom) for atom in hook.atoms) else None
@@ -248,7 +264,9 @@ def _is_builtin(atom: Atom) -> bool:
 def is_standin(atom: Atom) -> bool:
     """A method of a stand-in's class. One that a decorator has made runs the function that it was given."""
     function = atom.function if isinstance(atom, Bound) else None
-    return isinstance(function, Function) and function.standin and not _is_nested(function.code.qualname)
+    if not isinstance(function, Function) or not function.standin:
+        return False
+    return function.module.name != _ABSTRACT and not _is_nested(function.code.qualname)
 
 
 def _is_nested(qualname: str) -> bool:

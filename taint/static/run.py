@@ -171,6 +171,8 @@ class Run:
         #: The libraries into which the program has put code of its own.
         self.hooked: dict[str, Unknown] = {}
         self.frames_exposed = False
+        #: A class of the program's can stand for a number, bytes or a path.
+        self.has_conversions = False
         #: Where the program first ran or installed code of its own that is not followed.
         self.untracked: Step | None = None
         self.exposure: tuple[int, Taint | None] = (0, None)

@@ -195,7 +195,7 @@ def reflection(run: Run, atom: Atom, name: str) -> Value:
 
 
 def renamed(run: Run, name: Value) -> None:
-    """A class or a module gets another name."""
+    """A class, a module or a generator's function gets another name."""
     if taint := either(name.taint, run.frame.control.branch):
         refuse(run, unknown("the interpreter copies it into definitions and messages"), "a healed name", taint)
 

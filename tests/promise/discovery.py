@@ -30,7 +30,7 @@ traceback types typing urllib.parse weakref wsgiref.headers xml.dom.minidom xml.
 #: They change the process for later programs, depend on more than their arguments, or wait for another thread. Of the
 #: many classes of `ast`, one is enough.
 _LEFT_OUT = re.compile(
-    r"(logging|random|threading|calendar|decimal|codecs|csv)\.[a-z]|ast\.[A-Za-z]+(?<!Constant)$|.*(Executor|Thread|Timer|Listener|System|msgid|time)"
+    r"(logging|random|threading|calendar|decimal|codecs|csv)\.[a-z]|ast\.[A-Za-z]+(?<!Constant)$|.*(Executor|Thread|Timer|Listener|System|msgid|(?<!date)time)"
 )
 _BEYOND = ("open", "os.", "socket.", "subprocess.", "shutil.", "builtins.input", "_thread.", "time.sleep", "ctypes.")
 _PLAIN = ("7", "'p'", "[7]", "{'p': 7}", "b'p'", "None", "zero")
@@ -45,11 +45,11 @@ _CHANGEABLE = {
     "io.BytesIO(b'p\\nq')": "(own.tell(), own.getvalue())",
     "tally()": "own(0)",
 }
-_FAILED = object()
+FAILED = object()
 _SECONDS, _MEMORY = 5, 1 << 29
 
 
-def _argument_lists(one=None):
+def argument_lists(one=None):
     """Shortest first. With `one`, it stands in some place of each."""
     for count in range(3):
         for plain in itertools.product(_PLAIN, repeat=count):
@@ -63,7 +63,7 @@ def _public(thing):
 
 class _Trying:
     def __init__(self, kit):
-        self.scope = vars(kit) | {name: sys.modules[name] for name in (each.partition(".")[0] for each in MODULES)}
+        self.scope = vars(kit) | {name: sys.modules[name] for name in sys.stdlib_module_names & sys.modules.keys()}
 
     def run(self, *steps, **names):
         """The value of the last step."""
@@ -73,13 +73,13 @@ class _Trying:
             exec("\n".join(steps[:-1]), scope)
             return eval(steps[-1], scope)
         except BaseException:
-            return _FAILED
+            return FAILED
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
 
     def shown(self, new, change, read):
         text = self.run(f"own = IN = {new}", change, f"repr({read})")
-        return None if text is _FAILED or " at 0x" in text else text
+        return None if text is FAILED or " at 0x" in text else text
 
     def changes(self, new, change, read):
         before, after = self.shown(new, "", read), self.shown(new, change, read)
@@ -91,7 +91,7 @@ class _Trying:
         """An expression that goes on from `start`, and gives the object that went in."""
         marker = [1]
         found = self.run(setup, start, IN=marker)
-        if found is marker or found is _FAILED or not depth or isinstance(found, str | bytes | int | float | None):
+        if found is marker or found is FAILED or not depth or isinstance(found, str | bytes | int | float | None):
             return start if found is marker else None
         steps = ["{}[0]", "{}['p']", "{}()", "next(iter({}))"]
         if type(found) not in (list, tuple, dict, type, types.ModuleType):
@@ -104,17 +104,17 @@ class _Trying:
 
     def function(self, name):
         for new, read in _CHANGEABLE.items():
-            calls = (f"{name}({each})" for each in _argument_lists("IN"))
+            calls = (f"{name}({each})" for each in argument_lists("IN"))
             if change := next((each for each in calls if self.changes(new, each, read)), None):
                 yield "changing", ["", new, change, read]
         for carrier in _CARRIERS:
-            ways = (self.way_out("", f"{name}({each})") for each in _argument_lists(carrier))
+            ways = (self.way_out("", f"{name}({each})") for each in argument_lists(carrier))
             if way := next(filter(None, ways), None):
                 yield "passing", f"OUT = {way}"
 
     def methods(self, name):
-        made = (f"{name}({each})" for each in (*_argument_lists(), "io.StringIO('p\\nq')", "io.BytesIO(b'p\\nq')"))
-        for new in itertools.islice((each for each in made if self.run(each) is not _FAILED), 1):
+        made = (f"{name}({each})" for each in (*argument_lists(), "io.StringIO('p\\nq')", "io.BytesIO(b'p\\nq')"))
+        for new in itertools.islice((each for each in made if self.run(each) is not FAILED), 1):
             names = _public(self.run(new))
             reads = [f"own.{each}{call}" for each in names for call in ("", "()", "('p')")]
             reads = [each for each in ("own", "list(itertools.islice(own, 9))", *reads) if self.shown(new, "", each)]
@@ -122,14 +122,14 @@ class _Trying:
                 yield from self._method(new, method, random.Random(method).sample(reads, len(reads)))
 
     def _method(self, new, method, reads):
-        calls = (f"IN.{method}({each})" for each in _argument_lists())
+        calls = (f"IN.{method}({each})" for each in argument_lists())
         working = list(itertools.islice((each for each in calls if self.shown(new, each, "0")), 3))
         pairs = itertools.product(working, reads)
         if found := next((each for each in pairs if self.changes(new, *each)), None):
             yield "changing", ["", new, *found]
-        for given in itertools.islice(_argument_lists("IN"), 15):
+        for given in itertools.islice(argument_lists("IN"), 15):
             setup = f"TMP = {new}\nTMP2 = TMP.{method}({given})"
-            if self.run(setup, "0", IN=[1]) is not _FAILED and (
+            if self.run(setup, "0", IN=[1]) is not FAILED and (
                 way := self.way_out(setup, "TMP2") or self.way_out(setup, "TMP")
             ):
                 yield "passing", f"{setup}\nOUT = {way}"
@@ -145,14 +145,18 @@ def _interrupt(*_):
     raise KeyboardInterrupt
 
 
-def _try(name, kit, results):
+def _changes_and_ways(trying, name):
+    return itertools.chain(trying.function(name), trying.methods(name))
+
+
+def _try(search, name, kit, results):
     sys.stdin = sys.stdout = sys.stderr = open(os.devnull, "r+")  # noqa: SIM115
     warnings.simplefilter("ignore")
     signal.signal(signal.SIGALRM, _interrupt)
     sys.modules["kit"], sys.argv[1:], trying = kit, [], _Trying(kit)
     resource.setrlimit(resource.RLIMIT_AS, (_MEMORY, _MEMORY))
     sys.addaudithook(_refuse)
-    for found in itertools.chain(trying.function(name), trying.methods(name)):
+    for found in search(trying, name):
         results.send(found)
 
 
@@ -162,10 +166,10 @@ def _callables(module):
     return [each for each in names if not _LEFT_OUT.match(each)]
 
 
-def _found_in_a_fork(name, kit):
+def _found_in_a_fork(search, name, kit):
     forking = multiprocessing.get_context("fork")
     results, sending = forking.Pipe(duplex=False)
-    process = forking.Process(target=_try, args=(name, kit, sending))
+    process = forking.Process(target=_try, args=(search, name, kit, sending))
     process.start()
     sending.close()
     with contextlib.suppress(EOFError):
@@ -175,11 +179,11 @@ def _found_in_a_fork(name, kit):
     process.join()
 
 
-def discover(modules=MODULES):
+def discover(modules=MODULES, search=_changes_and_ways):
     """Tables like those of `idioms.toml`. They differ between versions of Python."""
-    imported = {name: importlib.import_module(name) for name in MODULES}
+    imported = {name: importlib.import_module(name) for name in (*MODULES, *modules)}
     kit, tables = oracle.Oracle(Path("main.py")).kit, {"passing": [], "computing": [], "changing": []}
     for name in (each for module in modules for each in _callables(imported[module])):
-        for table, idiom in _found_in_a_fork(name, kit):
+        for table, idiom in _found_in_a_fork(search, name, kit):
             tables[table].append(idiom)
     return tables

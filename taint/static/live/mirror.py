@@ -395,7 +395,7 @@ class Mirror:
                 preset(image, name, self.value(member))
         if peek.is_a(cls, abc.ABCMeta):  # other classes may have been registered with it
             preset(image, "<registered>", DATA)
-        overrides.cover(self.run, image, names)
+        overrides.cover(self.run, image)
         watch.mark_overrides(self.run, image)
 
     def _is_generated(self, name: str, thing: Any) -> bool:

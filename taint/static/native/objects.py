@@ -263,6 +263,10 @@ def _bind(run: Run, args: Args) -> Value:
     return Value(tuple(dict.fromkeys(pairs)), either(function.taint, receiver.taint))
 
 
+#: A copy of a subclass's instance is read and filled through these.
+_EMPTYING = ("__iter__", "__len__", "items", "keys", "__setitem__", "append", "extend")
+
+
 @models.function("copy.copy")
 def _copy(run: Run, args: Args) -> Value:
     return _copied(run, args.get(0, "x"), None)
@@ -275,6 +279,7 @@ def _deep_copy(run: Run, args: Args) -> Value:
     for memo in memos:
         run.write(memo, SIZE, data(reading.holds(run, args)))
     is_unknown = any(isinstance(atom, Unknown) for atom in args.get(1, "memo").atoms)
+    is_unknown = is_unknown or any(isinstance(memo.cls, Class) for memo in memos)
     if is_unknown or any(isinstance(atom, Obj) for atom in given.atoms):
         return unread.call(run, unknown("the memo may put any object into the copy"), args)
     return _copied(run, args.get(0, "x"), {}).tainted(either(given.taint, args.get(1, "memo").taint))
@@ -297,10 +302,14 @@ def _copied(run: Run, value: Value, copies: dict[Obj, Obj] | None) -> Value:
             and not isinstance(atom, Function | Class | Module | Generator)
             and not _is_member(run, atom)
         ):
-            made = one(_duplicate(run, atom, copies))
+            with run.under(value.taint if attributes.special(run, atom, "__getstate__") else None):
+                made = one(_duplicate(run, atom, copies))
+            if atom.kind != "instance" and any(reading.own(run, atom, name) for name in _EMPTYING):
+                cause = unknown("the copy of a collection goes by its subclass's methods")
+                made = join(made, unread.operate(run, cause, [one(atom, value.taint), made], "copying", is_call=True))
             if any(attributes.special(run, atom, name) for name in ("__reduce__", "__reduce_ex__")):
                 cause = unknown("`__reduce__` is not followed")
-                made = join(made, unread.operate(run, cause, [one(atom), made], "copying", is_call=True))
+                made = join(made, unread.operate(run, cause, [one(atom, value.taint), made], "copying", is_call=True))
         elif isinstance(atom, Bound) and copies is not None and isinstance(atom.function, Function):
             made = _bind(run, Args([one(atom.function), _copied(run, one(atom.receiver), copies)]))
         else:

@@ -1,0 +1,114 @@
+"""The members of a class that are the program's, and that its bases in the standard library may call."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from ..bytecode import peek
+from . import callees
+
+if TYPE_CHECKING:
+    from .protected import Protected
+
+#: Their methods go past a subclass, or call only the special methods that `effects.py` lists.
+_PLAIN = ("builtins.", "abc.", "typing.")
+#: They also call methods whose names they compute, or that only a subclass has.
+_BY_NAME = ("urllib.", "reprlib.", "pickle.", "io.")
+#: An object is made and dropped elsewhere.
+_LIFETIME = ("__init__", "__new__", "__del__", "__init_subclass__")
+#: Whatever code reads an attribute runs them.
+_READING = ("__getattribute__", "__getattr__")
+#: The library's objects that keep one of these, and call it.
+_KEPT_BY = {
+    "datetime.tzinfo": ("datetime.datetime", "datetime.time"),
+    "io._IOBase": ("io.TextIOWrapper", "io.BufferedReader", "io.BufferedWriter", "io.BufferedRandom"),
+}
+
+
+def library_bases(cls: type) -> list[type]:
+    named = ((each, callees.class_name(each)) for each in peek.mro(cls))
+    return [each for each, name in named if callees.is_standard(name) and not name.startswith(_PLAIN)]
+
+
+def function_in(member: Any) -> Any:
+    """What a wrapper of the language's was made from."""
+    if peek.is_a(member, (classmethod, staticmethod)):
+        return peek.wrapped(member)
+    return vars(property)["fget"].__get__(member) if peek.is_a(member, property) else member
+
+
+class Heirs:
+    """It holds until a class is made or changed."""
+
+    def __init__(self, protected: Protected) -> None:
+        self._protected = protected
+        self._bases: dict[int, tuple[type, list[type]]] = {}
+        self._overrides: dict[int, tuple[str, ...]] = {}
+        self._entries: dict[tuple[int, frozenset[str]], list[Any]] = {}
+        self._names: dict[int, frozenset[str]] = {}
+
+    def bases(self, cls: type) -> list[type]:
+        if id(cls) not in self._bases:
+            self._bases[id(cls)] = (cls, library_bases(cls))
+        return self._bases[id(cls)][1]
+
+    def overrides(self, cls: type) -> tuple[str, ...]:
+        """Also those that the program has put into a class of the library."""
+        if id(cls) not in self._overrides:
+            self._overrides[id(cls)] = tuple(dict.fromkeys(self._find(cls))) if self.bases(cls) else ()
+        return self._overrides[id(cls)]
+
+    def _find(self, cls: type) -> Iterator[str]:
+        for each in (each for each in peek.mro(cls) if not peek.is_native_class(each)):
+            is_own = not callees.is_standard(callees.class_name(each))
+            for name, member in list(peek.namespace(each).items()):
+                if type(name) is str and name not in _LIFETIME and self.is_code(member, is_own=is_own):
+                    yield from [name] * (name in _READING or self.is_known_to(cls, name))
+
+    def is_code(self, member: Any, *, is_own: bool = False) -> bool:
+        """Of the program's. In its own class that goes for whatever can be called or computes."""
+        function = function_in(member)
+        if type(function) is types.MethodType:
+            function = function.__func__
+        if type(function) is types.FunctionType and not is_own:
+            return self._protected.is_programs(function.__code__.co_filename)
+        if peek.is_a(function, type):
+            return not callees.is_standard(callees.class_name(function))
+        if is_own and type(function) is types.FunctionType:  # `enum` and `namedtuple` put theirs into the class
+            return "<locals>" in function.__code__.co_qualname or not callees.is_standard_scope(function.__globals__)
+        is_cached = type(function) is callees.CACHED
+        if is_cached or peek.is_exactly(function, (functools.partial, functools.partialmethod)):
+            return is_own or self.is_code(peek.stored(function, "__wrapped__") if is_cached else function.func)
+        hooks = (peek.class_attribute(type(function), name) for name in ("__call__", "__get__"))
+        return any(type(each) is types.FunctionType and (is_own or self.is_code(each)) for each in hooks)
+
+    def is_known_to(self, cls: type, name: str) -> bool:
+        """The library's part of the class has a member of that name, or asks for one."""
+        bases = self.bases(cls)
+        return any(name in self._names_in(each) or callees.class_name(each).startswith(_BY_NAME) for each in bases)
+
+    def _names_in(self, base: type) -> frozenset[str]:
+        if id(base) not in self._names:
+            functions = map(function_in, peek.namespace(base).values())
+            codes = [each.__code__ for each in functions if type(each) is types.FunctionType]
+            for code in codes:
+                codes += [each for each in code.co_consts if type(each) is types.CodeType]
+            inherited = (name for each in peek.mro(base) for name in peek.namespace(each))
+            self._names[id(base)] = frozenset((*inherited, *(name for code in codes for name in code.co_names)))
+        return self._names[id(base)]
+
+    def entries(self, cls: type, names: frozenset[str]) -> list[Any]:
+        """Those of these members that are the library's. Any of them may lead to an override."""
+        if (id(cls), names) not in self._entries:
+            spaces = map(peek.namespace, self.bases(cls))
+            found = (each[name] for each in spaces for name in sorted(names) if name in each)
+            self._entries[id(cls), names] = [each for each in found if peek.is_exactly(each, peek.METHODS)]
+        return self._entries[id(cls), names]
+
+    def keepers(self, cls: type) -> list[type]:
+        """The library's classes whose methods call those of its instances."""
+        names = (each for base in self.bases(cls) for each in _KEPT_BY.get(callees.class_name(base), ()))
+        return [each for each in map(self._protected.resolve, names) if peek.is_a(each, type)]
