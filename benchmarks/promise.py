@@ -19,7 +19,21 @@ from pathlib import Path
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
-from promise import chains, discovery, halves, heirs, idioms, later, methods, pairs, shrinking, sparse, trials  # noqa: E402
+from promise import (  # noqa: E402
+    chains,
+    discovery,
+    ducks,
+    halves,
+    heirs,
+    idioms,
+    later,
+    methods,
+    pairs,
+    showing,
+    shrinking,
+    sparse,
+    trials,
+)
 
 BATCH = 25
 FORKING = multiprocessing.get_context("fork")
@@ -28,18 +42,19 @@ LISTS = {
     "each": "try each template and idiom alone, and draw none",
     "library": "the same for idioms found by trying the library",
     "heirs": "the same for the overrides that the library is found to call",
+    "ducks": "the same for the methods that it is found to call on a plain object",
+    "showing": "the same for the results in which an argument is found to show",
     "pairs": "the same for each idiom in each position",
     "halves": "the same for each idiom cut in two",
 }
+SEARCHES = {"library": discovery, "heirs": heirs, "ducks": ducks, "showing": showing}
 FAILS = "passed over: they fail before the crash"
 
 
 @functools.cache
 def shortest_programs(kind):
-    if kind == "library":
-        return list(idioms.each_of(discovery.discover()))
-    if kind == "heirs":
-        return list(idioms.each_of(heirs.discover()))
+    if kind in SEARCHES:
+        return list(idioms.each_of(SEARCHES[kind].discover()))
     if kind == "pairs":
         return list(pairs.each_pair())
     if kind == "halves":

@@ -38,7 +38,7 @@ def methods(function: str, real: object) -> frozenset[str]:
 @functools.lru_cache(maxsize=4096)
 def _asked_of_parameters(real: type | types.FunctionType) -> frozenset[str]:
     """In it, and in the code of its own package that it names."""
-    asked, used = set[str](), {"__new__", "__init__"}
+    asked, used = set[str](), set[str]()
     things, seen = list[object]([real]), set[types.FunctionType]()
     package = str(real.__module__).partition(".")[0]
     while found := {*real_code.functions(_members(things, used))} - seen:
@@ -57,4 +57,5 @@ def _asked_of_parameters(real: type | types.FunctionType) -> frozenset[str]:
 
 def _members(things: list[object], used: set[str]) -> list[object]:
     bases = {base for each in things if isinstance(each, type) for base in each.__mro__}
-    return [*things, *(member for base in bases for name, member in vars(base).items() if name in used)]
+    members = (each for base in bases for each in vars(base).items())
+    return [*things, *(member for name, member in members if name in used or name.startswith("__"))]

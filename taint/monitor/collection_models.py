@@ -7,7 +7,7 @@ import types
 from typing import Any
 
 from ..bytecode import peek
-from . import attributes, iterators, judging, marks
+from . import attributes, effects, iterators, judging, marks
 from .labels import Label, any_of, first
 from .natives import Native, model
 from .others import Known
@@ -123,9 +123,9 @@ def _insert(native: Native) -> None:
 
 @model("heapq.heappush")
 def _heappush(native: Native) -> None:
-    native.pending.inspects = native.marks.contents
     native.add(native[0], native[1], at_end=False)
     native.rearrange(native[0], native.inputs(1))
+    _compare_within(native)
 
 
 @model("builtins.list.extend __init__ __iadd__", "collections.deque.extend", "builtins.set.update")
@@ -143,8 +143,16 @@ def _pop(native: Native) -> None:
 
 @model("heapq.heappop")
 def _heappop(native: Native) -> None:
-    native.pending.inspects = native.marks.contents
+    _compare_within(native)
     native.take(native[0])
+
+
+def _compare_within(native: Native) -> None:
+    """What the heap holds decides which of its elements are compared. Few comparisons do more than compute."""
+    pending = native.pending
+    pending.inspects = native.marks.contents
+    if native.monitor.protected.effects().in_any(effects.asked_by(native.call.name)):
+        pending.given = pending.given or native.marks.contents([native[0][0]])
 
 
 @model("builtins.list.clear reverse", "collections.deque.clear reverse rotate", "builtins.set.clear")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import types
 from typing import TYPE_CHECKING
 
@@ -190,7 +191,15 @@ def is_method(atom: Atom) -> bool:
     """Whether it binds to an instance when it is found in a class."""
     if isinstance(atom, Bound):
         return atom.function is records.INIT and isinstance(atom.receiver, Class)
-    return isinstance(atom, Native) and isinstance(stdlib.lookup(atom.name), _METHODS)
+    return isinstance(atom, Native) and _binds(atom.name)
+
+
+@functools.cache
+def _binds(function: str) -> bool:
+    owner, _, name = function.rpartition(".")
+    cls = classes.real(native(owner)) if owner else None
+    is_written = cls is not None and isinstance(inspect.getattr_static(cls, name, None), types.FunctionType)
+    return is_written or isinstance(stdlib.lookup(function), _METHODS)
 
 
 def attribute(run: Run, atom: Native, last: str) -> Value:

@@ -24,6 +24,8 @@ _CONVERT = (
     "__round__", "__trunc__", "__floor__", "__ceil__", "__getstate__", "__reduce__", "__conform__", "__buffer__",
 )  # fmt: skip
 _WITH_AN_ARGUMENT = ("__format__", "__getitem__", "__buffer__")
+#: A function or a generator stands for an object of theirs, whose text has its arguments.
+_SHOWING_THEIR_STATE = ("operator.", "itertools.count", "itertools.repeat")
 _NAMES = ("__name__", "__qualname__", "__module__")
 #: Its classes have no fields, and go by their subclass's methods.
 _ABSTRACT = "collections.abc.mixins"
@@ -141,7 +143,7 @@ def _read(run: Run, values: Iterable[Value], mode: Mode) -> Taint | None:
             if isinstance(atom, Unknown):
                 unread.operate(run, atom, [Value((), via)], "reading a value")
                 unknowns[atom] = None
-            elif isinstance(atom, Bound) and mode == "all":
+            elif isinstance(atom, Bound) and mode in ("all", "text", "str"):
                 pending.append((one(atom.receiver), via))
             elif isinstance(atom, Obj) and (atom, bool(via)) not in seen:
                 seen.add((atom, bool(via)))
@@ -189,11 +191,13 @@ def _may_compare(run: Run, key: Obj) -> bool:
 def _shown(run: Run, obj: Obj, mode: Mode, via: Taint | None, given: list[Value]) -> list[Value]:
     if isinstance(obj, Function | Module) or (isinstance(obj, Class) and not isinstance(obj.cls, Class)):
         is_swallowed = mode == "all" and isinstance(obj, Function) and run.frame.standin  # the real code may keep it
+        is_swallowed = is_swallowed or (mode in ("str", "text", "all") and _shows_its_state(obj))
         names = [run.heap.get(obj, name).present() for name in _NAMES if mode in ("str", "text", "all")]
         names += [run.heap.get(obj, "__doc__").present()] if mode == "all" else []
         return [*names, Value((), holds(run, [one(obj)]))] if is_swallowed else names
     if obj.kind in ("generator", "iterator"):
-        return [_drained(run, obj, via)] if mode == "all" else []
+        is_shown = isinstance(obj, Generator) and mode in ("str", "text") and _shows_its_state(obj.function)
+        return [_drained(run, obj, via)] if mode == "all" else [Value((), holds(run, [one(obj)]))] * is_shown
     if run.box and obj is run.box.obj:  # its `__eq__` gets the other operands
         return [box.use(run, run.box, given if mode in ("equal", "compare") else [])]
     if obj.kind == "view":
@@ -217,6 +221,10 @@ def _shown(run: Run, obj: Obj, mode: Mode, via: Taint | None, given: list[Value]
     shows_fields = obj.kind != "instance" or classes.shows_fields(obj)
     leaving = obj.cls.uncompared if comparing and isinstance(obj.cls, Class) else frozenset()
     return parts + _fields(run, obj, leaving) if shows_fields and (covered not in hooks or comparing) else parts
+
+
+def _shows_its_state(function: Obj) -> bool:
+    return isinstance(function, Function) and function.standin and function.name.startswith(_SHOWING_THEIR_STATE)
 
 
 def _looked_up(run: Run, obj: Obj, via: Taint | None) -> list[Value]:

@@ -37,8 +37,8 @@ _IN_PLACE = [
     f"TMP = {new}\nTMP {symbol} IN" for new, symbol in (("[1]", "+="), ("[1]", "*="), ("{}", "|="), ("1", "+="))
 ]
 _RECEIVERS = ("'p'", "b'p'", "[1]", "{1: 1}", "{1}", "(1,)", "(7)", "bytearray(b'p')", "range(3)", "re.compile('p')")
-_LEFT_OUT = re.compile(
-    r"builtins\.(eval|exec|compile|breakpoint|help|exit|quit|input|print|license|c(redits|opyright))$"
+LEFT_OUT = re.compile(
+    r"builtins\.(eval|exec|compile|breakpoint|help|exit|quit|id|input|print|license|c(redits|opyright))$"
 )
 _FALLBACKS = 3
 
@@ -86,7 +86,7 @@ def _calls(function):
 
 
 def _idioms(trying, name):
-    functions = [name.removeprefix("builtins.")] * (not _LEFT_OUT.match(name))
+    functions = [name.removeprefix("builtins.")] * (not LEFT_OUT.match(name))
     if name == "builtins.object":
         for use in (*re.split("; |\n", _SYNTAX.strip()), *_IN_PLACE):
             yield from _idioms_of(trying, [use])

@@ -9,7 +9,22 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from . import chains, discovery, halves, idioms, later, methods, oracle, programs, shrinking, sparse, trials
+from . import (
+    chains,
+    discovery,
+    ducks,
+    halves,
+    heirs,
+    idioms,
+    later,
+    methods,
+    oracle,
+    programs,
+    showing,
+    shrinking,
+    sparse,
+    trials,
+)
 
 
 @pytest.fixture
@@ -70,11 +85,36 @@ def test_each_template(tmp_path, part):
     assert sum("influence" in trial.facts for trial in found) > 0.9 * len(found)
 
 
-def test_idioms_found_by_trying_the_library(bench):
+def test_foundfound_by_trying_the_library(bench):
     tables = discovery.discover(["bisect", "graphlib"])
     assert ["", "[3, 1]", "bisect.insort(IN, 7)", "own"] in tables["changing"]
     found = [bench.judge(each, "s1", bench.oracle.demands(each)["s1"]) for each in idioms.each_of(tables)]
     assert not "\n".join(str(trial) for trial in found if trial.faults)
+
+
+@pytest.mark.parametrize(
+    ("search", "module", "expected"),
+    [
+        (heirs, "datetime", "str(IN)"),
+        (ducks, "heapq", "heapq.heappush([IN], 7)"),
+        (ducks, "shlex", "shlex.split(IN)"),
+        (ducks, "zlib", "zlib.crc32(IN)"),
+        (showing, "operator", "operator.itemgetter(IN)"),
+    ],
+    ids=lambda each: getattr(each, "__name__", each),
+)
+def test_calls_and_results_found_by_trying_the_library(tmp_path, search, module, expected):
+    tables = search.discover([module])
+    assert expected in str(tables)
+    chosen = {
+        name: [each for at, each in enumerate(found) if at % 4 == 0 or expected in str(each)]
+        for name, found in tables.items()
+    }
+    with trials.Bench(tmp_path, in_place=True) as bench:
+        demands = ((each, bench.oracle.demands(each).get("s1")) for each in idioms.each_of(chosen))
+        found = [bench.judge(program, "s1", each) for program, each in demands if each]
+    assert not "\n".join(str(trial) for trial in found if trial.faults)
+    assert sum("influence" in trial.facts for trial in found) > 0.7 * len(found)
 
 
 def test_an_idiom_is_cut_between_statements_and_before_operands():
