@@ -45,7 +45,7 @@ def _asked_of_parameters(real: type | types.FunctionType) -> frozenset[str]:
         seen |= found
         for function in found:
             code = function.__code__
-            parameters = {*code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]} - {"self", "cls"}
+            parameters = real_code.parameters(code)
             reads = (each for each in real_code.loads(code) if each[1].opname in real_code.ASKING)
             asked |= {then.argval for loaded, then in reads if loaded[-1] in parameters}
             used.update(code.co_names)

@@ -25,6 +25,10 @@ def functions(members: Iterable[object]) -> Iterator[types.FunctionType]:
         yield from (each for each in parts if isinstance(each, types.FunctionType))
 
 
+def parameters(code: types.CodeType) -> set[str]:
+    return {*code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]} - {"self", "cls"}
+
+
 def loads(code: types.CodeType) -> Iterator[tuple[tuple[str, ...], dis.Instruction]]:
     """Each load of variables, also in nested code, with the instruction after it. Two loads may be one."""
     instructions = (each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from . import real_code
 
 _NATIVE_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
-_NO_CALLS = frozenset("__new__ __init__ __del__ __getattribute__ __setattr__ __delattr__".split())
+_NO_CALLS = frozenset("__new__ __init__ __del__ __getattribute__ __setattr__ __delattr__ __subclasshook__".split())
 #: The native classes of `collections` go past a subclass in these.
 _DIRECT = frozenset(
     """__getitem__ __setitem__ __delitem__ __contains__ __len__ __iter__ __reversed__ __sizeof__ __class_getitem__
@@ -57,7 +57,9 @@ def callers(classes: tuple[type, ...], name: str) -> frozenset[str]:
     for callee in found:
         is_open = is_reached_by_handing_on(callee)
         found += {each for each, used in uses if callee in used.names or (is_open and used.hands_on)} - {*found}
-    return frozenset(found[1:])
+    # A constructor hands its object on only to register it.
+    names = {method: {name for each, used in uses if each == method for name in used.names} for method in found}
+    return frozenset(found[1:]) - (_NO_CALLS - leading_to(name, names))
 
 
 def leading_to(name: str, uses: dict[str, set[str]]) -> frozenset[str]:
@@ -86,7 +88,7 @@ def _uses(cls: type, method: str) -> _Uses:
 
 @functools.cache
 def _asked_of_others(module: str) -> frozenset[str]:
-    """The attributes that the module's code reads from its variables, other than `self`."""
+    """The attributes that the module's code reads from its parameters, other than `self`."""
     things = list(vars(sys.modules[module]).values()) if module in sys.modules else []
     own = [each for each in things if getattr(each, "__module__", "") == module]
     members = [member for each in own if isinstance(each, type) for member in vars(each).values()]
@@ -94,5 +96,5 @@ def _asked_of_others(module: str) -> frozenset[str]:
         then.argval
         for function in real_code.functions([*own, *members])
         for loaded, then in real_code.loads(function.__code__)
-        if then.opname in real_code.ASKING and loaded[-1] != "self"
+        if then.opname in real_code.ASKING and loaded[-1] in real_code.parameters(function.__code__)
     )

@@ -47,7 +47,12 @@ def replaced_in(run: Run, owner: Obj, name: str | None, value: Value) -> str:
     cls = owner if isinstance(owner, Class) else owner.cls
     bases = _library_bases(cls) if isinstance(cls, Class) and name and not run.frame.standin and _is_code(value) else []
     is_method = any(callable(getattr(each, name or "", None)) for each in _real(bases))
-    return bases[0].name if is_method and _calling_unseen(run, bases, name or "") else ""
+    unseen = _calling_unseen(run, bases, name or "") if is_method else ()
+    # The other methods that a stand-in lacks are unread code already.
+    has_model = (
+        isinstance(base, Native) or each in base.slots or each[:2] == "__" for base in bases for each in unseen
+    )
+    return bases[0].name if any(has_model) else ""
 
 
 def note_base(run: Run, name: str) -> None:
@@ -108,14 +113,14 @@ def _hide(run: Run, cls: Class, base: Class | Native, methods: list[str], cause:
 @functools.lru_cache(maxsize=1024)
 def _asked_in(method: ir.Code) -> frozenset[str]:
     """The attributes that it reads from its own object."""
-    receiver = method.parameters.positional[:1]
+    receivers = (*method.parameters.positional[:1], method.qualname.partition(".")[0])
     classes = (each for each in method.file.tree.body if isinstance(each, ast.ClassDef))
     bodies = (
         node for each in classes for node in each.body if f"{each.name}.{getattr(node, 'name', '')}" == method.qualname
     )
     reads = (node for each in bodies for node in ast.walk(each) if isinstance(node, ast.Attribute))
     return frozenset(
-        each.attr for each in reads if isinstance(each.ctx, ast.Load) and (getattr(each.value, "id", ""),) == receiver
+        each.attr for each in reads if isinstance(each.ctx, ast.Load) and getattr(each.value, "id", "") in receivers
     )
 
 
