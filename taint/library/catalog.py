@@ -183,6 +183,8 @@ def definition(module: str, name: str) -> tuple[files.SourceFile, ast.stmt] | No
 @functools.cache
 def stood_in_for(name: str) -> tuple[str, ...]:
     """The library's classes that the model of this name is taken for."""
+    if name == "typing._Record":
+        return ("difflib.Match",)  # any plain named tuple
     module, _, last = name.rpartition(".")
     nodes = (node for _, node in _definitions(module).values() if isinstance(node, ast.Assign))
     alike = (each for node in nodes if getattr(node.value, "id", "") == last for each in files.bound_names(node))

@@ -11,6 +11,7 @@ from ..bytecode import peek
 from . import (
     atoms,
     blind_spots,
+    callees,
     calls,
     frame_locals,
     ghost,
@@ -263,7 +264,7 @@ def store(
     guarded_state.changed_in_place(monitor, shadow, thing)
     if monitor.standing:
         monitor.standing.written(thing)
-    if peek.is_a(thing, type) and (code_of(value[0], name) or monitor.protected.heirs().is_code(value[0])):
+    if peek.is_a(thing, (type, types.ModuleType)) and _may_run_unnamed(monitor, thing, name, value[0]):
         monitor.protected.classes_changed()
     pending.control = reference
     if name == "__dict__" and peek.is_a(value[0], dict):
@@ -299,6 +300,12 @@ def store(
         monitor.marks.set_attribute(thing, name, label, reshapes=deciding)
         if label and marks.is_raw_memory(thing):
             monitor.mutate(thing, label)
+
+
+def _may_run_unnamed(monitor: Monitor, owner: Any, name: str, value: Any) -> bool:
+    if peek.is_a(owner, type):
+        return bool(code_of(value, name)) or monitor.protected.heirs().is_code(value)
+    return callees.is_standard_scope(peek.own_dict(owner) or {}) and monitor.protected.heirs().is_code(value)
 
 
 def _is_being_imported(monitor: Monitor, shadow: Shadow, cls: type) -> bool:

@@ -237,7 +237,7 @@ def library(world: World, name: str, is_method: bool, args: Args, op: Op, *, nat
     with world.putting_off(name.startswith(_SCHEDULERS)):
         result = _modelled(world, name, is_method, args, op, native=native)
     made = ghost_classes.allocated(world, args, op) if name.endswith(".__new__") else ()
-    hooked = [_call_kept_hooks(world, name, args, op), ghost_overrides.call(world, name, args, op)]
+    hooked = [_call_kept_hooks(world, name, args, op), ghost_overrides.call(world, name, args, op, native=native)]
     result = union([result, made, *hooked, ghost_classes.ask(world, name, union(args.all()), op)])
     if name.startswith(_LAZY):
         world.made_by(result, (name, op), lambda later: library(later, name, is_method, args, op, native=native))
@@ -412,6 +412,9 @@ def _call_special_methods(world: World, name: str, args: Args, op: Op) -> None:
         ghost_objects.implied(world, effects.STREAM_METHODS, given, op)
         for made in (each for each in given if type(each) is Fresh and "write" in each.fields):
             calling_back(world, made.fields["write"], UNKNOWN, op)
+    if name in ("dataclasses.asdict", "dataclasses.astuple"):
+        world.spend(len(fields := tuple(marks.reachable(filter(is_live, given), deep=True))) // 8)
+        ghost_objects.ask(world, effects.asked_by("copy.deepcopy"), fields, op)
     if verb in natives.LOOK_UP or verb == "getitem":
         ghost_objects.item(world, tuple(filter(members.class_of, given)), UNKNOWN, op)
     if verb in ("index", "count", "remove", "sort", "min", "max"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from ..bytecode import peek
 from ..bytecode.listing import Op
 from ..library import self_calls
-from . import atoms, callees, ghost_calls, ghost_classes, ghost_library, ghost_objects, logs, marks
+from . import atoms, callees, effects, ghost_calls, ghost_classes, ghost_library, ghost_objects, logs, marks
 from .atoms import UNKNOWN, Args, Fresh, Method, Value, is_live, union
 from .ghost_heap import World
 from .members import class_of
@@ -20,14 +21,22 @@ _PLAIN = ("builtins", "abc", "typing")
 _CARRYING = tuple(
     f"{name}."
     for name in """threading _thread asyncio _asyncio concurrent queue _queue weakref contextvars collections enum
-    functools itertools logging.Manager""".split()
+    functools itertools types""".split()
 )
+_PRINTING = ("builtins.print", "builtins.input", "pprint.pp", "traceback.print", "warnings.warn", "logging.")
+_WARNING = ("_warnings.warn", "_warnings.warn_explicit", "warnings.warn")
 _STORING = tuple(f"collections.OrderedDict.{name}" for name in ("__init__", "update", "setdefault", "__ior__"))
 #: `ghost_state.schedule` calls it.
 _STARTED = ("threading.Thread", "run")
 
 
-def call(world: World, function: str, args: Args, op: Op) -> Value:
+def call(world: World, function: str, args: Args, op: Op, *, native: bool) -> Value:
+    if function in _WARNING:  # native code that goes on in Python
+        function, native = "warnings.warn", False
+    if function.startswith(_PRINTING) and (function != "builtins.print" or "file" not in args.keywords):
+        streams = union(world.attribute(sys, name) for name in ("stdout", "stderr"))
+        ghost_objects.implied(world, effects.STREAM_METHODS, streams, op)
+        _through(world, list(streams), "", [], op)
     if function in _STORING:
         heirs, stored = _heirs(args.get(0)), args.rest()
         ghost_classes.fill(world, heirs, world.elements(world.elements(stored)) + stored, op)
@@ -37,7 +46,9 @@ def call(world: World, function: str, args: Args, op: Op) -> Value:
         return ()
     things = [each for value in args.all() for each in value]
     things += logs.handlers() if package == "logging" and verb in logs.VERBS else []
-    return _through(world, things, verb if package == "collections" else "", args.all(), op)
+    patches = () if native else tuple(world.monitor.protected.heirs().put_into(package))
+    patched = atoms.references(_once(world, ("patches", package), patches, args.all(), op))
+    return union([tuple(patched), _through(world, things, verb if package == "collections" else "", args.all(), op)])
 
 
 def ask(world: World, names: frozenset[str], things: Value, op: Op) -> Value:
@@ -68,8 +79,9 @@ def _heirs(value: Value) -> Value:
 def _through(world: World, things: list[Any], verb: str, given: list[Value], op: Op) -> Value:
     """Calls the overrides of these objects, and of those that they hold. `verb` is the method that runs, if known."""
     results = []
-    for thing, cls in list(_within(world, things)):
-        for name in (each for each in _overridden(world, thing, cls) if _may_call(world, cls, verb, each)):
+    for holder, cls in list(_within(world, things)):
+        members = [(holder, each) for each in _overridden(world, holder, cls) if _may_call(world, cls, verb, each)]
+        for thing, name in (*members, *_kept(world, holder, cls)):
             if (key := ("override", (id(thing), name))) not in world.under_way:
                 world.under_way.add(key)
                 found = ghost_objects.attribute(world, (thing,), name, op)
@@ -98,6 +110,23 @@ def _overridden(world: World, thing: Any, cls: type) -> list[str]:
     return [*heirs.overrides(cls), *(each for each in replacing if each not in own or heirs.is_code(own[each]))]
 
 
+def _kept(world: World, holder: Any, cls: type) -> Iterator[tuple[Any, str]]:
+    """The program's functions that it keeps for the library's code, and the methods of objects that it keeps so."""
+    heirs = world.monitor.protected.heirs()
+    if not is_live(holder) or _only_carries(heirs.bases(cls)) or peek.is_a(holder, BaseException):
+        return
+    own = {name: each for name, each in (peek.own_dict(holder) or {}).items() if type(name) is str}
+    kept = {name: each for name, each in own.items() if heirs.is_known_to(cls, name)}
+    yield from ((holder, name) for name, each in kept.items() if callable(each) and heirs.is_code(each))
+    for part in (*kept.values(), *(peek.referents(holder) if peek.is_native_class(cls) else ())):
+        names = heirs.methods(type(part)) if ghost_classes.is_programs(type(part)) else ()
+        yield from ((part, name) for name in names if name in effects.STREAM_METHODS or heirs.is_asked_by(cls, name))
+
+
+def _only_carries(bases: list[type]) -> bool:
+    return bool(bases) and callees.class_name(bases[-1]).startswith((*_CARRYING, "logging.Manager"))
+
+
 def _may_call(world: World, cls: type, verb: str, name: str) -> bool:
     bases = world.monitor.protected.heirs().bases(cls)
     if any((callees.class_name(each), name) == _STARTED for each in bases):
@@ -117,7 +146,7 @@ def _within(world: World, things: list[Any]) -> Iterator[tuple[Any, type]]:
             continue
         seen.add(id(thing))
         yield from [(thing, cls)] if cls else []
-        if not bases or not callees.class_name(bases[-1]).startswith(_CARRYING):
+        if not _only_carries(bases):
             parts = _parts(thing)
             parts += [part for each in parts if peek.is_exactly(each, marks.COLLECTIONS) for part in _parts(each)]
             parts += [each.__self__ for each in parts if peek.is_a(each, (types.MethodType, types.BuiltinMethodType))]

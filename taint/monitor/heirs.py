@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import sys
 import types
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
+from ..library import catalog
 from . import callees
 
 if TYPE_CHECKING:
@@ -48,6 +50,7 @@ class Heirs:
         self._bases: dict[int, tuple[type, list[type]]] = {}
         self._overrides: dict[int, tuple[str, ...]] = {}
         self._entries: dict[tuple[int, frozenset[str]], list[Any]] = {}
+        self._patches: dict[str, list[Any]] = {}
         self._names: dict[int, frozenset[str]] = {}
 
     def bases(self, cls: type) -> list[type]:
@@ -89,6 +92,28 @@ class Heirs:
         """The library's part of the class has a member of that name, or asks for one."""
         bases = self.bases(cls)
         return any(name in self._names_in(each) or callees.class_name(each).startswith(_BY_NAME) for each in bases)
+
+    def is_asked_by(self, cls: type, name: str) -> bool:
+        return any(name in self._names_in(each) for each in self.bases(cls))
+
+    def methods(self, cls: type) -> list[str]:
+        """The public ones that are the program's."""
+        names = (name for each in peek.mro(cls)[:-1] for name in peek.namespace(each) if type(name) is str)
+        public = (name for name in dict.fromkeys(names) if not name.startswith("_"))
+        return [name for name in public if self.is_code(peek.class_attribute(cls, name))]
+
+    def put_into(self, package: str) -> list[Any]:
+        """The program's code in the variables and the classes of a standard package."""
+        if package not in self._patches:
+            names = (name for name in list(sys.modules) if catalog.canonical(name).partition(".")[0] == package)
+            things = [each for name in names for each in (peek.own_dict(sys.modules.get(name)) or {}).values()]
+            classes = (each for each in things if peek.is_a(each, type) and not peek.is_native_class(each))
+            own = (each for each in classes if callees.class_name(each).startswith(f"{package}."))
+            things += [member for each in own for member in peek.namespace(each).values()]
+            self._patches[package] = [
+                each for each in map(function_in, things) if callable(each) and self.is_code(each)
+            ]
+        return self._patches[package]
 
     def _names_in(self, base: type) -> frozenset[str]:
         if id(base) not in self._names:

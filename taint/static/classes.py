@@ -67,7 +67,7 @@ _KINDS: dict[str, Kind] = {
 _TYPES: dict[str, tuple[type, ...]] = {
     "dict": (dict,), "view": (dict,), "list": (list, bytearray), "tuple": (tuple,), "set": (set, frozenset),
 }  # fmt: skip
-_WITH_UNMODELLED_MIXINS = ("Generator", ".Coroutine", "View")
+_WITH_UNMODELLED_MIXINS = tuple("Generator .Coroutine View .Annotated .Complex .Real .Rational .Integral".split())
 _SCALAR_TYPES = (str, bytes, int, float, complex)
 
 
@@ -167,6 +167,8 @@ def make(run: Run, name: str, given: list[Value], metaclass: Value = NOTHING) ->
 
 def _as_base(run: Run, atom: Atom) -> Atom | None:
     if isinstance(atom, Native):
+        if isinstance(origin := getattr(stdlib.lookup(atom.name), "__origin__", None), type):  # an alias of `typing`
+            return _as_base(run, modules.external(run, catalog.real_name(origin)).atoms[0])
         if mixin := modules.abstract_base(run, atom.name):
             return mixin
         if catalog.is_inert(atom.name) and atom.name.endswith(_WITH_UNMODELLED_MIXINS):

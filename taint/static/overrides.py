@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .values import Atom
 
 #: Their stand-ins use the operators that the real classes do, which the tests hold them to.
-_FAITHFUL = ("collections.", "contextlib.", "enum.")
+_FAITHFUL = ("collections.", "contextlib.", "enum.", "typing.")
 _BYTES = frozenset(("builtins.bytes", "builtins.bytearray"))
 _NOT_OVERRIDES = ("__new__", "__init__", "__del__", "__init_subclass__")
 
@@ -46,7 +46,7 @@ def replaced_in(run: Run, owner: Obj, name: str | None, value: Value) -> str:
     """The library's class whose model would not call what is stored here, on an object or a finished class. Else ''."""
     cls = owner if isinstance(owner, Class) else owner.cls
     bases = _library_bases(cls) if isinstance(cls, Class) and name and not run.frame.standin and _is_code(value) else []
-    is_method = any(callable(getattr(each, name or "", None)) for each in _real(bases))
+    is_method = any(_is_for_code(getattr(each, name or "", False)) for each in _real(bases))
     unseen = _calling_unseen(run, bases, name or "") if is_method else ()
     # The other methods that a stand-in lacks are unread code already.
     has_model = (
@@ -59,6 +59,10 @@ def note_base(run: Run, name: str) -> None:
     """A class derives from this one, which has no model."""
     if name == "datetime.tzinfo":
         untracked.lose_track(run, "a date may call the program's time zone")
+
+
+def _is_for_code(member: object) -> bool:
+    return member is None or callable(member)
 
 
 def _is_code(value: Value) -> bool:

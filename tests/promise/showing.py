@@ -1,4 +1,7 @@
-"""Finds where a number that goes into a call of the library shows again: in the result's text, size or attributes."""
+"""Finds where a number that goes into a call of the library shows again: in the result's text, size or attributes.
+
+A class is also tried through a subclass that adds nothing.
+"""
 
 import itertools
 import random
@@ -9,6 +12,7 @@ from . import discovery, ducks
 _CARRIERS = ("IN", "IN + 1", "'pq'[IN]", "b'pq'[IN:]", "[7] * IN", "p=IN")
 _ALWAYS = ("{}", "str({})", "[len({})]", "bool({})", "list(itertools.islice({}, 9))")
 _ATTRIBUTES_FOR_EACH = 3
+_HEIR = "class TMP({}):\n    pass"
 _OUT = "OUT = zlib.crc32(ascii({}).encode())"
 
 
@@ -34,6 +38,11 @@ def _idioms(trying, name):
         calls = (f"{name}({each})" for each in itertools.islice(discovery.argument_lists(carrier), 15))
         ways = next(filter(None, (list(_ways(trying, each)) for each in calls)), [])
         yield from (("computing", _OUT.format(each)) for each in ways)
+        if trying.run(heir := _HEIR.format(name), "0") is not discovery.FAILED:
+            inherited = (each.replace(f"{name}(", "TMP(") for each in ways if each.endswith(")"))
+            yield from (
+                ("computing", f"{heir}\n{_OUT.format(each)}") for each in itertools.islice(inherited, 1, None, 2)
+            )
 
 
 def discover(modules=ducks.MODULES):
