@@ -158,8 +158,8 @@ class Effects:
         self._hooks: dict[str, list[tuple[types.CodeType, bool]]] = {}
         self._methods: set[str] = set()
         self._answers: dict[frozenset[str], bool] = {}
-        #: The classes whose library code may call an override.
-        self.inheriting: dict[int, type] = {}
+        #: By their ids, the classes whose library code may call an override.
+        self.inheriting: set[int] = set()
         for cls in itertools.filterfalse(peek.is_native_class, all_classes()):
             if not callees.is_standard(name := peek.class_name(cls)) and not protected.packages.is_the_guards(name):
                 self._add(protected, cls)
@@ -175,7 +175,7 @@ class Effects:
             for each in found
         ]
         for user in [cls, *heirs.keepers(cls)] if hooks else ():
-            self.inheriting[id(user)] = user
+            self.inheriting.add(id(user))
             for name in (name for base in heirs.bases(user) for name in peek.namespace(base) if _is_hook(name)):
                 self._hooks.setdefault(name, []).extend(hooks)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..bytecode import peek
@@ -36,7 +36,7 @@ def call(world: World, function: str, args: Args, op: Op, *, native: bool) -> Va
     if function.startswith(_PRINTING) and (function != "builtins.print" or "file" not in args.keywords):
         streams = union(world.attribute(sys, name) for name in ("stdout", "stderr"))
         ghost_objects.implied(world, effects.STREAM_METHODS, streams, op)
-        _through(world, list(streams), "", [], op)
+        _through(world, list(streams), [], [], op)
     if function in _STORING:
         heirs, stored = _heirs(args.get(0)), args.rest()
         ghost_classes.fill(world, heirs, world.elements(world.elements(stored)) + stored, op)
@@ -48,39 +48,47 @@ def call(world: World, function: str, args: Args, op: Op, *, native: bool) -> Va
     things += logs.handlers() if package == "logging" and verb in logs.VERBS else []
     patches = () if native else tuple(world.monitor.protected.heirs().put_into(package))
     patched = atoms.references(_once(world, ("patches", package), patches, args.all(), op))
-    return union([tuple(patched), _through(world, things, verb if package == "collections" else "", args.all(), op)])
+    return union([tuple(patched), _through(world, things, [verb] * (package == "collections"), args.all(), op)])
 
 
 def ask(world: World, names: frozenset[str], things: Value, op: Op) -> Value:
     """The interpreter or native code asks these things for these special methods, which may be the library's."""
-    heirs, results = world.monitor.protected.heirs(), []
-    for thing in things if names else ():
-        for member in heirs.entries(cls, names) if (cls := class_of(thing)) else ():
-            if cls and ghost_calls.is_walked(world, member) and heirs.overrides(cls):
-                method = Method(member, thing)
-                results.append(_once(world, (id(member), id(thing)), (method,), [things], op))
-            else:
-                results.append(_through(world, [thing], member.__name__, [things], op))
+    heirs, results = world.monitor.protected.heirs(), [ask_natively(world, names, things, op)]
+    for cls, alike in _by_class(world, things):
+        for member in heirs.entries(cls, names) if heirs.overrides(cls) else ():
+            methods = tuple(Method(member, each) for each in alike) if ghost_calls.is_walked(world, member) else ()
+            results.append(_once(world, id(member), methods, [things], op))
     return union(results)
 
 
 def ask_natively(world: World, names: frozenset[str], things: Value, op: Op) -> Value:
     """The same for an instruction whose special methods the walk follows itself, where they are Python code."""
-    heirs = world.monitor.protected.heirs()
-    entries = ((thing, each) for thing in things if (cls := class_of(thing)) for each in heirs.entries(cls, names))
-    unwalked = ((thing, each) for thing, each in entries if not ghost_calls.is_walked(world, each))
-    return union(_through(world, [thing], each.__name__, [things], op) for thing, each in unwalked)
+    results = []
+    for cls, alike in _by_class(world, things):
+        entries = world.monitor.protected.heirs().entries(cls, names)
+        if verbs := [each.__name__ for each in entries if not ghost_calls.is_walked(world, each)]:
+            results.append(_through(world, alike, verbs, [things], op))
+    return union(results)
+
+
+def _by_class(world: World, things: Value) -> Iterable[tuple[type, list[Any]]]:
+    """Those of the library's classes."""
+    heirs, found = world.monitor.protected.heirs(), dict[int, tuple[type, list[Any]]]()
+    for thing in things:
+        if (cls := class_of(thing)) and heirs.bases(cls):
+            found.setdefault(id(cls), (cls, []))[1].append(thing)
+    return found.values()
 
 
 def _heirs(value: Value) -> Value:
     return tuple(each for each in value if ghost_classes.is_programs(class_of(each)))
 
 
-def _through(world: World, things: list[Any], verb: str, given: list[Value], op: Op) -> Value:
-    """Calls the overrides of these objects, and of those that they hold. `verb` is the method that runs, if known."""
+def _through(world: World, things: list[Any], verbs: list[str], given: list[Value], op: Op) -> Value:
+    """Calls the overrides of these objects, and of those that they hold. `verbs` are the methods that run, if known."""
     results = []
     for holder, cls in list(_within(world, things)):
-        members = [(holder, each) for each in _overridden(world, holder, cls) if _may_call(world, cls, verb, each)]
+        members = [(holder, each) for each in _overridden(world, holder, cls) if _may_call(world, cls, verbs, each)]
         for thing, name in (*members, *_kept(world, holder, cls)):
             if (key := ("override", (id(thing), name))) not in world.under_way:
                 world.under_way.add(key)
@@ -127,12 +135,12 @@ def _only_carries(bases: list[type]) -> bool:
     return bool(bases) and callees.class_name(bases[-1]).startswith((*_CARRYING, "logging.Manager"))
 
 
-def _may_call(world: World, cls: type, verb: str, name: str) -> bool:
+def _may_call(world: World, cls: type, verbs: list[str], name: str) -> bool:
     bases = world.monitor.protected.heirs().bases(cls)
     if any((callees.class_name(each), name) == _STARTED for each in bases):
         return False
-    is_native = verb and all(each.__module__ == "collections" and peek.is_native_class(each) for each in bases)
-    return name in self_calls.of_native(bases[0], verb) if is_native else True
+    is_native = verbs and all(each.__module__ == "collections" and peek.is_native_class(each) for each in bases)
+    return not is_native or any(name in self_calls.of_native(bases[0], verb) for verb in verbs)
 
 
 def _within(world: World, things: list[Any]) -> Iterator[tuple[Any, type]]:

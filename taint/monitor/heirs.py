@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 import types
+import weakref
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -42,27 +43,47 @@ def function_in(member: Any) -> Any:
     return vars(property)["fget"].__get__(member) if peek.is_a(member, property) else member
 
 
+@functools.cache
+def _names_in(base: type) -> frozenset[str]:
+    """Of the members of a library's class, and in its code."""
+    functions = map(function_in, peek.namespace(base).values())
+    codes = [each.__code__ for each in functions if type(each) is types.FunctionType]
+    for code in codes:
+        codes += [each for each in code.co_consts if type(each) is types.CodeType]
+    inherited = (name for each in peek.mro(base) for name in peek.namespace(each))
+    return frozenset((*inherited, *(name for code in codes for name in code.co_names)))
+
+
+class _Known:
+    def __init__(self, cls: type) -> None:
+        self.cls = weakref.ref(cls)  # the program may drop it
+        self.bases = library_bases(cls)
+        self.overrides: tuple[str, ...] | None = None
+        self.entries: dict[frozenset[str], list[Any]] = {}
+
+
 class Heirs:
     """It holds until a class is made or changed."""
 
     def __init__(self, protected: Protected) -> None:
         self._protected = protected
-        self._bases: dict[int, tuple[type, list[type]]] = {}
-        self._overrides: dict[int, tuple[str, ...]] = {}
-        self._entries: dict[tuple[int, frozenset[str]], list[Any]] = {}
+        self._classes: dict[int, _Known] = {}
         self._patches: dict[str, list[Any]] = {}
-        self._names: dict[int, frozenset[str]] = {}
 
     def bases(self, cls: type) -> list[type]:
-        if id(cls) not in self._bases:
-            self._bases[id(cls)] = (cls, library_bases(cls))
-        return self._bases[id(cls)][1]
+        return self._known(cls).bases
+
+    def _known(self, cls: type) -> _Known:
+        known = self._classes.get(id(cls))
+        if known is None or known.cls() is not cls:
+            known = self._classes[id(cls)] = _Known(cls)
+        return known
 
     def overrides(self, cls: type) -> tuple[str, ...]:
         """Also those that the program has put into a class of the library."""
-        if id(cls) not in self._overrides:
-            self._overrides[id(cls)] = tuple(dict.fromkeys(self._find(cls))) if self.bases(cls) else ()
-        return self._overrides[id(cls)]
+        if (known := self._known(cls)).overrides is None:
+            known.overrides = tuple(dict.fromkeys(self._find(cls))) if known.bases else ()
+        return known.overrides
 
     def _find(self, cls: type) -> Iterator[str]:
         for each in (each for each in peek.mro(cls) if not peek.is_native_class(each)):
@@ -90,11 +111,11 @@ class Heirs:
 
     def is_known_to(self, cls: type, name: str) -> bool:
         """The library's part of the class has a member of that name, or asks for one."""
-        bases = self.bases(cls)
-        return any(name in self._names_in(each) or callees.class_name(each).startswith(_BY_NAME) for each in bases)
+        is_open = any(callees.class_name(each).startswith(_BY_NAME) for each in self.bases(cls))
+        return is_open or self.is_asked_by(cls, name)
 
     def is_asked_by(self, cls: type, name: str) -> bool:
-        return any(name in self._names_in(each) for each in self.bases(cls))
+        return any(name in _names_in(each) for each in self.bases(cls))
 
     def methods(self, cls: type) -> list[str]:
         """The public ones that are the program's."""
@@ -115,23 +136,13 @@ class Heirs:
             ]
         return self._patches[package]
 
-    def _names_in(self, base: type) -> frozenset[str]:
-        if id(base) not in self._names:
-            functions = map(function_in, peek.namespace(base).values())
-            codes = [each.__code__ for each in functions if type(each) is types.FunctionType]
-            for code in codes:
-                codes += [each for each in code.co_consts if type(each) is types.CodeType]
-            inherited = (name for each in peek.mro(base) for name in peek.namespace(each))
-            self._names[id(base)] = frozenset((*inherited, *(name for code in codes for name in code.co_names)))
-        return self._names[id(base)]
-
     def entries(self, cls: type, names: frozenset[str]) -> list[Any]:
         """Those of these members that are the library's. Any of them may lead to an override."""
-        if (id(cls), names) not in self._entries:
-            spaces = map(peek.namespace, self.bases(cls))
+        if names not in (known := self._known(cls)).entries:
+            spaces = map(peek.namespace, known.bases)
             found = (each[name] for each in spaces for name in sorted(names) if name in each)
-            self._entries[id(cls), names] = [each for each in found if peek.is_exactly(each, peek.METHODS)]
-        return self._entries[id(cls), names]
+            known.entries[names] = [each for each in found if peek.is_exactly(each, peek.METHODS)]
+        return known.entries[names]
 
     def keepers(self, cls: type) -> list[type]:
         """The library's classes whose methods call those of its instances."""
