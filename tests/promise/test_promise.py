@@ -98,7 +98,7 @@ def test_foundfound_by_trying_the_library(bench):
         (heirs, "datetime", "str(IN)"),
         (ducks, "heapq", "heapq.heappush([IN], 7)"),
         (ducks, "shlex", "shlex.split(IN)"),
-        (ducks, "zlib", "zlib.crc32(IN)"),
+        (ducks, "string", "string.capwords(IN)"),
         (showing, "operator", "operator.itemgetter(IN)"),
     ],
     ids=lambda each: getattr(each, "__name__", each),
