@@ -6,6 +6,7 @@ import collections
 import functools
 import sys
 import types
+import typing
 import weakref
 from collections.abc import Iterable
 from typing import Any
@@ -16,8 +17,10 @@ from .fresh import Fresh, Method
 
 _MAX_FIELDS = 32
 _FUNCTIONS = (types.FunctionType, functools.partial, type(functools.cache(id)), classmethod, staticmethod)
+#: CPython frees these without clearing their weak references.
+_NEVER_CLEARED = (typing.ParamSpecArgs, typing.ParamSpecKwargs)
 #: What they hold may matter after the program has dropped them.
-_HELD_STRONGLY = (dict, list, set, frozenset, collections.deque, *_FUNCTIONS)
+_HELD_STRONGLY = (dict, list, set, frozenset, collections.deque, *_FUNCTIONS, *_NEVER_CLEARED)
 _MAX_STAND_INS = 24
 _NATIVE_METHODS = (types.MethodWrapperType, types.BuiltinFunctionType, *types.BuiltinFunctionType.__subclasses__())
 MADE_ANEW = frozenset(map(id, (Fresh, Method, types.MethodType, *_NATIVE_METHODS)))
