@@ -229,7 +229,8 @@ def _shows_its_state(function: Obj) -> bool:
 
 def _looked_up(run: Run, obj: Obj, via: Taint | None) -> list[Value]:
     """What it gives as a mapping or a sequence."""
-    names = ["keys", "items"] * (attributes.special(run, obj, "keys") is not None) + ["__length_hint__", "__getitem__"]
+    is_mapping = obj.kind == "dict" or attributes.special(run, obj, "keys") is not None
+    names = ["keys", "items"] * is_mapping + ["__length_hint__", "__getitem__"]
     return _call_hooks(run, {name: hook for name in names if (hook := own(run, obj, name))}, via, [])
 
 
