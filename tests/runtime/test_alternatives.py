@@ -1,6 +1,7 @@
 """Two look-ups of one method are one alternative. Otherwise the alternatives multiply with each walk."""
 
 import types
+import typing
 
 import pytest
 
@@ -21,3 +22,10 @@ def test_method_of_a_method(once, bind):
     job, other = Job(), Job()
     assert len(once((bind(job.run), bind(job.run)))) == 1
     assert len(once((bind(job.run), bind(job.stop), bind(other.run)))) == 3
+
+
+def test_an_object_whose_weak_references_would_dangle_is_kept():
+    held = holding.hold(typing.ParamSpecArgs("first"), 0)
+    later = [typing.ParamSpecArgs("later") for _ in range(9)]  # one of them would take its place in memory
+    assert holding.got(held).__origin__ == "first"
+    assert all(each is not holding.got(held) for each in later)
