@@ -16,7 +16,7 @@ from .values import DATA, Taint, Value, either, one, unknown
 CONVERSIONS = ("__index__", "__buffer__", "__bytes__", "__fspath__")
 #: They store an object or pass it on, and their models say what they ask of it. The rest may read it in any way.
 _CARRYING = frozenset(
-    """_model abc asyncio atexit attrs bisect builtins collections concurrent contextlib contextvars copy dataclasses
+    """abc asyncio atexit attrs bisect builtins collections concurrent contextlib contextvars copy dataclasses
     enum functools guardcore heapq inspect itertools logging multiprocessing operator pyrsistent queue random signal sys
     threading types typing warnings weakref""".split()
 )
@@ -30,9 +30,11 @@ _READING = (
 
 def to_library(run: Run, function: str, args: Args) -> Taint | None:
     """Gives the healed state that this brings into the result."""
+    if function.startswith("_model."):
+        return None
     package, operators = function.partition(".")[0], argument_calls.operators(function)
     objects = _objects(run, args, inside=bool(operators) or run.has_conversions)
-    if not objects or function.startswith("_model."):
+    if not objects:
         return None
     taint = _ask(run, objects, (*CONVERSIONS, *["__iter__"] * (package == "itertools")))
     is_modelled = package == "operator" and catalog.has_standin(function)

@@ -76,9 +76,7 @@ def _ask_for_size(run: Run, value: Value) -> None:
     """Native code may do so to make room for the elements."""
     objects = [atom for atom in value.atoms if isinstance(atom, Obj) and isinstance(atom.cls, Class)]
     for hook in filter(None, (reading.own(run, each, name) for each in objects for name in _SIZING)):
-        mark = run.heap.now
         calls.call(run, hook.tainted(value.taint), Args())
-        run.heap.rejoin(mark)
 
 
 def fill(run: Run, sources: Iterable[Value], action: Callable[[], object]) -> None:
