@@ -26,6 +26,7 @@ from . import (
     natives,
     pools,
     reshaping,
+    unwalked,
 )
 from .callees import Argument, Call
 from .delays import Delay
@@ -214,7 +215,7 @@ def _alternatives(thing: Any, how: tuple[marks.Marks, str, int]) -> list[Any]:
     if name in members.ANCESTRY and peek.is_a(thing, type):  # it may stand for an heir that was not made
         return [peek.mro(thing), *peek.mro(thing)]
     if type(thing) is atoms.Fresh:
-        return members.read(thing, name)
+        return unwalked.behind(members.read(thing, name))
     if type(thing) is atoms.Method:
         if name in ("__self__", "__func__"):
             return [thing.receiver if name == "__self__" else thing.function]

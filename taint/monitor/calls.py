@@ -130,7 +130,7 @@ def call_spread(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 def enter_with(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending = shadow.begin(op)
     manager, label = pending.values[0], pending.labels[0]
-    hooks.could_write(monitor, shadow, (manager, label), "__enter__", "__exit__", "__aenter__", "__aexit__")
+    hooks.could_write(monitor, shadow, pending, (manager, label), "__enter__", "__exit__", "__aenter__", "__aexit__")
     method = peek.class_attribute(type(manager), "__aenter__" if "ASYNC" in op.name else "__enter__")
     invoke(monitor, shadow, pending, Call(method, label, [(manager, label)], {}))
 

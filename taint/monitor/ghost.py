@@ -7,7 +7,7 @@ objects and fields as the monitor does. A check or a write of protected state on
 from __future__ import annotations
 
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..bytecode import listing, memory, peek
@@ -265,10 +265,12 @@ def go_on(
     functions: list[Any],
     *,
     delay: Delay = Delay.NONE,
+    arguments: Sequence[Any] = (),
 ) -> list[Any]:
     """Healed state has decided how far native code advanced these things, and how often it called these functions.
 
     Gives the objects that they would have yielded or returned. If the code waits, the one thing is its generator.
+    The functions get what the things give, and any of `arguments`.
     """
     results: list[Value] = []
     if shadow.role == "plumbing" or shadow.surveyed:
@@ -280,10 +282,11 @@ def go_on(
 
     def follow() -> None:
         given = ghost_objects.advance(world, tuple(things), shadow.op)
-        results.extend([given, ghost_calls.call(world, tuple(functions), Args([], {}, given), shadow.op)])
+        passed = union([given, (DATA, *arguments)]) if arguments else given
+        results.extend([given, ghost_calls.call(world, tuple(functions), Args([], {}, passed), shadow.op)])
 
     if not _attempt(world, follow):
-        results.append(_survey_instead(world, [*things, *functions], is_late=delay is Delay.PUT_OFF))
+        results.append(_survey_instead(world, [*things, *functions, *arguments], is_late=delay is Delay.PUT_OFF))
     return atoms.references(union(results))
 
 

@@ -43,6 +43,13 @@ def function_in(member: Any) -> Any:
     return vars(property)["fget"].__get__(member) if peek.is_a(member, property) else member
 
 
+def _is_generated(function: types.FunctionType) -> bool:
+    """By `namedtuple`, or for a dataclass of the library's. Neither has a file."""
+    is_of_a_tuple = str(dict.get(function.__globals__, "__name__")).startswith("namedtuple_")
+    is_of_a_dataclass = function.__code__.co_qualname.startswith("__create_fn__.")
+    return is_of_a_tuple or (is_of_a_dataclass and callees.is_standard_scope(function.__globals__))
+
+
 @functools.cache
 def _names_in(base: type) -> frozenset[str]:
     """Of the members of a library's class, and in its code."""
@@ -98,7 +105,7 @@ class Heirs:
         if type(function) is types.MethodType:
             function = function.__func__
         if type(function) is types.FunctionType and not is_own:
-            return self._protected.is_programs(function.__code__.co_filename)
+            return self._protected.is_programs(function.__code__.co_filename) and not _is_generated(function)
         if peek.is_a(function, type):
             return not callees.is_standard(callees.class_name(function))
         if is_own and type(function) is types.FunctionType:  # `enum` and `namedtuple` put theirs into the class

@@ -53,7 +53,8 @@ def could_run(monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Labe
     hooks += _inherited(monitor, [*things, *_inheriting(monitor, operands)], names) if has_effects else []
     if (is_searched and hooks) or (has_effects and _hooks([value for value, label in operands if label], names, [])):
         pending.control = pending.control or deciding.among(None)
-    _walk(monitor, shadow, pending, deciding, hooks)
+    given = things if is_searched else [*pending.values, *alternatives(operands)] if hooks else []
+    _walk(monitor, shadow, pending, deciding, hooks, given)
 
 
 def could_have_others(monitor: Monitor, shadow: Shadow, op: Op) -> None:
@@ -163,17 +164,27 @@ def could_describe(monitor: Monitor, shadow: Shadow, pending: Pending, replaced:
         _walk(monitor, shadow, pending, label, [getter for each in others for getter in members.getters(each, thing)])
 
 
-def could_write(monitor: Monitor, shadow: Shadow, target: callees.Argument, *names: str) -> None:
+def could_write(monitor: Monitor, shadow: Shadow, pending: Pending, target: callees.Argument, *names: str) -> None:
     """Healed state could have picked an object of another class, which has code of its own for this."""
     thing, label = target
     hooks = []
     for other in label.of_classes(thing, lambda each: type(each) is not type(thing)) if label else ():
         for name in names if (cls := members.class_of(other)) and cls is not type(thing) else ():
             member = peek.class_attribute(cls or object, name)
-            hook = member.fset if type(member) is property else member if name.startswith("__") else None
-            hooks += [atoms.Method(hook, other)] if type(hook) is types.FunctionType else []
+            hooks += _writing(member, other, name)
     if label and hooks:
-        ghost.go_on(monitor, shadow, label, [], hooks)
+        operands = list(zip(pending.values, pending.labels, strict=False))
+        _walk(monitor, shadow, pending, label, hooks, [*pending.values, *alternatives(operands)])
+
+
+def _writing(member: Any, owner: Any, name: str) -> list[atoms.Method]:
+    """The special method itself, or the code of a descriptor."""
+    if type(member) is property:
+        found = [(member.fset, owner), (member.fdel, owner)]
+    else:
+        found = [(peek.class_attribute(type(member), each), member) for each in ("__set__", "__delete__")]
+    found += [(member, owner)] * name.startswith("__")
+    return [atoms.Method(*each) for each in found if type(each[0]) is types.FunctionType]
 
 
 def is_followed(shadow: Shadow) -> bool:
@@ -184,12 +195,21 @@ def alternatives(operands: list[callees.Argument]) -> list[Any]:
     return [each for value, label in operands if label for each in label.alternatives(value)]
 
 
-def _walk(monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Label, hooks: list[Any]) -> None:
-    results = ghost.go_on(monitor, shadow, deciding, [], hooks) if hooks else []
+def _walk(
+    monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Label, hooks: list[Any], operands: Iterable[Any] = ()
+) -> None:
+    """A hook that takes an argument may get any of the operands."""
+    given = atoms.references(operands) if any(map(_takes_more, hooks)) else []
+    results = ghost.go_on(monitor, shadow, deciding, [], hooks, arguments=given) if hooks else []
     if pending.op.kind not in ("iterate", "load_attribute") and any(map(_gives_an_iterator, hooks)):
         advanced = [each for each in results if _has_own_next(monitor, each)]  # any other shows what it holds
         results += ghost.go_on(monitor, shadow, deciding, advanced, []) if advanced else []
     pools.could_be_given(monitor.marks, pending, results)
+
+
+def _takes_more(hook: Any) -> bool:
+    function = hook.function if type(hook) is atoms.Method else None
+    return type(function) is not types.FunctionType or callees.parameter_count(function.__code__) > 1
 
 
 def _has_own_next(monitor: Monitor, thing: Any) -> bool:

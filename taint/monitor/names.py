@@ -39,6 +39,8 @@ class Names:
         #: The code of the functions and classes that it defines, and at any depth their names.
         self.functions: list[types.CodeType] = []
         self.defined: set[str] = set()
+        #: It is the code of a generator or a coroutine, or defines one.
+        self.is_lazy = False
         #: It reads an attribute of some object.
         self.looks_up = False
         #: The attributes and variables named on a line that changes a container.
@@ -82,6 +84,7 @@ class Names:
         self.looks_up = self.looks_up or (op.kind == "load_name" and op.value in BY_A_TEXT)
         if op.kind == "load_name" and not (op.next and op.next.kind in ("load_attribute", "store_attribute")):
             self.handed.add(op.value)
+        self.is_lazy = self.is_lazy or op.name == "RETURN_GENERATOR"
         self.imports_all = self.imports_all or op.kind == "import_star"
         if op.kind in ("load_name", "load_attribute") and op.value in _IMPORTERS and not _is_given_a_text(op):
             self.computes_import = True

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ..bytecode import memory, peek
-from . import atoms, callees, effects, iterators, marks, others
+from . import atoms, callees, effects, iterators, marks, others, unwalked
 from .holding import key_of
 from .labels import Label
 from .marks import Marks, is_scalar
@@ -137,6 +137,8 @@ class _Search:
     def _inside(self, thing: Any, levels: int) -> list[tuple[Any, int]]:
         if is_scalar(thing) or peek.is_a(thing, _CLOSED):
             return []
+        if type(thing) is unwalked.Unwalked:
+            return [(thing.given, levels)]
         if not atoms.is_live(thing):
             is_open = type(thing) is atoms.Fresh and (
                 levels or not thing.cls or peek.native_base(thing.cls) is not object
@@ -228,7 +230,7 @@ def items(heap: Marks, containers: Others | None, key: Any) -> Others | None:
 def _item(container: Any, how: tuple[Marks, Any]) -> Iterable[Any]:
     heap, key = how
     if type(container) is atoms.Fresh:
-        return atoms.part_of(container, None) + [
+        return unwalked.behind(atoms.part_of(container, None)) + [
             each for name, value in container.fields.items() if key is peek.ABSENT or name == key for each in value
         ]
     if type(container) is types.MappingProxyType:

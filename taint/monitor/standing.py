@@ -35,7 +35,7 @@ class Reached:
         #: By the id of a scope: the scope and the names that are read from it, or with a name that is assigned.
         self.globals: dict[int, tuple[dict[str, Any], set[str]]] = {}
         self.assigned: dict[tuple[int, str], Any] = {}
-        self.derives = self.finalizes = False
+        self.derives = self.finalizes = self.is_lazy = False
 
 
 class Standing:

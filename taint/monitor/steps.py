@@ -232,7 +232,7 @@ def _load_super(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 def _store_attribute(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending = shadow.begin(op)
     *value, owner = _operands(pending)
-    hooks.could_write(monitor, shadow, owner, op.value, "__setattr__" if value else "__delattr__")
+    hooks.could_write(monitor, shadow, pending, owner, op.value, "__setattr__" if value else "__delattr__")
     attributes.store(monitor, shadow, pending, owner, op.value, value[0] if value else (peek.ABSENT, None))
 
 
@@ -278,7 +278,7 @@ def _store_item(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     operands = _subject(pending, op.kind == "store_item")
     value, name = (operands.pop(0), "__setitem__") if op.kind == "store_item" else (None, "__delitem__")
     container, *key = operands
-    hooks.could_write(monitor, shadow, container, name)
+    hooks.could_write(monitor, shadow, pending, container, name)
     if _by_native_code(monitor, shadow, pending, name, [container, _key(key), *filter(None, [value])]):
         return
     if iterators.has_native(container[0], name):
@@ -306,7 +306,7 @@ def _operate(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     if any(_by_native_code(monitor, shadow, pending, name, [left, right]) for name in names):
         return
     if left[1] and symbol.endswith("="):
-        hooks.could_write(monitor, shadow, left, *callees.operator_methods(symbol))
+        hooks.could_write(monitor, shadow, pending, left, *callees.operator_methods(symbol))
     if (kind is list and symbol == "+=") or (kind is set and symbol == "|="):
         access.extend(left, right)
     elif kind is dict and symbol == "|=":

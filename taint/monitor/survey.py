@@ -8,21 +8,24 @@ from __future__ import annotations
 
 import abc
 import contextvars
+import enum
 import pathlib
 import sys
 import types
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import Any, NoReturn
 
 from ..bytecode import peek
 from ..bytecode.listing import Op
 from . import atoms, concurrency_models, ghost_state, natives, outside, reshaping, unwalked
 from .delays import ANY, Places, Surveyed
-from .ghost_heap import World
+from .fresh import Fresh, Maker
+from .ghost_heap import TooMuch, World
 from .names import Names
-from .others import Known, listed
+from .others import Known, Others, listed
 from .standing import Standing
 from .survey_search import FRAMEWORK, Search
+from .unwalked import Marked, Unwalked
 
 _BEHAVIOUR = ("__defaults__", "__kwdefaults__", "__code__", "__class__")
 #: Loggers and handlers lead to half of the process, and only these change them.
@@ -36,6 +39,19 @@ _SCHEDULING = frozenset(
 )
 #: Most of what it meets. They take a short cut.
 _UNCHANGING = (types.FunctionType, types.CodeType, tuple, type, types.GetSetDescriptorType)
+#: Each later change through a reference that the code could have given goes over them all.
+_MAX_LISTED = 200
+
+
+def _is_container(thing: object) -> bool:
+    """Native code may change it in place."""
+    if peek.is_exactly(thing, _UNCHANGING) or peek.native_base(type(thing)) is object:
+        return False
+    return not callable(thing) and natives.is_changeable(thing)
+
+
+def _give_up(_: World) -> NoReturn:
+    raise TooMuch
 
 
 class Survey(Search):
@@ -103,12 +119,10 @@ class Survey(Search):
         self.monitor.standing.add(filter(atoms.is_live, self._seen.values()), [*classes, *self._logging])
 
     def _mark(self) -> None:
-        is_all_changed = self._reads_any and self._stores_any
-        owners = [each for each, _ in self._owners if not is_all_changed and not self._is_standard(each)]
         is_projects = self.monitor.protected.is_projects
-        defined = (each for each in self._defined if self._is_small or is_projects(each.scope))
+        defined = [each for each in self._defined if self._is_small or is_projects(each.scope)]
         made = unwalked.stand_in(defined)
-        self.label = self.label.among(listed([*owners, *made]))
+        self.label = self.label.among(self._results(defined))
         heap = self.monitor.marks
         for cell in self._cells:
             heap.set_cell(cell, self.label.joined(heap.whole(cell)))
@@ -122,9 +136,7 @@ class Survey(Search):
         for thing in self._seen.values():
             if peek.is_exactly(thing, (dict, list, set)):
                 heap.set_whole(thing, self.label)
-            elif peek.is_exactly(thing, _UNCHANGING):
-                continue
-            elif peek.native_base(type(thing)) is not object and not callable(thing) and natives.is_changeable(thing):
+            elif _is_container(thing):
                 self.monitor.mutate(thing, self.label)
                 self.monitor.outside.write_database(thing, self.label)
                 if peek.class_name(peek.native_base(type(thing))) == "sqlite3.Connection":
@@ -144,6 +156,28 @@ class Survey(Search):
             bases = (each for each in self._seen.values() if peek.is_a(each, type) and not self._is_standard(each))
             natives.extend_family(self.monitor, bases, self.label)
         self._mark_outside()
+
+    def _results(self, defined: list[Unwalked]) -> Others | None:
+        """What the code could have returned or stored: whatever it has met, and new objects that hold that."""
+        owners = [each for each, _ in self._owners if not self._is_standard(each)]
+        if self._is_framework:
+            is_all_changed = self._reads_any and self._stores_any
+            return listed([*unwalked.stand_in(defined), *([] if is_all_changed else owners)])
+        seen = list(filter(atoms.is_live, self._seen.values()))
+        suspended = [each for each in seen if peek.is_a(each, peek.SUSPENDED)]
+        changed = [each for each in seen if _is_container(each)]
+        marked = Marked(list(map(self.monitor.marks.make, changed))) if 0 < len(changed) <= _MAX_LISTED else None
+        instances = [Fresh(each) for each in owners if peek.is_a(each, type) and not peek.is_a(each, enum.EnumType)]
+        given = listed([*owners, *suspended, *instances, *filter(None, [marked])]) or Known(())
+        names = Names(())
+        names.loaded = self.loaded
+        code = Known(each for each in self._seen.values() if callable(each))
+        (made,) = unwalked.stand_in([Unwalked(names, {}, {}, code, given), *defined])
+        for each in instances:
+            each.held = (made,)
+        if self.code.is_lazy:
+            made.makers[None] = Maker(_give_up, None, False)
+        return listed([made, given])
 
     def _mark_attributes(self, owner: Any) -> None:
         heap, own = self.monitor.marks, peek.own_dict(owner)

@@ -30,6 +30,8 @@ _SMALL = 50
 _LAZY_ANNOTATIONS = ("__annotate__", "__annotate_func__")
 #: These read attributes that the code does not name.
 _GETTERS = ("builtins.getattr", "builtins.vars", "inspect.get", "operator.attrgetter", "copy.", "dataclasses.as")
+#: Their results call a function whenever they are advanced.
+_LAZY = ("itertools.", "builtins.map", "builtins.filter", "builtins.iter")
 #: These set attributes of the objects that they are handed.
 _SETTERS = ("argparse.ArgumentParser.parse_", "optparse.OptionParser.parse_", "unittest.mock.", "dataclasses.dataclass")
 #: The survey tells what these do by the names of their methods.
@@ -138,6 +140,7 @@ class Search:
         self.stored |= names.stored
         self.changed |= names.changed
         self.code.texts.update(names.texts, (each.rpartition(".")[0] for each in names.texts))
+        self.code.is_lazy = self.code.is_lazy or names.is_lazy
         self.code.derives = self.code.derives or names.defines_class
         self.code.finalizes = self.code.finalizes or "__del__" in names.assigned | names.stored
         self._reads_any = self._reads_any or not names.loaded.isdisjoint(("__dict__", "__getattribute__"))
@@ -180,6 +183,7 @@ class Search:
             self.world.stop("budget", "too much code is skipped to follow all that it would have written")
         if type(thing) is Unwalked:
             self._code(thing.names, [thing.scope], thing.cells)
+            self._pending += [each for part in (thing.met, thing.given) if part for each in part()]
             return
         if type(thing) is atoms.Closure:
             self._closure(thing)
@@ -265,6 +269,7 @@ class Search:
         name = callees.function_name(made.function) if is_python else made.name
         if made.arguments and name.startswith(_KNOWN_BY_VERB):  # a method that was looked up before the branch
             self.loaded.add(name.rpartition(".")[2])
+        self.code.is_lazy = self.code.is_lazy or name.startswith(_LAZY)
         self._reads_any = self._reads_any or name.startswith(_GETTERS)
         self._stores_any = self._stores_any or made.name.removeprefix("builtins.") in STORING
         self._stores_any = self._stores_any or name.startswith(_SETTERS)
