@@ -29,6 +29,7 @@ from promise import (  # noqa: E402
     later,
     methods,
     pairs,
+    partners,
     showing,
     shrinking,
     sparse,
@@ -59,7 +60,7 @@ def shortest_programs(kind):
         return list(pairs.each_pair())
     if kind == "halves":
         return list(halves.each_half())
-    templates = (each for family in (chains, sparse, methods, later) for each in family.each_template())
+    templates = (each for family in (chains, sparse, methods, later, partners) for each in family.each_template())
     return [*templates, *idioms.each_idiom()]
 
 

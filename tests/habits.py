@@ -1,11 +1,13 @@
-"""The monitor at its extremes: never at rest, at rest whenever it can be, and handing back as soon as it can."""
+"""The monitor at its extremes: never at rest, at rest whenever it can be, handing back at once, and giving up walks."""
 
 import itertools
+import random
+from pathlib import Path
 
-from guardcore.taint.monitor import resting
+from guardcore.taint.monitor import ghost_heap, resting
 from guardcore.taint.static import prove, results
 
-_consider = resting.Rest.consider
+_consider, _attempt = resting.Rest.consider, ghost_heap.World.attempt
 
 
 def stay_awake():
@@ -40,8 +42,18 @@ def hand_back_eagerly(folder, tries=4):
     resting.Rest.consider = considering
 
 
+def give_up_walks(folder):
+    """As if the skipped code were a large library's. For every other program, half of the walks go through."""
+    stay_awake()
+    chance = random.Random(Path(folder, "main.py").read_bytes())
+    share = chance.choice((0, 0.5))
+    ghost_heap.World.attempt = lambda world, action: chance.random() < share and _attempt(world, action)
+
+
 def take_up(habit, folder):
     """Switches the first static proof off, so that the monitor has to find everything by itself."""
     unproven = results.Flow("budget", "taint", "the test leaves it to the monitor", ())
     prove.prove = lambda question, targets: results.Answer((unproven,))
-    {"awake": lambda _: stay_awake(), "eager": rest_eagerly, "handing": hand_back_eagerly}[habit](folder)
+    ghost_heap.World.attempt = _attempt
+    habits = {"eager": rest_eagerly, "handing": hand_back_eagerly, "surveying": give_up_walks}
+    stay_awake() if habit == "awake" else habits[habit](folder)

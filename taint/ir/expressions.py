@@ -209,7 +209,8 @@ def _yield(scope: Scope, node: cst.Yield) -> ir.Expr:
         return ir.Operation("yield", (optional(scope, node.value),))
     source, item = scope.temporary(), scope.temporary()
     relay = ir.Assign((), ir.Operation("relay", (source, ir.Operation("yield", (item,)))))
-    steps = (ir.Assign((source,), lower(scope, node.value.item)), ir.Loop(item, source, (relay,)))
+    inner = ir.Operation("delegate", (lower(scope, node.value.item),))
+    steps = (ir.Assign((source,), inner), ir.Loop(item, source, (relay,)))
     return ir.Do(steps, ir.Operation("outcome", (source,)))
 
 

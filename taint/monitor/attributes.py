@@ -84,6 +84,8 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
     elif monitor.threaded and not pending.given:  # another thread may write it between now and the read
         pending.finish = lambda result: pending.fed or label_of(monitor, thing, name)
     hooks.could_compute(monitor, shadow, pending, owner, name)
+    if stored and members.getters(peek.class_attribute(type(thing), name), thing):
+        pending.control = pending.control or monitor.marks.class_attribute(type(thing), name)
     if stored and stored.others:
         hooks.could_describe(monitor, shadow, pending, (thing, stored), name)
 
@@ -111,7 +113,10 @@ def _is_native_field(cls: type, name: str) -> bool:
 def _as_read(monitor: Monitor, thing: Any, name: str, label: Label) -> tuple[Label, Label | None]:
     """The attribute's label with other members bound to the object, and with them as they are if one may run code."""
     is_method = _is_method(thing, name)
-    if is_method and monitor.marks.whole(thing):
+    if name == "__class__" and (mark := monitor.marks.of(thing)):
+        assigned = mark.attributes.get(name)
+        label = label.among(assigned and assigned.others)
+    elif is_method and monitor.marks.whole(thing):
         label = label.among(_instead_of_a_method(monitor, thing, name, label))
     if not label.others or (peek.is_native_class(type(thing)) and not is_method and not peek.is_a(thing, type)):
         return label, None
@@ -249,7 +254,10 @@ def store(
 ) -> None:
     """`raw` is `object.__setattr__`, which the class's own `__setattr__` has no part in."""
     thing, reference = owner = peek.behind_proxy(owner[0]), owner[1]
-    deciding = reference or (None if shadow.vouched is not None else shadow.writes)
+    hook = "__delattr__" if value[0] is peek.ABSENT else "__setattr__"
+    hooks.could_write(monitor, shadow, pending, owner, name, *[hook] * (not raw))
+    describing = hooks.could_set(monitor, shadow, pending, thing, name)
+    deciding = reference or describing or (None if shadow.vouched is not None else shadow.writes)
     judging.before_store(monitor, shadow, thing, name, (value[0], value[1] or reference))
     label = shadow.step(value[1] or (deciding and deciding.among(None)), f"it is written to `.{name}`")
     if label and name.startswith("__"):
@@ -267,7 +275,7 @@ def store(
         monitor.standing.written(thing)
     if peek.is_a(thing, (type, types.ModuleType)) and _may_run_unnamed(monitor, thing, name, value[0]):
         monitor.protected.classes_changed()
-    pending.control = reference
+    pending.control = reference or describing
     if name == "__dict__" and peek.is_a(value[0], dict):
         guarded_state.given_namespace(monitor, shadow, thing, value[0])
     if name == "__dict__" and label:  # later writes to the object go into that dictionary
@@ -282,7 +290,6 @@ def store(
             kept = label and label.also(either).joined(monitor.marks.attribute(other, name))
             monitor.marks.set_attribute(other, name, kept, reshapes=deciding)
             monitor.mutate(other, label) if marks.is_raw_memory(other) else None
-    hook = "__delattr__" if value[0] is peek.ABSENT else "__setattr__"
     descriptor = peek.class_attribute(type(thing), name)
     by_python = type(descriptor) is property or not iterators.has_native(descriptor, "__set__")
     given = [value] * (value[0] is not peek.ABSENT)

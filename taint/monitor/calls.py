@@ -164,7 +164,7 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
     picking, instead = made.label, other_calls.of_other_callees(monitor, shadow, made)
     made.unwrap(monitor.marks)
     if made.label is not picking:  # a wrapper, such as `operator.call`, was handed the callee
-        instead = other_calls.of_other_callees(monitor, shadow, made)
+        instead = other_calls.of_other_callees(monitor, shadow, made, in_order=False)
     if made.name == "builtins.type.__call__" and made.arguments:
         made.function, made.arguments, made.owner = made.arguments[0][0], made.arguments[1:], None
         made.name = callees.class_name(made.function)
@@ -422,6 +422,8 @@ def _called_back(
     deferred = monitor.deferred_for(function, values[:1])
     is_spread = pending and pending.op.kind == "call_spread" and function.__name__ in hooks.SPREADING
     picking = first(pending.labels[2:]) if pending and is_spread else None
+    if function.__name__ == "__set_name__" and len(values) > 2 and peek.is_a(values[1], type):
+        picking = heap.key(peek.class_dict(values[1]), values[2])
     shadow.base = shadow.base or deferred or (picking and picking.among(None))
     own = callees.defaults(function, heap)
     for slot, value in enumerate(values):
@@ -460,15 +462,15 @@ def _is_picked(pending: Pending, value: Any) -> bool:
 
 def _passed(pending: Pending, value: Any) -> Label | None:
     """The label of an argument that native code passes on."""
-    if pending.op.kind not in ("call", "call_spread") or not marks.is_scalar(value):
-        same = [label for each, label in zip(pending.values, pending.labels, strict=False) if each is value]
-        if same:
-            return any_of(*same)
+    same = [label for each, label in zip(pending.values, pending.labels, strict=False) if each is value]
+    if same and (pending.op.kind not in ("call", "call_spread") or not marks.is_scalar(value)):
+        return any_of(*same)
     stars = first(label for label in pending.labels) if type(value) is tuple or type(value) is dict else None
     if pending.op.kind in ("load_attribute", "store_attribute"):
         return first(pending.labels)
     carried = pending.fed if not pending.sources or any(each.iterators for each in pending.sources) else None
-    return pending.given or stars or carried or first(source.label_of(value) for source in pending.sources)
+    found = pending.given or stars or carried or first(source.label_of(value) for source in pending.sources)
+    return any_of(found, *same)
 
 
 def _log_level(monitor: Monitor, logger: Any) -> Label | None:

@@ -403,7 +403,7 @@ class Monitor:
         """The instruction is None if the guard lies between them: a finalizer or a handler is no callee."""
         outer, direct = frame.f_back, True
         # `throw` goes straight to the innermost generator. Those that yield from it are only shown on the stack.
-        while frame.f_code.co_flags & peek.SUSPENDS and outer and _is_at_yield(outer):
+        while outer and _is_at_yield(outer) and (frame.f_code.co_flags & peek.SUSPENDS or _throws_on(outer, frame)):
             outer = outer.f_back
         while outer and outer not in self.shadows and self.protected.role(outer.f_code, outer.f_globals) == "guard":
             if outer.f_code.co_name == "on_its_own":
@@ -535,6 +535,14 @@ class Monitor:
         shadow = self._thread.shadow
         self.asides.collect(full=True)
         self._thread.shadow = shadow
+
+
+def _throws_on(generator: Frame, callee: Frame) -> bool:
+    """It yields from an object whose own `throw` or `close` this is."""
+    code = listing.of(generator.f_code)
+    at = code.at[max(generator.f_lasti, 0)]
+    is_delegating = any(each.kind == "send" for each in code.ops[max(at.index - 2, 0) : at.index])
+    return is_delegating and callee.f_code.co_name != "__del__"
 
 
 def _is_at_yield(frame: Frame) -> bool:

@@ -281,6 +281,9 @@ def go_on(
         (world.waiter,) = things
 
     def follow() -> None:
+        world.sent(tuple(arguments))
+        if errors := tuple(each for each in arguments if peek.is_a(each, BaseException)):
+            world.throw(errors)
         given = ghost_objects.advance(world, tuple(things), shadow.op)
         passed = union([given, (DATA, *arguments)]) if arguments else given
         results.extend([given, ghost_calls.call(world, tuple(functions), Args([], {}, passed), shadow.op)])

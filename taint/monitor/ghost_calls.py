@@ -155,7 +155,7 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
             _keep_in_caches(world, made, result)
             return union([result, cached])
         return ghost_library.library(world, catalog.canonical(name), "." in function.__qualname__, args, op)
-    if any(function is each for each in members.GETTERS):
+    if any(function is each for each in (*members.GETTERS, operator.itemgetter)):
         getter = world.fresh(op, union(args.all()), cls=function)
         world.put(getter, "names", union(args.all()) if function is operator.attrgetter else args.get(0))
         return (getter,)
@@ -213,8 +213,11 @@ def _keep_in_caches(world: World, made: Call, result: Value) -> None:
 
 
 def _by_getter(world: World, getter: Any, args: Args, op: Op) -> Value | None:
-    """What an `attrgetter` or a `methodcaller` gives. None for any other callee."""
+    """What an `attrgetter`, an `itemgetter` or a `methodcaller` gives. None for any other callee."""
     cls = members.class_of(getter)
+    if cls is operator.itemgetter and type(getter) is Fresh:
+        items = ghost_objects.item(world, args.get(0), union([UNKNOWN, getter.held]), op)
+        return union([items, world.nested(op, items)])
     if all(cls is not each for each in members.GETTERS):
         return None
     if type(getter) is Fresh:

@@ -46,7 +46,7 @@ NEVER_RETURN = ("sys.exit", "os._exit", "os.abort", "_sitebuiltins.Quitter.__cal
 _KEEP_CALLABLES = ("builtins.type", "builtins.next", "builtins.property", "builtins.vars", "functools.partial")
 ADDS = ("append", "add", "insert", "extend", "update", "setdefault", "appendleft", "__setitem__")
 #: They may give back one of their arguments.
-_PICKERS = ("builtins.next", "builtins.max", "builtins.min", "builtins.sum", "functools.reduce")
+_PICKERS = ("builtins.next", "builtins.max", "builtins.min", "builtins.sum", "math.prod", "functools.reduce")
 _TEXT_METHODS = frozenset(dir(str)) - frozenset(dir(list)) - frozenset(dir(pathlib.Path)) | {"replace", "decode"}
 _STATEFUL = tuple(
     f"{name}."
@@ -60,6 +60,7 @@ _IMPLIED = {
     **dict.fromkeys(("builtins.len", "builtins.bool"), ("__len__", "__bool__")),
     **dict.fromkeys(("builtins.int", "builtins.float", "builtins.hash"), ("__int__", "__float__", "__hash__")),
 }
+_COMBINING = {"builtins.sum": ("__add__", "__radd__"), "math.prod": ("__mul__", "__rmul__")}
 #: They make or change a class, or reach variables that the code does not name.
 _NOT_FOLLOWED = frozenset(
     f"builtins.{name}" for name in "type type.__new__ type.__subclasses__ __build_class__ locals vars eval exec".split()
@@ -163,6 +164,11 @@ def _send(world: World, verb: str, given: Value, op: Op) -> None:
     world.sent(given)
     if verb.endswith("throw"):
         world.throw(ghost_classes.raised(world, given, op))
+
+
+def _has_ended_early(world: World, generator: Any) -> bool:
+    """It could still be waiting, but its variables are gone."""
+    return peek.is_a(generator, peek.SUSPENDED) and not peek.frame_of(generator) and bool(world.marks.of(generator))
 
 
 def _stop(world: World, generators: Value, op: Op) -> None:
@@ -275,6 +281,8 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
         natives.extend_family(world.monitor, world.elements(union(args.all())), world.note())
         raise TooMuch
     if verb in _RESUMES:
+        if atoms.references(args.rest()) and any(_has_ended_early(world, each) for each in receiver):
+            raise TooMuch
         _send(world, verb, args.rest(), op)
     if name.startswith("contextlib.") and verb in ("__exit__", "__aexit__"):  # it goes on with its generator
         ghost_objects.advance(world, ghost_objects.attribute(world, receiver, "gen", op), op)
@@ -295,9 +303,9 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
         world.change(sys.stdout)
     if name == "builtins.input":
         world.change(sys.stdin)
-    if name == "builtins.sum":
+    if name in _COMBINING:
         terms = union([world.elements(args.get(0)), args.rest()])
-        computed = ghost_objects.implied(world, ("__add__", "__radd__"), terms, op)
+        computed = ghost_objects.implied(world, _COMBINING[name], terms, op)
     if name in _PICKERS:
         given = union(args.all() if len(args.positional) > 1 and verb in ("max", "min") else args.all()[1:])
         picked = anything(world, union(args.all()), args, op, calls_back=name != "builtins.next", classes=classes)

@@ -127,13 +127,11 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
     if verb in ("setattr", "delattr", "__setattr__", "__delattr__"):
         for atom in args.get(0):
             if type(key) is not str:
-                world.set_any_attribute(atom, args.get(2))
-            elif verb.startswith("__"):
-                world.set_attribute(atom, key, args.get(2))
-            elif verb == "delattr":
-                ghost_objects.delete_attribute(world, (atom,), key, op)
+                ghost_objects.set_any_attribute(world, atom, args.get(2), op, raw=verb.startswith("__"))
+            elif "del" in verb:
+                ghost_objects.delete_attribute(world, (atom,), key, op, raw=verb.startswith("__"))
             else:
-                ghost_objects.set_attribute(world, (atom,), key, args.get(2) or UNKNOWN, op)
+                ghost_objects.set_attribute(world, (atom,), key, args.get(2) or UNKNOWN, op, raw=verb.startswith("__"))
         return (None,)
     if name == "functools.update_wrapper":
         ghost_objects.search(world, union([args.get(2, "assigned"), args.get(3, "updated")]), op)

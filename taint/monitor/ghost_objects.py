@@ -268,33 +268,48 @@ def inherited(world: World, after: Value, receiver: Value, name: str, op: Op) ->
     return union(found)
 
 
-def delete_attribute(world: World, owner: Value, name: str, op: Op) -> None:
+def delete_attribute(world: World, owner: Value, name: str, op: Op, *, raw: bool = False) -> None:
     for atom in owner:
         member = peek.class_attribute(class_of(atom) or object, name)
         if peek.is_a(member, property):
             ghost_calls.call(world, (vars(property)["fdel"].__get__(member),), Args([(atom,)], {}), op)
         special(world, member, "__delete__", op, (atom,))
-        special(world, atom, "__delattr__", op, (name,))
+        _through_other_descriptors(world, atom, name, (), op)
+        None if raw else special(world, atom, "__delattr__", op, (name,))
         shown = tuple(members.hidden(atom, name))
         if (cls := class_of(atom)) and not peek.is_a(atom, type):
             shown = union([shown, _all_bound(world, tuple(members.behind(cls, name)), atom, cls, name, op)])
         world.set_attribute(atom, name, (DATA, *shown))
 
 
-def set_attribute(world: World, owner: Value, name: str, value: Value, op: Op) -> None:
+def _through_other_descriptors(world: World, atom: Any, name: str, value: Value, op: Op) -> None:
+    """Those that healed state or the skipped code could have put into its class."""
+    for other in atoms.references(world.written_to_class(cls, name)) if (cls := class_of(atom)) else ():
+        code = _wrapped_code(other) if type(other) is Fresh and not other.cls else members.setters(other, atom)
+        ghost_library.calling_back(world, tuple(code), union([(atom,), value]), op)
+
+
+def set_any_attribute(world: World, atom: Any, value: Value, op: Op, *, raw: bool) -> None:
+    given = union([UNKNOWN, (atom,), value])
+    ghost_library.calling_back(world, tuple(members.all_setters(atom)), given, op)
+    None if raw else special(
+        world, atom, "__setattr__" if value else "__delattr__", op, UNKNOWN, *[value] * bool(value)
+    )
+    world.set_any_attribute(atom, value)
+
+
+def set_attribute(world: World, owner: Value, name: str, value: Value, op: Op, *, raw: bool = False) -> None:
+    """`raw` is `object.__setattr__`, which the class's own `__setattr__` has no part in."""
     for atom in world.place_of(owner, is_written=True):
         cls = class_of(atom)
         member = peek.class_attribute(cls, name) if cls else None
-        for made in (each for each in world.written_to_class(cls, name) if type(each) is Fresh) if cls else ():
-            special(world, made, "__set__", op, (atom,), value)
-            ghost_library.calling_back(world, () if made.cls else _wrapped_code(made), union([(atom,), value]), op)
+        _through_other_descriptors(world, atom, name, value, op)
         if cls and natives.drives_handlers(cls):  # it calls them where no instruction shows it
             ghost_library.calling_back(world, tuple(filter(ghost_library.is_function, value)), UNKNOWN, op)
         if peek.is_a(member, property):
             ghost_calls.call(world, (vars(property)["fset"].__get__(member),), Args([(atom,), value], {}), op)
-        elif (
-            special(world, member, "__set__", op, (atom,), value) is None
-            and special(world, atom, "__setattr__", op, (name,), value) is None
+        elif special(world, member, "__set__", op, (atom,), value) is None and (
+            raw or special(world, atom, "__setattr__", op, (name,), value) is None
         ):
             world.set_attribute(atom, name, value)
 
@@ -419,6 +434,8 @@ def _by_special_methods(world: World, atom: Any, op: Op) -> Value:
         return ()
     world.under_way.add(key)
     found = special(world, atom, "__next__", op)
+    if found and op.kind == "send":  # `yield from` gives what its `StopIteration` holds
+        found = union([found, world.elements(tuple(each for each in world.thrown if type(each) is Fresh))])
     if found is None and (made := special(world, atom, "__iter__", op)):
         found = advance(world, made, op)
     is_indexed = peek.class_attribute(cls, "__iter__") is peek.ABSENT and found is None

@@ -11,7 +11,7 @@ from typing import Any
 from ..bytecode import listing, memory, opcodes, peek
 from ..bytecode.listing import Listing, Op
 from ..bytecode.regions import real_handler
-from . import atoms, effects, ghost_calls, ghost_classes, ghost_objects, ghost_overrides
+from . import atoms, effects, ghost_calls, ghost_classes, ghost_library, ghost_objects, ghost_overrides, members
 from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Value, known, union
 from .delays import Entry
 from .ghost_heap import TooMuch, World
@@ -150,7 +150,11 @@ class Walker:
             self._flow(op.next, [*state, ghost_objects.advance(self.world, state[-1], op)])
             self._flow(op.target, state)
         elif op.kind == "send":
-            result = ghost_objects.advance(self.world, state[-1], op)
+            relaying = tuple(method for each in state[-1] for method in members.relaying(each))
+            relayed = ghost_library.calling_back(
+                self.world, relaying, union([self.world.sent(), self.world.thrown]), op
+            )
+            result = union([ghost_objects.advance(self.world, state[-1], op), relayed])
             self.yielded = union([self.yielded, result])
             self._waits()
             assert op.target

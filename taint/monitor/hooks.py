@@ -7,13 +7,14 @@ elements as it needs. Most only compute. Those that may do more are walked, like
 from __future__ import annotations
 
 import functools
+import operator
 import types
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import memory, peek
 from ..bytecode.listing import Op
-from . import atoms, callees, ghost, marks, members, pools, reshaping
+from . import atoms, callees, ghost, iterators, marks, members, pools, reshaping
 from .effects import ATTRIBUTE, PASSIVE, asked_by, code_of, hook_names, members_named
 from .labels import Label
 from .shadow import Pending, Shadow
@@ -26,6 +27,7 @@ SPREADING = frozenset(("__iter__", "__getitem__", "keys"))
 _ASK_ARGUMENTS = ("builtins.getattr", "builtins.isinstance", "builtins.issubclass")
 #: Their result is what the special methods of the elements give.
 _COMBINING = ("builtins.sum", "math.prod", "itertools.accumulate")
+_OPERATORS = tuple(f"operator.{each}" for each in "add sub mul truediv and_ or_ xor matmul concat iadd ior".split())
 _CALLS = ("call", "call_spread")
 
 
@@ -43,18 +45,53 @@ def could_run(monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Labe
     if not (names := _names(pending)):
         return
     has_effects = monitor.protected.effects().in_any(names)
-    if is_searched := (has_effects and _looks_inside(pending)) or pending.native in _COMBINING:
+    is_combined = pending.native in _COMBINING or any(each.name.startswith(_OPERATORS) for each in pending.handed)
+    if is_searched := (has_effects and _looks_inside(pending)) or is_combined:
         returned = pending.returned() if pending.returned else ()
         things = list(_inside(monitor, [*alternatives(operands), *pending.values, *returned]))
     else:
-        things = _with_hooks(operands, names, pending.values)
+        things = _with_hooks([*operands, *pending.arguments], names, pending.values)
     # What it does with an object of one class counts for the others of that class.
     hooks = _hooks(things, names, [] if is_searched else pending.values)
     hooks += _inherited(monitor, [*things, *_inheriting(monitor, operands)], names) if has_effects else []
     if (is_searched and hooks) or (has_effects and _hooks([value for value, label in operands if label], names, [])):
         pending.control = pending.control or deciding.among(None)
-    given = things if is_searched else [*pending.values, *alternatives(operands)] if hooks else []
-    _walk(monitor, shadow, pending, deciding, hooks, given)
+    hooks += _of_classes(operands[0]) if op.kind == "load_item" else []
+    _walk(monitor, shadow, pending, deciding, hooks, things if is_searched else _operands(pending))
+
+
+def _operands(pending: Pending) -> Iterator[Any]:
+    """With all that they could have been, and the keys of an `itemgetter`."""
+    operands = [*zip(pending.values, pending.labels, strict=False), *pending.arguments]
+    for each in (*(value for value, _ in operands), *alternatives(operands)):
+        yield from marks.reachable([each], deep=False) if type(each) is operator.itemgetter else [each]
+
+
+def _of_classes(container: callees.Argument) -> list[atoms.Method]:
+    cls, label = container
+    others = label.of_classes(cls, lambda each: peek.is_a(each, type)) if label else []
+    return [hook for each in others for hook in members.class_hook(each, "__class_getitem__")]
+
+
+def could_be_relayed(monitor: Monitor, shadow: Shadow, pending: Pending, generator: Any, sent: Label | None) -> None:
+    """`yield from` hands what is sent or thrown on to an iterator, which healed state may have picked."""
+    while (frame := peek.frame_of(generator)) and (inner := _delegate(generator)) is not None:
+        waiting = monitor.shadows.get(frame)
+        picking = waiting.labels[waiting.code.at[frame.f_lasti].depth - 2] if waiting else None
+        if label := picking or (sent if members.relaying(inner) else None):  # None is not sent, but advances it
+            pending.control = pending.control or label.among(None)
+            others = [*(picking.alternatives(inner) if picking else ()), *[inner] * bool(members.relaying(inner))]
+            generators = [each for each in others if iterators.may_advance(each) and not members.relaying(each)]
+            methods = [method for each in others for method in members.relaying(each)]
+            given = atoms.references(_operands(pending))
+            pools.could_be_given(
+                monitor.marks, pending, ghost.go_on(monitor, shadow, label, generators, methods, arguments=given)
+            )
+        generator = inner
+
+
+def _delegate(generator: Any) -> Any:
+    return generator.gi_yieldfrom if type(generator) is types.GeneratorType else getattr(generator, "cr_await", None)
 
 
 def could_have_others(monitor: Monitor, shadow: Shadow, op: Op) -> None:
@@ -171,20 +208,25 @@ def could_write(monitor: Monitor, shadow: Shadow, pending: Pending, target: call
     for other in label.of_classes(thing, lambda each: type(each) is not type(thing)) if label else ():
         for name in names if (cls := members.class_of(other)) and cls is not type(thing) else ():
             member = peek.class_attribute(cls or object, name)
-            hooks += _writing(member, other, name)
+            hooks += members.setters(member, other)
+            hooks += [atoms.Method(member, other)] * (name.startswith("__") and type(member) is types.FunctionType)
     if label and hooks:
-        operands = list(zip(pending.values, pending.labels, strict=False))
-        _walk(monitor, shadow, pending, label, hooks, [*pending.values, *alternatives(operands)])
+        _walk(monitor, shadow, pending, label, hooks, _operands(pending))
 
 
-def _writing(member: Any, owner: Any, name: str) -> list[atoms.Method]:
-    """The special method itself, or the code of a descriptor."""
-    if type(member) is property:
-        found = [(member.fset, owner), (member.fdel, owner)]
-    else:
-        found = [(peek.class_attribute(type(member), each), member) for each in ("__set__", "__delete__")]
-    found += [(member, owner)] * name.startswith("__")
-    return [atoms.Method(*each) for each in found if type(each[0]) is types.FunctionType]
+def could_set(monitor: Monitor, shadow: Shadow, pending: Pending, thing: Any, name: str) -> Label | None:
+    """Gives the healed state that decides whether a descriptor takes the write to this attribute, and which."""
+    if not (label := monitor.marks.class_attribute(type(thing), name)):
+        return None
+    others = members.with_inherited(label.alternatives(None), name)
+    hooks = [hook for each in others for hook in members.setters(each, thing)]
+    _walk(monitor, shadow, pending, label, hooks, _operands(pending))
+    return label.among(None) if hooks or members.setters(peek.class_attribute(type(thing), name), thing) else None
+
+
+def could_set_any(monitor: Monitor, shadow: Shadow, pending: Pending, thing: Any, naming: Label) -> None:
+    """Healed state decides which of its attributes is written."""
+    _walk(monitor, shadow, pending, naming, members.all_setters(thing), _operands(pending))
 
 
 def is_followed(shadow: Shadow) -> bool:
@@ -204,6 +246,8 @@ def _walk(
     if pending.op.kind not in ("iterate", "load_attribute") and any(map(_gives_an_iterator, hooks)):
         advanced = [each for each in results if _has_own_next(monitor, each)]  # any other shows what it holds
         results += ghost.go_on(monitor, shadow, deciding, advanced, []) if advanced else []
+    if results and (pending.op.kind == "operate" or pending.native in _COMBINING):
+        pending.gives = "any"
     pools.could_be_given(monitor.marks, pending, results)
 
 
@@ -227,7 +271,8 @@ def _looks_inside(pending: Pending) -> bool:
     if kind in ("load_item", "store_item", "delete_item"):
         return peek.is_a(pending.values[kind == "store_item"], dict)
     if kind in _CALLS:
-        is_open = pending.native in _ASK_ARGUMENTS and any(pending.labels[2 + (pending.native == "builtins.getattr") :])
+        deciding = pending.labels[3:] if pending.native == "builtins.getattr" else (*pending.labels[2:], pending.given)
+        is_open = pending.native in _ASK_ARGUMENTS and any(deciding)
         is_keyed = any(peek.is_a(each, (dict, set, frozenset)) for each in pending.values)
         return bool(pending.inspects or pending.sources or pending.call or is_keyed or is_open)
     return bool(pending.inspects) or kind == "build_dict" or pending.op.name in ("BUILD_SET", "SET_ADD", "MAP_ADD")

@@ -43,7 +43,9 @@ def is_iterator(thing: object) -> bool:
 
 def may_advance(other: object) -> bool:
     """It is an iterator, or skipped code would have made one."""
-    return bool(other.makers) if type(other) is Fresh else is_iterator(other)
+    if type(other) is not Fresh:
+        return is_iterator(other)
+    return bool(other.makers) or type(peek.class_attribute(other.cls or object, "__next__")) is types.FunctionType
 
 
 def is_native_iterator(thing: object) -> bool:

@@ -360,6 +360,8 @@ class Marks:
         if descriptor is types.GetSetDescriptorType:
             self.set_whole(thing, label)
             self.set_whole(own, label if name in ("__dict__", "__bases__") else None)
+            if label and name == "__class__" and (mark := self.of(thing)):
+                mark.attributes[name] = label.joined(mark.attributes.get(name))
         elif own is not None and descriptor is not types.MemberDescriptorType:
             self.set_key(own, name, label, reshapes=None if dict.__contains__(own, name) else reshapes)
         elif label and not is_scalar(thing):

@@ -89,6 +89,33 @@ def _bound(member: Any, instance: Any, cls: type | None = None) -> Any:
     return member.__get__(instance, type(instance))  # without the class, some native methods crash Python 3.12
 
 
+def class_hook(cls: type, name: str) -> list[Method]:
+    """A class method in Python that the interpreter calls."""
+    member = peek.class_attribute(cls, name)
+    function = peek.wrapped(member) if peek.is_a(member, classmethod) else None
+    return [Method(function, cls)] if type(function) is types.FunctionType else []
+
+
+def relaying(iterator: Any) -> list[Method]:
+    """Its methods in Python that `yield from` may call."""
+    found = (peek.class_attribute(class_of(iterator) or object, name) for name in ("send", "throw", "close"))
+    return [Method(each, iterator) for each in found if type(each) is types.FunctionType]
+
+
+def setters(member: Any, owner: Any) -> list[Method]:
+    """The Python code that a descriptor runs for a write."""
+    if type(member) is property:
+        found = [(member.fset, owner), (member.fdel, owner)]
+    else:
+        found = [(peek.class_attribute(class_of(member) or object, each), member) for each in ("__set__", "__delete__")]
+    return [Method(*each) for each in found if type(each[0]) is types.FunctionType]
+
+
+def all_setters(thing: Any) -> list[Method]:
+    bases = (each for each in peek.mro(class_of(thing) or object) if not peek.is_native_class(each))
+    return [hook for base in bases for member in peek.namespace(base).values() for hook in setters(member, thing)]
+
+
 def hidden(thing: Any, name: str) -> list[Any]:
     """The members that would show if it lacked an attribute of its own under this name."""
     is_class = peek.is_a(thing, type)

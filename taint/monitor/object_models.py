@@ -8,7 +8,7 @@ import types
 from typing import Any
 
 from ..bytecode import peek
-from . import atoms, attributes, ghost, guarded_state, iterators, judging, members, natives
+from . import atoms, attributes, class_hooks, ghost, guarded_state, hooks, iterators, judging, members, natives
 from .callees import Call
 from .labels import Label, any_of, first
 from .marks import Marks
@@ -175,6 +175,10 @@ def _class(native: Native) -> None:
     if label := native.note(native.control or pending.given):
         others = [each for value, picking in native.call.arguments if picking for each in picking.alternatives(value)]
         natives.extend_family(native.monitor, [*given, *others, *(each for part in bases for each in part)], label)
+    given_bases = [(each, heap.element(part, each, at)) for part in bases for at, each in enumerate(part)]
+    parents = [*native.call.all(), *given_bases]
+    if native.call.keywords:  # the call fails if no base takes them
+        class_hooks.could_run(native.monitor, native.shadow, object, parents)
 
     def label_members(classes: list[Any]) -> None:
         """`__set_name__` and `__init_subclass__` get the class before the call has ended."""
@@ -189,6 +193,7 @@ def _class(native: Native) -> None:
     def finish(result: Any) -> Label | None:
         if peek.is_a(result, type):
             copy_members(result)
+            class_hooks.could_run(native.monitor, native.shadow, result, parents)
             guarded_state.given_namespace(native.monitor, native.shadow, result, peek.class_dict(result))
             if native.control:  # it shows that there is no clean reference to the class
                 heap.set_key(peek.class_dict(result), "__module__", native.note(native.control.among(None)))
@@ -254,6 +259,8 @@ def _setattr(native: Native) -> object:
             judging.before_store(native.monitor, native.shadow, thing, each, (None, picking))
         picking = picking.among(Known([native[2][0], peek.stored(thing, name)])).joined(native[2][1])
         others = native[0][1].alternatives(thing) if native[0][1] else []
+        for owner in (thing, *others):
+            hooks.could_set_any(native.monitor, native.shadow, native.pending, owner, picking)
         for owner in (thing, *filter(atoms.is_live, others)):
             native.marks.set_whole(owner, native.note(picking))
             native.marks.set_whole(peek.own_dict(owner), native.note(picking))
@@ -323,6 +330,11 @@ def _next(native: Native) -> None:
     )
     default = native[1] if not native.call.owner else (peek.ABSENT, None)
     native.shadow.guarded = native.shadow.guarded or source.extent
+    if native.call.owner:
+        hooks.could_be_relayed(native.monitor, native.shadow, pending, native[0][0], sent)
+    if native.call.owner and source.extent and native.shadow.role != "plumbing":  # it may wait at any `yield`
+        for each in atoms.references([native[1][0], *hooks.alternatives([native[1]])]):
+            native.monitor.mutate(each, native.note(source.extent.among(None)), deep=True)
     if native.call.name.endswith((".close", ".throw")):  # one that has not started ends without running
         native.marks.set_whole(native[0][0], native.deciding(native[0]))
 

@@ -33,11 +33,11 @@ if TYPE_CHECKING:
 _COLLECTING = ("builtins.zip", "builtins.max", "builtins.min", "builtins.print", "builtins.str.", "itertools.")
 
 
-def of_other_callees(monitor: Monitor, shadow: Shadow, made: Call) -> Others | None:
+def of_other_callees(monitor: Monitor, shadow: Shadow, made: Call, *, in_order: bool = True) -> Others | None:
     if not made.label or not made.label.others or shadow.role == "plumbing" or shadow.surveyed:
         return None
     others = made.label.alternatives(made.function)
-    results = ghost.call_instead(monitor, shadow, made, others)
+    results = ghost.call_instead(monitor, shadow, made, others, in_order=in_order)
     if not peek.is_a(made.function, functools.partial):
         return results
     opened = Call(made.function, made.label, made.arguments, made.keywords)  # another function could be inside

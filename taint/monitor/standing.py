@@ -15,6 +15,7 @@ from ..bytecode import peek
 from . import callees, effects
 from .holding import OwnReference
 from .marks import Marks
+from .others import Former
 
 #: The monitor does not see all their changes, or a clean write takes their labels off, so each survey looks again.
 _ALWAYS = (types.ModuleType, *peek.SUSPENDED, callees.CACHED)
@@ -35,6 +36,8 @@ class Reached:
         #: By the id of a scope: the scope and the names that are read from it, or with a name that is assigned.
         self.globals: dict[int, tuple[dict[str, Any], set[str]]] = {}
         self.assigned: dict[tuple[int, str], Any] = {}
+        #: The functions, classes and other callables, any of which it could hand on.
+        self.met = Former()
         self.derives = self.finalizes = self.is_lazy = False
 
 

@@ -232,7 +232,6 @@ def _load_super(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 def _store_attribute(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending = shadow.begin(op)
     *value, owner = _operands(pending)
-    hooks.could_write(monitor, shadow, pending, owner, op.value, "__setattr__" if value else "__delattr__")
     attributes.store(monitor, shadow, pending, owner, op.value, value[0] if value else (peek.ABSENT, None))
 
 

@@ -12,12 +12,12 @@ import enum
 import pathlib
 import sys
 import types
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NoReturn
 
 from ..bytecode import peek
 from ..bytecode.listing import Op
-from . import atoms, concurrency_models, ghost_state, natives, outside, reshaping, unwalked
+from . import atoms, callees, concurrency_models, ghost_state, natives, outside, reshaping, unwalked
 from .delays import ANY, Places, Surveyed
 from .fresh import Fresh, Maker
 from .ghost_heap import TooMuch, World
@@ -59,6 +59,8 @@ class Survey(Search):
         """`is_late`: the code itself would have run at a later time."""
         super().__init__(world)
         self._is_late = is_late
+        #: For a class's member, an attribute that the object lacks, and a computed name. Much code may store them all.
+        self._unnamed = self.label
         self._unions: dict[int, tuple[object, set[str]]] = {}
 
     def run(self, ops: Collection[Op], scopes: list[Any], cells: dict[str, Any], values: Iterable[Any]) -> None:
@@ -122,7 +124,10 @@ class Survey(Search):
         is_projects = self.monitor.protected.is_projects
         defined = [each for each in self._defined if self._is_small or is_projects(each.scope)]
         made = unwalked.stand_in(defined)
-        self.label = self.label.among(self._results(defined))
+        owners = [each for each, _ in self._owners if not self._is_standard(each)]
+        known = [] if self._reads_any and self._stores_any else owners
+        self.label = self.label.among(self._results(defined, owners, known))
+        self._unnamed = self.label if self._is_small else self.label.among(listed([*known, *made]))
         heap = self.monitor.marks
         for cell in self._cells:
             heap.set_cell(cell, self.label.joined(heap.whole(cell)))
@@ -157,27 +162,39 @@ class Survey(Search):
             natives.extend_family(self.monitor, bases, self.label)
         self._mark_outside()
 
-    def _results(self, defined: list[Unwalked]) -> Others | None:
+    def _results(self, defined: list[Unwalked], owners: list[Any], known: list[Any]) -> Others | None:
         """What the code could have returned or stored: whatever it has met, and new objects that hold that."""
-        owners = [each for each, _ in self._owners if not self._is_standard(each)]
-        if self._is_framework:
-            is_all_changed = self._reads_any and self._stores_any
-            return listed([*unwalked.stand_in(defined), *([] if is_all_changed else owners)])
-        seen = list(filter(atoms.is_live, self._seen.values()))
-        suspended = [each for each in seen if peek.is_a(each, peek.SUSPENDED)]
-        changed = [each for each in seen if _is_container(each)]
-        marked = Marked(list(map(self.monitor.marks.make, changed))) if 0 < len(changed) <= _MAX_LISTED else None
-        instances = [Fresh(each) for each in owners if peek.is_a(each, type) and not peek.is_a(each, enum.EnumType)]
-        given = listed([*owners, *suspended, *instances, *filter(None, [marked])]) or Known(())
         names = Names(())
         names.loaded = self.loaded
-        code = Known(each for each in self._seen.values() if callable(each))
-        (made,) = unwalked.stand_in([Unwalked(names, {}, {}, code, given), *defined])
+        self.code.met.add(each for each in self._seen.values() if callable(each) and atoms.is_live(each))
+        if self._standing or len(self._owners) > _MAX_LISTED:
+            made = unwalked.stand_in([Unwalked(names, {}, {}, self.code.met), *defined])
+            return listed([*made, *known])
+        instances = [Fresh(each) for each in owners if peek.is_a(each, type) and not peek.is_a(each, enum.EnumType)]
+        given = listed([*owners, *instances, *self._others()]) or Known(())
+        made = unwalked.stand_in([Unwalked(names, {}, {}, self.code.met, given), *defined])
         for each in instances:
-            each.held = (made,)
+            each.held = made
         if self.code.is_lazy:
-            made.makers[None] = Maker(_give_up, None, False)
-        return listed([made, given])
+            made[0].makers[None] = Maker(_give_up, None, False)
+        return listed([*made, given])
+
+    def _others(self) -> Iterator[Any]:
+        """The objects of the library's classes that it has met."""
+        yield from (each for each, _ in self._owners if self._is_standard(each) and self._is_the_programs(each))
+        yield from self._logging
+        yield from (each for each in self._seen.values() if peek.is_a(each, peek.SUSPENDED))
+        containers = [each for each in self._seen.values() if atoms.is_live(each) and _is_container(each)]
+        if 0 < len(containers) <= _MAX_LISTED:
+            yield Marked(list(map(self.monitor.marks.make, containers)))
+
+    def _is_the_programs(self, owner: Any) -> bool:
+        """Its class is the standard library's, but it is no part of that."""
+        if type(owner) is types.FunctionType:
+            return self.monitor.protected.is_programs(owner.__code__.co_filename)
+        if peek.is_a(owner, type):
+            return self.monitor.protected.resolve(callees.class_name(owner)) is not owner
+        return not peek.is_a(owner, types.ModuleType)
 
     def _mark_attributes(self, owner: Any) -> None:
         heap, own = self.monitor.marks, peek.own_dict(owner)
@@ -195,12 +212,12 @@ class Survey(Search):
         if is_instance and (self._stores_any or is_standard):
             self.world.change(owner)
         if self._stores_any and (self._is_handed(owner) or not peek.is_a(owner, types.ModuleType)):
-            heap.set_whole(own, self.label)
+            heap.set_whole(own, self._unnamed)
         for name in self.stored.intersection(_BEHAVIOUR) if is_instance else ():
             if peek.class_attribute(type(owner), name) is not peek.ABSENT:
                 heap.set_attribute(owner, name, self.label)
         for name in self.stored.intersection(own or ()):
-            heap.set_key(own, name, self.label)
+            heap.set_key(own, name, self._unnamed if peek.is_a(owner, type) else self.label)
         if self.stored:
             self._could_add(owner)
 
@@ -225,7 +242,7 @@ class Survey(Search):
         heap, own = self.monitor.marks, peek.own_dict(owner)
         holders = [own] if peek.is_a(owner, (type, types.ModuleType)) else [owner, own]
         for mark in (heap.make(each) for each in holders if each is not None):
-            mark.named = (self._with(mark.named[0]) if mark.named else self.stored, self.label)
+            mark.named = (self._with(mark.named[0]) if mark.named else self.stored, self._unnamed)
 
     def _with(self, earlier: Any) -> set[str]:
         if id(earlier) not in self._unions:

@@ -183,7 +183,11 @@ class Search:
             self.world.stop("budget", "too much code is skipped to follow all that it would have written")
         if type(thing) is Unwalked:
             self._code(thing.names, [thing.scope], thing.cells)
-            self._pending += [each for part in (thing.met, thing.given) if part for each in part()]
+            self._pending += (
+                [each for part in (thing.met, thing.given) if part for each in part()]
+                if thing.met is not self.code.met
+                else []
+            )
             return
         if type(thing) is atoms.Closure:
             self._closure(thing)

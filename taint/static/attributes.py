@@ -297,7 +297,8 @@ def _has_getter(run: Run, atom: Atom) -> bool:
 
 
 def _is_data_descriptor(run: Run, atom: Atom) -> bool:
-    return isinstance(atom, Obj) and atom.kind == "instance" and special(run, atom, "__set__") is not None
+    is_instance = isinstance(atom, Obj) and atom.kind == "instance"
+    return is_instance and any(special(run, atom, name) for name in ("__set__", "__delete__"))
 
 
 def special(run: Run, atom: Atom, name: str) -> Value | None:
@@ -308,7 +309,7 @@ def special(run: Run, atom: Atom, name: str) -> Value | None:
     result = Value((), found.taint)
     for each in found.atoms:
         if isinstance(each, Unknown):
-            if name not in ("__getattribute__", "__get__", "__set__"):
+            if name not in ("__getattribute__", "__get__", "__set__", "__delete__"):
                 result = join(result, one(run.bound(each, atom)))
         elif each is not MISSING and not isinstance(each, Const):
             result = join(result, bind(run, each, atom, atom.cls) if name != "__get__" else one(run.bound(each, atom)))

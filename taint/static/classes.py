@@ -156,6 +156,9 @@ def make(run: Run, name: str, given: list[Value], metaclass: Value = NOTHING) ->
     candidates = [*metaclass.atoms, *(base.cls for base in cls.mro if isinstance(base, Class) and base.cls)]
     metaclasses = [each for each in candidates if isinstance(each, Class)]
     cls.cls = max(metaclasses, key=lambda each: len(each.mro)) if metaclasses else None
+    own = [each for each in metaclasses if not each.standin]
+    if own and (cls.uncertain or len(metaclass.atoms) > 1) and (chosen or not {*own} <= {*mro(cls.cls or TYPE)}):
+        untracked.lose_track(run, "a class may have one of several metaclasses")
     if cls.cls and any(isinstance(each, Function) for each in lookup(run, cls.cls, "mro", natives_too=False).atoms):
         untracked.lose_track(run, "a metaclass decides the order of the bases")
     for atom in (*cls.mro, *metaclass.atoms):
@@ -205,12 +208,21 @@ def complete(run: Run, cls: Class, keywords: Args) -> Class:
     for cause in cls.mro:
         if isinstance(cause, Unknown):
             unread.operate(run, cause, [one(cls), *keywords], "deriving a class")
-    for atom in lookup(run, cls, "__init_subclass__", after=cls, natives_too=False).atoms:
-        if isinstance(atom, Function):
-            calls.call_surely(run, one(atom), keywords.after(one(cls)))
-        elif isinstance(atom, Obj):
-            calls.call(run, attributes.bind(run, atom, None, cls), keywords)
+    _tell_bases(run, cls, keywords)
     return cls
+
+
+def _tell_bases(run: Run, cls: Class, keywords: Args) -> None:
+    found = lookup(run, cls, "__init_subclass__", after=cls, natives_too=False)
+    deciding = either(found.taint, run.heap.get(cls, ANY_NAME).taint if cls.uncertain else None)
+    for atom in found.atoms:
+        mark = run.heap.now
+        if isinstance(atom, Function):
+            calls.call_surely(run, one(atom, deciding), keywords.after(one(cls)))
+        elif isinstance(atom, Obj):
+            calls.call(run, attributes.bind(run, atom, None, cls).tainted(deciding), keywords)
+        if len(found.atoms) > 1:
+            run.heap.rejoin(mark)
 
 
 def lookup(run: Run, cls: Atom, name: str, *, after: Atom | None = None, natives_too: bool = True) -> Value:

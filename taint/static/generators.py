@@ -11,7 +11,7 @@ from contextlib import nullcontext
 import attrs
 
 from ..ir import nodes as ir
-from . import calls, control, functions, iteration, lifetimes, unread, watch
+from . import attributes, calls, control, functions, iteration, lifetimes, unread, watch
 from .args import Args
 from .frames import Context, Path, Region
 from .heap import REST, SIZE, Function, Generator, Obj
@@ -105,7 +105,24 @@ def relay(run: Run, source: Value, sent: Value) -> Value:
             run.write(atom, SENT, sent)
             if thrown.atoms:
                 run.heap.put(atom, THROWN, thrown)
+        elif isinstance(atom, Unknown):
+            unread.operate(run, atom, [sent, thrown], "sending")
+        elif isinstance(atom, Obj) and atom.kind == "instance":
+            _relay_to_methods(run, atom, source.taint, sent, thrown)
     return NONE
+
+
+def _relay_to_methods(run: Run, iterator: Obj, picking: Taint | None, sent: Value, thrown: Value) -> None:
+    """The driver decides which of them runs, if any."""
+    outer = run.frame.generator
+    deciding = either(picking, either(sent.taint, thrown.taint))
+    for name, given in (("send", [sent]), ("throw", [thrown]), ("close", [])):
+        if outer and all(each.atoms for each in given) and (hook := attributes.special(run, iterator, name)):
+            mark = run.heap.now
+            yielded, extent = iteration.ask(run, iterator, hook.tainted(deciding), Args(given))
+            run.write(outer, REST, yielded)
+            run.write(outer, SIZE, Value((), extent))
+            run.heap.rejoin(mark)
 
 
 def outcome(run: Run, source: Value) -> Value:
@@ -115,6 +132,8 @@ def outcome(run: Run, source: Value) -> Value:
             result = join(result, run.heap.get(atom, RESULT).present())
         elif isinstance(atom, Unknown):
             result = join(result, one(atom))
+        elif isinstance(atom, Obj) and atom.kind == "instance":
+            result = join(result, run.heap.get(atom, RESULT).present())
     return result
 
 

@@ -129,11 +129,11 @@ def _advance(run: Run, atom: Atom) -> tuple[Value, Taint | None]:
         return element, element.taint
     for name, args in (("__next__", Args()), ("__anext__", Args()), ("__getitem__", Args([DATA]))):
         if hook := attributes.special(run, atom, name):
-            return _ask(run, hook, args, awaited=name == "__anext__")
+            return ask(run, atom, hook, args, awaited=name == "__anext__")
     return (DATA, heap.get(atom, INNER).taint) if classes.is_scalar(atom) else (NOTHING, None)
 
 
-def _ask(run: Run, hook: Value, args: Args, awaited: bool) -> tuple[Value, Taint | None]:
+def ask(run: Run, iterator: Obj, hook: Value, args: Args, *, awaited: bool = False) -> tuple[Value, Taint | None]:
     """An iterator of the program ends by raising."""
     run.frame.catchers.append(catcher := Catcher(run.frame.depth, handles_all=True))
     try:
@@ -143,6 +143,10 @@ def _ask(run: Run, hook: Value, args: Args, awaited: bool) -> tuple[Value, Taint
     finally:
         run.frame.catchers.pop()
     extent = either(catcher.raised.taint, catcher.risk)
+    for ending in (atom for atom in catcher.raised.atoms if isinstance(atom, Obj)):
+        given = run.heap.get(ending, "args").present() if classes.is_instance(run, ending, _ENDINGS[0]) else NOTHING
+        if (result := advance(run, given)[0]).atoms:  # for `yield from`
+            run.write(iterator, generators.RESULT, result.tainted(extent))
     errors = [atom for atom in catcher.raised.atoms if not any(classes.is_instance(run, atom, end) for end in _ENDINGS)]
     catcher.raised = Value(tuple(errors), catcher.raised.taint) if errors else NOTHING
     control.pass_on(run, catcher)

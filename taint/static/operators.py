@@ -406,6 +406,7 @@ _SPECIAL: dict[str, Callable[..., Value]] = {
     "annotation": lambda run, value: annotating.evaluated(run, value),
     "data": lambda run: containers.parsed(run, None),
     "await": lambda run, value: generators.wait_for(run, value),
+    "delegate": lambda run, iterable: iteration.start(run, iterable),
     "relay": lambda run, source, sent: generators.relay(run, source, sent),
     "outcome": lambda run, source: generators.outcome(run, source),
 }

@@ -19,6 +19,7 @@ from . import (
     later,
     methods,
     oracle,
+    partners,
     programs,
     showing,
     shrinking,
@@ -78,6 +79,7 @@ def test_each_template(tmp_path, part):
         *halves.each_tested(),
         *methods.each_template(),
         *later.each_template(),
+        *partners.each_template(),
     ]
     with trials.Bench(tmp_path, in_place=True) as bench:
         found = [bench.judge(each, "s1", bench.oracle.demands(each)["s1"]) for each in shortest[part::8]]

@@ -17,19 +17,26 @@ import layouts
 
 from guardcore import guard
 
-from . import chains, idioms, methods, oracle, programs, sparse
+from . import chains, idioms, methods, oracle, partners, programs, sparse
 
 STOPPED = 77
 #: `live` is the static pass when it starts from running frames.
 ENGINES = ("static", "live", "monitor")
-FAMILIES = {"mixed": programs, "chains": chains, "idioms": idioms, "sparse": sparse, "methods": methods}
+FAMILIES = {
+    "mixed": programs,
+    "chains": chains,
+    "idioms": idioms,
+    "sparse": sparse,
+    "methods": methods,
+    "partners": partners,
+}
 #: Of the programs without influence, the share that also runs under the monitor.
 _SAMPLE = 0.2
 _JOBS_PER_PROCESS = 1000
 _SECONDS = 120
 TOO_SLOW = "runs given up at the time limit"
 #: See `habits.py`. A program always gets the same one, unless `PROMISE_HABIT` names another.
-_HABITS = ("awake", "awake", "awake", "eager", "handing")
+_HABITS = ("awake", "awake", "awake", "eager", "handing", "surveying")
 #: Likewise, or `PROMISE_LAYOUT`. The bytecode that the monitor reads depends on where the lines break.
 _LAYOUTS = ("written", "written", "written", "written", *layouts.LAYOUTS)
 #: What must never be seen.

@@ -1,0 +1,48 @@
+"""Composes programs in which healed state decides whether a method that is not named gets hold of the other operand."""
+
+import itertools
+import re
+import textwrap
+import tomllib
+from pathlib import Path
+
+from . import programs
+
+TABLES = tomllib.loads(Path(__file__).with_name("partners.toml").read_text("utf-8"))
+_USES = [(each["head"], use) for each in TABLES["method"] for use in each["uses"]]
+_MAIN = f"""own, rest, got, h = Busy(), Idle(), [], 0
+rows = Rows()
+{programs.FAILS}
+CHOICE
+AFTER
+delete('s1', len(rows))
+"""
+_MODULES = "bisect collections contextlib copy functools heapq itertools math operator".split()
+
+
+def _put(source, word, text):
+    return re.sub(rf"(?m)^( *){word}$", lambda found: textwrap.indent(text, found[1]), source)
+
+
+def _program(use, choice, effect):
+    (head, use), (body, after) = use, effect
+    main = _put(_put(_MAIN, "CHOICE", choice if "USE" in choice else f"{choice}\nUSE"), "USE", TABLES["attempt"])
+    source = f"{TABLES['prelude']}def main():\n{textwrap.indent(main, '    ')}main()\n"
+    methods = {name: f"{head}\n{textwrap.indent(text, '    ')}" for name, text in (("IDLE", "pass"), ("BUSY", body))}
+    for word, text in {"TRIED": use, "AFTER": after, **methods}.items():
+        source = _put(source, word, text)
+    source = source.replace("NAME", re.findall(r"def (\w+)", head)[-1])
+    imports = "".join(f"import {name}\n" for name in _MODULES if f"{name}." in source)
+    source = f"{imports}from kit import SETTINGS, delete\n{source}"
+    return programs.Program(source, "h = VALUE", "", False, (0, 1), frozenset({"chain/partner"}))
+
+
+def generate(random):
+    return _program(*map(random.choice, (_USES, TABLES["choices"], TABLES["effects"])))
+
+
+def each_template():
+    """Each use with the plainest choice and effect, and the plainest use with all of them."""
+    choices, effects = TABLES["choices"], TABLES["effects"]
+    rows = [*itertools.product(_USES, choices[:1], effects[:1]), *itertools.product(_USES[:1], choices, effects)]
+    return [_program(*row) for row in rows]
