@@ -115,7 +115,7 @@ def _as_read(monitor: Monitor, thing: Any, name: str, label: Label) -> tuple[Lab
     is_method = _is_method(thing, name)
     if name == "__class__" and (mark := monitor.marks.of(thing)):
         assigned = mark.attributes.get(name)
-        label = label.among(assigned and assigned.others)
+        label = label.among(assigned.others if assigned else None)
     elif is_method and monitor.marks.whole(thing):
         label = label.among(_instead_of_a_method(monitor, thing, name, label))
     if not label.others or (peek.is_native_class(type(thing)) and not is_method and not peek.is_a(thing, type)):

@@ -90,6 +90,8 @@ def hook_names(op: Op) -> frozenset[str]:
     """Of the hooks that the instruction may run."""
     if op.kind == "load_attribute":
         return ATTRIBUTE | {op.value}
+    if op.name in ("BUILD_TUPLE", "BUILD_LIST", "LIST_APPEND"):
+        return frozenset()
     if op.kind != "operate":
         return _BY_KIND.get(op.kind, frozenset())
     if op.name != "BINARY_OP":

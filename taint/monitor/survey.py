@@ -39,6 +39,7 @@ _SCHEDULING = frozenset(
 )
 #: Most of what it meets. They take a short cut.
 _UNCHANGING = (types.FunctionType, types.CodeType, tuple, type, types.GetSetDescriptorType)
+_CONSTANT = ("typing.", "enum.")
 #: Each later change through a reference that the code could have given goes over them all.
 _MAX_LISTED = 200
 
@@ -138,9 +139,10 @@ class Survey(Search):
         reshaped = self._modules.mark([each for each, _ in self._owners], self.label)
         reshaping.decide(heap, reshaped, self.label.among(listed(made)))
         self._mark_classes(made)
+        namespaces = {id(peek.own_dict(each)) for each, _ in self._owners if peek.is_a(each, type)}
         for thing in self._seen.values():
             if peek.is_exactly(thing, (dict, list, set)):
-                heap.set_whole(thing, self.label)
+                heap.set_whole(thing, self._unnamed if id(thing) in namespaces else self.label)
             elif _is_container(thing):
                 self.monitor.mutate(thing, self.label)
                 self.monitor.outside.write_database(thing, self.label)
@@ -165,9 +167,9 @@ class Survey(Search):
     def _results(self, defined: list[Unwalked], owners: list[Any], known: list[Any]) -> Others | None:
         """What the code could have returned or stored: whatever it has met, and new objects that hold that."""
         names = Names(())
-        names.loaded = self.loaded
+        names.loaded = self.loaded - {"__annotations__"}  # what they lead to has been met
         self.code.met.add(each for each in self._seen.values() if callable(each) and atoms.is_live(each))
-        if self._standing or len(self._owners) > _MAX_LISTED:
+        if not self._is_small and (self._standing or known is not owners or len(self._owners) > _MAX_LISTED):
             made = unwalked.stand_in([Unwalked(names, {}, {}, self.code.met), *defined])
             return listed([*made, *known])
         instances = [Fresh(each) for each in owners if peek.is_a(each, type) and not peek.is_a(each, enum.EnumType)]
@@ -194,7 +196,7 @@ class Survey(Search):
             return self.monitor.protected.is_programs(owner.__code__.co_filename)
         if peek.is_a(owner, type):
             return self.monitor.protected.resolve(callees.class_name(owner)) is not owner
-        return not peek.is_a(owner, types.ModuleType)
+        return not peek.is_a(owner, types.ModuleType) and not callees.class_name(type(owner)).startswith(_CONSTANT)
 
     def _mark_attributes(self, owner: Any) -> None:
         heap, own = self.monitor.marks, peek.own_dict(owner)

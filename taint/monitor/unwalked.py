@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 from .fresh import Fresh
 from .marks import Mark
@@ -11,7 +12,8 @@ from .names import Names
 from .others import Others, PutOff
 
 
-class Unwalked(NamedTuple):
+@dataclasses.dataclass(eq=False, slots=True)
+class Unwalked:
     """A walk that calls it gives up, and the survey that follows takes it in with the call's arguments."""
 
     names: Names
