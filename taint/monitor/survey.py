@@ -60,8 +60,6 @@ class Survey(Search):
         """`is_late`: the code itself would have run at a later time."""
         super().__init__(world)
         self._is_late = is_late
-        #: For a class's member, an attribute that the object lacks, and a computed name. Much code may store them all.
-        self._unnamed = self.label
         self._unions: dict[int, tuple[object, set[str]]] = {}
 
     def run(self, ops: Collection[Op], scopes: list[Any], cells: dict[str, Any], values: Iterable[Any]) -> None:
@@ -125,10 +123,7 @@ class Survey(Search):
         is_projects = self.monitor.protected.is_projects
         defined = [each for each in self._defined if self._is_small or is_projects(each.scope)]
         made = unwalked.stand_in(defined)
-        owners = [each for each, _ in self._owners if not self._is_standard(each)]
-        known = [] if self._reads_any and self._stores_any else owners
-        self.label = self.label.among(self._results(defined, owners, known))
-        self._unnamed = self.label if self._is_small else self.label.among(listed([*known, *made]))
+        self.label = self.label.among(self._results(defined))
         heap = self.monitor.marks
         for cell in self._cells:
             heap.set_cell(cell, self.label.joined(heap.whole(cell)))
@@ -139,10 +134,9 @@ class Survey(Search):
         reshaped = self._modules.mark([each for each, _ in self._owners], self.label)
         reshaping.decide(heap, reshaped, self.label.among(listed(made)))
         self._mark_classes(made)
-        namespaces = {id(peek.own_dict(each)) for each, _ in self._owners if peek.is_a(each, type)}
         for thing in self._seen.values():
             if peek.is_exactly(thing, (dict, list, set)):
-                heap.set_whole(thing, self._unnamed if id(thing) in namespaces else self.label)
+                heap.set_whole(thing, self.label)
             elif _is_container(thing):
                 self.monitor.mutate(thing, self.label)
                 self.monitor.outside.write_database(thing, self.label)
@@ -164,14 +158,16 @@ class Survey(Search):
             natives.extend_family(self.monitor, bases, self.label)
         self._mark_outside()
 
-    def _results(self, defined: list[Unwalked], owners: list[Any], known: list[Any]) -> Others | None:
+    def _results(self, defined: list[Unwalked]) -> Others | None:
         """What the code could have returned or stored: whatever it has met, and new objects that hold that."""
+        owners = [each for each, _ in self._owners if not self._is_standard(each)]
         names = Names(())
-        names.loaded = self.loaded - {"__annotations__"}  # what they lead to has been met
+        names.loaded = self.loaded
         self.code.met.add(each for each in self._seen.values() if callable(each) and atoms.is_live(each))
-        if not self._is_small and (self._standing or known is not owners or len(self._owners) > _MAX_LISTED):
+        is_all_changed = self._reads_any and self._stores_any
+        if not self._is_small and (is_all_changed or self._standing or len(self._owners) > _MAX_LISTED):
             made = unwalked.stand_in([Unwalked(names, {}, {}, self.code.met), *defined])
-            return listed([*made, *known])
+            return listed([*made, *([] if is_all_changed else owners)])
         instances = [Fresh(each) for each in owners if peek.is_a(each, type) and not peek.is_a(each, enum.EnumType)]
         given = listed([*owners, *instances, *self._others()]) or Known(())
         made = unwalked.stand_in([Unwalked(names, {}, {}, self.code.met, given), *defined])
@@ -214,12 +210,12 @@ class Survey(Search):
         if is_instance and (self._stores_any or is_standard):
             self.world.change(owner)
         if self._stores_any and (self._is_handed(owner) or not peek.is_a(owner, types.ModuleType)):
-            heap.set_whole(own, self._unnamed)
+            heap.set_whole(own, self.label)
         for name in self.stored.intersection(_BEHAVIOUR) if is_instance else ():
             if peek.class_attribute(type(owner), name) is not peek.ABSENT:
                 heap.set_attribute(owner, name, self.label)
         for name in self.stored.intersection(own or ()):
-            heap.set_key(own, name, self._unnamed if peek.is_a(owner, type) else self.label)
+            heap.set_key(own, name, self.label)
         if self.stored:
             self._could_add(owner)
 
@@ -244,7 +240,7 @@ class Survey(Search):
         heap, own = self.monitor.marks, peek.own_dict(owner)
         holders = [own] if peek.is_a(owner, (type, types.ModuleType)) else [owner, own]
         for mark in (heap.make(each) for each in holders if each is not None):
-            mark.named = (self._with(mark.named[0]) if mark.named else self.stored, self._unnamed)
+            mark.named = (self._with(mark.named[0]) if mark.named else self.stored, self.label)
 
     def _with(self, earlier: Any) -> set[str]:
         if id(earlier) not in self._unions:

@@ -53,6 +53,12 @@ def _given_by_cache(cache: Any) -> list[Any]:
     return [each for each in (*parts, *table.values()) if id(each) not in hidden]
 
 
+def _annotations(function: types.FunctionType) -> list[Any]:
+    """As they are stored: to ask for them would run code."""
+    others = (function.__globals__, vars(sys.modules["builtins"]), function.__code__, peek.own_dict(function))
+    return [each for each in gc.get_referents(function) if all(each is not other for other in others)]
+
+
 class Search:
     def __init__(self, world: World) -> None:
         self.world, self.monitor, self.label = world, world.monitor, world.note()
@@ -79,6 +85,8 @@ class Search:
         self._defined: list[Unwalked] = []
         self._asked: set[Others] = set()
         self._logging: list[Any] = []
+        #: Those whose annotations have not been followed.
+        self._functions: list[types.FunctionType] = []
         self._reads_any = self._stores_any = bool(self._standing)
         checks = (sink for sinks in self.monitor.targets.checks_named.values() for sink in sinks)
         self._with_checks = {sink.name.partition(".")[0] for sink in checks}
@@ -99,6 +107,9 @@ class Search:
                     self._handed.add(id(thing))
                 self._follow_all()
                 self._pending += [self._unspelled.pop(name) for name in self.code.texts.intersection(self._unspelled)]
+                if not self._pending and self._is_small and "__annotations__" in self.loaded:
+                    self._pending += [each for function in self._functions for each in _annotations(function)]
+                    self._functions.clear()
                 if not self._pending and "__subclasses__" in self.loaded:
                     self._pending += filter(self._is_new, self._heirs())
                 if not self._pending and not logs.VERBS.isdisjoint(self.loaded):
@@ -285,9 +296,7 @@ class Search:
         origin = self.monitor.protected.origin(code.co_filename)
         if (own := peek.own_dict(function)) or origin == "project":
             self._owners.append((function, dict(own or {})))
-        if "__annotations__" in self.loaded:
-            scopes = (id(function.__globals__), id(vars(sys.modules["builtins"])))
-            self._pending += [each for each in gc.get_referents(function) if id(each) not in scopes]
+        self._functions.append(function)
         # The standard library changes only what it is handed, which is all counted as changed.
         if self.monitor.protected.role(code, function.__globals__) == "summary":
             return
