@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import itertools
 import types
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import catching, listing, memory, peek, regions
@@ -134,8 +135,12 @@ def branch(
     *,
     slots: list[Any] | None = None,
     waiting: list[Any] | None = None,
+    dropped: Sequence[Any] = (),
 ) -> None:
-    """Healed state has sent the frame one of these ways. `slots` are its slots, if it no longer has them."""
+    """Healed state has sent the frame one of these ways. `slots` are its slots, if it no longer has them.
+
+    Only the way taken has the `dropped` ones above those.
+    """
     if shadow.role == "plumbing" or (shadow.surveyed_above and not shadow.frame.f_code.co_flags & peek.SUSPENDS):
         shadow.touched = shadow.touched or cause
         return
@@ -171,7 +176,7 @@ def branch(
             if slots is None:
                 count = op.depth - op.pops - (op.kind == "advance")
                 slots = [*memory.slots(shadow.frame, 0, count), *(waiting or ())]
-            ending = ghost.walk(monitor, shadow, label, way, skipped, slots)
+            ending = ghost.walk(monitor, shadow, label, way, skipped, slots, dropped=dropped)
             others += [ending.references] if ending.references else []
             shadow.could_give = merged(shadow.could_give, ending.results)
             may_raise = may_raise or ending.may_fail
@@ -220,7 +225,8 @@ def _read_by(shadow: Shadow, handler: Handler, region: Region) -> set[int]:
 def _open(monitor: Monitor, shadow: Shadow, op: Op, ways: tuple[Op, Handler], cause: Label) -> None:
     (following, handler), graph = ways, regions.graph_of(shadow.code)
     slots = memory.slots(shadow.frame, 0, handler.depth)
-    branch(monitor, shadow, op, (following, handler.op), following, cause, slots=slots)
+    dropped = memory.slots(shadow.frame, handler.depth, max(following.depth, handler.depth))
+    branch(monitor, shadow, op, (following, handler.op), following, cause, slots=slots, dropped=dropped)
     graph.region(op, (following, handler.op)).tries = True
     shadow.walked[handler] = (monitor.marks.writes, list(map(_serial, shadow.labels)))
 

@@ -60,9 +60,20 @@ class Ending(NamedTuple):
 
 
 def walk(
-    monitor: Monitor, shadow: Shadow, label: Label, start: Op, region: Region, slots: list[Any], *, wary: bool = False
+    monitor: Monitor,
+    shadow: Shadow,
+    label: Label,
+    start: Op,
+    region: Region,
+    slots: list[Any],
+    *,
+    wary: bool = False,
+    dropped: Sequence[Any] = (),
 ) -> Ending:
-    """`wary`: part of the code has run already, so the heap does not show which way it went."""
+    """`wary`: part of the code has run already, so the heap does not show which way it went.
+
+    A survey stands for the way taken too, so it also gets the slots that this way has `dropped`.
+    """
     world = World(monitor, shadow, label, wary=wary)
     if (
         not wary
@@ -71,7 +82,7 @@ def walk(
     ):
         return _own_work(world, region, slots)
     if region.too_large or _TOO_LARGE in shadow.code.derived:
-        return _survey(monitor, shadow, label, region, slots)
+        return _survey(monitor, shadow, label, region, [*slots, *dropped])
     variables = len(shadow.code.variables)
     before = list(shadow.labels)
     with one_question():  # a variable that the code does not read needs no alternatives
@@ -90,7 +101,7 @@ def walk(
         region.too_large = True
         if callees.is_standard_scope(frame.f_globals):  # its other branches would cost as much
             shadow.code.derived[_TOO_LARGE] = True
-        return _survey(monitor, shadow, label, region, slots)
+        return _survey(monitor, shadow, label, region, [*slots, *dropped])
     left = [each for end in walker.ends for value in end[max(region.base, variables) :] for each in value]
     found = Known(atoms.references((*left, *world.thrown)))
     results = Known(atoms.references((*walker.returned, *walker.yielded)))

@@ -94,6 +94,7 @@ class Search:
     def _search(self, names: Names, scopes: list[Any], cells: dict[str, Any], values: list[Any]) -> None:
         self._code(names, scopes, cells)
         self._pending += values
+        is_logging = self.world.scope.get("__name__") == "logging"
         with one_question():
             if self._standing:
                 self._pending += self._standing.take_roots()
@@ -112,7 +113,7 @@ class Search:
                     self._functions.clear()
                 if not self._pending and "__subclasses__" in self.loaded:
                     self._pending += filter(self._is_new, self._heirs())
-                if not self._pending and not logs.VERBS.isdisjoint(self.loaded):
+                if not self._pending and (is_logging or not logs.VERBS.isdisjoint(self.loaded)):
                     self._pending += filter(self._is_new, self._listeners())
                 if not self._pending and self._is_small:
                     self._modules.plain.update(map(id, self._unspelled.values()))
