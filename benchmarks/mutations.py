@@ -55,6 +55,7 @@ def rules():
 
 def patched(rule):
     """The function, and its source without the rule. Raises if the table no longer fits the source."""
+    importlib.import_module("guardcore.taint.monitor.engine")  # its modules import each other, so the order matters
     found = importlib.import_module(f"guardcore.taint.{rule.engine}")
     for part in rule.function.split("."):
         is_package = hasattr(found, "__path__")

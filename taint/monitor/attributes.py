@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from .engine import Monitor
 
 _PLAIN_METHODS = frozenset(name for cls in (str, bytes, int, float, list, dict, set) for name in dir(cls))
+_RESUMING = ("send", "throw", "close", "__next__", "asend", "athrow", "aclose")
 
 
 def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, name: str) -> None:
@@ -183,6 +184,8 @@ def _is_method(thing: Any, name: str) -> bool:
 
 def _instead_of_a_method(monitor: Monitor, thing: Any, name: str, whole: Label) -> Others | None:
     """What native code has put into the object takes no method's place. A class may be meant for `__class__`."""
+    if peek.is_native_class(type(thing)) and peek.own_dict(thing) is None:
+        return None
     exact = (monitor.marks.key(peek.own_dict(thing), name), monitor.marks.class_attribute(type(thing), name))
     return merged(derived(whole.others, _code, None), *(each.others for each in exact if each))
 
@@ -205,7 +208,10 @@ def _methods(thing: Any, name: str) -> list[Any]:
         return members.read(thing, name) if atoms.is_live(thing) else []
     if thing.cls or name in thing.fields:
         return [found for each in members.read(thing, name) for found in _callable(each, None)]
-    return [] if name in _PLAIN_METHODS else [atoms.Method(name, thing)]
+    if name in _RESUMING and thing.makers and unwalked.is_surveyed(thing):
+        return [thing]
+    behind = [method for each in unwalked.given(thing) for method in _methods(each, name) if method is not peek.ABSENT]
+    return behind if name in _PLAIN_METHODS else [atoms.Method(name, thing), *behind]
 
 
 def class_of(thing: Any, _: None) -> list[Any]:
@@ -220,7 +226,7 @@ def _alternatives(thing: Any, how: tuple[marks.Marks, str, int]) -> list[Any]:
     if name in members.ANCESTRY and peek.is_a(thing, type):  # it may stand for an heir that was not made
         return [peek.mro(thing), *peek.mro(thing)]
     if type(thing) is atoms.Fresh:
-        return unwalked.behind(members.read(thing, name))
+        return members.read(thing, name)
     if type(thing) is atoms.Method:
         if name in ("__self__", "__func__"):
             return [thing.receiver if name == "__self__" else thing.function]
@@ -283,7 +289,7 @@ def store(
             monitor.mutate(each, label)
     if value[1] and callable(value[0]) and peek.is_native_class(type(thing)) and natives.drives_handlers(type(thing)):
         ghost.go_on(monitor, shadow, value[1], [], list(filter(callable, value[1].alternatives(None))))
-    for other in map(peek.behind_proxy, reference.alternatives(thing) if reference else ()):
+    for other in map(peek.behind_proxy, unwalked.spelled_out(reference.alternatives(thing)) if reference else ()):
         if atoms.is_live(other) and not marks.is_scalar(other) and other is not peek.ABSENT:
             judging.before_store(monitor, shadow, other, name, (None, label))
             either = Known([peek.stored(other, name), value[0]])

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
-from . import atoms, guarded_state, iterators, judging, lifetimes, marks, others, pools
+from . import atoms, guarded_state, iterators, judging, lifetimes, marks, others, pools, unwalked
 from .callees import Argument
 from .iterators import Source
 from .labels import Label, any_of, first
@@ -44,7 +44,7 @@ class Access:
         thing, label = target
         self.pending.changes.append(thing)
         self.marks.note_change(thing)
-        for other in label.alternatives(thing) if label else ():
+        for other in unwalked.spelled_out(label.alternatives(thing)) if label else ():
             if (mark := self.marks.of(other)) and mark.whole and not mark.guard:
                 continue
             is_alike = peek.native_base(type(other)) is peek.native_base(type(thing))
@@ -266,7 +266,7 @@ class Access:
     def _into_others(self, container: Argument, value: Argument | None) -> None:
         thing, label = container
         is_object = value and (not marks.is_scalar(value[0]) or (value[1] and value[1].others))
-        for other in label.alternatives(thing) if label and is_object else ():
+        for other in unwalked.spelled_out(label.alternatives(thing)) if label and is_object else ():
             self._anywhere(other, value) if peek.is_a(other, marks.COLLECTIONS) else None
 
     def presence(self, mapping: Any, key: Any) -> Label | None:

@@ -13,7 +13,7 @@ from ..bytecode.listing import Handler, Op
 from ..bytecode.regions import Region
 from . import atoms, concurrency_models, ghost, pools, unlike
 from .iterators import Source
-from .labels import Label, any_of, first
+from .labels import Label, first
 from .others import Either, Known, merged
 from .shadow import Active, Failure, Pending, Shadow
 
@@ -353,8 +353,6 @@ def label_of(monitor: Monitor, error: object) -> Label | None:
 def raised(monitor: Monitor, shadow: Shadow, error: BaseException) -> None:
     op, pending, mark = shadow.op, shadow.pending, monitor.marks.of(error)
     known = mark.attributes if mark else {}
-    if pending and op.kind == "send" and pending.values and not peek.is_native_class(type(pending.values[0])):
-        pending.fed = any_of(pending.fed, monitor.marks.contents([error]))  # it holds the result of `yield from`
     cause = known.get(_CAUSE) or (
         pending and (pending.given or pending.pace or (pending.fed if not pending.call else None))
     )

@@ -15,7 +15,7 @@ from guardcore.sinks.policy import Sink
 
 from ..bytecode import memory, peek
 from ..bytecode.listing import Op
-from . import atoms, callees, iterators, judging, lifetimes, marks, natives, reshaping, unwalked
+from . import atoms, callees, iterators, judging, lifetimes, marks, natives, reshaping
 from .atoms import DATA, UNKNOWN, Closure, Fresh, Value, union
 from .delays import ANY, CLASSES, Delay, Entry, Places
 from .fresh import Maker
@@ -214,8 +214,6 @@ class World:
         return (made,)
 
     def put(self, made: Fresh, key: Any, value: Value) -> None:
-        if made.cls is None and unwalked.is_surveyed(made):
-            raise TooMuch
         old = made.held if key is peek.ABSENT else made.fields.get(key, ())
         new = union([old, value])
         self.spend(len(new) // 4)

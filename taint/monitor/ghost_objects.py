@@ -23,6 +23,7 @@ from . import (
     marks,
     members,
     natives,
+    unwalked,
 )
 from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Method, Super, Value, is_live, known, union
 from .ghost_heap import TooMuch, World
@@ -151,6 +152,8 @@ def _looked_up(world: World, atom: Any, name: str, op: Op) -> Value:
     cls = class_of(atom)
     if type(atom) is Fresh and atom.is_display:
         return (Method(name, atom),) if name in ghost_library.PLAIN_METHODS else UNKNOWN
+    if type(atom) is Fresh and cls is None and unwalked.is_surveyed(atom) and name not in atom.fields:
+        return _of_surveyed(world, atom, name, op)
     if cls is None:
         held = union([atom.fields.get(name, ()), atom.held]) if type(atom) is Fresh else ()
         world.spend(len(held) // 2)
@@ -186,6 +189,21 @@ def _looked_up(world: World, atom: Any, name: str, op: Op) -> Value:
         own = tuple(atoms.references(world.own_attribute(atom, name)))
         return union([_bound(world, member, atom, cls, name, op), own, _replacing(world, atom, cls, name, op)])
     return union([world.attribute(atom, name), _replacing(world, atom, cls, name, op)])
+
+
+def _of_surveyed(world: World, made: Fresh, name: str, op: Op) -> Value:
+    """A method of any object that the survey has met, or else the stand-in again."""
+    things = unwalked.given(made)
+    world.spend(len(things) // 2)
+    having = [
+        each for each in things if peek.is_exactly(peek.class_attribute(class_of(each) or object, name), peek.METHODS)
+    ]
+    if having or name in ghost_library.PLAIN_METHODS:
+        return (
+            Method(name, made),
+            *(Method(peek.class_attribute(class_of(each) or object, name), each) for each in having),
+        )
+    return made.held
 
 
 def _replacing(world: World, atom: Any, cls: type, name: str, op: Op) -> Value:
@@ -300,7 +318,7 @@ def set_any_attribute(world: World, atom: Any, value: Value, op: Op, *, raw: boo
 
 def set_attribute(world: World, owner: Value, name: str, value: Value, op: Op, *, raw: bool = False) -> None:
     """`raw` is `object.__setattr__`, which the class's own `__setattr__` has no part in."""
-    for atom in world.place_of(owner, is_written=True):
+    for atom in world.place_of(union([owner, *map(unwalked.given, owner)]), is_written=True):
         cls = class_of(atom)
         member = peek.class_attribute(cls, name) if cls else None
         _through_other_descriptors(world, atom, name, value, op)

@@ -12,7 +12,7 @@ import types
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from ..bytecode import memory, peek
+from ..bytecode import listing, memory, peek
 from ..bytecode.listing import Op
 from . import atoms, callees, ghost, iterators, marks, members, pools, reshaping
 from .effects import ATTRIBUTE, PASSIVE, asked_by, code_of, hook_names, members_named
@@ -56,8 +56,10 @@ def could_run(monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Labe
     hooks += _inherited(monitor, [*things, *_inheriting(monitor, operands)], names) if has_effects else []
     if (is_searched and hooks) or (has_effects and _hooks([value for value, label in operands if label], names, [])):
         pending.control = pending.control or deciding.among(None)
-    hooks += _of_classes(operands[0]) if op.kind == "load_item" else []
-    _walk(monitor, shadow, pending, deciding, hooks, things if is_searched else _operands(pending))
+    if op.kind == "load_item" and (subscripting := _of_classes(operands[0])):
+        hooks, has_effects = [*hooks, *subscripting], True
+    given = things if is_searched else _operands(pending)
+    _walk(monitor, shadow, pending, deciding, hooks, given if has_effects or any(map(_hands_on, hooks)) else ())
 
 
 def _operands(pending: Pending) -> Iterator[Any]:
@@ -254,6 +256,18 @@ def _walk(
 def _takes_more(hook: Any) -> bool:
     function = hook.function if type(hook) is atoms.Method else None
     return type(function) is not types.FunctionType or callees.parameter_count(function.__code__) > 1
+
+
+def _hands_on(hook: atoms.Method) -> bool:
+    """Its result may be an argument, or hold one. Most give a constant or what a comparison gives."""
+    if type(hook.function) is not types.FunctionType:
+        return True
+    code = listing.of(hook.function.__code__)
+    returns = [op for op in code.ops if op.kind == "return" and op.pops and not op.pausing]
+    sources = (each for op in returns for each in code.ops if op in (each.next, each.target))
+    return not all(
+        each.kind == "constant" or each.name == "COMPARE_OP" or each.value == "NotImplemented" for each in sources
+    )
 
 
 def _has_own_next(monitor: Monitor, thing: Any) -> bool:

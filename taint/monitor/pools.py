@@ -138,7 +138,7 @@ class _Search:
         if is_scalar(thing) or peek.is_a(thing, _CLOSED):
             return []
         if type(thing) is unwalked.Unwalked:
-            return [(thing.given, levels)]
+            return []
         if not atoms.is_live(thing):
             is_open = type(thing) is atoms.Fresh and (
                 levels or not thing.cls or peek.native_base(thing.cls) is not object
@@ -230,7 +230,7 @@ def items(heap: Marks, containers: Others | None, key: Any) -> Others | None:
 def _item(container: Any, how: tuple[Marks, Any]) -> Iterable[Any]:
     heap, key = how
     if type(container) is atoms.Fresh:
-        return unwalked.behind(atoms.part_of(container, None)) + [
+        return atoms.part_of(container, None) + [
             each for name, value in container.fields.items() if key is peek.ABSENT or name == key for each in value
         ]
     if type(container) is types.MappingProxyType:

@@ -13,9 +13,9 @@ import pathlib
 import sys
 import types
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any, NoReturn
+from typing import Any
 
-from ..bytecode import peek
+from ..bytecode import listing, peek
 from ..bytecode.listing import Op
 from . import atoms, callees, concurrency_models, ghost_state, natives, outside, reshaping, unwalked
 from .delays import ANY, Places, Surveyed
@@ -40,6 +40,8 @@ _SCHEDULING = frozenset(
 #: Most of what it meets. They take a short cut.
 _UNCHANGING = (types.FunctionType, types.CodeType, tuple, type, types.GetSetDescriptorType)
 _CONSTANT = ("typing.", "enum.")
+#: A field of the instances that surveyed code could have made, which a later survey uses again.
+_MADE = "<surveyed>"
 #: Each later change through a reference that the code could have given goes over them all.
 _MAX_LISTED = 200
 
@@ -51,8 +53,13 @@ def _is_container(thing: object) -> bool:
     return not callable(thing) and natives.is_changeable(thing)
 
 
-def _give_up(_: World) -> NoReturn:
-    raise TooMuch
+def _give_up(world: World) -> atoms.Value:
+    """The library's models advance all that they are handed, so only the frame's own code counts."""
+    pending = world.shadow.pending
+    is_another_callee = pending and pending.op.kind.startswith("call") and not pending.native
+    if not world.walking and not is_another_callee:
+        raise TooMuch
+    return ()
 
 
 class Survey(Search):
@@ -164,35 +171,70 @@ class Survey(Search):
         names = Names(())
         names.loaded = self.loaded
         self.code.met.add(each for each in self._seen.values() if callable(each) and atoms.is_live(each))
-        is_all_changed = self._reads_any and self._stores_any
+        code, is_all_changed = Unwalked(names, {}, {}, self.code.met), self._reads_any and self._stores_any
         if not self._is_small and (is_all_changed or self._standing or len(self._owners) > _MAX_LISTED):
-            made = unwalked.stand_in([Unwalked(names, {}, {}, self.code.met), *defined])
-            return listed([*made, *([] if is_all_changed else owners)])
-        instances = [Fresh(each) for each in owners if peek.is_a(each, type) and not peek.is_a(each, enum.EnumType)]
-        given = listed([*owners, *instances, *self._others()]) or Known(())
-        made = unwalked.stand_in([Unwalked(names, {}, {}, self.code.met, given), *defined])
+            return listed([*unwalked.stand_in([code, *defined]), *([] if is_all_changed else owners)])
+        made = self._stand_in(code, defined)
+        earlier = {id(each.cls): each for each in self._seen.values() if type(each) is Fresh and _MADE in each.fields}
+        classes = (each for each in owners if peek.is_a(each, type) and not peek.is_a(each, enum.EnumType))
+        instances = [earlier.get(id(each)) or Fresh(each) for each in classes]
         for each in instances:
-            each.held = made
+            self._fill(each, made)
+        given = listed([*owners, *instances, *self._others()]) or Known(())
+        code.given = listed([given, *self._behind()]) or given
         if self.code.is_lazy:
-            made[0].makers[None] = Maker(_give_up, None, False)
-        return listed([*made, given])
+            made.makers[None] = Maker(_give_up, None, False)
+        return listed([made, given])
+
+    def _fill(self, instance: Fresh, made: Fresh) -> None:
+        """Any attribute that the code or the class's constructors store may be anything."""
+        assert instance.cls
+        functions = (peek.namespace(each).get("__init__") for each in peek.mro(instance.cls))
+        codes = [listing.of(each.__code__) for each in functions if type(each) is types.FunctionType]
+        initialised = (op.value for code in codes for op in code.ops if op.kind == "store_attribute")
+        for name in (*self.stored, *initialised):
+            instance.fields[name] = atoms.union([instance.fields.get(name, ()), (made,)])
+        instance.fields[_MADE] = ()
+        if (
+            self._stores_any
+            or peek.native_base(instance.cls) is not object
+            or callees.extends_the_library(instance.cls)
+        ):
+            instance.held = atoms.union([instance.held, (made,)])
+
+    def _stand_in(self, code: Unwalked, defined: list[Unwalked]) -> Fresh:
+        """That of an earlier survey, if this one has met it and so all that it stands for. They would pile up."""
+        earlier = (each for each in self._seen.values() if type(each) is Fresh and each.cls is None)
+        made = next(filter(unwalked.is_surveyed, earlier), None)
+        (new,) = unwalked.stand_in([code, *defined])
+        if made is None:
+            return new
+        known = {id(each.names) for each in made.held if type(each) is Unwalked}
+        kept = (each for each in made.held if type(each) is not Unwalked or not each.met)
+        made.held = (code, *kept, *(each for each in defined if id(each.names) not in known or each.cells))
+        made.fields.update(dict.fromkeys(new.fields.keys() - made.fields.keys(), (made,)))
+        return made
 
     def _others(self) -> Iterator[Any]:
         """The objects of the library's classes that it has met."""
         yield from (each for each, _ in self._owners if self._is_standard(each) and self._is_the_programs(each))
         yield from self._logging
         yield from (each for each in self._seen.values() if peek.is_a(each, peek.SUSPENDED))
+
+    def _behind(self) -> Iterator[Any]:
+        """Listed openly, any native code would call these functions, and each result would have all in these lists."""
+        yield from (each for each, _ in self._owners if type(each) is types.FunctionType)
         containers = [each for each in self._seen.values() if atoms.is_live(each) and _is_container(each)]
         if 0 < len(containers) <= _MAX_LISTED:
             yield Marked(list(map(self.monitor.marks.make, containers)))
 
     def _is_the_programs(self, owner: Any) -> bool:
         """Its class is the standard library's, but it is no part of that."""
-        if type(owner) is types.FunctionType:
-            return self.monitor.protected.is_programs(owner.__code__.co_filename)
         if peek.is_a(owner, type):
             return self.monitor.protected.resolve(callees.class_name(owner)) is not owner
-        return not peek.is_a(owner, types.ModuleType) and not callees.class_name(type(owner)).startswith(_CONSTANT)
+        return not peek.is_a(owner, (types.ModuleType, types.FunctionType)) and not callees.class_name(
+            type(owner)
+        ).startswith(_CONSTANT)
 
     def _mark_attributes(self, owner: Any) -> None:
         heap, own = self.monitor.marks, peek.own_dict(owner)

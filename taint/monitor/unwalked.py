@@ -6,8 +6,9 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
+from ..bytecode import peek
 from .fresh import Fresh
-from .marks import Mark
+from .marks import COLLECTIONS, Mark, objects_in
 from .names import Names
 from .others import Others, PutOff
 
@@ -28,7 +29,7 @@ class Unwalked:
 
 
 class Marked(PutOff):
-    """Objects that have marks. It keeps none alive."""
+    """Containers that have marks, and what lies in them by now. It keeps none alive."""
 
     __slots__ = ("_marks",)
 
@@ -36,7 +37,8 @@ class Marked(PutOff):
         self._marks = marks
 
     def look_up(self) -> list[Any]:
-        return [each.thing for each in self._marks if each.thing is not None]
+        things = [each.thing for each in self._marks if each.thing is not None]
+        return [*things, *(part for each in things if peek.is_a(each, COLLECTIONS) for part in objects_in(each))]
 
     def identity(self) -> tuple[object, ...]:
         return tuple(each.serial for each in self._marks)
@@ -52,11 +54,17 @@ def stand_in(parts: Iterable[Unwalked]) -> tuple[Fresh, ...]:
     return (made,)
 
 
-def behind(parts: list[Any]) -> list[Any]:
-    """These parts of a stand-in, and the existing objects that they may be."""
-    return [*parts, *(each.given for each in parts if type(each) is Unwalked and each.given)]
-
-
 def is_surveyed(made: Fresh) -> bool:
     """It may be any object that a survey has met."""
     return any(type(each) is Unwalked and each.given for each in made.held)
+
+
+def given(thing: Any) -> tuple[Any, ...]:
+    """Those objects, if it is such a stand-in. They are listed only where it is changed or a method is called."""
+    parts = thing.held if type(thing) is Fresh and thing.cls is None else ()
+    things = (found for each in parts if type(each) is Unwalked and each.given for found in each.given())
+    return tuple(each for each in things if type(each) is not Fresh or each.cls)
+
+
+def spelled_out(things: list[Any]) -> list[Any]:
+    return [*things, *(found for each in things for found in given(each))]
