@@ -8,24 +8,22 @@ from __future__ import annotations
 
 import abc
 import contextvars
-import enum
 import pathlib
 import sys
 import types
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from typing import Any
 
-from ..bytecode import listing, peek
+from ..bytecode import peek
 from ..bytecode.listing import Op
-from . import atoms, callees, concurrency_models, ghost_state, natives, outside, reshaping, unwalked
+from . import atoms, concurrency_models, ghost_state, natives, outside, reshaping, unwalked
 from .delays import ANY, Places, Surveyed
-from .fresh import Fresh, Maker
-from .ghost_heap import TooMuch, World
+from .ghost_heap import World
 from .names import Names
-from .others import Known, Others, listed
+from .others import Known, listed
 from .standing import Standing
-from .survey_search import FRAMEWORK, Search
-from .unwalked import Marked, Unwalked
+from .survey_results import UNCHANGING, Results, is_container
+from .survey_search import FRAMEWORK
 
 _BEHAVIOUR = ("__defaults__", "__kwdefaults__", "__code__", "__class__")
 #: Loggers and handlers lead to half of the process, and only these change them.
@@ -37,32 +35,9 @@ _PUTTING_OFF = (
 _SCHEDULING = frozenset(
     "submit create_task call_soon call_soon_threadsafe call_later call_at add_done_callback".split()
 )
-#: Most of what it meets. They take a short cut.
-_UNCHANGING = (types.FunctionType, types.CodeType, tuple, type, types.GetSetDescriptorType)
-_CONSTANT = ("typing.", "enum.")
-#: A field of the instances that surveyed code could have made, which a later survey uses again.
-_MADE = "<surveyed>"
-#: Each later change through a reference that the code could have given goes over them all.
-_MAX_LISTED = 200
 
 
-def _is_container(thing: object) -> bool:
-    """Native code may change it in place."""
-    if peek.is_exactly(thing, _UNCHANGING) or peek.native_base(type(thing)) is object:
-        return False
-    return not callable(thing) and natives.is_changeable(thing)
-
-
-def _give_up(world: World) -> atoms.Value:
-    """The library's models advance all that they are handed, so only the frame's own code counts."""
-    pending = world.shadow.pending
-    is_another_callee = pending and pending.op.kind.startswith("call") and not pending.native
-    if not world.walking and not is_another_callee:
-        raise TooMuch
-    return ()
-
-
-class Survey(Search):
+class Survey(Results):
     def __init__(self, world: World, *, is_late: bool = False) -> None:
         """`is_late`: the code itself would have run at a later time."""
         super().__init__(world)
@@ -105,7 +80,7 @@ class Survey(Search):
     def _places(self) -> Places:
         places = Places()
         for thing in (*self._seen.values(), *(peek.own_dict(each) for each, _ in self._owners), *self._cells):
-            if not peek.is_exactly(thing, _UNCHANGING) and thing is not None:
+            if not peek.is_exactly(thing, UNCHANGING) and thing is not None:
                 places.read[id(thing)] = {ANY}
         for scope, names in self.code.globals.values():
             places.read.setdefault(id(scope), set()).update(names)
@@ -144,7 +119,7 @@ class Survey(Search):
         for thing in self._seen.values():
             if peek.is_exactly(thing, (dict, list, set)):
                 heap.set_whole(thing, self.label)
-            elif _is_container(thing):
+            elif is_container(thing):
                 self.monitor.mutate(thing, self.label)
                 self.monitor.outside.write_database(thing, self.label)
                 if peek.class_name(peek.native_base(type(thing))) == "sqlite3.Connection":
@@ -164,77 +139,6 @@ class Survey(Search):
             bases = (each for each in self._seen.values() if peek.is_a(each, type) and not self._is_standard(each))
             natives.extend_family(self.monitor, bases, self.label)
         self._mark_outside()
-
-    def _results(self, defined: list[Unwalked]) -> Others | None:
-        """What the code could have returned or stored: whatever it has met, and new objects that hold that."""
-        owners = [each for each, _ in self._owners if not self._is_standard(each)]
-        names = Names(())
-        names.loaded = self.loaded
-        self.code.met.add(each for each in self._seen.values() if callable(each) and atoms.is_live(each))
-        code, is_all_changed = Unwalked(names, {}, {}, self.code.met), self._reads_any and self._stores_any
-        if not self._is_small and (is_all_changed or self._standing or len(self._owners) > _MAX_LISTED):
-            return listed([*unwalked.stand_in([code, *defined]), *([] if is_all_changed else owners)])
-        made = self._stand_in(code, defined)
-        earlier = {id(each.cls): each for each in self._seen.values() if type(each) is Fresh and _MADE in each.fields}
-        classes = (each for each in owners if peek.is_a(each, type) and not peek.is_a(each, enum.EnumType))
-        instances = [earlier.get(id(each)) or Fresh(each) for each in classes]
-        for each in instances:
-            self._fill(each, made)
-        given = listed([*owners, *instances, *self._others()]) or Known(())
-        code.given = listed([given, *self._behind()]) or given
-        if self.code.is_lazy:
-            made.makers[None] = Maker(_give_up, None, False)
-        return listed([made, given])
-
-    def _fill(self, instance: Fresh, made: Fresh) -> None:
-        """Any attribute that the code or the class's constructors store may be anything."""
-        assert instance.cls
-        functions = (peek.namespace(each).get("__init__") for each in peek.mro(instance.cls))
-        codes = [listing.of(each.__code__) for each in functions if type(each) is types.FunctionType]
-        initialised = (op.value for code in codes for op in code.ops if op.kind == "store_attribute")
-        for name in (*self.stored, *initialised):
-            instance.fields[name] = atoms.union([instance.fields.get(name, ()), (made,)])
-        instance.fields[_MADE] = ()
-        if (
-            self._stores_any
-            or peek.native_base(instance.cls) is not object
-            or callees.extends_the_library(instance.cls)
-        ):
-            instance.held = atoms.union([instance.held, (made,)])
-
-    def _stand_in(self, code: Unwalked, defined: list[Unwalked]) -> Fresh:
-        """That of an earlier survey, if this one has met it and so all that it stands for. They would pile up."""
-        earlier = (each for each in self._seen.values() if type(each) is Fresh and each.cls is None)
-        made = next(filter(unwalked.is_surveyed, earlier), None)
-        (new,) = unwalked.stand_in([code, *defined])
-        if made is None:
-            return new
-        known = {id(each.names) for each in made.held if type(each) is Unwalked}
-        kept = (each for each in made.held if type(each) is not Unwalked or not each.met)
-        made.held = (code, *kept, *(each for each in defined if id(each.names) not in known or each.cells))
-        made.fields.update(dict.fromkeys(new.fields.keys() - made.fields.keys(), (made,)))
-        return made
-
-    def _others(self) -> Iterator[Any]:
-        """The objects of the library's classes that it has met."""
-        yield from (each for each, _ in self._owners if self._is_standard(each) and self._is_the_programs(each))
-        yield from self._logging
-        yield from (each for each in self._seen.values() if peek.is_a(each, peek.SUSPENDED))
-
-    def _behind(self) -> Iterator[Any]:
-        """Listed openly, any native code would call these functions, and each result would have all in these lists."""
-        yield from (each for each, _ in self._owners if type(each) is types.FunctionType)
-        containers = [each for each in self._seen.values() if atoms.is_live(each) and _is_container(each)]
-        if 0 < len(containers) <= _MAX_LISTED:
-            yield Marked(list(map(self.monitor.marks.make, containers)))
-
-    def _is_the_programs(self, owner: Any) -> bool:
-        """Its class is the standard library's, but it is no part of that."""
-        if peek.is_a(owner, type):
-            return self.monitor.protected.resolve(callees.class_name(owner)) is not owner
-        return not peek.is_a(owner, (types.ModuleType, types.FunctionType)) and not callees.class_name(
-            type(owner)
-        ).startswith(_CONSTANT)
 
     def _mark_attributes(self, owner: Any) -> None:
         heap, own = self.monitor.marks, peek.own_dict(owner)
