@@ -50,7 +50,7 @@ class Results(Search):
         names.loaded = self.loaded
         self.code.met.add(each for each in self._seen.values() if callable(each) and atoms.is_live(each))
         code, is_all_changed = Unwalked(names, {}, {}, self.code.met), self._reads_any and self._stores_any
-        if not self._is_small and (is_all_changed or self._standing or len(self._owners) > _MAX_LISTED):
+        if not self._is_small:
             return listed([*unwalked.stand_in([code, *defined]), *([] if is_all_changed else owners)])
         made = self._stand_in(code, defined)
         earlier = {id(each.cls): each for each in self._seen.values() if type(each) is Fresh and _MADE in each.fields}

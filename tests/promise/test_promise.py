@@ -87,7 +87,16 @@ def test_each_template(tmp_path, part):
     assert sum("influence" in trial.facts for trial in found) > 0.9 * len(found)
 
 
-def test_foundfound_by_trying_the_library(bench):
+def test_surveys_in_the_place_of_walks(tmp_path, monkeypatch):
+    monkeypatch.setenv("PROMISE_HABIT", "surveying")
+    with trials.Bench(tmp_path, in_place=True) as bench:
+        shortest = [*methods.each_template(), *partners.each_template()][::8]
+        found = [bench.judge(each, "s1", bench.oracle.demands(each)["s1"], engines=["monitor"]) for each in shortest]
+    assert not "\n".join(str(trial) for trial in found if trial.faults)
+    assert sum("influence" in trial.facts for trial in found) > 25
+
+
+def test_found_by_trying_the_library(bench):
     tables = discovery.discover(["bisect", "graphlib"])
     assert ["", "[3, 1]", "bisect.insort(IN, 7)", "own"] in tables["changing"]
     found = [bench.judge(each, "s1", bench.oracle.demands(each)["s1"]) for each in idioms.each_of(tables)]

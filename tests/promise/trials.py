@@ -36,7 +36,9 @@ _JOBS_PER_PROCESS = 1000
 _SECONDS = 120
 TOO_SLOW = "runs given up at the time limit"
 #: See `habits.py`. A program always gets the same one, unless `PROMISE_HABIT` names another.
-_HABITS = ("awake", "awake", "awake", "eager", "handing", "surveying")
+_HABITS = ("awake", "awake", "awake", "eager", "handing")
+#: A run that gives up its walks can take minutes, so only a search with a time limit has that habit.
+_SLOW_HABITS = ("surveying",)
 #: Likewise, or `PROMISE_LAYOUT`. The bytecode that the monitor reads depends on where the lines break.
 _LAYOUTS = ("written", "written", "written", "written", *layouts.LAYOUTS)
 #: What must never be seen.
@@ -222,7 +224,8 @@ class Bench:
     def _run(self, runner, program, tag, demand):
         heal = self.folder / "heal.py"
         heal.write_text(program.heal_with(demand.value), "utf-8")
-        habit = os.environ.get("PROMISE_HABIT") or _HABITS[zlib.crc32(program.source.encode()) % len(_HABITS)]
+        habits = _HABITS + _SLOW_HABITS * self._may_be_slow
+        habit = os.environ.get("PROMISE_HABIT") or habits[zlib.crc32(program.source.encode()) % len(habits)]
         mode = "guarded" if habit == "handing" else "traced"
         layout = os.environ.get("PROMISE_LAYOUT") or _LAYOUTS[zlib.adler32(program.source.encode()) % len(_LAYOUTS)]
         source, line = program.source, program.line
