@@ -50,8 +50,10 @@ class Results(Search):
         names.loaded = self.loaded
         self.code.met.add(each for each in self._seen.values() if callable(each) and atoms.is_live(each))
         code, is_all_changed = Unwalked(names, {}, {}, self.code.met), self._reads_any and self._stores_any
-        if not self._is_small:
-            return listed([*unwalked.stand_in([code, *defined]), *([] if is_all_changed else owners)])
+        is_standard = callees.is_standard_scope(self.world.shadow.frame.f_globals)
+        if is_standard or not self._is_small:
+            met = [code] if not is_standard or self._has_met_the_program() else []
+            return listed([*unwalked.stand_in([*met, *defined]), *([] if is_all_changed else owners)])
         made = self._stand_in(code, defined)
         earlier = {id(each.cls): each for each in self._seen.values() if type(each) is Fresh and _MADE in each.fields}
         classes = (each for each in owners if peek.is_a(each, type) and not peek.is_a(each, enum.EnumType))
@@ -63,6 +65,11 @@ class Results(Search):
         if self.code.is_lazy:
             made.makers[None] = Maker(_give_up, None, False)
         return listed([made, given])
+
+    def _has_met_the_program(self) -> bool:
+        """If not, each later call inside the library would start a survey that finds the same."""
+        functions = (each for each in self._seen.values() if type(each) is types.FunctionType)
+        return any(self.monitor.protected.origin(each.__code__.co_filename) == "project" for each in functions)
 
     def _fill(self, instance: Fresh, made: Fresh) -> None:
         """Any attribute that the code or the class's constructors store may be anything."""
