@@ -52,7 +52,7 @@ class Results(Search):
         code, is_all_changed = Unwalked(names, {}, {}, self.code.met), self._reads_any and self._stores_any
         is_standard = callees.is_standard_scope(self.world.shadow.frame.f_globals)
         if is_standard or not self._is_small:
-            met = [code] if not is_standard or self._has_met_the_program() else []
+            met = [] if is_standard else [code]  # each later call in the library would start a larger survey
             return listed([*unwalked.stand_in([*met, *defined]), *([] if is_all_changed else owners)])
         made = self._stand_in(code, defined)
         earlier = {id(each.cls): each for each in self._seen.values() if type(each) is Fresh and _MADE in each.fields}
@@ -65,11 +65,6 @@ class Results(Search):
         if self.code.is_lazy:
             made.makers[None] = Maker(_give_up, None, False)
         return listed([made, given])
-
-    def _has_met_the_program(self) -> bool:
-        """If not, each later call inside the library would start a survey that finds the same."""
-        functions = (each for each in self._seen.values() if type(each) is types.FunctionType)
-        return any(self.monitor.protected.origin(each.__code__.co_filename) == "project" for each in functions)
 
     def _fill(self, instance: Fresh, made: Fresh) -> None:
         """Any attribute that the code or the class's constructors store may be anything."""
