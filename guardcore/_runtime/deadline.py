@@ -6,6 +6,7 @@ import _signal  # type: ignore[import-not-found]
 import _thread
 import ctypes
 import threading
+import types
 from collections.abc import Callable
 
 from ..taint.bytecode import memory
@@ -56,9 +57,13 @@ class Deadline:
         self.running = True
         _thread.start_new_thread(self._watch, ())
 
-    def _woken(self, number: int, frame: object) -> None:
-        if self.expired and self.running:
+    def _woken(self, number: int, frame: types.FrameType | None) -> None:
+        if not (self.expired and self.running):
+            return
+        is_in_the_guard = frame and str(frame.f_globals.get("__name__")).startswith("guardcore.")
+        if not (is_in_the_guard and self.is_polled) or self._is_due:
             raise TimedOut
+        self._is_due = True  # raised inside the tracer, it would make Python 3.11 remove that
 
     def poll(self) -> None:
         if self._is_due and self.running:
