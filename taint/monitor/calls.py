@@ -135,14 +135,14 @@ def enter_with(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     invoke(monitor, shadow, pending, Call(method, label, [(manager, label)], {}))
 
 
-def _leave_instead(monitor: Monitor, shadow: Shadow, label: Label | None) -> None:
+def _leave_instead(monitor: Monitor, shadow: Shadow, label: Label | None, *error: Any) -> None:
     """Before Python 3.14, the label on `__exit__` is the manager's, and lists other managers."""
     if label and label.others and opcodes.EXIT_SLOTS == 1:
         managers = [each for each in label.alternatives(None) if members.class_of(each)]
         methods = [
             each for other in managers for name in _EXITS for each in members.read(other, name) if _is_method(each)
         ]
-        ghost.go_on(monitor, shadow, label, [], methods) if methods else None
+        ghost.go_on(monitor, shadow, label, [], methods, arguments=error) if methods else None
 
 
 def _is_method(member: Any) -> bool:
@@ -154,7 +154,7 @@ def exit_with_error(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     error = (pending.values[-1], pending.labels[-1])
     receiver = [(pending.values[1], pending.labels[1])] if opcodes.EXIT_SLOTS > 1 else []
     arguments = [*(each for each in receiver if each[0] is not memory.NULL), error, error, error]
-    _leave_instead(monitor, shadow, pending.labels[0])
+    _leave_instead(monitor, shadow, pending.labels[0], error[0], *hooks.alternatives([error]))
     invoke(monitor, shadow, pending, Call(pending.values[0], pending.labels[0], arguments, {}))
     if pending.call is None:  # native code gives the same answer after any error
         pending.given, pending.finish = pending.labels[0], None
