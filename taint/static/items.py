@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from . import attributes, calls, classes, containers, control, iteration, opaque, operators, reading, unread, watch
 from .args import Args
-from .heap import ANY_NAME, KEYS, MAPPINGS, REST, SEQUENCES, SIZE, Class, Obj
+from .heap import ANY_NAME, KEYS, MAPPINGS, REST, SEQUENCES, SIZE, Class, Function, Obj
 from .run import Run
 from .values import (
     ABSENT,
@@ -30,6 +30,7 @@ from .values import (
     is_slice,
     item_key,
     join,
+    join_all,
     names_in,
     one,
     unknown,
@@ -60,7 +61,11 @@ def _load(run: Run, atom: Atom, key: Value) -> Value:
         return calls.call(run, hook, Args([key]))
     if isinstance(atom, Class):
         hook = classes.lookup(run, atom, "__class_getitem__", natives_too=False).present()
-        return join(one(atom), calls.call(run, hook, Args([one(atom), key])))
+        bound = (
+            one(run.bound(each, atom)) if isinstance(each, Function) else attributes.bind(run, each, None, atom)
+            for each in hook.atoms  # the interpreter makes a plain function a class method
+        )
+        return join(one(atom), calls.call(run, join_all(bound).tainted(hook.taint), Args([key])))
     if isinstance(atom, Unknown):
         return one(atom) if atom.name and not run.logging else unread.operate(run, atom, [key], "reading an item")
     if isinstance(atom, Obj):
