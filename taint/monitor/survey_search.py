@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import gc
+import io
 import pathlib
 import sys
 import types
@@ -88,6 +89,8 @@ class Search:
         #: Those whose annotations have not been followed.
         self._functions: list[types.FunctionType] = []
         self._reads_any = self._stores_any = bool(self._standing)
+        #: To hold an open file is not to open others, unless the code asks objects for their classes.
+        self._has_file = self._asks_for_classes = False
         checks = (sink for sinks in self.monitor.targets.checks_named.values() for sink in sinks)
         self._with_checks = {sink.name.partition(".")[0] for sink in checks}
 
@@ -113,6 +116,8 @@ class Search:
                     self._functions.clear()
                 if not self._pending and "__subclasses__" in self.loaded:
                     self._pending += filter(self._is_new, self._heirs())
+                if not self._pending and self._has_file and (self._asks_for_classes or self._reads_any):
+                    self._pending += filter(self._is_new, [io.FileIO])
                 if not self._pending and (is_logging or not logs.VERBS.isdisjoint(self.loaded)):
                     self._pending += filter(self._is_new, self._listeners())
                 if not self._pending and self._is_small:
@@ -157,6 +162,7 @@ class Search:
         self.code.finalizes = self.code.finalizes or "__del__" in names.assigned | names.stored
         self._reads_any = self._reads_any or not names.loaded.isdisjoint(("__dict__", "__getattribute__"))
         self._stores_any = self._stores_any or names.is_reflective
+        self._asks_for_classes = self._asks_for_classes or "type" in names.variables or "__class__" in names.loaded
         for scope in (each for each in (*scopes, vars(sys.modules["builtins"])) if peek.is_a(each, dict)):
             for name in dict.keys(scope) & names.variables:
                 is_base = peek.is_a(thing := dict.get(scope, name), types.ModuleType) and name not in names.handed
@@ -254,7 +260,11 @@ class Search:
         )
 
     def _instance(self, thing: Any) -> None:
-        self._pending += [type(thing), *self._candidates(thing)]
+        if type(thing) is io.FileIO:
+            self._has_file = True
+        else:
+            self._pending.append(type(thing))
+        self._pending += self._candidates(thing)
         name = callees.class_name(type(thing))
         if name.startswith("logging.") and name not in _LOGGING_DATA:
             self._logging.append(thing)
@@ -272,7 +282,7 @@ class Search:
         if type(thing) is callees.CACHED:
             self._pending += _given_by_cache(thing)
         elif peek.native_base(type(thing)) is not object:
-            self._pending += [each for each in peek.referents(thing) if each is not own]
+            self._pending += [each for each in peek.referents(thing) if each is not own and each is not type(thing)]
 
     def _callable(self, thing: Any) -> None:
         made = Call(thing, None, [], {})
