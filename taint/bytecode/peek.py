@@ -30,6 +30,7 @@ _PLAIN_FIELDS = (BaseException, types.FunctionType, types.CellType, memoryview)
 _ANCESTRY = ("__mro__", "__bases__")
 _NATIVE_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 METHODS = (types.FunctionType, *_NATIVE_METHODS)
+_UNWRAPPED = (*METHODS, *NATIVE_FIELDS, types.ClassMethodDescriptorType)
 #: No such attribute, key or variable.
 ABSENT: Any = type("Absent", (), {})()
 
@@ -200,6 +201,18 @@ def borrowed(cls: type, name: str) -> Any:
     """Native code that the class has under another name, as in `__getattr__ = dict.get`. Otherwise None."""
     member = class_attribute(cls, name)
     return member if is_exactly(member, _NATIVE_METHODS) and member.__name__ != name else None
+
+
+def is_wrapped(member: Any) -> bool:
+    """It can stand for a special method, but is neither a function nor the interpreter's own."""
+    if member is ABSENT or is_scalar(member) or is_exactly(member, _UNWRAPPED):
+        return False
+    return callable(member) or class_attribute(type(member), "__get__") is not ABSENT
+
+
+def is_code(member: Any) -> bool:
+    """As a special method, it may run Python code."""
+    return type(member) is types.FunctionType or is_wrapped(member)
 
 
 def wrapped(member: Any) -> Any:

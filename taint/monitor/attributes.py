@@ -26,11 +26,12 @@ from . import (
     natives,
     pools,
     reshaping,
+    specials,
     unwalked,
 )
 from .callees import Argument, Call
 from .delays import Delay
-from .effects import code_of
+from .effects import is_hook
 from .labels import Label, any_of
 from .others import AfterJoin, Known, Others, derived, merged, settled
 from .shadow import Pending, Shadow
@@ -85,7 +86,7 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
     elif monitor.threaded and not pending.given:  # another thread may write it between now and the read
         pending.finish = lambda result: pending.fed or label_of(monitor, thing, name)
     hooks.could_compute(monitor, shadow, pending, owner, name)
-    if stored and members.getters(peek.class_attribute(type(thing), name), thing):
+    if stored and specials.getters(peek.class_attribute(type(thing), name), thing):
         pending.control = pending.control or monitor.marks.class_attribute(type(thing), name)
     if stored and stored.others:
         hooks.could_describe(monitor, shadow, pending, (thing, stored), name)
@@ -116,13 +117,13 @@ def _as_read(monitor: Monitor, thing: Any, name: str, label: Label) -> tuple[Lab
     is_method = _is_method(thing, name)
     if name == "__class__" and (mark := monitor.marks.of(thing)):
         assigned = mark.attributes.get(name)
-        label = label.among(assigned.others if assigned else None)
+        label = label.among(merged(assigned.others if assigned else None, derived(label.others, _class, None)))
     elif is_method and monitor.marks.whole(thing):
         label = label.among(_instead_of_a_method(monitor, thing, name, label))
     if not label.others or (peek.is_native_class(type(thing)) and not is_method and not peek.is_a(thing, type)):
         return label, None
     if _is_own(thing, name) and not peek.is_a(thing, type):
-        return label, label if members.getters(peek.class_attribute(type(thing), name), thing) else None
+        return label, label if specials.getters(peek.class_attribute(type(thing), name), thing) else None
     instead = derived(label.others, members.in_place_of, (Known([thing]), name))
     return label.among(derived(instead, _callable, None)) if is_method else label.also(instead), label
 
@@ -194,12 +195,16 @@ def _code(thing: Any, _: None) -> list[Any]:
     return [thing] if peek.is_a(thing, (types.FunctionType, atoms.Closure, type)) else []
 
 
+def _class(thing: Any, _: None) -> list[Any]:
+    return [thing] if peek.is_a(thing, type) else []
+
+
 def _is_own(thing: Any, name: str) -> bool:
     return dict.__contains__(peek.own_dict(thing) or {}, name)
 
 
 def _callable(thing: Any, _: None) -> list[Any]:
-    return [thing] if callable(thing) or not atoms.is_live(thing) else []
+    return [thing] if members.may_be_called(thing) else []
 
 
 def _methods(thing: Any, name: str) -> list[Any]:
@@ -226,7 +231,7 @@ def _alternatives(thing: Any, how: tuple[marks.Marks, str, int]) -> list[Any]:
     if name in members.ANCESTRY and peek.is_a(thing, type):  # it may stand for an heir that was not made
         return [peek.mro(thing), *peek.mro(thing)]
     if type(thing) is atoms.Fresh:
-        return members.read(thing, name)
+        return [*members.read(thing, name), *_in_its_class(heap, thing, name)]
     if type(thing) is atoms.Method:
         if name in ("__self__", "__func__"):
             return [thing.receiver if name == "__self__" else thing.function]
@@ -245,7 +250,15 @@ def _alternatives(thing: Any, how: tuple[marks.Marks, str, int]) -> list[Any]:
     if type(peek.class_attribute(type(thing), name)) is types.GetSetDescriptorType:
         return [*members.computed_natively(thing), *members.read(thing, name), *heap.alternatives_at(thing, name)]
     computed = pools.computed_by(heap, thing, name) if id(type(thing)) != traced and name[:2] != "__" else []
+    computed += _in_its_class(heap, thing, name)
     return [*members.read(thing, name), *computed, *heap.alternatives_at(own, name), *heap.alternatives_at(thing, name)]
+
+
+def _in_its_class(heap: marks.Marks, thing: Any, name: str) -> list[Any]:
+    """What its class could have had under this name."""
+    cls = thing if peek.is_a(thing, type) else members.class_of(thing)
+    label = heap.class_attribute(cls, name) if cls else None
+    return [label.others] if label and label.others else []
 
 
 def store(
@@ -318,7 +331,7 @@ def store(
 
 def _may_run_unnamed(monitor: Monitor, owner: Any, name: str, value: Any) -> bool:
     if peek.is_a(owner, type):
-        return bool(code_of(value, name)) or monitor.protected.heirs().is_code(value)
+        return is_hook(value, name) or monitor.protected.heirs().is_code(value)
     return callees.is_standard_scope(peek.own_dict(owner) or {}) and monitor.protected.heirs().is_code(value)
 
 

@@ -97,6 +97,9 @@ class Call:
                 self.function = peek.weak_target(function)
             elif method := _python_call(function) or peek.borrowed(type(function), "__call__"):
                 self._through(method, function)
+            elif (unbound := _unbound_call(function)) is not None:
+                self.label = self.label or marks.class_attribute(type(function), "__call__")
+                self.function = unbound
             elif not self._native(function):
                 return
 
@@ -142,6 +145,26 @@ def _receiver(method: Any, _: None) -> list[Any]:
 def _python_call(thing: object) -> Any:
     found = peek.class_attribute(type(thing), "__call__")
     return found if type(found) is types.FunctionType else None
+
+
+def held_by(member: Any) -> Any:
+    """The callable in a wrapper that the language has for methods."""
+    while True:
+        if peek.is_a(member, (classmethod, staticmethod)):
+            member = peek.wrapped(member)
+        elif type(member) is functools.partialmethod:
+            member = functools.partial(held_by(member.func), *member.args, **member.keywords)
+        else:
+            return member
+
+
+def _unbound_call(thing: object) -> Any:
+    """A `__call__` that is not handed the object."""
+    found = peek.class_attribute(type(thing), "__call__")
+    if type(found) is staticmethod:
+        return peek.wrapped(found)
+    is_plain = peek.is_wrapped(found) and peek.class_attribute(type(found), "__get__") is peek.ABSENT
+    return found if is_plain or type(found) is types.MethodType else None
 
 
 def operator_methods(symbol: str) -> list[str]:

@@ -25,13 +25,13 @@ from . import (
     iterators,
     judging,
     marks,
-    members,
     mistimed,
     natives,
     object_models,
     other_calls,
     pools,
     reshaping,
+    specials,
 )
 from .callees import Argument, Call
 from .containers import Access
@@ -138,15 +138,13 @@ def enter_with(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 def _leave_instead(monitor: Monitor, shadow: Shadow, label: Label | None, *error: Any) -> None:
     """Before Python 3.14, the label on `__exit__` is the manager's, and lists other managers."""
     if label and label.others and opcodes.EXIT_SLOTS == 1:
-        managers = [each for each in label.alternatives(None) if members.class_of(each)]
-        methods = [
-            each for other in managers for name in _EXITS for each in members.read(other, name) if _is_method(each)
-        ]
+        methods = [each for other in label.alternatives(None) for each in _exits(other)]
         ghost.go_on(monitor, shadow, label, [], methods, arguments=error) if methods else None
 
 
-def _is_method(member: Any) -> bool:
-    return peek.is_exactly(member, (types.MethodType, atoms.Method))
+def _exits(other: Any) -> list[Any]:
+    """A walk leaves the method itself."""
+    return [other] if peek.is_exactly(other, (types.MethodType, atoms.Method)) else specials.of(other, *_EXITS)
 
 
 def exit_with_error(monitor: Monitor, shadow: Shadow, op: Op) -> None:
@@ -389,8 +387,8 @@ def bind(monitor: Monitor, shadow: Shadow, caller: Shadow, made: Call, fed: Labe
 def start(monitor: Monitor, shadow: Shadow, caller: Shadow | None, pending: Pending | None) -> None:
     """Label the parameters of a frame that starts, and judge it if native code called it."""
     function, made = memory.function_of(shadow.frame), pending.call if pending else None
-    if pending and pending.prepare:
-        pending.prepare(parameters(shadow))
+    if pending and pending.prepare and (picking := pending.prepare(parameters(shadow))):
+        shadow.base = shadow.base or picking.among(None)
     if caller and pending and made and _is_target(made, function):
         shadow.context = pending.context or shadow.context
         bind(monitor, shadow, caller, made, _spread_by_iterator(monitor, pending) if pending.sources else None)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import types
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
-from . import callees, ghost, hooks, members
-from .atoms import Method
+from . import callees, ghost, hooks, specials
 from .callees import Argument
+from .labels import Label, first
+from .marks import Marks
 from .shadow import Shadow
 
 if TYPE_CHECKING:
     from .engine import Monitor
+
+_MAKING = ("__prepare__", "__new__", "__init__")
 
 
 def could_run(monitor: Monitor, shadow: Shadow, made: type, given: list[Argument]) -> None:
@@ -26,9 +28,18 @@ def could_run(monitor: Monitor, shadow: Shadow, made: type, given: list[Argument
                 ghost.go_on(monitor, shadow, label, [], found, arguments=arguments)
 
 
-def _of_a_member(member: Any) -> list[Method]:
-    hook = peek.class_attribute(members.class_of(member) or object, "__set_name__")
-    return [Method(hook, member)] if type(hook) is types.FunctionType else []
+def picking_a_wrapped(heap: Marks, namespaces: list[Any]) -> Label | None:
+    """The frames of a wrapped `__set_name__` do not show which member they run for."""
+    members = ((space, *each) for space in namespaces if peek.is_a(space, dict) for each in list(dict.items(space)))
+    return first(
+        heap.key(space, name)
+        for space, name, member in members
+        if peek.is_wrapped(peek.class_attribute(type(member), "__set_name__"))
+    )
+
+
+def _of_a_member(member: Any) -> list[Any]:
+    return specials.of(member, "__set_name__")
 
 
 def _of_a_parent(parent: Any) -> list[Any]:
@@ -36,11 +47,7 @@ def _of_a_parent(parent: Any) -> list[Any]:
     if not peek.is_a(parent, type):
         return []
     metaclass = parent if type.__subclasscheck__(type, parent) else type(parent)
-    found = (peek.class_attribute(metaclass, name) for name in ("__prepare__", "__new__", "__init__"))
-    functions = (peek.wrapped(each) if peek.is_a(each, (classmethod, staticmethod)) else each for each in found)
-    making = [each for each in functions if type(each) is types.FunctionType and _is_programs(each)]
-    return [*members.class_hook(parent, "__init_subclass__"), *making]
-
-
-def _is_programs(function: types.FunctionType) -> bool:
-    return not callees.is_standard_scope(function.__globals__)
+    bases = (each for each in peek.mro(metaclass) if not callees.is_standard(callees.class_name(each)))
+    names = dict.fromkeys(name for each in bases for name in _MAKING if name in peek.namespace(each))
+    making = [hook for name in names for hook in specials.of_class(metaclass, name)]
+    return [*specials.of_class(parent, "__init_subclass__"), *making]

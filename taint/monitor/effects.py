@@ -139,7 +139,16 @@ def code_of(member: Any, name: str) -> types.FunctionType | None:
     return member if type(member) is types.FunctionType else None
 
 
-def _is_hook(name: object) -> bool:
+def is_wrapped_hook(member: Any, name: str) -> bool:
+    """A property under a name such as `items` is mostly data, and counts for its getter alone."""
+    return peek.is_wrapped(member) and (name.startswith("__") or (name in _DUCK_METHODS and not code_of(member, name)))
+
+
+def is_hook(member: Any, name: str) -> bool:
+    return bool(code_of(member, name)) or is_wrapped_hook(member, name)
+
+
+def _is_hook_name(name: object) -> bool:
     return type(name) is str and (name.startswith("__") or name in _DUCK_METHODS) and name not in ATTRIBUTE
 
 
@@ -162,6 +171,8 @@ class Effects:
         self._answers: dict[frozenset[str], bool] = {}
         #: By their ids, the classes whose library code may call an override.
         self.inheriting: set[int] = set()
+        #: Some special method is native code, or is wrapped so that its code is not known.
+        self.has_wrapped = False
         for cls in itertools.filterfalse(peek.is_native_class, all_classes()):
             if not callees.is_standard(name := peek.class_name(cls)) and not protected.packages.is_the_guards(name):
                 self._add(protected, cls)
@@ -178,12 +189,15 @@ class Effects:
         ]
         for user in [cls, *heirs.keepers(cls)] if hooks else ():
             self.inheriting.add(id(user))
-            for name in (name for base in heirs.bases(user) for name in peek.namespace(base) if _is_hook(name)):
+            for name in (name for base in heirs.bases(user) for name in peek.namespace(base) if _is_hook_name(name)):
                 self._hooks.setdefault(name, []).extend(hooks)
 
     def _add(self, protected: Protected, cls: type) -> None:
         for name, member in [each for each in peek.namespace(cls).items() if type(each[0]) is str]:
             function = code_of(member, name) or member
+            if is_wrapped_hook(member, name) and (function is member or peek.is_a(member, property)):
+                self._hooks.setdefault(name, []).append(_UNSEEN)
+                self.has_wrapped = self.has_wrapped or name in _ASKED
             if type(function) is types.FunctionType and protected.is_programs(function.__code__.co_filename):
                 if function is member and not name.startswith("__"):
                     self._methods.add(name)
@@ -197,6 +211,11 @@ class Effects:
         if names not in self._answers:
             self._answers[names] = self._search(names)
         return self._answers[names]
+
+    @functools.cached_property
+    def comparisons_hand_on(self) -> bool:
+        """One of them may give an object."""
+        return any(gives_an_object(code) for name in _ORDER - {"__hash__"} for code, _ in self._hooks.get(name, ()))
 
     def _search(self, names: frozenset[str]) -> bool:
         pending, seen = list(names), set(names)
@@ -216,6 +235,17 @@ class Effects:
         if op.kind != "load_name":
             return op.value in _READING and op.value not in self._methods
         return op.value in _COMPUTING
+
+
+def gives_an_object(code: types.CodeType, *, or_compares: bool = False) -> bool:
+    """Most hooks give a constant, or what a comparison gives."""
+    ops = listing.of(code).ops
+    returns = [op for op in ops if op.kind == "return" and op.pops and not op.pausing]
+    sources = (each for op in returns for each in ops if op in (each.next, each.target))
+    return not all(
+        each.kind == "constant" or each.value == "NotImplemented" or (each.name == "COMPARE_OP" and not or_compares)
+        for each in sources
+    )
 
 
 def _operations(code: types.CodeType) -> Iterator[Op]:

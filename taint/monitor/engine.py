@@ -19,6 +19,7 @@ from . import (
     calls,
     concurrency_models,
     control,
+    frameless,
     ghost,
     guarded_state,
     hooks,
@@ -244,9 +245,11 @@ class Monitor:
             if self.marks.has_reshaped:
                 hooks.could_have_others(self, shadow, op)
             steps.RULES[op.kind](self, shadow, op)
-            if (begun := shadow.pending) and (deciding := begun.given or begun.control or first(begun.labels)):
-                hooks.could_run(self, shadow, begun, deciding)
-                unlike.could_change(self, shadow, begun)
+            if begun := shadow.pending:
+                frameless.refuse(self, shadow, begun)
+                if deciding := begun.given or begun.control or first(begun.labels):
+                    hooks.could_run(self, shadow, begun, deciding)
+                    unlike.could_change(self, shadow, begun)
             if self.overdue.codes:
                 self.overdue.notice(shadow, op)
         else:

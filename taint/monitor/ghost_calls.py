@@ -97,7 +97,19 @@ def call(world: World, callee: Value, args: Args, op: Op) -> Value:
             results.append(ghost_library.by_name(world, function, tuple(receivers), args, op))
         else:
             results.append(call(world, (function,), args.after(tuple(receivers)), op))
+            bound = (ghost_objects.described(world, function, each, op) for each in receivers)
+            results.append(_call_once(world, function, union(bound), args, op) if peek.is_wrapped(function) else ())
     return union(results)
+
+
+def _call_once(world: World, wrapper: Any, inner: Value, args: Args, op: Op) -> Value:
+    """What a wrapper hands its call to may lead back to it."""
+    if not inner or (key := (id(wrapper), "wrapper")) in world.under_way:
+        return ()
+    world.under_way.add(key)
+    result = call(world, inner, args, op)
+    world.under_way.remove(key)
+    return result
 
 
 def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
@@ -166,7 +178,7 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
     if type(function) is types.GenericAlias:
         return call(world, (function.__origin__,), args._replace(positional=args.positional[1:]), op)
     if made.name.endswith(".__call__") and (inner := ghost_objects.wrapped(world, function, "__call__", op)):
-        return call(world, inner, args._replace(positional=args.positional[1:]), op)
+        return _call_once(world, function, inner, args._replace(positional=args.positional[1:]), op) or UNKNOWN
     if peek.is_builtin(function) and ghost_classes.is_programs(function.__self__) and not made.owner:
         args = args.after((function.__self__,))  # a native class method
     result = ghost_library.library(world, made.name, made.owner is not None, args, op, native=True)

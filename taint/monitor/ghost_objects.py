@@ -13,7 +13,6 @@ from ..bytecode.listing import Op
 from . import (
     atoms,
     callees,
-    effects,
     ghost_calls,
     ghost_classes,
     ghost_library,
@@ -23,6 +22,7 @@ from . import (
     marks,
     members,
     natives,
+    specials,
     unwalked,
 )
 from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Method, Super, Value, is_live, known, union
@@ -31,7 +31,6 @@ from .members import class_of
 
 #: They lead to objects that the walk has not kept track of.
 _NOT_TRACKED = ("gi_frame", "cr_frame", "ag_frame", "f_locals", "mapping", "__args__", "__subclasses__")
-_UNWRAPPED = (*peek.METHODS, types.ClassMethodDescriptorType)
 _ITERATING = frozenset(("__iter__", "__next__"))
 _VIEWS = (type(vars().keys()), type(vars().items()))
 _OTHER_ERRORS = ("__context__", "__cause__")
@@ -41,7 +40,8 @@ def special(world: World, atom: Any, name: str, op: Op, *given: Value) -> Value 
     """Call a special method, if the class has it in Python."""
     cls = class_of(atom)
     method = peek.class_attribute(cls, name) if cls else None
-    if type(method) is types.FunctionType or (cls and peek.borrowed(cls, name)):
+    is_called_as_stored = name == "__get__" and peek.is_wrapped(method)
+    if type(method) is types.FunctionType or is_called_as_stored or (cls and peek.borrowed(cls, name)):
         return ghost_calls.call(world, (method,), Args([(atom,), *given], {}), op) or UNKNOWN
     bound = wrapped(world, atom, name, op)
     return ghost_calls.call(world, bound, Args(list(given), {}), op) or UNKNOWN if bound else None
@@ -51,9 +51,18 @@ def wrapped(world: World, atom: Any, name: str, op: Op) -> Value:
     """A special method that is neither a function nor native, such as a cached one, as it would be called."""
     cls = class_of(atom)
     member = peek.class_attribute(cls, name) if cls and not peek.is_native_class(cls) else None
-    if cls is None or member is None or member is peek.ABSENT or peek.is_exactly(member, _UNWRAPPED):
+    if cls is None or not peek.is_wrapped(member):
         return ()
     return _bound(world, member, atom, cls, name, op)
+
+
+def described(world: World, member: Any, receiver: Any, op: Op) -> Value:
+    """What a method gives as a descriptor, if that takes more than putting the receiver first."""
+    if not is_live(member):
+        return ()
+    cls = class_of(receiver) or object
+    has_getter = peek.is_code(peek.class_attribute(type(member), "__get__"))
+    return _bound(world, member, receiver, cls, "", op) if has_getter or not callable(member) else ()
 
 
 def is_slice(atom: Any) -> bool:
@@ -83,16 +92,18 @@ def ask(world: World, names: frozenset[str], operands: Value, op: Op) -> None:
     inside: Value = ()
     while atoms.grows(inside, more := union([inside, operands, world.elements(inside)])):
         inside = more
-    hooks = (
-        Method(function, atom)
-        for atom in inside
-        if (cls := class_of(atom)) and not peek.is_native_class(cls)
-        for function in effects.members_named(cls, names)
-        if world.monitor.protected.is_programs(function.__code__.co_filename)
-    )
+    heirs = ((cls, atom) for atom in inside if (cls := class_of(atom)) and not peek.is_native_class(cls))
+    hooks = (each for cls, atom in heirs for each in specials.asked(cls, names, [atom]) if _is_programs(world, each))
     ghost_calls.call(world, tuple(hooks), Args([], {}, inside), op)
     ghost_overrides.ask(world, names, inside, op)
     world.under_way.remove(key)
+
+
+def _is_programs(world: World, hook: Any) -> bool:
+    function = hook.function if type(hook) is Method else hook
+    return type(function) is not types.FunctionType or world.monitor.protected.is_programs(
+        function.__code__.co_filename
+    )
 
 
 def attribute(world: World, owner: Value, name: str, op: Op) -> Value:
@@ -303,13 +314,13 @@ def delete_attribute(world: World, owner: Value, name: str, op: Op, *, raw: bool
 def _through_other_descriptors(world: World, atom: Any, name: str, value: Value, op: Op) -> None:
     """Those that healed state or the skipped code could have put into its class."""
     for other in atoms.references(world.written_to_class(cls, name)) if (cls := class_of(atom)) else ():
-        code = _wrapped_code(other) if type(other) is Fresh and not other.cls else members.setters(other, atom)
+        code = _wrapped_code(other) if type(other) is Fresh and not other.cls else specials.setters(other, atom)
         ghost_library.calling_back(world, tuple(code), union([(atom,), value]), op)
 
 
 def set_any_attribute(world: World, atom: Any, value: Value, op: Op, *, raw: bool) -> None:
     given = union([UNKNOWN, (atom,), value])
-    ghost_library.calling_back(world, tuple(members.all_setters(atom)), given, op)
+    ghost_library.calling_back(world, tuple(specials.all_setters(atom)), given, op)
     None if raw else special(
         world, atom, "__setattr__" if value else "__delattr__", op, UNKNOWN, *[value] * bool(value)
     )
@@ -337,8 +348,8 @@ def item(world: World, container: Value, key: Value, op: Op) -> Value:
     raise_with(world, key, op)
     for atom in world.place_of(container):
         computed = special(world, atom, "__getitem__", op, key)
-        if peek.is_a(atom, type) and type(hook := peek.class_attribute(atom, "__class_getitem__")) is classmethod:
-            computed = ghost_calls.call(world, (Method(hook.__func__, atom),), Args([key], {}), op)
+        if peek.is_a(atom, type) and (hooks := specials.of_class(atom, "__class_getitem__")):
+            computed = ghost_calls.call(world, tuple(hooks), Args([key], {}), op)
         elif peek.is_a(atom, type) and computed is None:  # an alias, such as `list[key]`
             found.append((atom, *world.nested(op, key)))
         if computed is None and any(map(is_slice, key)):
@@ -535,9 +546,10 @@ def parts(world: World, subject: Value, op: Op, keywords: list[Value]) -> Value:
     return union([subject, world.elements(subject), *(attribute(world, subject, name, op) for name in names)])
 
 
-def enter(world: World, manager: Value, is_async: bool, op: Op) -> Value:
+def enter(world: World, manager: Value, is_async: bool, op: Op) -> list[Value]:
+    """Gives its `__exit__`, and what it has entered."""
     prefix = "__a" if is_async else "__"
     entered = ghost_calls.call(world, attribute(world, manager, f"{prefix}enter__", op), Args([], {}), op)
     leave = attribute(world, manager, f"{prefix}exit__", op)
     ghost_calls.call(world, leave, Args([UNKNOWN, world.thrown, UNKNOWN], {}), op)
-    return entered or UNKNOWN
+    return [leave, entered or UNKNOWN]

@@ -11,7 +11,16 @@ from typing import Any
 from ..bytecode import listing, memory, opcodes, peek
 from ..bytecode.listing import Listing, Op
 from ..bytecode.regions import real_handler
-from . import atoms, effects, ghost_calls, ghost_classes, ghost_library, ghost_objects, ghost_overrides, members
+from . import (
+    atoms,
+    effects,
+    ghost_calls,
+    ghost_classes,
+    ghost_library,
+    ghost_objects,
+    ghost_overrides,
+    specials,
+)
 from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Value, known, union
 from .delays import Entry
 from .ghost_heap import TooMuch, World
@@ -150,7 +159,7 @@ class Walker:
             self._flow(op.next, [*state, ghost_objects.advance(self.world, state[-1], op)])
             self._flow(op.target, state)
         elif op.kind == "send":
-            relaying = tuple(method for each in state[-1] for method in members.relaying(each))
+            relaying = tuple(method for each in state[-1] for method in specials.relaying(each))
             relayed = ghost_library.calling_back(
                 self.world, relaying, union([self.world.sent(), self.world.thrown]), op
             )
@@ -261,9 +270,10 @@ class Walker:
             case "import":
                 return [ghost_calls.imported(world, op.value, operands[0], operands[1], self.scope)]
             case "enter":
-                return [UNKNOWN, ghost_objects.enter(world, operands[0], "ASYNC" in op.name, op)]
-            case "exit" if opcodes.EXIT_SLOTS > 1:  # before Python 3.14, `enter` stands for it
-                leave, manager = state[-5], tuple(each for each in state[-4] if each is not memory.NULL)
+                return ghost_objects.enter(world, operands[0], "ASYNC" in op.name, op)
+            case "exit":
+                leave, *receiver = state[-3 - opcodes.EXIT_SLOTS : -3]
+                manager = tuple(each for value in receiver for each in value if each is not memory.NULL)
                 given = [manager] * bool(manager) + [UNKNOWN, world.thrown, UNKNOWN]
                 ghost_calls.call(world, leave, Args(given, {}), op)
             case "match_class" | "match_keys" | "inspect":

@@ -76,6 +76,8 @@ class Heirs:
         self._protected = protected
         self._classes: dict[int, _Known] = {}
         self._patches: dict[str, list[Any]] = {}
+        #: By the id of a class, its special methods that make no frame.
+        self.frameless: dict[int, tuple[str, ...]] = {}
 
     def bases(self, cls: type) -> list[type]:
         return self._known(cls).bases

@@ -12,10 +12,10 @@ import types
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from ..bytecode import listing, memory, peek
+from ..bytecode import memory, peek
 from ..bytecode.listing import Op
-from . import atoms, callees, ghost, iterators, marks, members, pools, reshaping
-from .effects import ATTRIBUTE, PASSIVE, asked_by, code_of, hook_names, members_named
+from . import atoms, callees, ghost, iterators, marks, members, pools, reshaping, specials
+from .effects import ATTRIBUTE, PASSIVE, asked_by, gives_an_object, hook_names, is_hook
 from .labels import Label
 from .shadow import Pending, Shadow
 
@@ -28,6 +28,7 @@ _ASK_ARGUMENTS = ("builtins.getattr", "builtins.isinstance", "builtins.issubclas
 #: Their result is what the special methods of the elements give.
 _COMBINING = ("builtins.sum", "math.prod", "itertools.accumulate")
 _OPERATORS = tuple(f"operator.{each}" for each in "add sub mul truediv and_ or_ xor matmul concat iadd ior".split())
+_MISSING = frozenset(["__missing__"])
 _CALLS = ("call", "call_spread")
 
 
@@ -46,7 +47,7 @@ def could_run(monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Labe
         return
     has_effects = monitor.protected.effects().in_any(names)
     is_combined = pending.native in _COMBINING or any(each.name.startswith(_OPERATORS) for each in pending.handed)
-    if is_searched := (has_effects and _looks_inside(pending)) or is_combined:
+    if is_searched := (has_effects and looks_inside(pending)) or is_combined:
         returned = pending.returned() if pending.returned else ()
         things = list(_inside(monitor, [*alternatives(operands), *pending.values, *returned]))
     else:
@@ -59,7 +60,8 @@ def could_run(monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Labe
     if op.kind == "load_item" and (subscripting := _of_classes(operands[0])):
         hooks, has_effects = [*hooks, *subscripting], True
     given = things if is_searched else _operands(pending)
-    _walk(monitor, shadow, pending, deciding, hooks, given if has_effects or any(map(_hands_on, hooks)) else ())
+    is_given = has_effects or any(_hands_on(monitor, each) for each in hooks)
+    _walk(monitor, shadow, pending, deciding, hooks, given if is_given else ())
 
 
 def _operands(pending: Pending) -> Iterator[Any]:
@@ -69,10 +71,10 @@ def _operands(pending: Pending) -> Iterator[Any]:
         yield from marks.reachable([each], deep=False) if type(each) is operator.itemgetter else [each]
 
 
-def _of_classes(container: callees.Argument) -> list[atoms.Method]:
+def _of_classes(container: callees.Argument) -> list[Any]:
     cls, label = container
     others = label.of_classes(cls, lambda each: peek.is_a(each, type)) if label else []
-    return [hook for each in others for hook in members.class_hook(each, "__class_getitem__")]
+    return [hook for each in others for hook in specials.of_class(each, "__class_getitem__")]
 
 
 def could_be_relayed(monitor: Monitor, shadow: Shadow, pending: Pending, generator: Any, sent: Label | None) -> None:
@@ -80,11 +82,11 @@ def could_be_relayed(monitor: Monitor, shadow: Shadow, pending: Pending, generat
     while (frame := peek.frame_of(generator)) and (inner := _delegate(generator)) is not None:
         waiting = monitor.shadows.get(frame)
         picking = waiting.labels[waiting.code.at[frame.f_lasti].depth - 2] if waiting else None
-        if label := picking or (sent if members.relaying(inner) else None):  # None is not sent, but advances it
+        if label := picking or (sent if specials.relaying(inner) else None):  # None is not sent, but advances it
             pending.control = pending.control or label.among(None)
-            others = [*(picking.alternatives(inner) if picking else ()), *[inner] * bool(members.relaying(inner))]
-            generators = [each for each in others if iterators.may_advance(each) and not members.relaying(each)]
-            methods = [method for each in others for method in members.relaying(each)]
+            others = [*(picking.alternatives(inner) if picking else ()), *[inner] * bool(specials.relaying(inner))]
+            generators = [each for each in others if iterators.may_advance(each) and not specials.relaying(each)]
+            methods = [method for each in others for method in specials.relaying(each)]
             given = atoms.references(_operands(pending))
             pools.could_be_given(
                 monitor.marks, pending, ghost.go_on(monitor, shadow, label, generators, methods, arguments=given)
@@ -125,14 +127,13 @@ def _with_hooks(operands: list[callees.Argument], names: frozenset[str], asked: 
 
 
 def _hooks(things: list[Any], names: frozenset[str], asked: list[Any]) -> list[Any]:
-    return [
-        atoms.Method(function, thing)
-        for cls, alike in _by_class(things)
-        for function in members_named(
-            cls, names & {"__missing__"} if any(type(each) is cls for each in asked) else names
-        )
-        for thing in alike
-    ]
+    """Those of the `asked` objects' classes are traced, unless they are wrapped: that may make no frame."""
+    hooks = []
+    for cls, alike in _by_class(things):
+        is_asked = any(type(each) is cls for each in asked)
+        hooks += specials.asked(cls, names - _MISSING, alike, only_wrapped=is_asked)
+        hooks += specials.asked(cls, _MISSING, alike) if names >= _MISSING else []
+    return hooks
 
 
 def _inheriting(monitor: Monitor, operands: list[callees.Argument]) -> list[Any]:
@@ -170,15 +171,15 @@ def could_compute(monitor: Monitor, shadow: Shadow, pending: Pending, owner: cal
     getters, others = [], label.of_classes(thing, functools.partial(_may_compute, name))
     for cls, alike in _by_class(others):
         member = peek.class_attribute(cls, name)
-        is_always = code_of(member, name) or code_of(peek.class_attribute(cls, "__getattribute__"), "__")
+        is_always = is_hook(member, name) or is_hook(peek.class_attribute(cls, "__getattribute__"), "__")
         is_lazy = type(member) is functools.cached_property
-        if is_lazy or (member is peek.ABSENT and code_of(peek.class_attribute(cls, "__getattr__"), "__")):
+        if is_lazy or (member is peek.ABSENT and is_hook(peek.class_attribute(cls, "__getattr__"), "__")):
             lacking = [each for each in alike if name not in (peek.own_dict(each) or ())]
             getters += lacking if has_effects or cls is not type(thing) else []
         if is_always and not is_lazy and cls is not type(thing):
             getters += alike
     getters += [
-        each for each in others if peek.is_a(each, type) and members.getters(peek.class_attribute(each, name), each)
+        each for each in others if peek.is_a(each, type) and specials.getters(peek.class_attribute(each, name), each)
     ]
     getters += [each for each in others if _asks_its_hook(each, name)]
     _walk(monitor, shadow, pending, label, [functools.partial(getattr, each, name) for each in getters])
@@ -192,7 +193,7 @@ def _asks_its_hook(module: Any, name: str) -> bool:
 def _may_compute(name: str, thing: Any) -> bool:
     if peek.is_a(thing, type) or not (cls := members.class_of(thing)) or peek.is_native_class(cls):
         return peek.is_a(thing, (type, types.ModuleType))
-    return any(code_of(peek.class_attribute(cls, each), each) for each in (name, *ATTRIBUTE))
+    return any(is_hook(peek.class_attribute(cls, each), each) for each in (name, *ATTRIBUTE))
 
 
 def could_describe(monitor: Monitor, shadow: Shadow, pending: Pending, replaced: tuple[Any, Label], name: str) -> None:
@@ -200,7 +201,7 @@ def could_describe(monitor: Monitor, shadow: Shadow, pending: Pending, replaced:
     thing, label = replaced
     if is_followed(shadow):
         others = members.with_inherited(label.alternatives(None), name)
-        _walk(monitor, shadow, pending, label, [getter for each in others for getter in members.getters(each, thing)])
+        _walk(monitor, shadow, pending, label, [getter for each in others for getter in specials.getters(each, thing)])
 
 
 def could_write(monitor: Monitor, shadow: Shadow, pending: Pending, target: callees.Argument, *names: str) -> None:
@@ -210,8 +211,8 @@ def could_write(monitor: Monitor, shadow: Shadow, pending: Pending, target: call
     for other in label.of_classes(thing, lambda each: type(each) is not type(thing)) if label else ():
         for name in names if (cls := members.class_of(other)) and cls is not type(thing) else ():
             member = peek.class_attribute(cls or object, name)
-            hooks += members.setters(member, other)
-            hooks += [atoms.Method(member, other)] * (name.startswith("__") and type(member) is types.FunctionType)
+            hooks += specials.setters(member, other)
+            hooks += specials.bound(member, other) if name.startswith("__") else []
     if label and hooks:
         _walk(monitor, shadow, pending, label, hooks, _operands(pending))
 
@@ -221,14 +222,14 @@ def could_set(monitor: Monitor, shadow: Shadow, pending: Pending, thing: Any, na
     if not (label := monitor.marks.class_attribute(type(thing), name)):
         return None
     others = members.with_inherited(label.alternatives(None), name)
-    hooks = [hook for each in others for hook in members.setters(each, thing)]
+    hooks = [hook for each in others for hook in specials.setters(each, thing)]
     _walk(monitor, shadow, pending, label, hooks, _operands(pending))
-    return label.among(None) if hooks or members.setters(peek.class_attribute(type(thing), name), thing) else None
+    return label.among(None) if hooks or specials.setters(peek.class_attribute(type(thing), name), thing) else None
 
 
 def could_set_any(monitor: Monitor, shadow: Shadow, pending: Pending, thing: Any, naming: Label) -> None:
     """Healed state decides which of its attributes is written."""
-    _walk(monitor, shadow, pending, naming, members.all_setters(thing), _operands(pending))
+    _walk(monitor, shadow, pending, naming, specials.all_setters(thing), _operands(pending))
 
 
 def is_followed(shadow: Shadow) -> bool:
@@ -258,28 +259,26 @@ def _takes_more(hook: Any) -> bool:
     return type(function) is not types.FunctionType or callees.parameter_count(function.__code__) > 1
 
 
-def _hands_on(hook: atoms.Method) -> bool:
-    """Its result may be an argument, or hold one. Most give a constant or what a comparison gives."""
-    if type(hook.function) is not types.FunctionType:
+def _hands_on(monitor: Monitor, hook: Any) -> bool:
+    """Its result may be an argument, or hold one."""
+    if type(hook) is not atoms.Method or type(hook.function) is not types.FunctionType:
         return True
-    code = listing.of(hook.function.__code__)
-    returns = [op for op in code.ops if op.kind == "return" and op.pops and not op.pausing]
-    sources = (each for op in returns for each in code.ops if op in (each.next, each.target))
-    return not all(
-        each.kind == "constant" or each.name == "COMPARE_OP" or each.value == "NotImplemented" for each in sources
-    )
+    return gives_an_object(hook.function.__code__, or_compares=monitor.protected.effects().comparisons_hand_on)
 
 
 def _has_own_next(monitor: Monitor, thing: Any) -> bool:
-    method = peek.class_attribute(members.class_of(thing) or object, "__next__")
-    return type(method) is types.FunctionType and monitor.protected.is_programs(method.__code__.co_filename)
+    return monitor.protected.heirs().is_code(peek.class_attribute(members.class_of(thing) or object, "__next__"))
 
 
 def _gives_an_iterator(hook: Any) -> bool:
-    return type(hook) is atoms.Method and getattr(hook.function, "__name__", "") in ("__iter__", "__reversed__")
+    """A wrapped one has no name to go by."""
+    if type(hook) is not atoms.Method or type(hook.function) is not types.FunctionType:
+        return True
+    cls = members.class_of(hook.receiver) or object
+    return any(peek.class_attribute(cls, name) is hook.function for name in ("__iter__", "__reversed__"))
 
 
-def _looks_inside(pending: Pending) -> bool:
+def looks_inside(pending: Pending) -> bool:
     """Native code goes through what the operands hold, for as long as it sees fit."""
     kind = pending.op.kind
     if kind in ("load_item", "store_item", "delete_item"):

@@ -45,7 +45,7 @@ def may_advance(other: object) -> bool:
     """It is an iterator, or skipped code would have made one."""
     if type(other) is not Fresh:
         return is_iterator(other)
-    return bool(other.makers) or type(peek.class_attribute(other.cls or object, "__next__")) is types.FunctionType
+    return bool(other.makers) or peek.is_code(peek.class_attribute(other.cls or object, "__next__"))
 
 
 def is_native_iterator(thing: object) -> bool:

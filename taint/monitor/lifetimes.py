@@ -44,6 +44,8 @@ def decided(monitor: Monitor, shadow: Shadow, thing: object, label: Label | None
             _close(monitor, shadow, each, label, Delay.WAITS if is_kept else Delay.PUT_OFF, is_named=each is thing)
         elif type(finalizer := peek.class_attribute(type(each), "__del__")) is types.FunctionType:
             _finalize(monitor, shadow, types.MethodType(finalizer, each), label)
+        else:
+            _refuse_finalizer(shadow, label)
 
 
 def advanced(monitor: Monitor, shadow: Shadow, iterators: list[Any], label: Label) -> None:
@@ -86,7 +88,7 @@ def _weak_container(reference: Any) -> object:
 
 def is_finalized(thing: object) -> bool:
     finalizer = None if marks.is_scalar(thing) else peek.class_attribute(type(thing), "__del__")
-    return type(finalizer) is types.FunctionType or peek.is_exactly(thing, peek.SUSPENDED)
+    return peek.is_code(finalizer) or peek.is_exactly(thing, peek.SUSPENDED)
 
 
 def _held_by(heap: marks.Marks, thing: Any) -> tuple[list[Any], list[Any]]:
@@ -148,3 +150,10 @@ def _finalize(monitor: Monitor, shadow: Shadow, method: types.MethodType, label:
     if is_programs and not monitor.deferred_for(method.__func__, [method.__self__]):
         monitor.defer(method, label.among(None))
         ghost.go_on(monitor, shadow, label, [], [method], delay=Delay.PUT_OFF)
+
+
+def _refuse_finalizer(shadow: Shadow, label: Label) -> None:
+    """The frame of a wrapped one cannot be told from others when it runs."""
+    from . import judging
+
+    judging.stop(shadow, "unread-code", "healed state decides when a `__del__` runs that is no plain function", label)

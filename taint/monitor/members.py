@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 import types
 from typing import Any
@@ -21,6 +20,10 @@ _OF_SUPER = ("__self__", "__self_class__", "__thisclass__", "__class__")
 
 def class_of(atom: Any) -> type | None:
     return atom.cls if type(atom) is Fresh else type(atom) if atoms.is_live(atom) else None
+
+
+def may_be_called(atom: Any) -> bool:
+    return callable(atom) or not atoms.is_live(atom)
 
 
 def behind_super(thing: Any, name: str) -> tuple[Any, Any] | None:
@@ -89,33 +92,6 @@ def _bound(member: Any, instance: Any, cls: type | None = None) -> Any:
     return member.__get__(instance, type(instance))  # without the class, some native methods crash Python 3.12
 
 
-def class_hook(cls: type, name: str) -> list[Method]:
-    """A class method in Python that the interpreter calls."""
-    member = peek.class_attribute(cls, name)
-    function = peek.wrapped(member) if peek.is_a(member, classmethod) else None
-    return [Method(function, cls)] if type(function) is types.FunctionType else []
-
-
-def relaying(iterator: Any) -> list[Method]:
-    """Its methods in Python that `yield from` may call."""
-    found = (peek.class_attribute(class_of(iterator) or object, name) for name in ("send", "throw", "close"))
-    return [Method(each, iterator) for each in found if type(each) is types.FunctionType]
-
-
-def setters(member: Any, owner: Any) -> list[Method]:
-    """The Python code that a descriptor runs for a write."""
-    if type(member) is property:
-        found = [(member.fset, owner), (member.fdel, owner)]
-    else:
-        found = [(peek.class_attribute(class_of(member) or object, each), member) for each in ("__set__", "__delete__")]
-    return [Method(*each) for each in found if type(each[0]) is types.FunctionType]
-
-
-def all_setters(thing: Any) -> list[Method]:
-    bases = (each for each in peek.mro(class_of(thing) or object) if not peek.is_native_class(each))
-    return [hook for base in bases for member in peek.namespace(base).values() for hook in setters(member, thing)]
-
-
 def hidden(thing: Any, name: str) -> list[Any]:
     """The members that would show if it lacked an attribute of its own under this name."""
     is_class = peek.is_a(thing, type)
@@ -160,7 +136,7 @@ def in_place_of(other: Any, place: tuple[Others, str]) -> list[Any]:
     return [
         *candidates,
         *(each for cls in _classes(other) for each in read(cls, name)),
-        *(_bound(each, *_reader(owner)) for owner in owners() for each in candidates),
+        *(_bound(each, *reader(owner)) for owner in owners() for each in candidates),
     ]
 
 
@@ -177,20 +153,5 @@ def _classes(other: Any) -> list[type]:
     return [each for each in parts if peek.is_a(each, type)]
 
 
-def _reader(owner: Any) -> tuple[Any, type | None]:
+def reader(owner: Any) -> tuple[Any, type | None]:
     return (None, owner) if peek.is_a(owner, type) else (owner, None)
-
-
-def getters(member: Any, owner: Any) -> list[Any]:
-    """The Python code that reading the member runs, with its arguments."""
-    instance, cls = _reader(owner)
-    if peek.is_a(member, property):
-        getter = vars(property)["fget"].__get__(member)
-        return [Method(getter, instance)] if cls is None and callable(getter) else []
-    if (kind := class_of(member)) is None:  # skipped code may have made a property of what it holds
-        held = member.held if type(member) is Fresh and cls is None else ()
-        return [Method(each, instance) for each in held if peek.is_exactly(each, (types.FunctionType, Closure))]
-    getter = peek.class_attribute(kind, "__get__")
-    if type(getter) is not types.FunctionType:
-        return []
-    return [functools.partial(getter, member, instance, class_of(instance) if cls is None else cls)]

@@ -180,11 +180,12 @@ def _class(native: Native) -> None:
     if native.call.keywords:  # the call fails if no base takes them
         class_hooks.could_run(native.monitor, native.shadow, object, parents)
 
-    def label_members(classes: list[Any]) -> None:
+    def label_members(classes: list[Any]) -> Label | None:
         """`__set_name__` and `__init_subclass__` get the class before the call has ended."""
         for cls in (each for each in classes if peek.is_a(each, type)):
             if any(type(each) is str and each == peek.type_slot(cls, "__name__") for each in given):
                 copy_members(cls)
+        return class_hooks.picking_a_wrapped(heap, [*given, *pending.values[len(pending.labels) :]])
 
     def copy_members(cls: type) -> None:
         for namespace in (*given, *pending.values[len(pending.labels) :]):

@@ -244,7 +244,7 @@ def _item(container: Any, how: tuple[Marks, Any]) -> Iterable[Any]:
 
 def computed_by(heap: Marks, thing: Any, name: str) -> list[Any]:
     """If that is code of its class, it may give any of the object's parts."""
-    if not effects.code_of(peek.class_attribute(type(thing), name), name):
+    if not effects.is_hook(peek.class_attribute(type(thing), name), name):
         return []
     if others.is_asked():  # it is one of many, which share a search
         return [_Within(heap, Known([thing]), _LEVELS_COMPUTED)]

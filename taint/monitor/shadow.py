@@ -81,7 +81,7 @@ class Pending:
         #: Gives the result's label, where that is not just `given` and `fed`.
         self.finish: Callable[[Any], Label | None] | None = None
         #: Labels what native code has made so far, given the arguments with which it calls Python code.
-        self.prepare: Callable[[list[Any]], None] | None = None
+        self.prepare: Callable[[list[Any]], Label | None] | None = None
         #: How native code looks into what Python code returns to it. None if it only passes that on.
         self.inspects: Callable[[list[Any]], Label | None] | None = None
         #: Its rule has labelled the result already, expecting no Python code to run.

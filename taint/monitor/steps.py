@@ -25,6 +25,7 @@ from . import (
     marks,
     natives,
     pools,
+    specials,
 )
 from .callees import Argument, Call
 from .containers import Access
@@ -282,6 +283,7 @@ def _store_item(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         return
     if iterators.has_native(container[0], name):
         Access(monitor, shadow, pending).store(container, _key(key), value)
+        pending.control = pending.control or (container[1] if specials.of(container[0], name) else None)
     else:
         pending.given, pending.control = first(label for _, label in key), container[1]
 

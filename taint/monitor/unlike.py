@@ -55,7 +55,7 @@ def could_work(monitor: Monitor, shadow: Shadow, pending: Pending) -> Label | No
     if pending.op.kind not in _FAILING or not hooks.is_followed(shadow) or hooks.is_traced(monitor, pending.call):
         return None
     operands = list(zip(pending.values, pending.labels, strict=False))
-    label = first(each[1] for each in (*operands, *pending.arguments) if _unlike(each))
+    label = first(each[1] for each in (*operands, *pending.arguments) if _unlike(each) or _unmade(each))
     return label and label.among(ghost.operate_instead(monitor, shadow, label, operands))
 
 
@@ -66,6 +66,12 @@ def _unlike(operand: Argument, test: Callable[[Any], bool] | None = None) -> lis
         return atoms.is_live(other) and type(other) is not type(value) and (not test or test(other))
 
     return label.of_classes(value, counts) if label else []
+
+
+def _unmade(operand: Argument) -> list[Any]:
+    """The instances that skipped code would have made."""
+    value, label = operand
+    return label.of_classes(value, lambda each: type(each) is atoms.Fresh and each.cls is not None) if label else []
 
 
 def _iterators(value: Any, label: Label) -> list[Any]:

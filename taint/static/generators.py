@@ -117,7 +117,8 @@ def _relay_to_methods(run: Run, iterator: Obj, picking: Taint | None, sent: Valu
     outer = run.frame.generator
     deciding = either(picking, either(sent.taint, thrown.taint))
     for name, given in (("send", [sent]), ("throw", [thrown]), ("close", [])):
-        if outer and all(each.atoms for each in given) and (hook := attributes.special(run, iterator, name)):
+        hook = attributes.find(run, one(iterator), name).present() if all(each.atoms for each in given) else NOTHING
+        if outer and hook.atoms:
             mark = run.heap.now
             yielded, extent = iteration.ask(run, iterator, hook.tainted(deciding), Args(given))
             run.write(outer, REST, yielded)

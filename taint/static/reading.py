@@ -263,7 +263,12 @@ def _hooks(run: Run, obj: Obj, mode: Mode) -> dict[str, Value]:
 def own(run: Run, obj: Obj, name: str) -> Value | None:
     """A special method that is not a stand-in's: those show no more than the object's fields."""
     hook = attributes.special(run, obj, name)
-    return hook if hook and not all(is_standin(atom) or _is_builtin(atom) for atom in hook.atoms) else None
+    return hook if hook and not all(_is_the_librarys(atom, obj) for atom in hook.atoms) else None
+
+
+def _is_the_librarys(hook: Atom, obj: Obj) -> bool:
+    """A class may also have a function of the library's, or a method of another object, under a special name."""
+    return isinstance(hook, Bound) and hook.receiver is obj and (is_standin(hook) or _is_builtin(hook))
 
 
 def _is_builtin(atom: Atom) -> bool:

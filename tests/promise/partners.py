@@ -24,11 +24,12 @@ def _put(source, word, text):
     return re.sub(rf"(?m)^( *){word}$", lambda found: textwrap.indent(text, found[1]), source)
 
 
-def _program(use, choice, effect):
+def _program(use, choice, effect, wrapper):
     (head, use), (body, after) = use, effect
     main = _put(_put(_MAIN, "CHOICE", choice if "USE" in choice else f"{choice}\nUSE"), "USE", TABLES["attempt"])
     source = f"{TABLES['prelude']}def main():\n{textwrap.indent(main, '    ')}main()\n"
     methods = {name: f"{head}\n{textwrap.indent(text, '    ')}" for name, text in (("IDLE", "pass"), ("BUSY", body))}
+    methods["BUSY"] += f"\nNAME = {wrapper}" * (wrapper != "NAME" and "@" not in head)
     for word, text in {"TRIED": use, "AFTER": after, **methods}.items():
         source = _put(source, word, text)
     source = source.replace("NAME", re.findall(r"def (\w+)", head)[-1])
@@ -38,11 +39,15 @@ def _program(use, choice, effect):
 
 
 def generate(random):
-    return _program(*map(random.choice, (_USES, TABLES["choices"], TABLES["effects"])))
+    wrappers = TABLES["wrappers"][: random.choice((1, None))]
+    return _program(*map(random.choice, (_USES, TABLES["choices"], TABLES["effects"], wrappers)))
 
 
 def each_template():
-    """Each use with the plainest choice and effect, and the plainest use with all of them."""
-    choices, effects = TABLES["choices"], TABLES["effects"]
+    """Each use with the plainest choice and effect, the plainest use with all of them, and each method wrapped once."""
+    choices, effects, (plain, *wrappers) = TABLES["choices"], TABLES["effects"], TABLES["wrappers"]
     rows = [*itertools.product(_USES, choices[:1], effects[:1]), *itertools.product(_USES[:1], choices, effects)]
+    firsts = [(each["head"], each["uses"][0]) for each in TABLES["method"]]
+    rows = [(*row, plain) for row in rows]
+    rows += [(use, choices[0], effects[0], wrapper) for use, wrapper in zip(firsts, itertools.cycle(wrappers))]
     return [_program(*row) for row in rows]
