@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import inspect
 import itertools
+import sys
+import traceback
 import types
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -11,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 from ..bytecode import catching, listing, memory, peek, regions
 from ..bytecode.listing import Handler, Op
 from ..bytecode.regions import Region
-from . import atoms, concurrency_models, ghost, pools, unlike
+from . import atoms, concurrency_models, ghost, pools, rivals, unlike
 from .iterators import Source
-from .labels import Label, first
+from .labels import Label, any_of, first
 from .others import Either, Known, merged
 from .shadow import Active, Failure, Pending, Shadow
 
@@ -27,7 +29,7 @@ _OPERATIONS = frozenset(
 )
 _LOOKUPS = ("load_attribute", "load_item", "delete_item", "store_item", "store_attribute")
 _VARIABLES = ("load_local", "load_cell", "load_name")
-_CAUSE, _UNDER = "<cause>", "<control>"
+_CAUSE, _UNDER, _INSTEAD = "<cause>", "<control>", "<instead>"
 #: Run to its end, each of these runs what it reads from to its end.
 _DRAINING = (types.GeneratorType, types.AsyncGeneratorType, map, filter, enumerate, itertools.chain)
 
@@ -201,7 +203,7 @@ def _unopened(monitor: Monitor, shadow: Shadow, op: Op) -> Handler | None:
         return None
     tries = (each.region for each in shadow.regions if each.strong and each.region.tries)
     region = next((each for each in tries if op in each.ops and op not in each.free and handler.op in each.ops), None)
-    if region is None or handler not in shadow.walked:
+    if region is None or handler not in shadow.walked or handler in shadow.rivals:
         return handler
     writes, serials = shadow.walked[handler]
     is_same = all(serials[slot] == _serial(shadow.labels[slot]) for slot in _read_by(shadow, handler, region))
@@ -226,7 +228,10 @@ def _open(monitor: Monitor, shadow: Shadow, op: Op, ways: tuple[Op, Handler], ca
     (following, handler), graph = ways, regions.graph_of(shadow.code)
     slots = memory.slots(shadow.frame, 0, handler.depth)
     dropped = memory.slots(shadow.frame, handler.depth, max(following.depth, handler.depth))
+    if instead := rivals.take(shadow, handler):
+        slots += [atoms.DATA] * (handler.entry_depth - handler.depth - 1) + [atoms.OneOf(instead.alternatives(None))]
     branch(monitor, shadow, op, (following, handler.op), following, cause, slots=slots, dropped=dropped)
+    shadow.rivals.pop(handler, None)  # the handler's own errors go past it
     graph.region(op, (following, handler.op)).tries = True
     shadow.walked[handler] = (monitor.marks.writes, list(map(_serial, shadow.labels)))
 
@@ -347,7 +352,15 @@ def _is_in_pool(shadow: Shadow) -> bool:
 
 def label_of(monitor: Monitor, error: object) -> Label | None:
     mark = monitor.marks.of(error)
-    return mark.attributes.get(_CAUSE) or mark.attributes.get(_UNDER) if mark else None
+    known = mark.attributes if mark else {}
+    return any_of(known.get(_CAUSE) or known.get(_UNDER), known.get(_INSTEAD))
+
+
+def of_current_error(monitor: Monitor, shadow: Shadow) -> Label | None:
+    """Cleanup runs whichever way a branch has gone, but it can ask whether an error is under way."""
+    running = filter(None, (monitor.shadows.get(frame) for frame, _ in traceback.walk_stack(shadow.frame)))
+    cleaning = (active.label for each in running for active in each.regions if each.op in active.region.free)
+    return any_of(label_of(monitor, sys.exception()), *cleaning)
 
 
 def raised(monitor: Monitor, shadow: Shadow, error: BaseException) -> None:
@@ -400,6 +413,15 @@ def enter_handler(monitor: Monitor, shadow: Shadow, handler: Handler) -> None:
     error = memory.slot(shadow.frame, handler.entry_depth - 1)
     count = handler.entry_depth - handler.depth
     shadow.labels[handler.depth : handler.entry_depth] = [*[None] * (count - 1), label_of(monitor, error)]
+    _walk_past(monitor, shadow, handler, error)
+    if (instead := rivals.take(shadow, handler)) and (shadow.weak or label_of(monitor, error)):
+        known = monitor.marks.make(error).attributes
+        known[_INSTEAD] = instead.joined(known.get(_INSTEAD))
+        shadow.labels[handler.entry_depth - 1] = label_of(monitor, error)
+
+
+def _walk_past(monitor: Monitor, shadow: Shadow, handler: Handler, error: object) -> None:
+    """The code that the error has skipped, if healed state has caused it."""
     failure = shadow.failure
     if failure and handler.op.name == "END_ASYNC_FOR" and peek.is_a(error, StopAsyncIteration):
         loop = next(each for each in shadow.code.ops if each.is_loop and each.target is handler.op)

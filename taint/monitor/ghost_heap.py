@@ -15,7 +15,7 @@ from guardcore.sinks.policy import Sink
 
 from ..bytecode import memory, peek
 from ..bytecode.listing import Op
-from . import atoms, callees, iterators, judging, lifetimes, marks, natives, reshaping
+from . import atoms, callees, iterators, judging, lifetimes, marks, natives, reshaping, rivals
 from .atoms import DATA, UNKNOWN, Closure, Fresh, Value, union
 from .delays import ANY, CLASSES, Delay, Entry, Places
 from .fresh import Maker
@@ -96,6 +96,8 @@ class World:
                 self.results.clear()
                 self.contexts.clear()
                 action()
+        if "thrown" in self.shared and not self.muted:
+            rivals.note(self.monitor, self.shadow, self.label, self.thrown)
         if self.put_off:
             self.monitor.overdue.keep(self)
 

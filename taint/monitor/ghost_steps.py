@@ -218,6 +218,7 @@ class Walker:
             case "swap":
                 state[-1], state[-op.arg] = state[-op.arg], state[-1]
             case "push_error":
+                world.throw(operands[0])
                 return [UNKNOWN, operands[0]]
             case "keep_top" | "to_tuple":
                 return operands[-1:]

@@ -8,7 +8,20 @@ import types
 from typing import Any
 
 from ..bytecode import peek
-from . import atoms, attributes, class_hooks, ghost, guarded_state, hooks, iterators, judging, members, natives
+from . import (
+    atoms,
+    attributes,
+    class_hooks,
+    control,
+    ghost,
+    guarded_state,
+    hooks,
+    iterators,
+    judging,
+    members,
+    natives,
+    pools,
+)
 from .callees import Call
 from .labels import Label, any_of, first
 from .marks import Marks
@@ -78,7 +91,7 @@ def _printed(native: Native) -> Label | None:
     "builtins.mappingproxy.keys values items", "builtins.mappingproxy", "builtins.list.__iter__ __reversed__ __new__",
     "builtins.tuple.__iter__", "itertools.islice", "builtins.method", "_abc.*", "weakref.ReferenceType", "_weakref.*",
     "weakref.ReferenceType.__call__ __new__ __init__", "contextvars.copy_context", "os.fspath", "_asyncio.*",
-    "sys.exc_info exception _getframe", "builtins.BaseException.with_traceback", "functools._lru_cache_wrapper",
+    "sys._getframe", "builtins.BaseException.with_traceback", "functools._lru_cache_wrapper",
 )  # fmt: skip
 def _references(native: Native) -> object:
     """It looks at no content: the result refers to what it was given, or to nothing."""
@@ -95,6 +108,13 @@ def _references(native: Native) -> object:
     if "weakref" in call.name and len(call.arguments) > 1 and (label := call.labelled() or native.shadow.runs):
         native.monitor.defer(call.arguments[-1][0], native.note(label))
     return None
+
+
+@model("sys.exc_info exception")
+def _current_error(native: Native) -> None:
+    label = control.of_current_error(native.monitor, native.shadow)
+    native.gives(label.also(Known([pools.as_list(native.marks, label.others)])) if label and label.others else label)
+    native.pending.gives = "new"
 
 
 def _with_other_methods(native: Native, label: Label) -> Label:

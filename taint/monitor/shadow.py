@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ..bytecode.regions import Region
     from .callees import Argument, Call
     from .iterators import Source
+    from .rivals import Rivals
 
 #: `summary`: library code that a model stands for. `plumbing`: a scheduler, which carries data but decides nothing.
 Role = Literal["traced", "heal", "plumbing", "summary", "guard"]
@@ -166,8 +167,8 @@ class Failure:
 class Shadow:
     __slots__ = (
         "base", "born", "code", "context", "could_give", "decided", "depth", "failure", "frame", "guarded", "labels",
-        "offset", "op", "own", "pace", "pending", "regions", "result", "resumed", "role", "surveyed",
-        "surveyed_above", "touched", "unsure", "vouched", "walked", "weak",
+        "offset", "op", "own", "pace", "pending", "regions", "result", "resumed", "rivals", "role",
+        "surveyed", "surveyed_above", "touched", "unsure", "vouched", "walked", "weak",
     )  # fmt: skip
 
     def __init__(self, frame: types.FrameType, code: Listing, role: Role, context: Context) -> None:
@@ -180,6 +181,8 @@ class Shadow:
         self.regions: list[Active] = []
         #: For each handler that has been walked, the count of writes to the heap then, and the serials of the labels.
         self.walked: dict[Handler, tuple[int, list[int | None]]] = {}
+        #: The errors that each handler could have got, and has not been walked with.
+        self.rivals: dict[Handler, Rivals] = {}
         #: Control by the frame's own branches: the strong ones, and all.
         self.own: Label | None = None
         self.weak: Label | None = None

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -42,6 +43,7 @@ _NOT_FROM_VALUES = ("builtins.KeyboardInterrupt", "builtins.SystemExit", "builti
 
 def run_raise(run: Run, node: ir.Raise) -> None:
     if node.error is None:
+        run.volatile += not run.frame.handling
         error = being_handled(run)
     else:
         named = expressions.evaluate(run, node.error)
@@ -168,7 +170,6 @@ def _pass_on_the_rest(run: Run, catcher: Catcher, left: Value, chosen: Taint | N
 
 
 def _handle(run: Run, handler: ir.Handler, error: Value, catcher: Catcher) -> Path | None:
-    frame = run.frame
     if error.taint:
         region = control.branch(run, handler, error.taint, catcher.depth, "decides that a handler runs")
         region.skips = True
@@ -176,11 +177,23 @@ def _handle(run: Run, handler: ir.Handler, error: Value, catcher: Catcher) -> Pa
             region.depth = min(region.depth, catcher.skip.region.depth)
     if context := reading.holds(run, [error]):  # it is the `__context__` of whatever the handler raises
         control.throw(run, NOTHING, context)
-    outer, frame.handling = frame.handling, error
-    try:
+    with _handling(run, error):
         if handler.name:
             variables.store(run, handler.name, error)
         return control.attempt(run, lambda: statements.run_block(run, handler.body))
+
+
+def _cleaning_up(run: Run, catcher: Catcher) -> contextlib.AbstractContextManager[None]:
+    """Cleanup can ask for the error that is under way."""
+    return _handling(run, join(being_handled(run), catcher.raised).tainted(catcher.risk))
+
+
+@contextlib.contextmanager
+def _handling(run: Run, error: Value) -> Iterator[None]:
+    frame = run.frame
+    outer, frame.handling = frame.handling, error
+    try:
+        yield
     finally:
         frame.handling = outer
 
@@ -250,7 +263,7 @@ def run_finally(run: Run, node: ir.Finally, body: Action | None = None) -> None:
         normal = clean_up([normal])
     assert catcher.path
     run.heap.rejoin(catcher.path.mark, every=True)
-    with control.cut_short(run, catcher, body_end):
+    with control.cut_short(run, catcher, body_end), _cleaning_up(run, catcher):
         abrupt = clean_up([catcher.path, *(path for _, path in jumps)])
     if abrupt:
         control.pass_on(run, catcher)
@@ -324,7 +337,12 @@ def within(run: Run, node: ir.With, leave: Value, body: Action) -> None:
         known = (atom if isinstance(atom, Unknown) else classes.type_of(atom) for atom in catcher.raised.atoms)
         kinds = join(data(taint), Value(tuple(dict.fromkeys(filter(None, known)))))
         dropped = lifetimes.closing(run, node.body)
-        with control.never_skipped(run, entered), control.cut_short(run, catcher, len(run.log)), run.under(dropped):
+        with (
+            control.never_skipped(run, entered),
+            control.cut_short(run, catcher, len(run.log)),
+            run.under(dropped),
+            _cleaning_up(run, catcher),
+        ):
             verdict = _awaited(run, node, calls.call(run, leave, Args([kinds, error, data(taint)])))
         if swallows and verdict.taint:  # it decides whether an error goes on
             control.throw(run, catcher.raised.tainted(verdict.taint), verdict.taint)

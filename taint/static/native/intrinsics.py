@@ -185,6 +185,7 @@ def _write_in_parts(run: Run, args: Args) -> Value:
 
 @models.function("_model.being_handled")
 def _being_handled(run: Run, args: Args) -> Value:
+    run.volatile += 1  # it depends on the callers
     return handlers.being_handled(run)
 
 

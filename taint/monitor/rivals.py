@@ -1,0 +1,89 @@
+"""The errors that skipped code would have raised. A handler could have got one of them, with all that it holds."""
+
+from __future__ import annotations
+
+import types
+from typing import TYPE_CHECKING, Any
+
+from ..bytecode import peek
+from ..bytecode.listing import Handler
+from . import atoms, callees
+from .atoms import Fresh, Method, Value
+from .labels import Label
+from .others import Former, Known
+
+if TYPE_CHECKING:
+    from .engine import Monitor
+    from .shadow import Shadow
+
+
+class Rivals:
+    """For one handler. A loop may skip any number of them, so all but the last are kept as classes and objects."""
+
+    __slots__ = ("_classes", "_held", "_last", "label")
+
+    def __init__(self, label: Label) -> None:
+        self.label = label
+        self._classes: dict[int, type | None] = {}
+        self._held, self._last = Former(), Known(())
+
+    def add(self, errors: list[Any], held: list[Any]) -> None:
+        earlier = [each for each in self._last() if type(each) is Fresh]
+        self._classes |= {id(each.cls): each.cls for each in earlier}
+        self._last = Known(errors)
+        self._held.add(held)
+
+    def errors(self) -> list[Any]:
+        inside = Fresh()
+        inside.held = (inside, *self._held())
+        earlier = [Fresh(cls) for cls in self._classes.values()]
+        for each in earlier:
+            each.held = inside.held
+        return [*self._last(), *earlier]
+
+
+def note(monitor: Monitor, shadow: Shadow, label: Label, thrown: Value) -> None:
+    """For all the handlers around the frame's instruction, also in its callers."""
+    errors = [each for each in atoms.references(thrown) if not _is_under_way(each)]
+    held = _held_by(errors)
+    if not held and not any(map(_has_methods, errors)):
+        return
+    frame: types.FrameType | None = shadow.frame
+    while frame:
+        outer = monitor.shadows.get(frame)
+        for handler in outer.op.handlers() if outer and outer.role == "traced" else ():
+            if outer and handler.kind not in ("pause", "cleanup"):
+                outer.rivals.setdefault(handler, Rivals(label.among(None))).add(errors, held)
+        frame = frame.f_back
+
+
+def take(shadow: Shadow, handler: Handler) -> Label | None:
+    """The label for the handler's error, if it could have been another."""
+    found = shadow.rivals.pop(handler, None)
+    return found.label.among(Known(found.errors())) if found else None
+
+
+def _is_under_way(error: Any) -> bool:
+    """It has really been raised, and its traceback would keep frames alive."""
+    return peek.is_a(error, BaseException) and vars(BaseException)["__traceback__"].__get__(error) is not None
+
+
+def _held_by(errors: list[Any]) -> list[Any]:
+    """What could be changed or called through them."""
+    pending, seen, found = list(errors), set(), []
+    for each in pending:
+        if id(each) not in seen:
+            seen.add(id(each))
+            if type(each) is Fresh:
+                pending += atoms.references(each.parts())
+            elif type(each) is Method and type(each.function) is str:
+                pending += atoms.references([each.receiver])
+            elif not atoms.is_constant(each) and not peek.is_a(each, type):
+                found.append(each)
+    return found
+
+
+def _has_methods(error: Any) -> bool:
+    bases = peek.mro(error.cls) if type(error) is Fresh and error.cls else ()
+    own = (peek.namespace(each) for each in bases if not callees.is_standard(peek.class_name(each)))
+    return any(peek.is_code(member) and name[:2] != "__" for space in own for name, member in space.items())
