@@ -199,7 +199,7 @@ def branch(
 def _unopened(monitor: Monitor, shadow: Shadow, op: Op) -> Handler | None:
     """The handler that would end an error from here, unless it has been walked, and would find all as it was then."""
     handler = _catcher(shadow, op)
-    if handler is None or _is_in_pool(shadow):
+    if handler is None or rivals.is_in_pool(shadow):
         return None
     tries = (each.region for each in shadow.regions if each.strong and each.region.tries)
     region = next((each for each in tries if op in each.ops and op not in each.free and handler.op in each.ops), None)
@@ -327,7 +327,7 @@ def operated(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) 
         or following.kind == "yield"
     ):
         return
-    if _is_in_pool(shadow):
+    if rivals.is_in_pool(shadow):
         concurrency_models.could_have_failed(monitor, shadow, own or pending.touched)
     if (handler := _unopened(monitor, shadow, op)) and (handed := own or _handed(monitor, pending)):
         _cut_short(monitor, pending, handed)
@@ -343,11 +343,6 @@ def _cut_short(monitor: Monitor, pending: Pending, cause: Label) -> None:
     """An error while native code fills a container from an iterator leaves it half filled."""
     for each in pending.changes if any(source.iterators for source in pending.sources) else ():
         monitor.mutate(each, cause.among(None))
-
-
-def _is_in_pool(shadow: Shadow) -> bool:
-    """Its handler only keeps the error for whoever asks for the result."""
-    return str(shadow.frame.f_globals.get("__name__")).startswith("concurrent.futures.")
 
 
 def label_of(monitor: Monitor, error: object) -> Label | None:
@@ -373,9 +368,10 @@ def raised(monitor: Monitor, shadow: Shadow, error: BaseException) -> None:
         cause = cause or pending.call.spread
     instead = unlike.could_work(monitor, shadow, pending) if pending else None
     cause = cause or instead or shadow.own or (None if shadow.base else known.get(_UNDER))
-    if not cause and pending and pending.touched and shadow.role != "plumbing" and not _is_in_pool(shadow):
+    if not cause and pending and pending.touched and shadow.role != "plumbing" and not rivals.is_in_pool(shadow):
         cause = _handed(monitor, pending) if _catcher(shadow, op) else None  # another error could have come first
     shadow.failure = None
+    _note_rivals(monitor, shadow, error, cause)
     if pending and (cut := cause or pending.fed or pending.pace):
         _cut_short(monitor, pending, cut)
     if not cause:
@@ -396,6 +392,15 @@ def raised(monitor: Monitor, shadow: Shadow, error: BaseException) -> None:
     could_give = merged(pool, instead.others if instead else None)
     shadow.failure = Failure(op, label, memory.slots(shadow.frame, 0, kept), could_give)
     shadow.failure.labels = {slot: shadow.labels[slot] for slot in range(len(shadow.code.variables), kept)}
+
+
+def _note_rivals(monitor: Monitor, shadow: Shadow, error: BaseException, cause: Label | None) -> None:
+    """The error that it was raised in handling could have been another. So could it, if a scheduler keeps it."""
+    context = peek.native_field(error, "__context__")
+    if (label := label_of(monitor, context)) and label.others:
+        monitor.marks.make(error).attributes["__context__"] = label
+    is_open = (cause or shadow.touched or shadow.rivals) and rivals.ends_a_task(monitor, shadow)
+    shadow.leaving = monitor.marks.make(error) if is_open else None
 
 
 def _had_it_worked(monitor: Monitor, failure: Failure) -> list[Any]:
@@ -435,8 +440,11 @@ def _walk_past(monitor: Monitor, shadow: Shadow, handler: Handler, error: object
     op = failure.op
     catcher = _catcher(shadow, op, failure.slots)
     way = catcher.op if catcher else None
-    if op.next or not any(each.strong and way in each.region.ops for each in shadow.regions):
+    if op.next:
         branch(monitor, shadow, op, (op.next, way), way, failure.label, slots=_had_it_worked(monitor, failure))
+    # If the rest would have raised too, the paths meet at the handler, but with different errors.
+    if (way or not op.next) and not any(each.strong and way in each.region.ops for each in shadow.regions):
+        branch(monitor, shadow, op, (None, way), way, failure.label, slots=_had_it_worked(monitor, failure))
     if catcher and catcher is not handler and shadow.regions:  # cleanup comes first; the region waits for it
         waiting = (each for each in op.handlers() if each.kind != "pause")
         passed = [
@@ -448,8 +456,8 @@ def _walk_past(monitor: Monitor, shadow: Shadow, handler: Handler, error: object
         shadow.regions[-1].region.free |= frozenset(passed)
 
 
-def unwound(monitor: Monitor, shadow: Shadow) -> None:
-    """The error leaves the frame, so all the rest of the function is skipped."""
+def unwound(monitor: Monitor, shadow: Shadow) -> Label | None:
+    """The error leaves the frame, so all the rest of the function is skipped. Gives the label of a task's error."""
     if (failure := shadow.failure) and failure.op.next:
         branch(
             monitor,
@@ -460,3 +468,8 @@ def unwound(monitor: Monitor, shadow: Shadow) -> None:
             failure.label,
             slots=_had_it_worked(monitor, failure),
         )
+    instead = rivals.take(shadow, None) or (shadow.touched and shadow.touched.among(None))
+    if not instead or not shadow.leaving:
+        return None
+    shadow.leaving.attributes[_INSTEAD] = instead
+    return instead

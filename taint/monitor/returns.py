@@ -8,7 +8,7 @@ import types
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import memory, peek
-from . import concurrency_models, control, frame_locals, ghost, iterators, judging, marks
+from . import concurrency_models, control, frame_locals, ghost, iterators, judging, marks, rivals
 from .callees import Call
 from .labels import Label, any_of
 from .shadow import Pending, Shadow
@@ -25,8 +25,7 @@ def left(monitor: Monitor, frame: types.FrameType, how: str, value: object) -> N
     if shadow is None:
         return
     monitor.working_in(shadow)
-    if how == "unwind":
-        control.unwound(monitor, shadow)
+    instead = control.unwound(monitor, shadow) if how == "unwind" else None
     if monitor.overdue.codes:
         monitor.overdue.ended(frame)
     own, code = shadow.pending, frame.f_code
@@ -34,14 +33,14 @@ def left(monitor: Monitor, frame: types.FrameType, how: str, value: object) -> N
     if how == "return" and code.co_flags & inspect.CO_COROUTINE and shadow.touched and not result:
         outer = monitor.caller_of(frame)[0]
         if outer and outer.role == "plumbing" and concurrency_models.asks_for_errors(monitor):
-            result = shadow.touched.among(None)
+            result = shadow.touched.among(None).joined(rivals.take(shadow, None))
     frame_locals.left(monitor, shadow, how)
     if shadow.role == "summary" and own:
         result = shadow.touched = own.given or own.fed or own.pace
     elif code.co_name in ("__init__", "__del__"):
         result = None
     elif how == "unwind":  # native code may end the error, and give something else instead
-        result = shadow.failure.label.also(shadow.could_give) if shadow.failure else None
+        result = any_of(shadow.failure.label.also(shadow.could_give) if shadow.failure else None, instead)
     elif how == "return" and code.co_flags & peek.SUSPENDS and (result or shadow.born or shadow.pace):
         monitor.keep_outcome(memory.generator_of(frame), result or shadow.born, shadow.pace or shadow.born)
     if how == "unwind" and code.co_flags & peek.SUSPENDS and (ended := result or shadow.born or shadow.pace):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import types
+import traceback
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
@@ -48,16 +48,25 @@ def note(monitor: Monitor, shadow: Shadow, label: Label, thrown: Value) -> None:
     held = _held_by(errors)
     if not held and not any(map(_has_methods, errors)):
         return
-    frame: types.FrameType | None = shadow.frame
-    while frame:
-        outer = monitor.shadows.get(frame)
-        for handler in outer.op.handlers() if outer and outer.role == "traced" else ():
-            if outer and handler.kind not in ("pause", "cleanup"):
+    for frame, _ in traceback.walk_stack(shadow.frame):
+        if (outer := monitor.shadows.get(frame)) and outer.role == "traced":
+            handlers = (each for each in outer.op.handlers() if each.kind not in ("pause", "cleanup"))
+            for handler in (*handlers, *[None] * ends_a_task(monitor, outer)):
                 outer.rivals.setdefault(handler, Rivals(label.among(None))).add(errors, held)
-        frame = frame.f_back
 
 
-def take(shadow: Shadow, handler: Handler) -> Label | None:
+def ends_a_task(monitor: Monitor, shadow: Shadow) -> bool:
+    """A scheduler has called it, and keeps its error for whoever asks."""
+    caller = monitor.shadows.get(shadow.frame.f_back) if shadow.frame.f_back else None
+    return shadow.role == "traced" and caller is not None and (caller.role == "plumbing" or is_in_pool(caller))
+
+
+def is_in_pool(shadow: Shadow) -> bool:
+    """Its handler only keeps the error for whoever asks for the result."""
+    return str(shadow.frame.f_globals.get("__name__")).startswith("concurrent.futures.")
+
+
+def take(shadow: Shadow, handler: Handler | None) -> Label | None:
     """The label for the handler's error, if it could have been another."""
     found = shadow.rivals.pop(handler, None)
     return found.label.among(Known(found.errors())) if found else None

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ..bytecode.regions import Region
     from .callees import Argument, Call
     from .iterators import Source
+    from .marks import Mark
     from .rivals import Rivals
 
 #: `summary`: library code that a model stands for. `plumbing`: a scheduler, which carries data but decides nothing.
@@ -167,7 +168,7 @@ class Failure:
 class Shadow:
     __slots__ = (
         "base", "born", "code", "context", "could_give", "decided", "depth", "failure", "frame", "guarded", "labels",
-        "offset", "op", "own", "pace", "pending", "regions", "result", "resumed", "rivals", "role",
+        "leaving", "offset", "op", "own", "pace", "pending", "regions", "result", "resumed", "rivals", "role",
         "surveyed", "surveyed_above", "touched", "unsure", "vouched", "walked", "weak",
     )  # fmt: skip
 
@@ -181,8 +182,10 @@ class Shadow:
         self.regions: list[Active] = []
         #: For each handler that has been walked, the count of writes to the heap then, and the serials of the labels.
         self.walked: dict[Handler, tuple[int, list[int | None]]] = {}
-        #: The errors that each handler could have got, and has not been walked with.
-        self.rivals: dict[Handler, Rivals] = {}
+        #: The errors that each handler could have got, and has not been walked with. None stands for a scheduler's.
+        self.rivals: dict[Handler | None, Rivals] = {}
+        #: That of the error with which it is ending a task.
+        self.leaving: Mark | None = None
         #: Control by the frame's own branches: the strong ones, and all.
         self.own: Label | None = None
         self.weak: Label | None = None

@@ -505,9 +505,11 @@ def _push_error(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 
 
 def _match_error(monitor: Monitor, shadow: Shadow, op: Op) -> None:
-    """The error's own label has opened a region already. What is left is the tuple of classes."""
+    """Another error could have gone to another clause."""
     slot = op.depth - 1
-    shadow.labels[slot] = shadow.labels[slot] or monitor.marks.contents([memory.slot(shadow.frame, slot)])
+    named = shadow.labels[slot] or monitor.marks.contents([memory.slot(shadow.frame, slot)])
+    error = shadow.labels[slot - 1]
+    shadow.labels[slot] = named or (error.among(None) if error and not op.pausing else None)
 
 
 def _inspect(monitor: Monitor, shadow: Shadow, op: Op) -> None:

@@ -20,18 +20,18 @@ delete('s1', len(rows))
 _MODULES = "bisect collections contextlib copy functools heapq itertools math operator".split()
 
 
-def _put(source, word, text):
+def put(source, word, text):
     return re.sub(rf"(?m)^( *){word}$", lambda found: textwrap.indent(text, found[1]), source)
 
 
 def _program(use, choice, effect, wrapper):
     (head, use), (body, after) = use, effect
-    main = _put(_put(_MAIN, "CHOICE", choice if "USE" in choice else f"{choice}\nUSE"), "USE", TABLES["attempt"])
+    main = put(put(_MAIN, "CHOICE", choice if "USE" in choice else f"{choice}\nUSE"), "USE", TABLES["attempt"])
     source = f"{TABLES['prelude']}def main():\n{textwrap.indent(main, '    ')}main()\n"
     methods = {name: f"{head}\n{textwrap.indent(text, '    ')}" for name, text in (("IDLE", "pass"), ("BUSY", body))}
     methods["BUSY"] += f"\nNAME = {wrapper}" * (wrapper != "NAME" and "@" not in head)
     for word, text in {"TRIED": use, "AFTER": after, **methods}.items():
-        source = _put(source, word, text)
+        source = put(source, word, text)
     source = source.replace("NAME", re.findall(r"def (\w+)", head)[-1])
     imports = "".join(f"import {name}\n" for name in _MODULES if f"{name}." in source)
     source = f"{imports}from kit import SETTINGS, delete\n{source}"
