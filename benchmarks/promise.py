@@ -23,6 +23,7 @@ from promise import (  # noqa: E402
     chains,
     discovery,
     ducks,
+    errors,
     halves,
     heirs,
     idioms,
@@ -60,7 +61,8 @@ def shortest_programs(kind):
         return list(pairs.each_pair())
     if kind == "halves":
         return list(halves.each_half())
-    templates = (each for family in (chains, sparse, methods, later, partners) for each in family.each_template())
+    families = (chains, sparse, methods, later, partners, errors)
+    templates = (each for family in families for each in family.each_template())
     return [*templates, *idioms.each_idiom()]
 
 

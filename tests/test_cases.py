@@ -21,6 +21,7 @@ REFUSED = {
     "concurrency/task-copied-the-context-before-the-heal",
     "survival/inspect-sees-the-same-frame",
     "packages/skipped-import-that-changes-nothing",
+    "surveyed/open-file",
     "mail-sorter/safe",
     "pool-thumbnails/safe",
     "verified-download/safe",

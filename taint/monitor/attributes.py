@@ -231,7 +231,8 @@ def _alternatives(thing: Any, how: tuple[marks.Marks, str, int]) -> list[Any]:
     if name in members.ANCESTRY and peek.is_a(thing, type):  # it may stand for an heir that was not made
         return [peek.mro(thing), *peek.mro(thing)]
     if type(thing) is atoms.Fresh:
-        return [*members.read(thing, name), *_in_its_class(heap, thing, name)]
+        chained = [thing] * (name in members.OTHER_ERRORS)  # a walk lists them side by side
+        return [*members.read(thing, name), *_in_its_class(heap, thing, name), *chained]
     if type(thing) is atoms.Method:
         if name in ("__self__", "__func__"):
             return [thing.receiver if name == "__self__" else thing.function]

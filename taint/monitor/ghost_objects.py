@@ -33,7 +33,6 @@ from .members import class_of
 _NOT_TRACKED = ("gi_frame", "cr_frame", "ag_frame", "f_locals", "mapping", "__args__", "__subclasses__")
 _ITERATING = frozenset(("__iter__", "__next__"))
 _VIEWS = (type(vars().keys()), type(vars().items()))
-_OTHER_ERRORS = ("__context__", "__cause__")
 
 
 def special(world: World, atom: Any, name: str, op: Op, *given: Value) -> Value | None:
@@ -115,7 +114,7 @@ def attribute(world: World, owner: Value, name: str, op: Op) -> Value:
         return union([bases if name == "__base__" else (DATA, world.fresh(op, bases))])
     owner = world.place_of(owner, is_written=name in ghost_library.ADDS)
     return union(
-        [*(_attribute(world, atom, name, op) for atom in owner), world.thrown if name in _OTHER_ERRORS else ()]
+        [*(_attribute(world, atom, name, op) for atom in owner), world.thrown if name in members.OTHER_ERRORS else ()]
     )
 
 

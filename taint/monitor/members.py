@@ -15,6 +15,7 @@ from .others import Others
 GETTERS = (operator.attrgetter, operator.methodcaller)
 #: They lead from a class to its bases.
 ANCESTRY = ("__mro__", "__bases__", "__base__")
+OTHER_ERRORS = ("__context__", "__cause__")
 _OF_SUPER = ("__self__", "__self_class__", "__thisclass__", "__class__")
 
 

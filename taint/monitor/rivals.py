@@ -49,7 +49,8 @@ def note(monitor: Monitor, shadow: Shadow, label: Label, thrown: Value) -> None:
     if not held and not any(map(_has_methods, errors)):
         return
     for frame, _ in traceback.walk_stack(shadow.frame):
-        if (outer := monitor.shadows.get(frame)) and outer.role == "traced":
+        outer = shadow if frame is shadow.frame else monitor.shadows.get(frame)  # one that is ending has been taken off
+        if outer and outer.role == "traced":
             handlers = (each for each in outer.op.handlers() if each.kind not in ("pause", "cleanup"))
             for handler in (*handlers, *[None] * ends_a_task(monitor, outer)):
                 outer.rivals.setdefault(handler, Rivals(label.among(None))).add(errors, held)

@@ -13,6 +13,7 @@ from . import (
     chains,
     discovery,
     ducks,
+    errors,
     halves,
     heirs,
     idioms,
@@ -80,6 +81,7 @@ def test_each_template(tmp_path, part):
         *methods.each_template(),
         *later.each_template(),
         *partners.each_template(),
+        *errors.each_template(),
     ]
     with trials.Bench(tmp_path, in_place=True) as bench:
         found = [bench.judge(each, "s1", bench.oracle.demands(each)["s1"]) for each in shortest[part::8]]
