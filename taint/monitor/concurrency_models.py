@@ -149,7 +149,8 @@ def could_have_failed(monitor: Monitor, worker: Shadow, label: Label | None) -> 
     """The work that a thread pool runs has operated on healed state."""
     if label and worker.frame.f_code.co_name == "run" and asks_for_errors(monitor):
         future = peek.stored(memory.slot(worker.frame, 0), "future")
-        monitor.marks.set_attribute(future, "_exception", label.among(None))
+        either = label.among(None).joined(monitor.marks.attribute(future, "_exception"))
+        monitor.marks.set_attribute(future, "_exception", either)
 
 
 def cancelled(monitor: Monitor, future: Any, label: Label | None, *, stops: bool = True) -> None:
