@@ -361,6 +361,8 @@ def of_current_error(monitor: Monitor, shadow: Shadow) -> Label | None:
 def raised(monitor: Monitor, shadow: Shadow, error: BaseException) -> None:
     op, pending, mark = shadow.op, shadow.pending, monitor.marks.of(error)
     known = mark.attributes if mark else {}
+    if pending and op.kind == "send" and peek.is_a(error, StopIteration):  # `yield from` gives what it holds
+        pending.fed = any_of(pending.fed, _in_a_stop(monitor, error))
     cause = known.get(_CAUSE) or (
         pending and (pending.given or pending.pace or (pending.fed if not pending.call else None))
     )
@@ -392,6 +394,12 @@ def raised(monitor: Monitor, shadow: Shadow, error: BaseException) -> None:
     could_give = merged(pool, instead.others if instead else None)
     shadow.failure = Failure(op, label, memory.slots(shadow.frame, 0, kept), could_give)
     shadow.failure.labels = {slot: shadow.labels[slot] for slot in range(len(shadow.code.variables), kept)}
+
+
+def _in_a_stop(monitor: Monitor, error: BaseException) -> Label | None:
+    parts = [error, peek.native_field(error, "args")]
+    label = any_of(monitor.marks.attribute(error, "value"), monitor.marks.contents(parts))
+    return label and label.also(pools.within(monitor.marks, parts, []))
 
 
 def _note_rivals(monitor: Monitor, shadow: Shadow, error: BaseException, cause: Label | None) -> None:
