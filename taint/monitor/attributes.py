@@ -40,7 +40,6 @@ if TYPE_CHECKING:
     from .engine import Monitor
 
 _PLAIN_METHODS = frozenset(name for cls in (str, bytes, int, float, list, dict, set) for name in dir(cls))
-_RESUMING = ("send", "throw", "close", "__next__", "asend", "athrow", "aclose")
 
 
 def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, name: str) -> None:
@@ -213,7 +212,7 @@ def _methods(thing: Any, name: str) -> list[Any]:
         return members.read(thing, name) if atoms.is_live(thing) else []
     if thing.cls or name in thing.fields:
         return [found for each in members.read(thing, name) for found in _callable(each, None)]
-    if name in _RESUMING and thing.makers and unwalked.is_surveyed(thing):
+    if name in iterators.RESUMING and thing.makers and unwalked.is_surveyed(thing):
         return [thing]
     behind = [method for each in unwalked.given(thing) for method in _methods(each, name) if method is not peek.ABSENT]
     return behind if name in _PLAIN_METHODS else [atoms.Method(name, thing), *behind]

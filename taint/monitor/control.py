@@ -1,11 +1,9 @@
-"""Influence by control: branches on healed state, guard clauses, and errors."""
+"""Influence by control: branches on healed state, guard clauses, and operations that may fail."""
 
 from __future__ import annotations
 
 import inspect
 import itertools
-import sys
-import traceback
 import types
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -13,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 from ..bytecode import catching, listing, memory, peek, regions
 from ..bytecode.listing import Handler, Op
 from ..bytecode.regions import Region
-from . import atoms, concurrency_models, ghost, pools, rivals, unlike
+from . import atoms, concurrency_models, ghost, rivals
 from .iterators import Source
-from .labels import Label, any_of, first
+from .labels import Label, first
 from .others import Either, Known, merged
-from .shadow import Active, Failure, Pending, Shadow
+from .shadow import Active, Pending, Shadow
 
 if TYPE_CHECKING:
     from .engine import Monitor
@@ -29,7 +27,6 @@ _OPERATIONS = frozenset(
 )
 _LOOKUPS = ("load_attribute", "load_item", "delete_item", "store_item", "store_attribute")
 _VARIABLES = ("load_local", "load_cell", "load_name")
-_CAUSE, _UNDER, _INSTEAD = "<cause>", "<control>", "<instead>"
 #: Run to its end, each of these runs what it reads from to its end.
 _DRAINING = (types.GeneratorType, types.AsyncGeneratorType, map, filter, enumerate, itertools.chain)
 
@@ -198,7 +195,7 @@ def branch(
 
 def _unopened(monitor: Monitor, shadow: Shadow, op: Op) -> Handler | None:
     """The handler that would end an error from here, unless it has been walked, and would find all as it was then."""
-    handler = _catcher(shadow, op)
+    handler = catcher_of(shadow, op)
     if handler is None or rivals.is_in_pool(shadow):
         return None
     tries = (each.region for each in shadow.regions if each.strong and each.region.tries)
@@ -264,13 +261,13 @@ def _gets_out(shadow: Shadow, branch: Op, raising: Op) -> bool:
 def spared(monitor: Monitor, shadow: Shadow, op: Op, cause: Label) -> None:
     """Healed state has decided that no error is thrown into the generator at this `yield`."""
     slots = memory.slots(shadow.frame, 0, op.depth - 1)
-    if catcher := _catcher(shadow, op, slots):
+    if catcher := catcher_of(shadow, op, slots):
         branch(monitor, shadow, op, (op.next, catcher.op), op.next, cause, slots=slots)
     else:
         activate(shadow, regions.graph_of(shadow.code).region(op, (op.next, None)), cause, strong=False)
 
 
-def _catcher(shadow: Shadow, op: Op, slots: list[Any] | None = None) -> Handler | None:
+def catcher_of(shadow: Shadow, op: Op, slots: list[Any] | None = None) -> Handler | None:
     """The innermost handler that could end an error from here."""
     for handler in op.handlers():
         if handler.kind == "except" or (handler.kind == "finally" and not catching.hands_on(shadow.code, handler)):
@@ -329,155 +326,17 @@ def operated(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) 
         return
     if rivals.is_in_pool(shadow):
         concurrency_models.could_have_failed(monitor, shadow, own or pending.touched)
-    if (handler := _unopened(monitor, shadow, op)) and (handed := own or _handed(monitor, pending)):
-        _cut_short(monitor, pending, handed)
+    if (handler := _unopened(monitor, shadow, op)) and (handed := own or handed_to(monitor, pending)):
+        cut_short(monitor, pending, handed)
         _open(monitor, shadow, op, (following, handler), handed)
 
 
-def _handed(monitor: Monitor, pending: Pending) -> Label | None:
+def handed_to(monitor: Monitor, pending: Pending) -> Label | None:
     given = first(pending.labels) or (pending.call.labelled() if pending.call else None)
     return given or monitor.marks.holds(pending.values)
 
 
-def _cut_short(monitor: Monitor, pending: Pending, cause: Label) -> None:
+def cut_short(monitor: Monitor, pending: Pending, cause: Label) -> None:
     """An error while native code fills a container from an iterator leaves it half filled."""
     for each in pending.changes if any(source.iterators for source in pending.sources) else ():
         monitor.mutate(each, cause.among(None))
-
-
-def label_of(monitor: Monitor, error: object) -> Label | None:
-    mark = monitor.marks.of(error)
-    known = mark.attributes if mark else {}
-    return any_of(known.get(_CAUSE) or known.get(_UNDER), known.get(_INSTEAD))
-
-
-def of_current_error(monitor: Monitor, shadow: Shadow) -> Label | None:
-    """Cleanup runs whichever way a branch has gone, but it can ask whether an error is under way."""
-    running = filter(None, (monitor.shadows.get(frame) for frame, _ in traceback.walk_stack(shadow.frame)))
-    cleaning = (active.label for each in running for active in each.regions if each.op in active.region.free)
-    return any_of(label_of(monitor, sys.exception()), *cleaning)
-
-
-def raised(monitor: Monitor, shadow: Shadow, error: BaseException) -> None:
-    op, pending, mark = shadow.op, shadow.pending, monitor.marks.of(error)
-    known = mark.attributes if mark else {}
-    if pending and op.kind == "send" and peek.is_a(error, StopIteration):  # `yield from` gives what it holds
-        pending.fed = any_of(pending.fed, _in_a_stop(monitor, error))
-    cause = known.get(_CAUSE) or (
-        pending and (pending.given or pending.pace or (pending.fed if not pending.call else None))
-    )
-    if pending and pending.call and type(error) is TypeError:  # the arguments may not have fitted
-        cause = cause or pending.call.spread
-    instead = unlike.could_work(monitor, shadow, pending) if pending else None
-    cause = cause or instead or shadow.own or (None if shadow.base else known.get(_UNDER))
-    if not cause and pending and pending.touched and shadow.role != "plumbing" and not rivals.is_in_pool(shadow):
-        cause = _handed(monitor, pending) if _catcher(shadow, op) else None  # another error could have come first
-    shadow.failure = None
-    _note_rivals(monitor, shadow, error, cause)
-    if pending and (cut := cause or pending.fed or pending.pace):
-        _cut_short(monitor, pending, cut)
-    if not cause:
-        if shadow.base:
-            monitor.marks.make(error).attributes[_UNDER] = shadow.base
-        return
-    label = known.get(_CAUSE) or shadow.step(cause.among(None), "it decides that an error is raised")
-    assert label
-    pool = pools.of(monitor.marks, pending) if pending and op.kind != "raise" else None
-    if not known.get(_CAUSE):  # it may hold what the operation had
-        monitor.marks.add_candidates(error, pool)
-    monitor.marks.add_candidates(error, shadow.own.others if shadow.own and op.kind == "raise" else None)
-    monitor.marks.make(error).attributes[_CAUSE] = label
-    shadow.touched = shadow.touched or label
-    if pending and op.kind in ("advance", "send") and type(error) is StopIteration:
-        pending.pace = pending.pace or label
-    kept = op.depth - op.pops if op.kind != "yield" else op.depth - 1
-    could_give = merged(pool, instead.others if instead else None)
-    shadow.failure = Failure(op, label, memory.slots(shadow.frame, 0, kept), could_give)
-    shadow.failure.labels = {slot: shadow.labels[slot] for slot in range(len(shadow.code.variables), kept)}
-
-
-def _in_a_stop(monitor: Monitor, error: BaseException) -> Label | None:
-    parts = [error, peek.native_field(error, "args")]
-    label = any_of(monitor.marks.attribute(error, "value"), monitor.marks.contents(parts))
-    return label and label.also(pools.within(monitor.marks, parts, []))
-
-
-def _note_rivals(monitor: Monitor, shadow: Shadow, error: BaseException, cause: Label | None) -> None:
-    """The error that it was raised in handling could have been another. So could it, if a scheduler keeps it."""
-    context = peek.native_field(error, "__context__")
-    if (label := label_of(monitor, context)) and label.others:
-        monitor.marks.make(error).attributes["__context__"] = label
-    is_open = (cause or shadow.touched or shadow.rivals) and rivals.ends_a_task(monitor, shadow)
-    shadow.leaving = monitor.marks.make(error) if is_open else None
-
-
-def _had_it_worked(monitor: Monitor, failure: Failure) -> list[Any]:
-    """The frame's slots, with what the operation could have given."""
-    found = failure.could_give() if failure.could_give else []
-    result = atoms.OneOf((*found, pools.as_list(monitor.marks, failure.could_give)) if found else ())
-    slots = list(failure.slots)
-    for slot, label in failure.labels.items():
-        if label and label.others and slots[slot] is not memory.NULL:
-            slots[slot] = atoms.OneOf((slots[slot], *label.alternatives(slots[slot])))
-    return [*slots, *[result] * failure.op.pushes]
-
-
-def enter_handler(monitor: Monitor, shadow: Shadow, handler: Handler) -> None:
-    error = memory.slot(shadow.frame, handler.entry_depth - 1)
-    count = handler.entry_depth - handler.depth
-    shadow.labels[handler.depth : handler.entry_depth] = [*[None] * (count - 1), label_of(monitor, error)]
-    _walk_past(monitor, shadow, handler, error)
-    if (instead := rivals.take(shadow, handler)) and (shadow.weak or label_of(monitor, error)):
-        known = monitor.marks.make(error).attributes
-        known[_INSTEAD] = instead.joined(known.get(_INSTEAD))
-        shadow.labels[handler.entry_depth - 1] = label_of(monitor, error)
-
-
-def _walk_past(monitor: Monitor, shadow: Shadow, handler: Handler, error: object) -> None:
-    """The code that the error has skipped, if healed state has caused it."""
-    failure = shadow.failure
-    if failure and handler.op.name == "END_ASYNC_FOR" and peek.is_a(error, StopAsyncIteration):
-        loop = next(each for each in shadow.code.ops if each.is_loop and each.target is handler.op)
-        shadow.failure, slots = None, failure.slots[: loop.depth]
-        slots[-1] = atoms.OneOf((slots[-1], pools.as_list(monitor.marks, failure.could_give)))
-        branch(monitor, shadow, loop, (loop.next, loop.target), loop.target, failure.label, slots=slots)
-        return
-    if failure is None or handler.kind in ("pause", "cleanup") or failure.entered:
-        return
-    failure.entered = True
-    op = failure.op
-    catcher = _catcher(shadow, op, failure.slots)
-    way = catcher.op if catcher else None
-    if op.next:
-        branch(monitor, shadow, op, (op.next, way), way, failure.label, slots=_had_it_worked(monitor, failure))
-    # If the rest would have raised too, the paths meet at the handler, but with different errors.
-    if (way or not op.next) and not any(each.strong and way in each.region.ops for each in shadow.regions):
-        branch(monitor, shadow, op, (None, way), way, failure.label, slots=_had_it_worked(monitor, failure))
-    if catcher and catcher is not handler and shadow.regions:  # cleanup comes first; the region waits for it
-        waiting = (each for each in op.handlers() if each.kind != "pause")
-        passed = [
-            each
-            for entry in waiting
-            for each in (entry.op, *shadow.code.body(entry))
-            if each not in shadow.regions[-1].region.ops
-        ]
-        shadow.regions[-1].region.free |= frozenset(passed)
-
-
-def unwound(monitor: Monitor, shadow: Shadow) -> Label | None:
-    """The error leaves the frame, so all the rest of the function is skipped. Gives the label of a task's error."""
-    if (failure := shadow.failure) and failure.op.next:
-        branch(
-            monitor,
-            shadow,
-            failure.op,
-            (failure.op.next, None),
-            None,
-            failure.label,
-            slots=_had_it_worked(monitor, failure),
-        )
-    instead = rivals.take(shadow, None) or (shadow.touched and shadow.touched.among(None))
-    if not instead or not shadow.leaving:
-        return None
-    shadow.leaving.attributes[_INSTEAD] = instead
-    return instead

@@ -19,6 +19,7 @@ from . import (
     calls,
     concurrency_models,
     control,
+    failures,
     frameless,
     ghost,
     guarded_state,
@@ -216,7 +217,7 @@ class Monitor:
         if shadow.vouched is not None and shadow.op.kind not in _KEEPS_VOUCHED:
             shadow.vouched = None
         if handler:
-            control.enter_handler(self, shadow, handler)
+            failures.enter_handler(self, shadow, handler)
         elif pending:
             if shadow.failure and shadow.failure.op is pending.op:  # it was only the end of an iteration
                 shadow.failure = None
@@ -316,7 +317,7 @@ class Monitor:
                 chosen = None
             inherited = caller.writes or (chosen and chosen.among(None))
             if caller.role == "plumbing" and caller.frame.f_code.co_name == "invoke_excepthook":
-                inherited = inherited or control.label_of(self, sys.exception())  # the hook is a thread's last handler
+                inherited = inherited or failures.label_of(self, sys.exception())  # the hook is a thread's last handler
             shadow.decided = caller.runs
             shadow.surveyed = shadow.surveyed_above = caller.surveyed
             outer = caller.context
@@ -340,7 +341,7 @@ class Monitor:
             shadow = self.shadow_of(frame, running=True) if not self.rest.state or self.rest.follows() else None
             if shadow and shadow.role != "summary" and not isinstance(error, self.host.blocked):
                 self._thread.shadow = shadow
-                control.raised(self, shadow, error)
+                failures.raised(self, shadow, error)
         except BaseException as fault:
             failure = self._failed(frame, fault)
         else:

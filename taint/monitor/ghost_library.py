@@ -20,6 +20,7 @@ from . import (
     ghost_objects,
     ghost_overrides,
     ghost_state,
+    iterators,
     logs,
     marks,
     members,
@@ -101,7 +102,6 @@ _KEEP_HOOKS = ("json.JSON", "json.decoder.", "json.encoder.", "email.parser.", "
 _GIVEN_A_RECORD = ("filter", "handle", "callHandlers")
 #: A change to their result is one to their receiver.
 _SAME_BEHIND = ("__enter__", "cursor", "cast", "getbuffer")
-_RESUMES = ("send", "asend", "throw", "athrow", "close", "aclose", "__next__")
 
 
 def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Value:
@@ -112,7 +112,7 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
         world.monitor.outside.any_file = world.monitor.outside.any_file or world.note()
     made = [each for each in receivers if type(each) is Fresh]
     given = union(args.all())
-    for each in made if name not in PLAIN_METHODS or name in _RESUMES else ():
+    for each in made if name not in PLAIN_METHODS or name in iterators.RESUMING else ():
         world.put(each, peek.ABSENT, world.make_again(each))
     ghost_objects.ask(world, effects.asked_by(f"builtins.str.{name}"), union([given, tuple(made)]), op)
     ghost_objects.raise_with(world, given if name in _BY_KEY else (), op)
@@ -137,7 +137,7 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
         for each in (atom for atom in given if not callable(atom)):
             world.change(each)
     _call_special_methods(world, name, args.after(receivers), op)
-    if name in _RESUMES:
+    if name in iterators.RESUMING:
         for each in made:
             world.put(each, peek.ABSENT, given)
         _send(world, name, given, op)
@@ -280,7 +280,7 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
     ):
         natives.extend_family(world.monitor, world.elements(union(args.all())), world.note())
         raise TooMuch
-    if verb in _RESUMES:
+    if verb in iterators.RESUMING:
         if atoms.references(args.rest()) and any(_has_ended_early(world, each) for each in receiver):
             raise TooMuch
         _send(world, verb, args.rest(), op)

@@ -35,6 +35,8 @@ _KEEPING = ("itertools.zip_longest", "itertools.accumulate", "_queue.SimpleQueue
 _TUPLE_ITERATOR: type = type(iter(()))
 _MAX_PARTS = 16
 _TEE_BUFFER: type = vars(itertools)["_tee_dataobject"]
+#: The methods that make a generator go on.
+RESUMING = ("send", "asend", "throw", "athrow", "close", "aclose", "__next__")
 
 
 def is_iterator(thing: object) -> bool:

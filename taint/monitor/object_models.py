@@ -12,7 +12,7 @@ from . import (
     atoms,
     attributes,
     class_hooks,
-    control,
+    failures,
     ghost,
     guarded_state,
     hooks,
@@ -112,7 +112,7 @@ def _references(native: Native) -> object:
 
 @model("sys.exc_info exception")
 def _current_error(native: Native) -> None:
-    label = control.of_current_error(native.monitor, native.shadow)
+    label = failures.of_current_error(native.monitor, native.shadow)
     native.gives(label.also(Known([pools.as_list(native.marks, label.others)])) if label and label.others else label)
     native.pending.gives = "new"
 

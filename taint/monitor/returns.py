@@ -8,7 +8,7 @@ import types
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import memory, peek
-from . import concurrency_models, control, frame_locals, ghost, iterators, judging, marks, rivals
+from . import concurrency_models, failures, frame_locals, ghost, iterators, judging, marks, rivals
 from .callees import Call
 from .labels import Label, any_of
 from .shadow import Pending, Shadow
@@ -25,7 +25,7 @@ def left(monitor: Monitor, frame: types.FrameType, how: str, value: object) -> N
     if shadow is None:
         return
     monitor.working_in(shadow)
-    instead = control.unwound(monitor, shadow) if how == "unwind" else None
+    instead = failures.unwound(monitor, shadow) if how == "unwind" else None
     if monitor.overdue.codes:
         monitor.overdue.ended(frame)
     own, code = shadow.pending, frame.f_code

@@ -17,6 +17,7 @@ from . import (
     callees,
     calls,
     control,
+    failures,
     ghost,
     hooks,
     iterators,
@@ -464,14 +465,14 @@ def _raise(monitor: Monitor, shadow: Shadow, op: Op) -> None:
             for each in (raised, *(picking.alternatives(raised) if picking else ())):
                 monitor.marks.make(each).attributes["__cause__"] = label
     if not op.pops and (error := sys.exception()):  # raising again makes no event
-        control.raised(monitor, shadow, error)
+        failures.raised(monitor, shadow, error)
 
 
 def _reraise(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     """Healed state may have decided that no clause matched."""
     error = memory.slot(shadow.frame, op.depth - 1)
     if shadow.own and not shadow.failure and not op.pausing and peek.is_a(error, BaseException):
-        control.raised(monitor, shadow, error)
+        failures.raised(monitor, shadow, error)
 
 
 def _import(monitor: Monitor, shadow: Shadow, op: Op) -> None:
