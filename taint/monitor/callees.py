@@ -152,8 +152,8 @@ def held_by(member: Any) -> Any:
     while True:
         if peek.is_a(member, (classmethod, staticmethod)):
             member = peek.wrapped(member)
-        elif type(member) is functools.partialmethod:
-            member = functools.partial(held_by(member.func), *member.args, **member.keywords)
+        elif type(member) is functools.partialmethod and callable(function := held_by(member.func)):
+            member = functools.partial(function, *member.args, **member.keywords)
         else:
             return member
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import inspect
 import itertools
 import types
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ..bytecode import catching, listing, memory, peek, regions
 from ..bytecode.listing import Handler, Op
 from ..bytecode.regions import Region
-from . import atoms, concurrency_models, ghost, rivals
+from . import atoms, concurrency_models, ghost, natives, rivals
 from .iterators import Source
 from .labels import Label, first
 from .others import Either, Known, merged
@@ -315,6 +316,8 @@ def operated(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) 
     if not (own or pending.touched):
         return
     shadow.touched = shadow.touched or own or pending.touched
+    if own and op.kind in ("load_item", "delete_item") and peek.is_a(pending.values[0], dict):
+        rivals.note_native(monitor, shadow, own, filter(_has_state, pending.values[1:]))
     if (
         op.handler is None
         or shadow.surveyed
@@ -333,7 +336,12 @@ def operated(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) 
 
 def handed_to(monitor: Monitor, pending: Pending) -> Label | None:
     given = first(pending.labels) or (pending.call.labelled() if pending.call else None)
-    return given or monitor.marks.holds(pending.values)
+    has_ended = any(peek.is_a(each, peek.SUSPENDED) and not peek.frame_of(each) for each in pending.values)
+    return given or monitor.marks.holds(pending.values) or (pending.touched if has_ended else None)
+
+
+def _has_state(key: Any) -> bool:
+    return natives.is_changeable(key) and not peek.is_a(key, enum.Enum)
 
 
 def cut_short(monitor: Monitor, pending: Pending, cause: Label) -> None:

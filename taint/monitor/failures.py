@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..bytecode import memory, peek
 from ..bytecode.listing import Handler
-from . import atoms, control, pools, rivals, unlike
+from . import atoms, control, ghost, pools, rivals, specials, unlike
 from .labels import Label, any_of
 from .others import merged
 from .shadow import Failure, Shadow
@@ -65,6 +65,9 @@ def raised(monitor: Monitor, shadow: Shadow, error: BaseException) -> None:
     shadow.touched = shadow.touched or label
     if pending and op.kind in ("advance", "send") and type(error) is StopIteration:
         pending.pace = pending.pace or label
+    if pending and op.kind == "load_attribute" and pending.fed:  # after another error, the fallback would have run
+        fallbacks = specials.of(pending.values[0], "__getattr__") if pending.values else []
+        ghost.go_on(monitor, shadow, label, [], fallbacks) if fallbacks else None
     kept = op.depth - op.pops if op.kind != "yield" else op.depth - 1
     could_give = merged(pool, instead.others if instead else None)
     shadow.failure = Failure(op, label, memory.slots(shadow.frame, 0, kept), could_give)
@@ -79,8 +82,9 @@ def _in_a_stop(monitor: Monitor, error: BaseException) -> Label | None:
 
 def _note_rivals(monitor: Monitor, shadow: Shadow, error: BaseException, cause: Label | None) -> None:
     """The error that it was raised in handling could have been another. So could it, if a scheduler keeps it."""
-    context = peek.native_field(error, "__context__")
-    if (label := label_of(monitor, context)) and label.others:
+    is_own = shadow.op.kind == "raise" and shadow.op.pops > 0 and shadow.role == "traced"
+    label = of_current_error(monitor, shadow) if is_own else label_of(monitor, peek.native_field(error, "__context__"))
+    if label and (is_own or label.others):
         monitor.marks.make(error).attributes["__context__"] = label
     is_open = (cause or shadow.touched or shadow.rivals) and rivals.ends_a_task(monitor, shadow)
     shadow.leaving = monitor.marks.make(error) if is_open else None

@@ -6,6 +6,7 @@ objects and fields as the monitor does. A check or a write of protected state on
 
 from __future__ import annotations
 
+import inspect
 import types
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -26,6 +27,7 @@ from . import (
     members,
     natives,
     pools,
+    rivals,
     samples,
     survey_targets,
 )
@@ -105,6 +107,8 @@ def walk(
     left = [each for end in walker.ends for value in end[max(region.base, variables) :] for each in value]
     found = Known(atoms.references((*left, *world.thrown)))
     results = Known(atoms.references((*walker.returned, *walker.yielded)))
+    if frame.f_code.co_flags & inspect.CO_GENERATOR:  # it would have come in a `StopIteration`
+        rivals.note_native(monitor, shadow, label, walker.returned)
     for kept in (each for each in world.references.values() if atoms.is_live(each) and lifetimes.is_finalized(each)):
         lifetimes.decided(monitor, shadow, kept, label)
     shadow.unsure |= {slot for slot in walker.stored if slots[slot] is memory.NULL and not wary}

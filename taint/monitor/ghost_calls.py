@@ -104,9 +104,15 @@ def call(world: World, callee: Value, args: Args, op: Op) -> Value:
 
 def _call_once(world: World, wrapper: Any, inner: Value, args: Args, op: Op) -> Value:
     """What a wrapper hands its call to may lead back to it."""
-    if not inner or (key := (id(wrapper), "wrapper")) in world.under_way:
+    key, given = (id(wrapper), "wrapper"), tuple(atoms.references(union(args.all())))
+    if not inner:
+        return ()
+    if key in world.under_way:
+        if atoms.grows(earlier := world.results.get(key, ()), union([earlier, given])):
+            raise TooMuch
         return ()
     world.under_way.add(key)
+    world.results[key] = union([given, (wrapper,)])
     result = call(world, inner, args, op)
     world.under_way.remove(key)
     return result

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 import operator
+import sys
 import types
 from collections.abc import Collection
 from typing import Any
@@ -134,6 +135,8 @@ class Walker:
             self.world.throw(ghost_classes.raised(self.world, union(state[-op.pops :]), op))
             for error in (each for each in state[-2] if peek.is_a(each, BaseException)) if op.pops == 2 else ():
                 self.world.set_attribute(error, "__cause__", state[-1])
+        elif op.kind in ("raise", "reraise"):
+            self.world.throw(state[-1] if op.kind == "reraise" else (sys.exception(),))
         handler = real_handler(op) if op.kind not in _CANNOT_RAISE else None
         if (
             handler

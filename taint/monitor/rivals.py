@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import traceback
+import types
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
@@ -15,6 +17,8 @@ from .others import Former, Known
 if TYPE_CHECKING:
     from .engine import Monitor
     from .shadow import Shadow
+
+_WITH_FRAMES = (BaseException, types.TracebackType, types.FrameType)
 
 
 class Rivals:
@@ -44,9 +48,9 @@ class Rivals:
 
 def note(monitor: Monitor, shadow: Shadow, label: Label, thrown: Value) -> None:
     """For all the handlers around the frame's instruction, also in its callers."""
-    errors = [each for each in atoms.references(thrown) if not _is_under_way(each)]
+    errors = list(map(_kept, atoms.references(thrown)))
     held = _held_by(errors)
-    if not held and not any(map(_has_methods, errors)):
+    if not held and not any(map(_has_members, errors)):
         return
     for frame, _ in traceback.walk_stack(shadow.frame):
         outer = shadow if frame is shadow.frame else monitor.shadows.get(frame)  # one that is ending has been taken off
@@ -73,9 +77,22 @@ def take(shadow: Shadow, handler: Handler | None) -> Label | None:
     return found.label.among(Known(found.errors())) if found else None
 
 
-def _is_under_way(error: Any) -> bool:
-    """It has really been raised, and its traceback would keep frames alive."""
-    return peek.is_a(error, BaseException) and vars(BaseException)["__traceback__"].__get__(error) is not None
+def note_native(monitor: Monitor, shadow: Shadow, label: Label, held: Iterable[Any]) -> None:
+    """The interpreter would have raised one that holds these, as a `KeyError` holds its key."""
+    if objects := tuple(each for each in atoms.references(held) if not atoms.is_constant(each)):
+        error = Fresh()
+        error.held = (error, *objects)
+        note(monitor, shadow, label, (error,))
+
+
+def _kept(error: Any) -> Any:
+    """The traceback of one that has really been raised would keep frames alive."""
+    if not peek.is_a(error, BaseException) or vars(BaseException)["__traceback__"].__get__(error) is None:
+        return error
+    copy, inside = Fresh(type(error)), Fresh()
+    parts = atoms.references((*vars(BaseException)["args"].__get__(error), *peek.attributes_of(error).values()))
+    copy.held = inside.held = (inside, *(each for each in parts if not peek.is_a(each, _WITH_FRAMES)))
+    return copy
 
 
 def _held_by(errors: list[Any]) -> list[Any]:
@@ -93,7 +110,13 @@ def _held_by(errors: list[Any]) -> list[Any]:
     return found
 
 
-def _has_methods(error: Any) -> bool:
+def _has_members(error: Any) -> bool:
+    """Its class has code or objects that a handler could use."""
     bases = peek.mro(error.cls) if type(error) is Fresh and error.cls else ()
     own = (peek.namespace(each) for each in bases if not callees.is_standard(peek.class_name(each)))
-    return any(peek.is_code(member) and name[:2] != "__" for space in own for name, member in space.items())
+    return any(
+        peek.is_code(member) if str(name).startswith("__") else not atoms.is_constant(member)
+        for space in own
+        for name, member in space.items()
+        if name != "__init__"
+    )

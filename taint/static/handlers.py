@@ -56,6 +56,7 @@ def run_raise(run: Run, node: ir.Raise) -> None:
                 if node.cause:
                     run.write(atom, "__cause__", cause.tainted(named.taint))
                 run.heap.put(atom, "__context__", join(being_handled(run), NONE), initial=True)
+                run.write(atom, "__traceback__", Value((), named.taint))
             elif isinstance(atom, Unknown) and node.cause:
                 unread.operate(run, atom, [cause], "giving an error its cause")
         control.operated_on(run, error.taint, may_raise=False)
