@@ -170,7 +170,7 @@ class Walk:
             elif (
                 sys.getrefcount(self._found[key]) != self._references[key] + 1
                 or any(not peek.is_a(each, OwnReference) for each in weakref.getweakrefs(self._found[key]))
-                or type(peek.class_attribute(type(self._found[key]), "__del__")) is types.FunctionType
+                or peek.is_code(peek.class_attribute(type(self._found[key]), "__del__"))
             ):
                 raise Unbounded
 

@@ -424,6 +424,8 @@ class Mirror:
         self.plain[id(thing)] = image = Obj(_KINDS[base] if base else "instance", cls)
         if type(finalizer := peek.class_attribute(kind, "__del__")) is types.FunctionType:
             self._finalizes(finalizer.__code__)
+        elif peek.is_wrapped(finalizer):
+            self.finalizer = f"a live `{name}` has a finalizer"
         elif weakref.getweakrefcount(thing):
             self.finalizer = f"a weak reference shows when a live `{name}` is freed"
 
