@@ -49,5 +49,5 @@ def each_template():
     rows = [*itertools.product(_USES, choices[:1], effects[:1]), *itertools.product(_USES[:1], choices, effects)]
     firsts = [(each["head"], each["uses"][0]) for each in TABLES["method"]]
     rows = [(*row, plain) for row in rows]
-    rows += [(use, choices[0], effects[0], wrapper) for use, wrapper in zip(firsts, itertools.cycle(wrappers))]
+    rows += [(use, choices[0], effects[0], wrapper) for use, wrapper in zip(firsts, itertools.cycle(wrappers[::-1]))]
     return [_program(*row) for row in rows]
