@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ..bytecode import catching, listing, memory, peek, regions
 from ..bytecode.listing import Handler, Op
 from ..bytecode.regions import Region
-from . import atoms, concurrency_models, ghost, natives, rivals
+from . import atoms, callees, concurrency_models, ghost, natives, rivals
 from .iterators import Source
 from .labels import Label, first
 from .others import Either, Known, merged
@@ -329,15 +329,21 @@ def operated(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) 
         return
     if rivals.is_in_pool(shadow):
         concurrency_models.could_have_failed(monitor, shadow, own or pending.touched)
-    if (handler := _unopened(monitor, shadow, op)) and (handed := own or handed_to(monitor, pending)):
+    handler = _unopened(monitor, shadow, op)
+    if handler and (handed := own or handed_to(monitor, pending) or _in_ended(shadow, pending)):
         cut_short(monitor, pending, handed)
         _open(monitor, shadow, op, (following, handler), handed)
 
 
 def handed_to(monitor: Monitor, pending: Pending) -> Label | None:
     given = first(pending.labels) or (pending.call.labelled() if pending.call else None)
+    return given or monitor.marks.holds(pending.values)
+
+
+def _in_ended(shadow: Shadow, pending: Pending) -> Label | None:
+    """A generator no longer shows what it held. To `contextlib` it is only the other half of a manager."""
     has_ended = any(peek.is_a(each, peek.SUSPENDED) and not peek.frame_of(each) for each in pending.values)
-    return given or monitor.marks.holds(pending.values) or (pending.touched if has_ended else None)
+    return pending.touched if has_ended and not callees.is_standard_scope(shadow.frame.f_globals) else None
 
 
 def _has_state(key: Any) -> bool:
