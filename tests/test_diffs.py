@@ -330,6 +330,7 @@ REFUSED = {
     "dependency-graph/safe",
     "sqlite-orm/safe",
     "survival/inspect-sees-the-same-frame",
+    "surveyed/open-file",
     "mail-sorter/safe",
     "thread-workers/safe",
     "pool-thumbnails/safe",
