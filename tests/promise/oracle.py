@@ -75,6 +75,9 @@ class Run:
     operations: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     #: The calls that an exception has left, each with the line that it came from.
     escapes: dict[Call, int] = field(default_factory=dict)
+    #: The rounds that each loop has begun, by its lines. For each escape, those of the loops around it.
+    rounds: Counter = field(default_factory=Counter)
+    rounds_before: dict[Call, int] = field(default_factory=dict)
     #: The lines in the traceback of an error that ended the program.
     fatal: tuple[int, ...] = ()
     #: Those that their own `raise` or `assert` has left, each with the calls that were under way.
@@ -98,8 +101,14 @@ class Run:
     def escape(self, call, place=None):
         place = place or sys.exception().__traceback__
         self.escapes[call] = place.tb_lineno
+        self.rounds_before[call] = sum(count for lines, count in self.rounds.items() if place.tb_lineno in lines)
         if not place.tb_next and re.match(r" *(raise|assert) ", self.lines[place.tb_lineno - 1]):
             self.guards[call] = _under_way()
+
+    def has_passed(self, other, call):
+        """It failed in that call too, but later than the other run."""
+        is_later_round = self.rounds_before.get(call, 0) > other.rounds_before[call] > 0
+        return is_later_round or self.escapes.get(call, 0) > other.escapes[call]
 
     def note(self, tag, value):
         if not self.has_ended:
@@ -148,6 +157,8 @@ class _Splice(ast.NodeTransformer):
         if isinstance(node, ast.expr):
             return node
         self.generic_visit(node)
+        if isinstance(node, ast.For | ast.AsyncFor | ast.While):
+            node.body[:0] = _placed(f"__run__.rounds[range({node.lineno}, {node.end_lineno + 1})] += 1", node)
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             entry, guarded = _placed(_FUNCTION.replace("NAME", repr(node.name)), node)
             guarded.body, node.body = node.body, [entry, guarded]
@@ -203,6 +214,7 @@ class Oracle:
             run,
             operations=defaultdict(list, {tag: [*each] for tag, each in run.operations.items()}),
             escapes=dict(run.escapes),
+            rounds_before=dict(run.rounds_before),
         )
         gc.collect(0)  # a generator that is left over must not finish during the next run
         clear_outside()
@@ -240,7 +252,7 @@ def _embedded(operations, among):
 def _demand(value, run, others, tag, must_run):
     own, limits = run.operations[tag], []
     for other in (each for each in others if each.heals <= run.heals):
-        passed = {call for call, line in other.escapes.items() if run.escapes.get(call, 0) > line} - other.guards.keys()
+        passed = {call for call in other.escapes if run.has_passed(other, call)} - other.guards.keys()
         theirs, escapes = other.operations[tag], (other.escapes.keys() - run.escapes) | passed
         if other.fatal and other.fatal != run.fatal:  # an error of its own, which this run has not raised
             escapes.add(_MODULE)

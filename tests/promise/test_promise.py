@@ -158,6 +158,8 @@ CALLEE = "def f():\n    assert a\n"
         ("if a:\n    audit('s1', 5)", [0, 0]),
         ("assert a\ndelete('s1', 5)", [None, 0]),
         ("1 // a\ndelete('s1', 5)", [None, None]),
+        ("for n in (0, 1):\n    delete('s1', 5)\n    1 // (a - n)", [None, None]),
+        ("for n in (0, 1):\n    delete('s1', 5)\n    assert a - n", [None, 1]),
         (f"{CALLEE}f()\ndelete('s1', 5)", [None, None]),
         (f"{CALLEE}try:\n    f()\nexcept AssertionError:\n    delete('s1', 5)", [0, None]),
     ],
