@@ -24,6 +24,7 @@ from promise import (  # noqa: E402
     discovery,
     ducks,
     errors,
+    failing,
     halves,
     heirs,
     idioms,
@@ -48,6 +49,7 @@ LISTS = {
     "showing": "the same for the results in which an argument is found to show",
     "pairs": "the same for each idiom in each position",
     "halves": "the same for each idiom cut in two",
+    "failing": "the same for each idiom inside a `try`, with a value that may make it fail",
 }
 SEARCHES = {"library": discovery, "heirs": heirs, "ducks": ducks, "showing": showing}
 FAILS = "passed over: they fail before the crash"
@@ -61,7 +63,9 @@ def shortest_programs(kind):
         return list(pairs.each_pair())
     if kind == "halves":
         return list(halves.each_half())
-    families = (chains, sparse, methods, later, partners, errors)
+    if kind == "failing":
+        return list(failing.each_idiom())
+    families = (chains, sparse, methods, later, partners, errors, failing)
     templates = (each for family in families for each in family.each_template())
     return [*templates, *idioms.each_idiom()]
 

@@ -323,10 +323,19 @@ def store(
             held = (peek.stored(thing, name), monitor.marks.attribute(thing, name))
             label = overwriting(label, shadow, held, label if value[1] else None)
             label = label if _is_own(thing, name) else label.also(Known(members.hidden(thing, name)))
+        if _is_converted(thing, descriptor):
+            pending.risk = value[1] or monitor.marks.contents([value[0]])
         lifetimes.decided(monitor, shadow, peek.stored(thing, name), deciding)
         monitor.marks.set_attribute(thing, name, label, reshapes=deciding)
         if label and marks.is_raw_memory(thing):
             monitor.mutate(thing, label)
+
+
+def _is_converted(owner: Any, descriptor: Any) -> bool:
+    """Native code looks at the value of this attribute, and may refuse it."""
+    if peek.is_exactly(descriptor, (types.GetSetDescriptorType, types.MemberDescriptorType)):
+        return peek.is_native_class(descriptor.__objclass__)
+    return marks.is_raw_memory(owner)
 
 
 def _may_run_unnamed(monitor: Monitor, owner: Any, name: str, value: Any) -> bool:

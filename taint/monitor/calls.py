@@ -28,6 +28,7 @@ from . import (
     mistimed,
     natives,
     object_models,
+    operations,
     other_calls,
     pools,
     reshaping,
@@ -249,6 +250,7 @@ def _python(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> N
     ):
         heap.set_whole(made.arguments[0][0], shadow.step(made.label or shadow.writes, "it is cancelled"))
     if function.__code__.co_flags & peek.SUSPENDS:
+        operations.hand_over(monitor, shadow, pending)
         pending.finish = lambda result: _suspend(monitor, shadow, pending, made, result)
     elif monitor.mistimed and not made.wrappers and (early := mistimed.in_result(monitor, shadow, function)):
 
@@ -283,7 +285,8 @@ def _own_memo(shadow: Shadow, made: Call) -> Argument | None:
 def _consult_cache(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call, cache: Any) -> None:
     """If the function is not pure, what the cache holds decides whether it runs, and when it read its inputs."""
     filled = monitor.marks.extent(cache)
-    filling = made.labelled() or shadow.writes or monitor.marks.contents(made.values())
+    pending.risk = made.labelled() or monitor.marks.contents(made.values())  # it hashes them
+    filling = pending.risk or shadow.writes
     if filling:
         natives.count_call(monitor, cache, filling)
     if (filled or filling) and not ghost.is_pure(monitor, shadow, made.function):

@@ -130,7 +130,7 @@ class Access:
         if type(thing) is types.MappingProxyType:
             thing = iterators._inner(thing)[0]
         picking = picking or self.of_key(index)
-        pending.given = reference or picking
+        pending.given, pending.risk = reference or picking, picking
         pending.control = reference
         if reference and may_add:
             self._others_fill_themselves(thing, reference)
@@ -219,7 +219,7 @@ class Access:
         """With no value, the item is deleted."""
         thing, (index, picking) = container[0], key
         picking = self.note(picking or self.of_key(index))
-        deciding = self.deciding(container)
+        deciding, self.pending.risk = self.deciding(container), picking
         label = self.note(value[1] if value else None) or deciding
         self.pending.given = picking or container[1] or self.marks.whole(thing)
         self._into_others(container, value)
@@ -255,7 +255,9 @@ class Access:
             if value:
                 self.extend(container, value, at_end=False)
         else:
-            self.monitor.mutate(thing, label or picking or (value and self.note(self.marks.holds([value[0]]))))
+            converted = self.note(value[1] or self.marks.holds([value[0]])) if value else None
+            self.pending.risk = picking or converted
+            self.monitor.mutate(thing, label or picking or converted)
 
     def _anywhere(self, collection: object, value: Argument | None) -> None:
         """Any of its places could have got the value."""
@@ -287,7 +289,9 @@ class Access:
         label = self.note(value[1])
         self._into_others(container, value)
         if peek.is_a(thing, SETS):
-            deciding = deciding or label or self.note(self.marks.contents([value[0]]))
+            self.pending.risk = label or self.note(self.marks.contents([value[0]]))
+            deciding = deciding or self.pending.risk
+        self.pending.risk = self.pending.risk or picking
         if not at_end or (peek.is_a(thing, collections.deque) and collections.deque.maxlen.__get__(thing) is not None):
             self.marks.disturb(thing)
             at_end = False

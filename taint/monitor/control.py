@@ -1,8 +1,7 @@
-"""Influence by control: branches on healed state, guard clauses, and operations that may fail."""
+"""Influence by control: branches on healed state, guard clauses, and the handlers that a branch may lead to."""
 
 from __future__ import annotations
 
-import enum
 import inspect
 import itertools
 import types
@@ -12,22 +11,15 @@ from typing import TYPE_CHECKING, Any
 from ..bytecode import catching, listing, memory, peek, regions
 from ..bytecode.listing import Handler, Op
 from ..bytecode.regions import Region
-from . import atoms, callees, concurrency_models, ghost, natives, rivals
+from . import atoms, concurrency_models, ghost, rivals
 from .iterators import Source
-from .labels import Label, first
+from .labels import Label
 from .others import Either, Known, merged
-from .shadow import Active, Pending, Shadow
+from .shadow import Active, Shadow
 
 if TYPE_CHECKING:
     from .engine import Monitor
 
-#: They may raise, depending on their operands. Merely loading, storing or returning a value does not.
-_OPERATIONS = frozenset(
-    """operate contains unpack iterate advance send call call_spread extend enter match_class
-    build build_dict add""".split()
-)
-_LOOKUPS = ("load_attribute", "load_item", "delete_item", "store_item", "store_attribute")
-_VARIABLES = ("load_local", "load_cell", "load_name")
 #: Run to its end, each of these runs what it reads from to its end.
 _DRAINING = (types.GeneratorType, types.AsyncGeneratorType, map, filter, enumerate, itertools.chain)
 
@@ -190,11 +182,11 @@ def branch(
         shadow.guarded = shadow.guarded or label
         activate(shadow, graph.region(op, (taken, None)), label, strong=False)
     # An error in the skipped code would have skipped the rest of the `try` around it, and run the handler.
-    if may_raise and taken and ways == (op.next, op.target) and (handler := _unopened(monitor, shadow, op)):
-        _open(monitor, shadow, op, (taken, handler), label.among(None))
+    if may_raise and taken and ways == (op.next, op.target) and (handler := unopened(monitor, shadow, op)):
+        open_handler(monitor, shadow, op, (taken, handler), label.among(None))
 
 
-def _unopened(monitor: Monitor, shadow: Shadow, op: Op) -> Handler | None:
+def unopened(monitor: Monitor, shadow: Shadow, op: Op) -> Handler | None:
     """The handler that would end an error from here, unless it has been walked, and would find all as it was then."""
     handler = catcher_of(shadow, op)
     if handler is None or rivals.is_in_pool(shadow):
@@ -222,7 +214,7 @@ def _read_by(shadow: Shadow, handler: Handler, region: Region) -> set[int]:
     return found
 
 
-def _open(monitor: Monitor, shadow: Shadow, op: Op, ways: tuple[Op, Handler], cause: Label) -> None:
+def open_handler(monitor: Monitor, shadow: Shadow, op: Op, ways: tuple[Op, Handler], cause: Label) -> None:
     (following, handler), graph = ways, regions.graph_of(shadow.code)
     slots = memory.slots(shadow.frame, 0, handler.depth)
     dropped = memory.slots(shadow.frame, handler.depth, max(following.depth, handler.depth))
@@ -278,79 +270,3 @@ def catcher_of(shadow: Shadow, op: Op, slots: list[Any] | None = None) -> Handle
         ):
             return handler
     return None
-
-
-def asks_if_bound(shadow: Shadow, op: Op) -> bool:
-    """Reading the variable is an operation too: it may not be bound, or the code has a handler for that."""
-    if op.kind == "load_local" and op.slots[-1] in shadow.unsure and not shadow.own:
-        return True
-    names = shadow.frame.f_code.co_names
-    return "NameError" in names or "UnboundLocalError" in names
-
-
-def _may_lack(monitor: Monitor, op: Op, thing: Any) -> bool:
-    """Healed state decides which items or attributes it has."""
-    if not op.kind.endswith("_attribute") or op.name == "STORE_ATTR":
-        return bool(monitor.marks.extent(thing))
-    if type(peek.class_attribute(type(thing), op.value)) is types.MemberDescriptorType:  # a slot has just one label
-        return not peek.is_native_class(type(thing)) or bool(monitor.marks.extent(thing))
-    if op.value in monitor.unsure_names:
-        return True
-    classes = peek.mro(thing if peek.is_a(thing, type) else type(thing))
-    return bool(monitor.marks.extents([thing, peek.own_dict(thing), *map(peek.class_dict, classes)]))
-
-
-def operated(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) -> None:
-    """An operation on healed state has not raised. Inside a `try`, that was a branch."""
-    op = pending.op
-    if op.kind in _OPERATIONS or (op.kind in _VARIABLES and op.handler and asks_if_bound(shadow, op)):
-        own = pending.given or pending.paced or (pending.call.spread if pending.call else None)
-    elif op.kind in _LOOKUPS and pending.values:
-        target = int(op.kind == "store_item" or op.name == "STORE_ATTR")
-        is_unsure = pending.given and _may_lack(monitor, op, pending.values[target])
-        own = first(pending.labels[target:]) or (pending.given if is_unsure else None)
-    elif op.name.startswith("DELETE_") or (op.kind in _VARIABLES and op.value in monitor.unsure_names):
-        own = pending.given
-    else:
-        own = None
-    if not (own or pending.touched):
-        return
-    shadow.touched = shadow.touched or own or pending.touched
-    if own and op.kind in ("load_item", "delete_item") and peek.is_a(pending.values[0], dict):
-        rivals.note_native(monitor, shadow, own, filter(_has_state, pending.values[1:]))
-    if (
-        op.handler is None
-        or shadow.surveyed
-        or shadow.role == "plumbing"
-        or op.closes
-        or op.pausing
-        or following.kind == "yield"
-    ):
-        return
-    if rivals.is_in_pool(shadow):
-        concurrency_models.could_have_failed(monitor, shadow, own or pending.touched)
-    handler = _unopened(monitor, shadow, op)
-    if handler and (handed := own or handed_to(monitor, pending) or _in_ended(shadow, pending)):
-        cut_short(monitor, pending, handed)
-        _open(monitor, shadow, op, (following, handler), handed)
-
-
-def handed_to(monitor: Monitor, pending: Pending) -> Label | None:
-    given = first(pending.labels) or (pending.call.labelled() if pending.call else None)
-    return given or monitor.marks.holds(pending.values)
-
-
-def _in_ended(shadow: Shadow, pending: Pending) -> Label | None:
-    """A generator no longer shows what it held. To `contextlib` it is only the other half of a manager."""
-    has_ended = any(peek.is_a(each, peek.SUSPENDED) and not peek.frame_of(each) for each in pending.values)
-    return pending.touched if has_ended and not callees.is_standard_scope(shadow.frame.f_globals) else None
-
-
-def _has_state(key: Any) -> bool:
-    return natives.is_changeable(key) and not peek.is_a(key, enum.Enum)
-
-
-def cut_short(monitor: Monitor, pending: Pending, cause: Label) -> None:
-    """An error while native code fills a container from an iterator leaves it half filled."""
-    for each in pending.changes if any(source.iterators for source in pending.sources) else ():
-        monitor.mutate(each, cause.among(None))

@@ -30,6 +30,7 @@ from . import (
     members,
     mistimed,
     natives,
+    operations,
     outside,
     pools,
     results,
@@ -93,6 +94,7 @@ class Monitor:
         self.threaded = len(sys._current_frames()) > 1
         #: How many walks in the standard library have been given up.
         self.spent_budgets = 0
+        self.handing = operations.Handing()
         self.analysing = Stopwatch()
         self.standing: Standing | None = None
         #: Told of each instruction of a running heal, by thread.
@@ -208,7 +210,7 @@ class Monitor:
         pending, rest, handler = shadow.pending, self.rest, shadow.code.entries.get(op)
         rest.countdown -= 1
         is_due = rest.countdown < 0 or rest.is_proof_due or self.recorders or self.overdue.codes
-        is_busy = pending or handler or shadow.regions or shadow.weak or shadow.vouched is not None
+        is_busy = pending or handler or shadow.regions or shadow.weak or shadow.handed or shadow.vouched is not None
         if op.kind in _WITHIN_THE_FRAME and not (is_due or is_busy or shadow.failure):
             shadow.op, shadow.offset = op, offset
             steps.RULES[op.kind](self, shadow, op)
@@ -227,6 +229,8 @@ class Monitor:
         shadow.op, shadow.offset = op, offset
         if shadow.regions or shadow.weak:
             control.follow(shadow, op)
+        if shadow.handed:
+            operations.follow(shadow, op)
         if shadow.vouched is not None and op.kind.startswith("store") and shadow.vouched != op.depth - op.pops:
             shadow.vouched = None
         if self.overdue.codes:
@@ -273,6 +277,8 @@ class Monitor:
         if role == "guard":
             return
         caller, pending = self.caller_of(frame)
+        if caller and pending:
+            operations.hand_over(self, caller, pending)
         known = self.shadows.get(frame)
         if caller and caller.role == "summary" and not known and self.protected.is_library(code, frame.f_globals):
             role = "summary"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..bytecode import memory, peek
 from ..bytecode.listing import Handler
-from . import atoms, control, ghost, pools, rivals, specials, unlike
+from . import atoms, control, ghost, operations, pools, rivals, specials, unlike
 from .labels import Label, any_of
 from .others import merged
 from .shadow import Failure, Shadow
@@ -38,19 +38,20 @@ def raised(monitor: Monitor, shadow: Shadow, error: BaseException) -> None:
     if pending and op.kind == "send" and peek.is_a(error, StopIteration):  # `yield from` gives what it holds
         pending.fed = any_of(pending.fed, _in_a_stop(monitor, error))
     cause = known.get(_CAUSE) or (
-        pending and (pending.given or pending.pace or (pending.fed if not pending.call else None))
+        pending and (pending.given or pending.risk or pending.pace or (pending.fed if not pending.call else None))
     )
     if pending and pending.call and type(error) is TypeError:  # the arguments may not have fitted
         cause = cause or pending.call.spread
     instead = unlike.could_work(monitor, shadow, pending) if pending else None
     cause = cause or instead or shadow.own or (None if shadow.base else known.get(_UNDER))
-    if not cause and pending and pending.touched and shadow.role != "plumbing" and not rivals.is_in_pool(shadow):
+    if not cause and pending and shadow.role != "plumbing" and not rivals.is_in_pool(shadow):
         # Another error could have come first.
-        cause = control.handed_to(monitor, pending) if control.catcher_of(shadow, op) else None
+        is_tried = (pending.touched or shadow.handed) and control.catcher_of(shadow, op)
+        cause = operations.in_callee(monitor, shadow, pending) if is_tried else None
     shadow.failure = None
     _note_rivals(monitor, shadow, error, cause)
     if pending and (cut := cause or pending.fed or pending.pace):
-        control.cut_short(monitor, pending, cut)
+        operations.cut_short(monitor, pending, cut)
     if not cause:
         if shadow.base:
             monitor.marks.make(error).attributes[_UNDER] = shadow.base

@@ -391,6 +391,13 @@ class Marks:
         """Healed state at any depth."""
         return self._search(things, deep=True)
 
+    def on(self, thing: object) -> Label | None:
+        """Any label of just this object. It counts as no read."""
+        mark = self.table.get(id(thing))
+        return (mark.any() if mark else None) or (
+            self._suspended(thing, True) if peek.is_a(thing, peek.SUSPENDED) else None
+        )
+
     def _search(self, things: Iterable[object], *, deep: bool, in_code: bool = True) -> Label | None:
         for count, thing in enumerate(reachable(things, deep=deep, in_code=in_code)):
             mark = self.table.get(id(thing))

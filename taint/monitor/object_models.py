@@ -209,7 +209,9 @@ def _class(native: Native) -> None:
 
     def copy_members(cls: type) -> None:
         for namespace in (*given, *pending.values[len(pending.labels) :]):
-            heap.copy_keys(peek.class_dict(cls), namespace) if peek.is_a(namespace, dict) else None
+            if peek.is_a(namespace, dict):
+                heap.copy_keys(peek.class_dict(cls), namespace)
+                pending.risk = pending.risk or heap.key(namespace, "__slots__")
 
     def finish(result: Any) -> Label | None:
         if peek.is_a(result, type):
@@ -288,6 +290,7 @@ def _setattr(native: Native) -> object:
     raw = native.call.owner is not None
     reference = native[0][1] or (native.call.label and native.call.label.among(None))
     attributes.store(native.monitor, native.shadow, native.pending, (thing, reference), name, native[2], raw=raw)
+    native.pending.risk = native.pending.risk or reference or picking
     return None
 
 

@@ -283,5 +283,5 @@ def _is_idle(shadow: Shadow) -> bool:
     return not (
         shadow.regions or shadow.base or shadow.decided or shadow.born or shadow.pace or shadow.guarded or shadow.result
         or shadow.failure or shadow.op.pausing or shadow.context.healing or shadow.context.watches or any(under_way)
-        or (shadow.touched and shadow.frame.f_code.co_name == "__getitem__")
+        or shadow.handed or (shadow.touched and shadow.frame.f_code.co_name == "__getitem__")
     )  # fmt: skip

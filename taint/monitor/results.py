@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..bytecode import memory, opcodes, peek
 from ..bytecode.listing import Op
-from . import atoms, concurrency_models, control, ghost, hooks, judging, marks, pools
+from . import atoms, concurrency_models, control, ghost, hooks, judging, marks, operations, pools
 from .labels import Label, any_of, first
 from .others import merged
 from .shadow import Pending, Shadow
@@ -30,6 +30,7 @@ def finish(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) ->
                 labels[op.depth - 1] = labels[op.depth - 1] or label
             ways, taken = (op.next, op.target), _way_taken(op, following)
             control.branch(monitor, shadow, op, ways, taken, label, waiting=pending.values)
+        operations.operated(monitor, shadow, pending, following)
         return
     if fed := pending.fed or pending.pace:
         hooks.could_run(monitor, shadow, pending, fed)
@@ -53,7 +54,7 @@ def finish(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) ->
         ghost.go_on(monitor, shadow, pending.fed, [each for source in pending.sources for each in source.iterators], [])
     elif pending.sources and op.kind not in ("advance", "send"):
         _spare_generators(monitor, shadow, pending)
-    control.operated(monitor, shadow, pending, following)
+    operations.operated(monitor, shadow, pending, following)
 
 
 def _spare_generators(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:

@@ -64,9 +64,9 @@ class Pending:
 
     __slots__ = (
         "arguments", "call", "callbacks", "changes", "context", "control", "fed", "finish", "given", "gives", "handed",
-        "inspects", "is_blind", "is_unseen", "is_walked_early", "labelled", "labels", "last_returned", "native", "op",
-        "pace", "pool", "prepare", "reads_attributes", "returned", "sinks", "sources", "stops_early", "takes_one",
-        "touched", "values",
+        "inspects", "is_blind", "is_searched", "is_unseen", "is_walked_early", "labelled", "labels", "last_returned",
+        "native", "op", "pace", "pool", "prepare", "reads_attributes", "returned", "risk", "sinks", "sources",
+        "stops_early", "takes_one", "touched", "values",
     )  # fmt: skip
 
     def __init__(self, op: Op, values: list[Any], labels: list[Label | None]) -> None:
@@ -80,6 +80,10 @@ class Pending:
         self.pace: Label | None = None
         #: That code has operated on healed state.
         self.touched: Label | None = None
+        #: What decides whether it fails, beside what goes into the result.
+        self.risk: Label | None = None
+        #: Its operands have been searched for healed state that it hands to Python code.
+        self.is_searched = False
         #: Gives the result's label, where that is not just `given` and `fed`.
         self.finish: Callable[[Any], Label | None] | None = None
         #: Labels what native code has made so far, given the arguments with which it calls Python code.
@@ -167,8 +171,8 @@ class Failure:
 
 class Shadow:
     __slots__ = (
-        "base", "born", "code", "context", "could_give", "decided", "depth", "failure", "frame", "guarded", "labels",
-        "leaving", "offset", "op", "own", "pace", "pending", "regions", "result", "resumed", "rivals", "role",
+        "base", "born", "code", "context", "could_give", "decided", "depth", "failure", "frame", "guarded", "handed",
+        "labels", "leaving", "offset", "op", "own", "pace", "pending", "regions", "result", "resumed", "rivals", "role",
         "surveyed", "surveyed_above", "touched", "unsure", "vouched", "walked", "weak",
     )  # fmt: skip
 
@@ -184,6 +188,8 @@ class Shadow:
         self.walked: dict[Handler, tuple[int, list[int | None]]] = {}
         #: The errors that each handler could have got, and has not been walked with. None stands for a scheduler's.
         self.rivals: dict[Handler | None, Rivals] = {}
+        #: The handlers whose bodies have handed healed state to other code, each with `Handing.count` at the last look.
+        self.handed: dict[Handler, int] = {}
         #: That of the error with which it is ending a task.
         self.leaving: Mark | None = None
         #: Control by the frame's own branches: the strong ones, and all.
@@ -235,4 +241,5 @@ class Shadow:
         self.could_give = merged(self.could_give, Known(things))
 
     def is_clean(self) -> bool:
-        return not (self.regions or self.born or self.pace or self.context.watches or any(self.labels[: self.op.depth]))
+        is_influenced = self.regions or self.born or self.pace or self.handed
+        return not (is_influenced or self.context.watches or any(self.labels[: self.op.depth]))

@@ -16,7 +16,6 @@ from . import (
     blind_spots,
     callees,
     calls,
-    control,
     failures,
     ghost,
     hooks,
@@ -25,6 +24,7 @@ from . import (
     lifetimes,
     marks,
     natives,
+    operations,
     pools,
     specials,
 )
@@ -82,7 +82,7 @@ def _load_local(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         shadow.labels[op.depth + offset] = shadow.labels[slot]
     if op.name == "LOAD_FAST_AND_CLEAR":
         shadow.labels[op.arg] = None
-    elif op.handler and op.pushes == 1 and (label := shadow.labels[op.depth]) and control.asks_if_bound(shadow, op):
+    elif op.handler and op.pushes == 1 and (label := shadow.labels[op.depth]) and operations.asks_if_bound(shadow, op):
         shadow.begin(op).given = label
 
 
@@ -362,7 +362,9 @@ def _build(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending.gives = "new"
     operands = [(value, shadow.step(label, "it is put into a container")) for value, label in _operands(pending)]
     if op.name in ("BUILD_SET", "BUILD_MAP"):
-        pending.given = first(pending.labels[:: 2 if op.name == "BUILD_MAP" else 1])
+        step = 2 if op.name == "BUILD_MAP" else 1
+        pending.given = first(pending.labels[::step])
+        pending.risk = heap.contents(pending.values[::step])
 
     def finish(result: Any) -> Label | None:
         if op.name == "BUILD_SET":
@@ -459,6 +461,7 @@ def _give(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 def _raise(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending = shadow.begin(op)
     pending.given = pending.labels[0] if op.pops else None
+    pending.risk = first(pending.labels[1:])  # the cause may be no error
     if op.pops == 2 and peek.is_a(pending.values[0], BaseException):
         (raised, picking), (_, cause) = _operands(pending)
         if label := cause or picking or shadow.writes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import TYPE_CHECKING
 
 from ..source import stdlib
@@ -444,9 +445,18 @@ def _store(run: Run, atom: Atom, name: str | None, value: Value, deleting: bool)
                 unread.patched_library(run, f"{getattr(atom.cls, 'name', '')}.{name}", Value((), value.taint))
             if name in ("__name__", "__qualname__") and _hands_its_name_on(run, atom, value):
                 unread.renamed(run, value)
+            if value.taint and not run.frame.standin and _is_converted(atom, name):
+                control.operated_on(run, value.taint)
             if deleting and name is not None:
                 control.operated_on(run, own(run, atom, name).taint)
             run.write(atom, ANY_NAME if name is None else name, value, replace=name is not None)
+
+
+def _is_converted(obj: Obj, name: str | None) -> bool:
+    """The library looks at the value of this attribute, and may refuse it."""
+    bases = (each for each in classes.mro(obj.cls) if getattr(each, "standin", True)) if obj.cls else ()
+    members = (inspect.getattr_static(stdlib.lookup(getattr(each, "name", "")), name or "", None) for each in bases)
+    return name is None or name.startswith("__") or any(map(inspect.isdatadescriptor, members))
 
 
 def _hands_its_name_on(run: Run, obj: Obj, name: Value) -> bool:

@@ -23,6 +23,7 @@ from . import (
     modules,
     natives,
     overrides,
+    reading,
     statements,
     unread,
     untracked,
@@ -153,6 +154,7 @@ def make(run: Run, name: str, given: list[Value], metaclass: Value = NOTHING) ->
             unread.call(run, unknown("`__mro_entries__` is not followed"), Args([hook]))
     if chosen := join_all([*given, metaclass]).taint:
         run.initialise(cls, ANY_NAME, Value((), chosen))
+        control.operated_on(run, chosen)
     candidates = [*metaclass.atoms, *(base.cls for base in cls.mro if isinstance(base, Class) and base.cls)]
     metaclasses = [each for each in candidates if isinstance(each, Class)]
     cls.cls = max(metaclasses, key=lambda each: len(each.mro)) if metaclasses else None
@@ -190,6 +192,8 @@ def _as_base(run: Run, atom: Atom) -> Atom | None:
 def complete(run: Run, cls: Class, keywords: Args) -> Class:
     """What `type.__new__` does once the namespace is filled."""
     cls.completed = True
+    if "__slots__" in cls.slots:
+        control.operated_on(run, reading.holds(run, [run.heap.get(cls, "__slots__")]))
     for parent in cls.bases:
         if isinstance(parent, Class) and not parent.standin:
             run.write(parent, SUBCLASSES, one(cls, run.heap.get(cls, ANY_NAME).taint))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from . import attributes, calls, control, iteration, reading, unread
 from .args import Args
 from .entries import Entries
-from .heap import ANY_NAME, INNER, KEYS, MAPPINGS, REST, SIZE, Key, Kind, Obj
+from .heap import ANY_NAME, INNER, KEYS, MAPPINGS, REST, SIZE, Class, Key, Kind, Obj
 from .run import Run
 from .values import (
     ABSENT,
@@ -58,8 +58,9 @@ def fill_positions(run: Run, obj: Obj, values: Sequence[Value]) -> None:
 def collection(run: Run, kind: Kind, element: Value, shape: Taint | None, tag: object = None) -> Value:
     obj = run.new(kind, tag)
     if kind == "set":  # equal elements fall together
-        shape = either(shape, reading.equated(run, [element]))
-        control.operated_on(run, element.taint)
+        hashed = reading.equated(run, [element])
+        shape = either(shape, hashed)
+        control.operated_on(run, hashed)
     run.initialise(obj, REST, element)
     run.initialise(obj, SIZE, data(shape))
     return one(obj)
@@ -74,10 +75,12 @@ def mapping(
         keys = key.constants() if key else None
         if key is None:
             found.update(entries(run, value))
+            control.operated_on(run, value.taint)
         elif keys and len(keys) == 1:
             found.known[item_key(keys[0])] = value
         else:
             taint = reading.equated(run, [key])
+            control.operated_on(run, taint)
             found.update(Entries({}, value.tainted(taint), key, taint))
     made = new_dict(run, found, tag)
     if len(pairs) > 1 and any(isinstance(atom, Obj) for atom in found.keys.atoms):
@@ -186,10 +189,19 @@ def shape(run: Run, obj: Obj) -> Taint | None:
 
 def add(run: Run, obj: Obj, element: Value, extent: Taint | None = None) -> None:
     if obj.kind == "set":
-        extent = either(extent, reading.equated(run, [element]))
+        hashed = reading.equated(run, [element])
+        extent = either(extent, hashed)
         reading.among_keys(run, obj, element.tainted(extent))
+        control.operated_on(run, hashed)
+    convert(run, obj, element)
     run.write(obj, REST, element)
     run.write(obj, SIZE, data(extent))
+
+
+def convert(run: Run, obj: Obj, element: Value) -> None:
+    """A `bytearray` is held as a list, but does not take every element."""
+    if isinstance(obj.cls, Class) and any(getattr(each, "name", "") == "builtins.bytearray" for each in obj.cls.mro):
+        control.operated_on(run, reading.holds(run, [element]))
 
 
 def stored_entries(run: Run, obj: Obj) -> Entries:

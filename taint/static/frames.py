@@ -89,6 +89,8 @@ class Catcher:
     #: It has handlers, so that an operation on healed state inside it is a branch.
     handles: bool = False
     handles_all: bool = False
+    #: Healed state that its body has handed to other code.
+    handed: Taint | None = None
     #: What `raise` statements raised.
     raised: Value = NOTHING
     #: Why any other operation may have raised, if a heal had a say in it.

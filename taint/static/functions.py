@@ -8,12 +8,12 @@ from functools import partial
 import attrs
 
 from ..ir import nodes as ir
-from . import arguments, control, generators, statements, variables
+from . import arguments, control, generators, statements, trying, variables
 from .args import Args
 from .frames import Catcher, Context, Control, Dead, Frame, join_env
 from .heap import Function, Generator, Obj, Slot, unchanged
 from .run import Entry, Run
-from .values import NEVER, NONE, NOTHING, Value, join, strength
+from .values import NEVER, NONE, NOTHING, Value, join, one, strength
 
 Bindings = dict[str, Value]
 _DEAR_STEPS = 3000
@@ -90,9 +90,13 @@ def invoke(run: Run, function: Function, bindings: Bindings) -> Value:
             if value.taint:
                 run.references.append(value)
                 bindings[name] = Value(value.atoms, run.step(value.taint, f"passed to `{function.code.name}`"))
+    trying.hand_over(run, [*bindings.values(), one(function)])
     if function.code.is_async or read_body(run, function.code).yields:
         return generators.create(run, function, context, bindings)
-    return activate(run, function, context, bindings, None)
+    operations = run.operations
+    result = activate(run, function, context, bindings, None)
+    trying.catch_up(run, operations)
+    return result
 
 
 def _context(run: Run, function: Function, bindings: Bindings) -> Context:

@@ -11,7 +11,7 @@ from contextlib import nullcontext
 import attrs
 
 from ..ir import nodes as ir
-from . import attributes, calls, control, functions, iteration, lifetimes, unread, watch
+from . import attributes, calls, control, functions, iteration, lifetimes, trying, unread, watch
 from .args import Args
 from .frames import Context, Path, Region
 from .heap import REST, SIZE, Function, Generator, Obj
@@ -51,10 +51,12 @@ def resume(run: Run, generator: Generator, sent: Value = NONE, thrown: Value = N
     if thrown is not NOTHING:
         heap.put(generator, THROWN, thrown)
     bindings = {name: heap.get(generator, ("argument", name)).present() for name in function.code.parameters.names}
-    mark = heap.now
+    mark, operations = heap.now, run.operations
+    trying.hand_over(run, [one(generator)])
     sink = run.unstarted_sinks.get(generator)
     with run.under(heap.get(generator, POSITION).taint), watch.watching(run, *sink) if sink else nullcontext():
         result = functions.activate(run, function, generator.context, bindings, generator)
+    trying.catch_up(run, operations)
     if function.code.body.yields:
         heap.rejoin(mark, every=True)
     heap.put(generator, RESULT, NOTHING if result is NEVER else result)

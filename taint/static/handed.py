@@ -6,11 +6,11 @@ from collections.abc import Iterable
 
 from ..library import argument_calls, catalog
 from ..source import stdlib
-from . import calls, containers, reading, unread
+from . import calls, containers, control, reading, unread
 from .args import Args
 from .heap import SEQUENCES, Class, Obj
 from .run import Run
-from .values import DATA, Taint, Value, either, one, unknown
+from .values import DATA, Taint, Value, either, join_all, one, unknown
 
 #: Any native code may take an object that has one of these for a number, bytes or a path.
 CONVERSIONS = ("__index__", "__buffer__", "__bytes__", "__fspath__")
@@ -33,6 +33,9 @@ def to_library(run: Run, function: str, args: Args) -> Taint | None:
     if function.startswith("_model."):
         return None
     package, operators = function.partition(".")[0], argument_calls.operators(function)
+    if package not in _CARRYING and not (function.startswith("<") or run.frame.standin):
+        given = join_all(Value((), each.taint) for each in args).taint
+        control.operated_on(run, given) if given else None  # a model may lack the library's checks
     objects = _objects(run, args, inside=bool(operators) or run.has_conversions)
     if not objects:
         return None

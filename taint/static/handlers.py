@@ -60,6 +60,7 @@ def run_raise(run: Run, node: ir.Raise) -> None:
             elif isinstance(atom, Unknown) and node.cause:
                 unread.operate(run, atom, [cause], "giving an error its cause")
         control.operated_on(run, error.taint, may_raise=False)
+        control.operated_on(run, cause.taint) if cause.taint else None  # it may be no error
     if run.changes:
         edits.note_raise(run)
     if run.lenient and not run.healing:
@@ -129,6 +130,7 @@ def run_try(run: Run, node: ir.Try, body: Action | None = None) -> None:
         _pass_on_the_rest(run, catcher, left.tainted(chosen), chosen, ends)
         control.resume(run, ends)
         control.leave(run, depth)
+        control.operated_on(run, chosen, may_raise=False) if chosen else None
     finally:
         frame.depth = depth - 1
 

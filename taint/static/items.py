@@ -122,6 +122,7 @@ def look_up(run: Run, obj: Obj, key: Value) -> Value:
         value = found.rest if by_identity else found.values()
         maybe = guessed(either(value.taint, found.shape))
         chosen = reading.equated(run, [key])
+        control.operated_on(run, chosen)  # it may have no hash
         if chosen and not by_identity:
             chosen = bounded(chosen)
         return Value(join(value, ABSENT).atoms, either(chosen, maybe))
@@ -211,6 +212,7 @@ def put(run: Run, obj: Obj, key: Value, value: Value, *, replace: bool = True) -
             run.write(obj, SIZE, data(key.taint))
     elif obj.kind in MAPPINGS:
         taint = reading.equated(run, [key])
+        control.operated_on(run, taint)
         if removing:
             remove_any(run, obj, taint)
         else:
@@ -235,12 +237,14 @@ def _put_at_index(run: Run, obj: Obj, key: Value, value: Value) -> None:
     index = keys[0] if keys and len(keys) == 1 else None
     taint = reading.everything(run, [key])
     control.operated_on(run, containers.shape(run, obj))
+    containers.convert(run, obj, value)
     if value.atoms == ABSENT.atoms:
         run.write(obj, SIZE, data(taint))
     elif known is not None and isinstance(index, int) and -len(known) <= index < len(known):
         run.write(obj, item_key(index % len(known)), value, replace=True)
     elif any(map(is_slice, key.atoms)):
         element, extent = iteration.drain(run, value)
+        control.operated_on(run, extent)
         containers.add(run, obj, join(element, value) if len(key.atoms) > 1 else element, either(taint, extent))
     else:
         run.write(obj, REST, value.tainted(taint))

@@ -24,6 +24,7 @@ _LAZY = ("generator", "iterator", "instance")
 def start(run: Run, value: Value) -> Value:
     """`iter(value)`, except that a builtin container stands for its own iterator."""
     result = Value((), value.taint)
+    control.operated_on(run, value.taint) if value.taint else None
     for atom in value.atoms:
         hook = attributes.special(run, atom, "__iter__") or attributes.special(run, atom, "__aiter__")
         if hook:

@@ -93,7 +93,7 @@ def run_import(run: Run, node: ir.Import) -> Value:
     watch.imported(run, module, node.member, frame.module)
     if MISSING in value.atoms or any(isinstance(atom, Unknown) for atom in value.atoms):
         control.throw(run, DATA, None)
-    if value.taint and run.changes:  # an edit decides whether there is such a name
+    if value.taint and (run.changes or MISSING in value.atoms):  # it decides whether there is such a name
         control.operated_on(run, value.taint)
     if MISSING in value.atoms and not frame.standin and run.finder.find(f"{name}.{node.member}"):
         return join(value.present(), load(run, f"{name}.{node.member}"))

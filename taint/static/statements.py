@@ -19,6 +19,7 @@ from . import (
     tasks,
     threads,
     truth,
+    trying,
     variables,
 )
 from .frames import Dead, Path
@@ -42,6 +43,7 @@ def _line(run: Run, node: ir.Line) -> None:
     frame = run.frame
     outer, frame.line = frame.line, node
     run.spend(1)
+    operations = run.operations
     try:
         if frame.file in run.site_files and (questions := site.reached(run, node)):
             site.fail_and_heal(run, node, questions)
@@ -54,6 +56,7 @@ def _line(run: Run, node: ir.Line) -> None:
             lifetimes.follow(run)
         if run.tasks:
             tasks.interleave(run)
+        trying.catch_up(run, operations)
     finally:
         frame.line = outer
 

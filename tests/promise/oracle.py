@@ -8,7 +8,7 @@ statement does not fail. A difference counts unless one of the promise's limits 
 - An exception that was not raised carries nothing past its function. So a run is not compared with one in which an
   exception left a function, unless one left the same call in this run too, and not past the operation that failed
   there. A guard clause, which is a `raise` or an `assert` of the function's own, does count for the operations that
-  take place before that function ends.
+  take place before that function ends. So does any error of a program that says it `is_tried`.
 - An object that the heal names is that one. So a heal that may bind a name to an object also runs where the statement
   does not fail: the object that the name had is no contrast.
 - A heal is judged for one failure: skipped code that would have failed again does not count as writing what a second
@@ -192,6 +192,8 @@ class Oracle:
             others = [self._run(code, value, fails=False) for value in healed]
             others += [self._run(code, value, jumps=False) for value in healed if program.jump]
         others = [run for run in (*healed.values(), *others) if run.is_usable]
+        for run in others if program.is_tried else ():
+            run.escapes.clear()
         return {
             tag: [_demand(value, run, others, tag, kind != "call") for value, run in healed.items()]
             for tag, kind in (sinks(program).items() if healed else ())

@@ -39,6 +39,8 @@ class Program:
     retry: bool
     values: tuple[int, int]
     constructs: frozenset[str] = frozenset()
+    #: Whatever may fail lies in a `try` that uses healed state, so an error counts from however deep it comes.
+    is_tried: bool = False
 
     @property
     def line(self):

@@ -14,6 +14,7 @@ from . import (
     discovery,
     ducks,
     errors,
+    failing,
     halves,
     heirs,
     idioms,
@@ -82,6 +83,7 @@ def test_each_template(tmp_path, part):
         *later.each_template(),
         *partners.each_template(),
         *errors.each_template(),
+        *failing.each_template(),
     ]
     with trials.Bench(tmp_path, in_place=True) as bench:
         found = [bench.judge(each, "s1", bench.oracle.demands(each)["s1"]) for each in shortest[part::8]]

@@ -17,7 +17,7 @@ import layouts
 
 from guardcore import guard
 
-from . import chains, errors, idioms, methods, oracle, partners, programs, sparse
+from . import chains, errors, failing, idioms, methods, oracle, partners, programs, sparse
 
 STOPPED = 77
 #: `live` is the static pass when it starts from running frames.
@@ -30,6 +30,7 @@ FAMILIES = {
     "methods": methods,
     "partners": partners,
     "errors": errors,
+    "failing": failing,
 }
 #: Of the programs without influence, the share that also runs under the monitor.
 _SAMPLE = 0.2

@@ -5,7 +5,7 @@ Filling a cache is no write as long as no later result depends on it.
 
 from __future__ import annotations
 
-from .. import calls, reading
+from .. import calls, control, reading
 from ..args import Args
 from ..heap import INNER, SIZE, Obj, Slot, unchanged
 from ..run import Run
@@ -19,6 +19,7 @@ models = Models()
 def _cached_call(run: Run, cache: Obj, args: Args) -> Value:
     heap, volatile, mark = run.heap, run.volatile, run.heap.now
     key = reading.equated(run, args.rest())
+    control.operated_on(run, key)
     # Which entries there are decides whether the body runs.
     filled = guessed(either(heap.get(cache, SIZE).taint, key))
     outer_read, heap.healed_read = heap.healed_read, None

@@ -65,6 +65,7 @@ def _enumerate(run: Run, args: Args) -> Value:
         return _row(run, pipe, row.after(run.heap.get(pipe, INNER))), extent
 
     start = data(reading.everything(run, [args.get(1, "start")]))
+    control.operated_on(run, start.taint)
     return _pipe(run, "enumerate", start, Args([args.get(0, "iterable")]), combine)
 
 

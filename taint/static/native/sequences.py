@@ -75,7 +75,9 @@ def _append(run: Run, obj: Obj, args: Args) -> Value:
 
 @models.method(f"{LIST}.insert")
 def _insert(run: Run, obj: Obj, args: Args) -> Value:
-    containers.add(run, obj, args.get(1), reading.everything(run, [args.get(0)]))
+    position = reading.everything(run, [args.get(0)])
+    control.operated_on(run, position)
+    containers.add(run, obj, args.get(1), position)
     return NONE
 
 

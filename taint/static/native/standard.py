@@ -91,7 +91,10 @@ def _bool(run: Run, args: Args) -> Value:
 
 def _class_test(run: Run, args: Args, of_class: bool) -> Value:
     value, wanted = args.get(0), args.get(1)
-    taint = either(value.taint, reading.compared(run, [Value(tuple(filter(_is_tuple, wanted.atoms)), wanted.taint)]))
+    naming = reading.compared(run, [Value(tuple(filter(_is_tuple, wanted.atoms)), wanted.taint)])
+    taint = either(value.taint, naming)
+    if unfit := taint if of_class else naming:  # it may be no class
+        control.operated_on(run, unfit)
     kinds, asked = classes.flatten(run, wanted).atoms, False
     for kind in kinds:
         if hook := attributes.special(run, kind, "__subclasscheck__" if of_class else "__instancecheck__"):
@@ -161,7 +164,9 @@ def _id(run: Run, args: Args) -> Value:
 
 @models.function("builtins.hash", "_model.compared")
 def _hash(run: Run, args: Args) -> Value:
-    return data(reading.compared(run, args))
+    taint = reading.compared(run, args)
+    control.operated_on(run, taint)
+    return data(taint)
 
 
 @models.function("builtins.int", "builtins.float")

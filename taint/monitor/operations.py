@@ -1,0 +1,185 @@
+"""Operations that may fail, as healed state decides. Inside a `try`, each is a branch.
+
+So is code that runs for a `try` which has handed healed state to some of it. That is noted when the code starts: by its
+end it may have taken the state out of what it was given.
+"""
+
+from __future__ import annotations
+
+import enum
+import types
+from typing import TYPE_CHECKING, Any
+
+from ..bytecode import peek
+from ..bytecode.listing import Handler, Op
+from . import callees, concurrency_models, control, marks, members, natives, rivals
+from .labels import Label, first
+from .shadow import Pending, Shadow
+
+if TYPE_CHECKING:
+    from .engine import Monitor
+
+#: They may raise, depending on their operands. Merely loading, storing or returning a value does not.
+_OPERATIONS = frozenset(
+    """operate contains unpack iterate advance send call call_spread extend enter match_class
+    build build_dict add import import_from""".split()
+)
+_LOOKUPS = ("load_attribute", "load_item", "delete_item", "store_item", "store_attribute")
+_VARIABLES = ("load_local", "load_cell", "load_name")
+_PASSING_ON = (*_VARIABLES, *"advance send yield enter exit load_attribute load_super store_attribute import".split())
+_NATIVES_PASSING_ON = (".next", ".__next__", ".send", ".getattr", ".run", "builtins.list", "builtins.tuple")
+_CATCHING = ("except", "finally", "with")
+#: How many references each call may have searched for healed state, on average.
+_SEARCHED = 500
+
+
+class Handing:
+    """What the monitor keeps for all frames."""
+
+    def __init__(self) -> None:
+        #: How many frames have ended, or paused, after an operation on healed state, and the label of the last one.
+        self.count = 0
+        self.latest: Label | None = None
+        self._debt = 0
+
+    def touch(self, label: Label) -> None:
+        self.count, self.latest = self.count + 1, label.among(None)
+
+    def may_hold(self, heap: marks.Marks, operands: list[Any]) -> bool:
+        """A large search is paid off by the next ones. Until then, what is too large counts as holding healed state."""
+        self._debt, spent, found = max(self._debt - _SEARCHED, 0), 0, False
+        for thing in marks.reachable(_with_namespaces(operands), deep=True):
+            spent += 1 + (marks.size_of(thing) if peek.is_a(thing, marks.COLLECTIONS) else 0)
+            if found := bool(heap.on(thing)) or (spent > _SEARCHED and self._debt > 0):
+                break
+        self._debt = self._debt or max(spent - _SEARCHED, 0)
+        return found
+
+
+def _with_namespaces(operands: list[Any]) -> list[Any]:
+    """Those of the classes and modules among them, and of their classes."""
+    operands = [*operands, *(each.__self__ for each in operands if type(each) is types.MethodType)]
+    classes = (base for each in operands for base in peek.mro(each if peek.is_a(each, type) else type(each)))
+    modules = (peek.own_dict(each) for each in operands if peek.is_a(each, types.ModuleType))
+    return [*operands, *(peek.class_dict(each) for each in classes if not peek.is_native_class(each)), *modules]
+
+
+def hand_over(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
+    """The instruction starts Python code, or makes a generator of it."""
+    op = pending.op
+    if pending.is_searched or op.handler is None or shadow.role in ("plumbing", "summary") or shadow.surveyed:
+        return
+    pending.is_searched = True
+    around = [each for each in op.handlers() if each.kind in _CATCHING and each not in shadow.handed]
+    if around and control.catcher_of(shadow, op):
+        given = pending.given or first(pending.labels) or (pending.call and pending.call.labelled())
+        if given or monitor.handing.may_hold(monitor.marks, pending.values):
+            shadow.handed |= dict.fromkeys(around, monitor.handing.count)
+
+
+def follow(shadow: Shadow, op: Op) -> None:
+    """Forget the bodies that the frame has left. The compiler puts some jumps outside their own body."""
+    if op.kind not in ("nop", "jump") and not op.pausing:
+        shadow.handed = {each: shadow.handed[each] for each in op.handlers() if each in shadow.handed}
+
+
+def _since_handed(monitor: Monitor, shadow: Shadow) -> list[Handler]:
+    """The handlers whose bodies have handed healed state over, where some code has operated on it since."""
+    return [each for each, count in shadow.handed.items() if count != monitor.handing.count]
+
+
+def in_callee(monitor: Monitor, shadow: Shadow, pending: Pending) -> Label | None:
+    """The healed state that code may have failed on, which the `try` around the instruction has handed to it."""
+    if _since_handed(monitor, shadow):
+        return first(pending.labels) or pending.touched or monitor.handing.latest
+    if not pending.touched:
+        return None
+    given = first(pending.labels) or (pending.call.labelled() if pending.call else None)
+    return given or monitor.marks.holds(pending.values)
+
+
+def asks_if_bound(shadow: Shadow, op: Op) -> bool:
+    """Reading the variable is an operation too: it may not be bound, or the code has a handler for that."""
+    if op.kind == "load_local" and op.slots[-1] in shadow.unsure and not shadow.own:
+        return True
+    names = shadow.frame.f_code.co_names
+    return "NameError" in names or "UnboundLocalError" in names
+
+
+def _may_lack(monitor: Monitor, op: Op, thing: Any) -> bool:
+    """Healed state decides which items or attributes it has."""
+    if not op.kind.endswith("_attribute") or op.name == "STORE_ATTR":
+        return bool(monitor.marks.extent(thing))
+    if type(peek.class_attribute(type(thing), op.value)) is types.MemberDescriptorType:  # a slot has just one label
+        return not peek.is_native_class(type(thing)) or bool(monitor.marks.extent(thing))
+    if op.value in monitor.unsure_names:
+        return True
+    classes = peek.mro(thing if peek.is_a(thing, type) else type(thing))
+    return bool(monitor.marks.extents([thing, peek.own_dict(thing), *map(peek.class_dict, classes)]))
+
+
+def _may_have_no_truth(thing: Any) -> bool:
+    """As an array of several numbers has none."""
+    cls = members.class_of(thing)
+    hooks = [peek.class_attribute(cls, name) for name in ("__bool__", "__len__")] if cls else []
+    return any(each is not peek.ABSENT and not _is_built_in(each) for each in hooks)
+
+
+def _is_built_in(hook: Any) -> bool:
+    return type(hook) is types.WrapperDescriptorType and callees.is_standard(peek.class_name(hook.__objclass__))
+
+
+def _examined(pending: Pending) -> Label | None:
+    """What Python code has given to native code that does more than pass it on."""
+    kind = pending.op.kind
+    is_passed_on = pending.call or kind in _PASSING_ON or pending.native.endswith(_NATIVES_PASSING_ON)
+    if is_passed_on or (kind == "load_item" and all(map(marks.is_scalar, pending.values[1:]))):
+        return None
+    return pending.fed
+
+
+def _own_risk(monitor: Monitor, shadow: Shadow, pending: Pending) -> Label | None:
+    op = pending.op
+    if op.kind in _OPERATIONS or (op.kind in _VARIABLES and op.handler and asks_if_bound(shadow, op)):
+        return pending.given or pending.paced or (pending.call.spread if pending.call else None)
+    if op.kind in _LOOKUPS and pending.values:
+        target = int(op.kind == "store_item" or op.name == "STORE_ATTR")
+        is_unsure = pending.given and _may_lack(monitor, op, pending.values[target])
+        return first(pending.labels[target:]) or (pending.given if is_unsure else None)
+    if op.kind in ("truth", "branch") and (label := pending.given) and not op.name.endswith("NONE"):
+        value = pending.values[0]
+        return label if _may_have_no_truth(value) or label.of_classes(value, _may_have_no_truth) else None
+    if op.name.startswith("DELETE_") or (op.kind in _VARIABLES and op.value in monitor.unsure_names):
+        return pending.given
+    return None
+
+
+def operated(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) -> None:
+    """The instruction has not raised."""
+    op = pending.op
+    own = _own_risk(monitor, shadow, pending) or pending.risk or (pending.fed and _examined(pending))
+    if not (own or pending.touched or (shadow.handed and _since_handed(monitor, shadow))):
+        return
+    shadow.touched = shadow.touched or own or pending.touched
+    if own and op.kind in ("load_item", "delete_item") and peek.is_a(pending.values[0], dict):
+        rivals.note_native(monitor, shadow, own, filter(_has_state, pending.values[1:]))
+    if op.handler is None or shadow.surveyed or shadow.role == "plumbing" or op.pausing or following.kind == "yield":
+        return
+    if rivals.is_in_pool(shadow) and not op.closes:
+        concurrency_models.could_have_failed(monitor, shadow, own or pending.touched)
+    handler = control.unopened(monitor, shadow, op)
+    if handler and (deciding := own or in_callee(monitor, shadow, pending)):
+        cut_short(monitor, pending, deciding)
+        control.open_handler(monitor, shadow, op, (following, handler), deciding)
+    if control.catcher_of(shadow, op):
+        shadow.handed = dict.fromkeys(shadow.handed, monitor.handing.count)
+
+
+def _has_state(key: Any) -> bool:
+    return natives.is_changeable(key) and not peek.is_a(key, enum.Enum)
+
+
+def cut_short(monitor: Monitor, pending: Pending, cause: Label) -> None:
+    """An error while native code fills a container from an iterator leaves it half filled."""
+    for each in pending.changes if any(source.iterators for source in pending.sources) else ():
+        monitor.mutate(each, cause.among(None))
