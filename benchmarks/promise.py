@@ -64,7 +64,7 @@ def shortest_programs(kind):
     if kind == "halves":
         return list(halves.each_half())
     if kind == "failing":
-        return list(failing.each_idiom())
+        return failing.each_idiom()
     families = (chains, sparse, methods, later, partners, errors, failing)
     templates = (each for family in families for each in family.each_template())
     return [*templates, *idioms.each_idiom()]

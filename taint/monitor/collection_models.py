@@ -17,7 +17,9 @@ from .others import Known
 def _copy(native: Native) -> object:
     if len(native.call.arguments) > 1 or native.call.keywords:
         return NotImplemented
-    native.pending.inspects = native.marks.contents if "set" in native.call.name else None
+    if "set" in native.call.name:
+        native.pending.inspects = native.marks.contents
+        native.pending.risk = native.inputs(bool(native.call.owner))
     native.copy(*native.call.arguments)
     return None
 

@@ -304,7 +304,8 @@ class Access:
     def extend(self, container: Argument, iterable: Argument, *, at_end: bool = True) -> None:
         thing, deciding, pending = container[0], self.deciding(container), self.pending
         source = self.source(iterable)
-        pending.inspects = self.marks.contents if peek.is_a(thing, SETS) else pending.inspects
+        if peek.is_a(thing, SETS):
+            pending.inspects, pending.risk = self.marks.contents, self.marks.contents([iterable[0]])
         stable = list.__len__(thing) if at_end and peek.is_a(thing, list) else 0
 
         def finish(result: Any) -> Label | None:

@@ -128,10 +128,11 @@ def branch(
     slots: list[Any] | None = None,
     waiting: list[Any] | None = None,
     dropped: Sequence[Any] = (),
+    ruled_out: Op | None = None,
 ) -> None:
     """Healed state has sent the frame one of these ways. `slots` are its slots, if it no longer has them.
 
-    Only the way taken has the `dropped` ones above those.
+    Only the way taken has the `dropped` ones above those. One that is `ruled_out` only says where the paths join.
     """
     if shadow.role == "plumbing" or (shadow.surveyed_above and not shadow.frame.f_code.co_flags & peek.SUSPENDS):
         shadow.touched = shadow.touched or cause
@@ -162,6 +163,7 @@ def branch(
                 others += [Known(atoms.references([kept[slot]])), *([own.others] if own and own.others else [])]
         if (
             way in skipped.ops
+            and way is not ruled_out
             and not (covered and skipped is region)
             and (leaves_values or not skipped.quiet or _gives_any(skipped, way))
         ):

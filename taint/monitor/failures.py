@@ -38,12 +38,14 @@ def raised(monitor: Monitor, shadow: Shadow, error: BaseException) -> None:
     if pending and op.kind == "send" and peek.is_a(error, StopIteration):  # `yield from` gives what it holds
         pending.fed = any_of(pending.fed, _in_a_stop(monitor, error))
     cause = known.get(_CAUSE) or (
-        pending and (pending.given or pending.risk or pending.pace or (pending.fed if not pending.call else None))
+        pending and (pending.given or pending.pace or (pending.fed if not pending.call else None))
     )
     if pending and pending.call and type(error) is TypeError:  # the arguments may not have fitted
         cause = cause or pending.call.spread
     instead = unlike.could_work(monitor, shadow, pending) if pending else None
-    cause = cause or instead or shadow.own or (None if shadow.base else known.get(_UNDER))
+    cause = cause or instead or operations.cause_of(shadow, error)
+    cause = cause or shadow.own or (None if shadow.base else known.get(_UNDER))
+    could_work = bool(cause)
     if not cause and pending and shadow.role != "plumbing" and not rivals.is_in_pool(shadow):
         # Another error could have come first.
         is_tried = (pending.touched or shadow.handed) and control.catcher_of(shadow, op)
@@ -72,6 +74,7 @@ def raised(monitor: Monitor, shadow: Shadow, error: BaseException) -> None:
     kept = op.depth - op.pops if op.kind != "yield" else op.depth - 1
     could_give = merged(pool, instead.others if instead else None)
     shadow.failure = Failure(op, label, memory.slots(shadow.frame, 0, kept), could_give)
+    shadow.failure.could_work = could_work
     shadow.failure.labels = {slot: shadow.labels[slot] for slot in range(len(shadow.code.variables), kept)}
 
 
@@ -129,7 +132,8 @@ def _walk_past(monitor: Monitor, shadow: Shadow, handler: Handler, error: object
     catcher = control.catcher_of(shadow, op, failure.slots)
     way = catcher.op if catcher else None
     if op.next:
-        control.branch(monitor, shadow, op, (op.next, way), way, failure.label, slots=_had_it_worked(monitor, failure))
+        slots, ruled_out = _had_it_worked(monitor, failure), None if failure.could_work else op.next
+        control.branch(monitor, shadow, op, (op.next, way), way, failure.label, slots=slots, ruled_out=ruled_out)
     # If the rest would have raised too, the paths meet at the handler, but with different errors.
     if (way or not op.next) and not any(each.strong and way in each.region.ops for each in shadow.regions):
         control.branch(monitor, shadow, op, (None, way), way, failure.label, slots=_had_it_worked(monitor, failure))

@@ -20,6 +20,7 @@ from . import (
     judging,
     members,
     natives,
+    operations,
     pools,
 )
 from .callees import Call
@@ -192,6 +193,7 @@ def _class(native: Native) -> None:
     pending, heap, given = native.pending, native.marks, [value for value, _ in native.call.arguments]
     bases = [each for each in given if type(each) is tuple]
     native.gives(native.call.labelled() or heap.contents(bases))
+    pending.risk = operations.in_slots(heap, given)
     if label := native.note(native.control or pending.given):
         others = [each for value, picking in native.call.arguments if picking for each in picking.alternatives(value)]
         natives.extend_family(native.monitor, [*given, *others, *(each for part in bases for each in part)], label)
@@ -209,9 +211,7 @@ def _class(native: Native) -> None:
 
     def copy_members(cls: type) -> None:
         for namespace in (*given, *pending.values[len(pending.labels) :]):
-            if peek.is_a(namespace, dict):
-                heap.copy_keys(peek.class_dict(cls), namespace)
-                pending.risk = pending.risk or heap.key(namespace, "__slots__")
+            heap.copy_keys(peek.class_dict(cls), namespace) if peek.is_a(namespace, dict) else None
 
     def finish(result: Any) -> Label | None:
         if peek.is_a(result, type):

@@ -129,6 +129,19 @@ def _is_built_in(hook: Any) -> bool:
     return type(hook) is types.WrapperDescriptorType and callees.is_standard(peek.class_name(hook.__objclass__))
 
 
+def in_slots(heap: marks.Marks, things: list[Any]) -> Label | None:
+    """Of the namespaces among them. Making a class of one fails if its slots are no names."""
+    slots = ((each, dict.get(each, "__slots__")) for each in things if peek.is_a(each, dict))
+    return first(heap.key(own, "__slots__") or heap.contents([names]) for own, names in slots if names is not None)
+
+
+def cause_of(shadow: Shadow, error: BaseException) -> Label | None:
+    """If the instruction itself has failed, and no Python code that it ran, any operand may be the reason."""
+    op, pending, place = shadow.op, shadow.pending, vars(BaseException)["__traceback__"].__get__(error)
+    is_own = not (place and place.tb_next) and op.kind not in ("reraise", "yield", "send") and not op.pausing
+    return (pending and pending.risk) or (first(shadow.labels[op.depth - op.pops : op.depth]) if is_own else None)
+
+
 def _examined(pending: Pending) -> Label | None:
     """What Python code has given to native code that does more than pass it on."""
     kind = pending.op.kind

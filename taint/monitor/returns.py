@@ -8,7 +8,7 @@ import types
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import memory, peek
-from . import concurrency_models, failures, frame_locals, ghost, iterators, judging, marks, rivals
+from . import concurrency_models, failures, frame_locals, ghost, iterators, judging, marks, operations, rivals
 from .callees import Call
 from .labels import Label, any_of
 from .shadow import Pending, Shadow
@@ -117,6 +117,7 @@ def _feed(
     monitor.working_in(caller)
     pending.fed, pending.pace = any_of(pending.fed, result), any_of(pending.pace, pace)
     pending.touched = pending.touched or touched
+    pending.risk = pending.risk or operations.in_slots(monitor.marks, namespace)
     pending.control = pending.control or (result if pending.stops_early else None)
     pending.values += namespace if pending.op.kind in ("call", "call_spread") else []
     if result and pending.call and frame.f_code.co_name == "__new__":  # it decides which `__init__` runs, if any

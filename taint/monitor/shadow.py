@@ -166,6 +166,8 @@ class Failure:
         self.op, self.label, self.slots, self.could_give = op, label, slots, could_give
         #: Those of the stack, by slot. A handler overwrites the frame's own.
         self.labels: dict[int, Label | None] = {}
+        #: Otherwise healed state has only decided that no other error came first.
+        self.could_work = True
         self.entered = False
 
 

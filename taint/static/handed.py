@@ -20,6 +20,14 @@ _CARRYING = frozenset(
     enum functools guardcore heapq inspect itertools logging multiprocessing operator pyrsistent queue random signal sys
     threading types typing warnings weakref""".split()
 )
+#: Their models fail wherever the library does, or the library takes any value.
+_UNCHECKING = frozenset(
+    "abc atexit attrs builtins contextlib contextvars copy dataclasses guardcore operator types typing".split()
+)
+_STORING = frozenset(
+    """append appendleft put put_nowait set_result __setitem__ setdefault get pop submit call_soon to_thread
+    debug info warning error exception critical _replace""".split()
+)
 _READING = (
     "logging.Filter.__init__",
     "collections.namedtuple",
@@ -33,7 +41,7 @@ def to_library(run: Run, function: str, args: Args) -> Taint | None:
     if function.startswith("_model."):
         return None
     package, operators = function.partition(".")[0], argument_calls.operators(function)
-    if package not in _CARRYING and not (function.startswith("<") or run.frame.standin):
+    if not (run.frame.standin or _only_stores(function)):
         given = join_all(Value((), each.taint) for each in args).taint
         control.operated_on(run, given) if given else None  # a model may lack the library's checks
     objects = _objects(run, args, inside=bool(operators) or run.has_conversions)
@@ -52,6 +60,12 @@ def to_library(run: Run, function: str, args: Args) -> Taint | None:
         plain = (one(obj, via) for obj, via in objects if not any(getattr(each, "standin", 0) for each in _mro(obj)))
         taint = either(taint, reading.everything(run, plain))
     return taint
+
+
+def _only_stores(function: str) -> bool:
+    package, name = function.partition(".")[0], function.rpartition(".")[2]
+    is_wrapping = "<" in function or function.startswith("functools.partial")
+    return is_wrapping or package in _UNCHECKING or (package in _CARRYING and name in _STORING)
 
 
 def to_operator(run: Run, operands: Iterable[Value]) -> Taint | None:

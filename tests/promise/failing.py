@@ -15,6 +15,8 @@ _PARTS = ("operations", "carriers", "catchers")
 _MODULES = "array asyncio collections.abc concurrent.futures contextlib decimal functools queue sys types".split()
 #: Few idioms take one of these in the place of a number.
 _UNFIT = ("None", "[]")
+#: An idiom with one of these might then never end.
+_ENDLESS = re.compile(r"count\(|cycle\(|repeat\(|while |Thread|Queue|\.wait\(|Future|future|iter\(lambda")
 
 
 def _program(operation, carrier, catcher):
@@ -42,16 +44,15 @@ def each_template():
 
 def each_idiom():
     """Each idiom that takes a number, given something else."""
-    for unfit in _UNFIT:
-        for text in (*idioms.of("computing"), *idioms.of("passing")):
-            yield _tried("", "1", "1", unfit, text)
-        for changing in idioms.of("changing"):
-            definitions, new, change, _ = idioms.with_healed_value(changing)
-            if change != changing[2]:
-                yield _tried(definitions, new, "7", unfit, re.sub(r"\bh\b", "IN", change.replace("IN", "own")))
+    rows = [("", "1", "1", text) for text in (*idioms.of("computing"), *idioms.of("passing"))]
+    for changing in idioms.of("changing"):
+        definitions, new, change, _ = idioms.with_healed_value(changing)
+        if change != changing[2]:
+            rows.append((definitions, new, "7", re.sub(r"\bh\b", "IN", change.replace("IN", "own"))))
+    return [_tried(*row, unfit) for unfit in _UNFIT for row in rows if not _ENDLESS.search("".join(row))]
 
 
-def _tried(definitions, new, works, fails, text):
+def _tried(definitions, new, works, text, fails):
     tried = f"try:\n{textwrap.indent(text, '    ')}\nexcept Exception:\n    has_failed = 1"
     steps = [f"has_failed = 0\nOUT = ({works}, {fails})[h]", tried]
     return dataclasses.replace(idioms.program((definitions, new, "pass", "has_failed"), steps), is_tried=True)
