@@ -20,6 +20,7 @@ from pathlib import Path
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 from promise import (  # noqa: E402
+    borders,
     chains,
     discovery,
     ducks,
@@ -50,6 +51,7 @@ LISTS = {
     "pairs": "the same for each idiom in each position",
     "halves": "the same for each idiom cut in two",
     "failing": "the same for each idiom inside a `try`, with a value that may make it fail",
+    "borders": "the same for each idiom as the heal, as the failed statement, and inside a sink or a sanitizer",
 }
 SEARCHES = {"library": discovery, "heirs": heirs, "ducks": ducks, "showing": showing}
 FAILS = "passed over: they fail before the crash"
@@ -63,6 +65,8 @@ def shortest_programs(kind):
         return list(pairs.each_pair())
     if kind == "halves":
         return list(halves.each_half())
+    if kind == "borders":
+        return borders.each_border()
     if kind == "failing":
         return failing.each_idiom()
     families = (chains, sparse, methods, later, partners, errors, failing)

@@ -168,6 +168,8 @@ def referents(thing: object) -> list[Any]:
     found = gc.get_referents(thing)
     if is_a(thing, weakref.ref) or is_exactly(thing, weakref.ProxyTypes):
         return [*found, weak_target(thing)]
+    if class_name(native_base(type(thing))) == "xml.etree.ElementTree.TreeBuilder":  # its stack has empty places too
+        return [gc.get_referents(each) if type(each) is list else each for each in found]
     if class_attribute(type(thing), "__next__") is ABSENT:
         return found
     empties_later = is_a(thing, itertools.zip_longest)

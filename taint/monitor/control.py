@@ -44,7 +44,7 @@ def follow(shadow: Shadow, op: Op) -> None:
 def activate(shadow: Shadow, region: Region, label: Label, *, strong: bool, surveyed: bool = False) -> None:
     if region.ops and not any(each.region is region and each.strong == strong for each in shadow.regions):
         shadow.regions.append(Active(region, label, strong=strong, surveyed=surveyed))
-    if strong and _yields_in(shadow, region):
+    if strong and yields_in(shadow, region):
         shadow.pace = shadow.pace or label
 
 
@@ -70,7 +70,7 @@ def paced(monitor: Monitor, shadow: Shadow, label: Label) -> None:
             return
 
 
-def _yields_in(shadow: Shadow, region: Region) -> bool:
+def yields_in(shadow: Shadow, region: Region) -> bool:
     flags, ops = shadow.frame.f_code.co_flags, shadow.code.ops
     return bool(flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR)) and any(
         op.kind == "yield" and (flags & inspect.CO_GENERATOR or ops[op.index - 1].kind == "keep_top")
@@ -148,7 +148,7 @@ def branch(
     if is_test and not guards:
         guards = any(_gets_out(shadow, op, each) for each in _raises(shadow, region))
     # A `yield` that no one comes back to is a `return`: the paths do not join.
-    stays = _yields_in(shadow, region) and may_be_left(monitor, shadow)
+    stays = yields_in(shadow, region) and may_be_left(monitor, shadow)
     region = graph.region(op, (*ways, None)) if stays else region
     covered = any(each.surveyed and op in each.region.ops and region.ops <= each.region.ops for each in shadow.regions)
     # A loop that is left early never comes to its end, where the rounds that it did not have would be walked.
@@ -176,7 +176,7 @@ def branch(
             may_raise = may_raise or ending.may_fail
             surveyed = ending.surveyed and skipped is region
             guards = guards or (ending.exits and is_test)
-    if _yields_in(shadow, region):
+    if yields_in(shadow, region):
         paced(monitor, shadow, label)
     activate(shadow, region, label, strong=True, surveyed=surveyed)
     shadow.touched = shadow.touched or label

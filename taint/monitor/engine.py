@@ -303,6 +303,9 @@ class Monitor:
             if shadow.pending.op.kind != "yield":
                 shadow.pending = None
             calls.resume(self, shadow, caller)
+        if shadow.context.watches and role != "summary":
+            generator = [memory.generator_of(frame)] if code.co_flags & peek.SUSPENDS else []
+            judging.watch_further(shadow, [memory.function_of(frame), *generator])
         self.asides.check_depth(shadow)
 
     def _is_programs_weak_set(self, frame: Frame, caller: Shadow) -> bool:

@@ -12,6 +12,7 @@ from . import calls, control, ghost, judging
 from .callees import Call
 from .engine import Monitor
 from .labels import HEAL, Label
+from .others import merged
 from .shadow import Shadow
 
 
@@ -47,9 +48,12 @@ class Watched:
             None, shadow.frame.f_code.co_filename, failed.line, "the heal decides what this statement leaves unwritten"
         )
         slots = memory.slots(shadow.frame, 0, handler.depth)
-        ghost.walk(monitor, shadow, omitted, start, _part(region, start, failed), slots, wary=True)
+        self._skipped = _part(region, start, failed)
+        ending = ghost.walk(monitor, shadow, omitted, start, self._skipped, slots, wary=True)
+        shadow.could_give = merged(shadow.could_give, ending.results)
         going_on = _part(region, taken, failed)  # code that the statement would have jumped over
         going_on.free |= {op for op in shadow.code.body(handler) if op.kind != "return"}
+        going_on.free |= {op for op in shadow.code.ops if op.name == "POP_EXCEPT" and op.next is taken}
         self._going_on, self._omitted, self._taken = going_on, omitted, taken
 
     def _refuse_inside_sinks(self) -> None:
@@ -93,6 +97,8 @@ class Watched:
                 and self._failed.kind == "raise"
             ):
                 active.region = regions.graph_of(shadow.code).region(self._failed, (self._taken, None))
+        if control.yields_in(shadow, self._skipped):
+            control.paced(self.monitor, shadow, self._omitted)
         if not jump:
             control.activate(shadow, self._going_on, self._omitted, strong=True)
 
@@ -122,9 +128,14 @@ def _part(region: Region, start: Op, failed: Op) -> Region:
 def _restart(shadow: Shadow, failed: Op, handler: Handler) -> Op:
     """The last instruction before the failure at which the stack held nothing that has been lost."""
     covered = [op for op in shadow.code.ops[: failed.index + 1] if handler in op.handlers()]
-    whole = (op for op in reversed(covered) if op.depth == handler.depth)
+    whole = (op for op in reversed(covered) if op.depth == handler.depth and not _is_passed(op, covered))
     in_a_handler = any(failed in shadow.code.body(each) for each in shadow.code.handlers if each.op in covered)
     return covered[0] if in_a_handler else next(whole, covered[0])
+
+
+def _is_passed(op: Op, covered: list[Op]) -> bool:
+    """The way to the last of them may have led around it, as in `(first or second).append(failed)`."""
+    return any(each.target and each.index < op.index < each.target.index <= covered[-1].index for each in covered)
 
 
 def _after(handler: Handler) -> Op:

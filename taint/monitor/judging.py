@@ -101,15 +101,24 @@ def enter(monitor: Monitor, shadow: Shadow, call: Call, names: list[str]) -> tup
     if any(is_exempt(monitor, shadow, sink) for sink in sinks):
         monitor.refuse_if_latched()
         return Context(outer.healing, True, outer.watches), []
+    watches = []
     for sink in sorted(sinks, key=lambda sink: (sink.kind != "check", sink.name != call.name)):
         inputs = [each for name in sink.args for each in _arguments(monitor, sink, call, name)] or _all(monitor, call)
         data = call.spread or first(label for _, label in inputs) or monitor.marks.holds(value for value, _ in inputs)
+        if sink.kind == "call" and sink.args and not sink.pack:
+            things = list(marks.reachable((value for value, _ in inputs), deep=True))
+            things += marks.reachable(marks.namespaces(things), deep=True)
+            data = data or first(map(monitor.marks.on, things))
+            watches.append(Watch(sink))
+            watches[-1].through = frozenset(map(id, things))
         judge(monitor, shadow, sink, data or monitor.outside.needed_by(sink, call), call.label)
-    watches = [Watch(sink) for sink in sinks if sink.kind == "check" or not (sink.pack or sink.args)]
+        if sink.kind == "check" or not (sink.pack or sink.args):
+            watches.append(Watch(sink, is_handed=bool(sink.args)))
     if any(name in monitor.targets.sanitizers for name in names) and not call.label:
         has_receiver = any(monitor.targets.sanitizers.get(name) for name in names)
-        forgiven = marks.reachable(call.values()[has_receiver:], deep=True)
-        watches.append(Watch(None, frozenset(map(id, forgiven))))
+        forgiven = list(marks.reachable(call.values()[has_receiver:], deep=True))
+        is_handed = shadow.writes or call.labelled() or any(map(monitor.marks.on, forgiven))
+        watches.append(Watch(None, frozenset(map(id, forgiven)), is_handed=bool(is_handed)))
     return Context(outer.healing, False, (*outer.watches, *watches)), sinks
 
 
@@ -151,10 +160,19 @@ def _is_harmless(monitor: Monitor, sink: Sink, call: Call) -> bool:
 def read(monitor: Monitor, shadow: Shadow, mark: Mark | None, label: Label) -> None:
     """Healed state is read from the heap or from outside the process."""
     for watch in shadow.context.watches:
-        if label.serial < watch.since and (mark is None or id(mark.thing) not in watch.forgiven):
+        is_foreign = (label.serial < watch.since or not watch.is_handed) and watch.through is None
+        if is_foreign and (mark is None or id(mark.thing) not in watch.forgiven):
             if watch.sink:
                 stop(shadow, "healed-data", f"{what(watch.sink)} reads healed state", label, watch.sink)
             watch.read = label
+
+
+def watch_further(shadow: Shadow, owners: list[Any]) -> None:
+    """A frame starts inside a sink. `owners` are its function, and its generator if it has one."""
+    outer = shadow.context
+    own = (each for each in outer.watches if each.through and not each.through.isdisjoint(map(id, owners)))
+    if watches := [Watch(each.sink) for each in own]:
+        shadow.context = Context(outer.healing, outer.lifted, (*outer.watches, *watches))
 
 
 def before_store(

@@ -498,6 +498,16 @@ def reachable(things: Iterable[object], *, deep: bool, in_code: bool = True) -> 
         pending += [each for each in inner if not is_scalar(each)]
 
 
+def namespaces(things: list[Any]) -> list[Any]:
+    """Those of the classes and modules among them, and of their classes."""
+    classes = {id(cls): cls for each in things for cls in [each if peek.is_a(each, type) else type(each)]}
+    bases = (base for cls in classes.values() for base in peek.mro(cls) if not peek.is_native_class(base))
+    return [
+        *map(peek.class_dict, bases),
+        *(peek.own_dict(each) for each in things if peek.is_a(each, types.ModuleType)),
+    ]
+
+
 def is_raw_memory(thing: object) -> bool:
     """Its fields overlap, and it may share its memory with other objects."""
     return peek.class_name(peek.native_base(type(thing))).startswith("_ctypes.")

@@ -204,6 +204,7 @@ def _class(native: Native) -> None:
 
     def label_members(classes: list[Any]) -> Label | None:
         """`__set_name__` and `__init_subclass__` get the class before the call has ended."""
+        classes = [*classes, *(part for each in classes if type(each) is tuple for part in each)]  # a wrapper's `*`
         for cls in (each for each in classes if peek.is_a(each, type)):
             if any(type(each) is str and each == peek.type_slot(cls, "__name__") for each in given):
                 copy_members(cls)

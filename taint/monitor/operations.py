@@ -57,11 +57,8 @@ class Handing:
 
 
 def _with_namespaces(operands: list[Any]) -> list[Any]:
-    """Those of the classes and modules among them, and of their classes."""
     operands = [*operands, *(each.__self__ for each in operands if type(each) is types.MethodType)]
-    classes = (base for each in operands for base in peek.mro(each if peek.is_a(each, type) else type(each)))
-    modules = (peek.own_dict(each) for each in operands if peek.is_a(each, types.ModuleType))
-    return [*operands, *(peek.class_dict(each) for each in classes if not peek.is_native_class(each)), *modules]
+    return [*operands, *marks.namespaces(operands)]
 
 
 def hand_over(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:

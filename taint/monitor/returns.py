@@ -115,6 +115,8 @@ def _feed(
     if caller.role == "plumbing" and frame.f_code.co_flags & inspect.CO_COROUTINE and pending.op.kind != "send":
         return  # a task keeps the result of its coroutine
     monitor.working_in(caller)
+    if (given := result or pace) and any(not each.is_handed for each in caller.context.watches):
+        monitor.note_read(None, given)  # a generator may have had it in a variable
     pending.fed, pending.pace = any_of(pending.fed, result), any_of(pending.pace, pace)
     pending.touched = pending.touched or touched
     pending.risk = pending.risk or operations.in_slots(monitor.marks, namespace)

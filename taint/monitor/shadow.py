@@ -40,9 +40,13 @@ class Active:
 class Watch:
     """Notes the healed state that a sink or a sanitizer reads, other than through its arguments."""
 
-    def __init__(self, sink: Sink | None, forgiven: frozenset[int] = frozenset()) -> None:
+    def __init__(self, sink: Sink | None, forgiven: frozenset[int] = frozenset(), *, is_handed: bool = True) -> None:
         self.sink, self.forgiven = sink, forgiven
         self.since = now()
+        #: It was handed healed state, so labels that are made later may come from that.
+        self.is_handed = is_handed
+        #: Where only some arguments are protected, what those lead to. It watches only their code.
+        self.through: frozenset[int] | None = None
         self.read: Label | None = None
 
 

@@ -79,7 +79,8 @@ def _or_fail(run: Run, owner: Value, name: str, found: Value) -> Value:
         control.operated_on(run, owner.taint or found.taint, may_raise=True)
     if not found.atoms or MISSING in found.atoms or SCALAR in owner.atoms:
         watch.unresolved_name(run, name, owner, found)
-    if not run.is_failing and _is_inexplicable(owner, name, found) and not run.frame.will_run_again:
+    is_slot = any(isinstance(atom, Class) and "__slots__" in atom.slots for atom in owner.atoms)
+    if (is_slot or not run.is_failing) and _is_inexplicable(owner, name, found) and not run.frame.will_run_again:
         # Either the program fails here, or the analysis has missed something. Only the second would be dangerous.
         taint = either(found.taint, guessed(reading.holds(run, [owner])))
         return one(unknown(f"the object does not seem to have `.{name}`"), taint)
@@ -402,7 +403,7 @@ def store(run: Run, owner: Value, name: str | None, value: Value, *, hooks: bool
     """Write an attribute, or delete it if the value is `MISSING`. A name of None is one that is not known."""
     control.operated_on(run, owner.taint)
     deleting = value.atoms == ABSENT.atoms
-    if owner.atoms == DATA.atoms and not run.is_failing:  # an error from native code, or a model that is too simple
+    if owner.atoms == DATA.atoms:  # an error from native code, or a model that is too simple
         unread.operate(run, unknown("the object is held as a plain value"), [owner, value], "writing an attribute")
     with run.under(owner.taint):
         for atom in owner.atoms:

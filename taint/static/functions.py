@@ -8,7 +8,7 @@ from functools import partial
 import attrs
 
 from ..ir import nodes as ir
-from . import arguments, control, generators, statements, trying, variables
+from . import arguments, control, generators, statements, trying, variables, watch
 from .args import Args
 from .frames import Catcher, Context, Control, Dead, Frame, join_env
 from .heap import Function, Generator, Obj, Slot, unchanged
@@ -94,7 +94,11 @@ def invoke(run: Run, function: Function, bindings: Bindings) -> Value:
     if function.code.is_async or read_body(run, function.code).yields:
         return generators.create(run, function, context, bindings)
     operations = run.operations
-    result = activate(run, function, context, bindings, None)
+    if run.narrowed:
+        owners = [function, *(next(iter(bindings.values()), NOTHING).atoms if function.standin else ())]
+        result = watch.watch_further(run, owners, lambda: activate(run, function, context, bindings, None))
+    else:
+        result = activate(run, function, context, bindings, None)
     trying.catch_up(run, operations)
     return result
 

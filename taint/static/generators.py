@@ -55,7 +55,9 @@ def resume(run: Run, generator: Generator, sent: Value = NONE, thrown: Value = N
     trying.hand_over(run, [one(generator)])
     sink = run.unstarted_sinks.get(generator)
     with run.under(heap.get(generator, POSITION).taint), watch.watching(run, *sink) if sink else nullcontext():
-        result = functions.activate(run, function, generator.context, bindings, generator)
+        result = watch.watch_further(
+            run, [generator], lambda: functions.activate(run, function, generator.context, bindings, generator)
+        )
     trying.catch_up(run, operations)
     if function.code.body.yields:
         heap.rejoin(mark, every=True)

@@ -163,7 +163,7 @@ def _at_index(run: Run, obj: Obj, key: Value) -> Value:
 
 
 def store(run: Run, owner: Value, key: Value, value: Value) -> None:
-    if owner.atoms == DATA.atoms and not run.is_failing:  # no scalar takes items, so a model has been too simple
+    if owner.atoms == DATA.atoms:  # no scalar takes items, so a model has been too simple
         unread.operate(run, unknown("the object does not seem to take items"), [owner, key, value], "writing an item")
     control.operated_on(run, either(owner.taint, key.taint))
     with run.under(owner.taint):

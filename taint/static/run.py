@@ -143,6 +143,8 @@ class Run:
         self.made_by_heal: set[Obj] = set()
         #: Counts operations on healed state.
         self.operations = 0
+        #: The sinks under way that protect only some arguments, with all that those lead to.
+        self.narrowed: tuple[tuple[Sink, frozenset[Atom]], ...] = ()
         #: Counts what a remembered call could not repeat.
         self.volatile = 0
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -20,6 +20,7 @@ from .values import MISSING, NOTHING, Bound, Const, Native, Scalar, Taint, Unkno
 if TYPE_CHECKING:
     from .values import Atom
 
+_CHANGEABLE = ("list", "set", "dict", "data", "instance", "opaque", "iterator", "generator")
 _VERBS = {"call": "sink", "check": "check", "state": "protected state"}
 
 
@@ -49,18 +50,37 @@ def call_declared(run: Run, atom: Atom, names: tuple[str, ...], args: Args) -> V
 @contextmanager
 def watching(run: Run, sinks: list[Sink], atom: Atom, args: Args) -> Iterator[None]:
     """Judge a call of these sinks, and what their body reads."""
-    saved = (run.inside, run.lifted)
+    saved = (run.inside, run.lifted, run.narrowed)
     outer_read = run.heap.healed_read
     try:
         run.lifted = run.lifted or any(_is_exempt(run, sink) for sink in sinks)
         # One finding is enough for a call, and what a refused sink calls in turn would only repeat it.
         run.lifted = run.lifted or any(_judge(run, sink, _inputs(run, sink, atom, args)) for sink in sinks)
+        for sink in (each for each in sinks if each.kind == "call" and each.args and not each.pack and run.logging):
+            held = reading.contents(run, _protected(run, sink, atom, args))
+            run.narrowed = (*run.narrowed, (sink, frozenset(each for value in held for each in value.atoms)))
         run.inside, run.heap.healed_read = (*run.inside, *sinks), None
         yield
         if run.heap.healed_read and not run.lifted:
             _judge_what_it_read(run, atom, sinks, run.heap.healed_read)
     finally:
-        run.inside, run.lifted = saved
+        run.inside, run.lifted, run.narrowed = saved
+        run.heap.healed_read = run.heap.healed_read or outer_read
+
+
+def watch_further(run: Run, owners: list[Atom], action: Callable[[], Value]) -> Value:
+    """Where only some arguments of a sink are protected, so is what their code reads."""
+    sinks = [sink for sink, held in run.narrowed if not held.isdisjoint(owners)]
+    if not sinks or run.lifted:
+        return action()
+    outer_read, run.heap.healed_read = run.heap.healed_read, None
+    try:
+        result = action()
+        if (read := run.heap.healed_read) and read.taint:
+            message = f"an argument of the sink `{sinks[0].name}` reads healed state"
+            run.report("healed-data", message, read.taint, sink=sinks[0].name, sure=False)
+        return result
+    finally:
         run.heap.healed_read = run.heap.healed_read or outer_read
 
 
@@ -137,7 +157,7 @@ def _is_harmless(run: Run, sink: Sink, atom: Atom, args: Args) -> bool:
     return False
 
 
-def _inputs(run: Run, sink: Sink, atom: Atom, args: Args) -> Taint | None:
+def _protected(run: Run, sink: Sink, atom: Atom, args: Args) -> list[Value]:
     parameters = _parameters(run, sink, atom) if sink.args else None
     values = [each for name in sink.args for each in _argument(parameters, args, name)] if parameters else list(args)
     if isinstance(atom, Function):
@@ -145,6 +165,11 @@ def _inputs(run: Run, sink: Sink, atom: Atom, args: Args) -> Taint | None:
         values += [run.heap.get(atom, ("default", name)) for name in defaults]
     elif isinstance(atom, Obj) and not isinstance(atom, Class) and not sink.args:
         values.append(one(atom))
+    return values
+
+
+def _inputs(run: Run, sink: Sink, atom: Atom, args: Args) -> Taint | None:
+    values = _protected(run, sink, atom, args)
     taint = reading.holds(run, values)
     if run.live and any(isinstance(each, Unknown) for value in reading.contents(run, values) for each in value.atoms):
         taint = either(taint, guessed(unread.exposed(run)))  # it may be any live object
@@ -250,7 +275,7 @@ def guard(run: Run, value: Value, sink: Sink) -> None:
     """Changing an object in place changes the protected state that holds it."""
     for held in reading.contents(run, [value]):
         for atom in held.atoms:
-            if isinstance(atom, Obj) and atom.kind in ("list", "set", "dict", "data", "instance", "opaque"):
+            if isinstance(atom, Obj) and atom.kind in _CHANGEABLE:
                 run.guarded.setdefault(atom, sink)
                 atom.watched = True
 

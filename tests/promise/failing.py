@@ -12,7 +12,8 @@ from .partners import put
 
 TABLES = tomllib.loads(Path(__file__).with_name("failing.toml").read_text("utf-8"))
 _PARTS = ("operations", "carriers", "catchers")
-_MODULES = "array asyncio collections.abc concurrent.futures contextlib decimal functools queue sys types".split()
+_MODULES = """array asyncio bisect collections collections.abc concurrent.futures contextlib decimal functools heapq
+    queue sys types""".split()
 #: Few idioms take one of these in the place of a number.
 _UNFIT = ("None", "[]")
 #: An idiom with one of these might then never end.
@@ -26,7 +27,7 @@ def _program(operation, carrier, catcher):
     main = f"{'async ' * is_async}def main():\n{textwrap.indent(lines, '    ')}\n"
     source = put(TABLES["prelude"] + main + ("asyncio.run(main())\n" if is_async else "main()\n"), "OPERATION", text)
     imports = "".join(f"import {name}\n" for name in _MODULES if f"{name}." in source)
-    source = f"{imports}from kit import SETTINGS, delete\n{source}"
+    source = f"{imports}from kit import SETTINGS, audit, delete\n{source}"
     return programs.Program(source, "h = VALUE", "", False, (0, 1), frozenset({"chain/failing"}), is_tried=True)
 
 
@@ -35,10 +36,10 @@ def generate(random):
 
 
 def each_template():
-    """Each entry with the plainest of the other lists, and each operation in a callee."""
+    """Each entry with the plainest of the other lists, and each operation in a callee, with a sink in the handler."""
     plainest = {part: TABLES[part][0] for part in _PARTS}
     rows = [(plainest | {part: entry}).values() for part in _PARTS for entry in TABLES[part]]
-    rows += [(each, TABLES["carriers"][1], TABLES["catchers"][0]) for each in TABLES["operations"][1:]]
+    rows += [(each, TABLES["carriers"][1], TABLES["catchers"][3]) for each in TABLES["operations"][1:]]
     return list(itertools.starmap(_program, rows))
 
 

@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from . import (
+    borders,
     chains,
     discovery,
     ducks,
@@ -84,6 +85,7 @@ def test_each_template(tmp_path, part):
         *partners.each_template(),
         *errors.each_template(),
         *failing.each_template(),
+        *borders.each_site(),
     ]
     with trials.Bench(tmp_path, in_place=True) as bench:
         found = [bench.judge(each, "s1", bench.oracle.demands(each)["s1"]) for each in shortest[part::8]]

@@ -34,6 +34,18 @@ def confine(value):
     return 1
 
 
+def audit_by(tag, look):
+    note(tag, look())
+
+
+def run_by(tag, value):
+    note(tag, value())
+
+
+def confine_by(look):
+    return look()
+
+
 class Store:
     def __init__(self, name):
         self.name = name
