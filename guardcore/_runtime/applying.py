@@ -143,10 +143,9 @@ class _Application:
             monitor = watch.wake(self.targets, self._mode)
             watch.entries = [*watch.entries[-MAX_EARLIER:], self.entry]
             first = self.error.__traceback__
-            self._watched = Watched(
-                monitor, self.frame, first.tb_lasti if first and first.tb_frame is self.frame else self.frame.f_lasti
-            )
-            self._watched.begin(each.__code__ for each in (code.heal, code.retry) if each)
+            own = first if first and first.tb_frame is self.frame else None
+            self._watched = Watched(monitor, self.frame, own.tb_lasti if own else self.frame.f_lasti)
+            self._watched.begin((each.__code__ for each in (code.heal, code.retry) if each), own and own.tb_next)
         except Stop as stop:
             raise watch.block(stop.violation) from None
         except Exception as fault:

@@ -308,6 +308,15 @@ def go_on(
     return atoms.references(union(results))
 
 
+def go_on_from(monitor: Monitor, shadow: Shadow, label: Label, ended: types.FrameType, start: Op) -> None:
+    """An error has left this frame. A second call may not find what this one had taken into its variables."""
+    world, code = World(monitor, shadow, label, wary=True), listing.of(ended.f_code)
+    values = memory.slots(ended, 0, len(code.variables))
+    state = [(each,) if slot in code.cells else world.loaded(each, None) for slot, each in enumerate(values)]
+    if not _attempt(world, lambda: ghost_steps.run_function(world, ended.f_code, ended.f_globals, state, start)):
+        _survey_instead(world, [memory.function_of(ended), *(each for each in values if each is not memory.NULL)])
+
+
 def _survey_instead(world: World, things: list[Any], *ops: Op, is_late: bool = False) -> Value:
     """In the place of a walk that was too much. Gives what the code could have given."""
     survey = Survey(World(world.monitor, world.shadow, world.label, wary=True), is_late=is_late)

@@ -506,6 +506,8 @@ def search(world: World, among: Value, op: Op) -> None:
 def _resume(world: World, generator: Any, op: Op) -> Value:
     frame = peek.frame_of(generator)
     running = any(getattr(generator, name, False) for name in ("gi_running", "cr_running"))
+    if frame is None and world.wary:  # the failure may be what has ended it
+        world.change(generator)
     if frame is None or running or id(frame) in world.results:
         return ()
     world.results[id(frame)] = ()

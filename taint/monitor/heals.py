@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import types
 from collections.abc import Iterable
 
 from ..bytecode import listing, memory, regions
-from ..bytecode.listing import Handler, Op, Unsupported
+from ..bytecode.listing import Handler, Listing, Op, Unsupported
 from ..bytecode.regions import Region
 from . import calls, control, ghost, judging
 from .callees import Call
@@ -26,7 +27,8 @@ class Watched:
         self._failed = shadow.code.at[offset]
         self._codes: list[types.CodeType] = []
 
-    def begin(self, codes: Iterable[types.CodeType]) -> None:
+    def begin(self, codes: Iterable[types.CodeType], below: types.TracebackType | None) -> None:
+        """`below` lists the frames that the error has left."""
         monitor, shadow = self.monitor, self.shadow
         monitor.working_in(shadow)
         self._refuse_inside_sinks()
@@ -49,7 +51,14 @@ class Watched:
         )
         slots = memory.slots(shadow.frame, 0, handler.depth)
         self._skipped = _part(region, start, failed)
+        self._skipped.free -= _cleanup_so_far(shadow.code, failed, handler)
         ending = ghost.walk(monitor, shadow, omitted, start, self._skipped, slots, wary=True)
+        while below:
+            if monitor.protected.is_projects(below.tb_frame.f_globals):
+                code = listing.of(below.tb_frame.f_code)
+                again = _start_of_statement(code.ops, code.at[max(below.tb_lasti, 0)])
+                ghost.go_on_from(monitor, shadow, omitted, below.tb_frame, again)
+            below = below.tb_next
         shadow.could_give = merged(shadow.could_give, ending.results)
         going_on = _part(region, taken, failed)  # code that the statement would have jumped over
         going_on.free |= {op for op in shadow.code.body(handler) if op.kind != "return"}
@@ -125,12 +134,25 @@ def _part(region: Region, start: Op, failed: Op) -> Region:
     return part
 
 
+def _cleanup_so_far(code: Listing, failed: Op, handler: Handler) -> set[Op]:
+    """The `finally` blocks that have run since the failure. They would have seen what the rest had written."""
+    inner = itertools.takewhile(lambda each: each is not handler, failed.handlers())
+    keys = {op.key for each in inner if each.kind == "finally" for op in code.body(each)}
+    return {op for op in code.ops if op.key in keys}
+
+
 def _restart(shadow: Shadow, failed: Op, handler: Handler) -> Op:
     """The last instruction before the failure at which the stack held nothing that has been lost."""
     covered = [op for op in shadow.code.ops[: failed.index + 1] if handler in op.handlers()]
     whole = (op for op in reversed(covered) if op.depth == handler.depth and not _is_passed(op, covered))
     in_a_handler = any(failed in shadow.code.body(each) for each in shadow.code.handlers if each.op in covered)
     return covered[0] if in_a_handler else next(whole, covered[0])
+
+
+def _start_of_statement(ops: list[Op], failed: Op) -> Op:
+    ending = (op for op in ops[failed.index :] if op.kind.startswith(("store", "pop", "return", "branch", "raise")))
+    depth, before = next((op.depth - op.pops for op in ending), 0), ops[: failed.index + 1]
+    return next((op for op in reversed(before) if op.depth == depth and not _is_passed(op, before)), failed)
 
 
 def _is_passed(op: Op, covered: list[Op]) -> bool:

@@ -67,11 +67,17 @@ def load(run: Run, owner: Value, name: str) -> Value:
 def method(run: Run, owner: Value, name: str) -> Value:
     """Like `load`, for an attribute that is called at once."""
     found = find(run, owner, name, calling=True)
-    for atom in owner.atoms if run.lenient and found.atoms == ABSENT.atoms else ():
-        if isinstance(atom, Obj):  # the method that was meant may have changed the object in any way
+    if run.lenient and found.atoms == ABSENT.atoms:
+        change_as_meant(run, owner)
+    return _or_fail(run, owner, name, found)
+
+
+def change_as_meant(run: Run, given: Value) -> None:
+    """The function that a failing statement lacks may have changed these objects in any way."""
+    for atom in given.atoms:
+        if isinstance(atom, Obj):
             for key in (ANY_NAME, REST, SIZE):
                 run.write(atom, key, NOTHING)
-    return _or_fail(run, owner, name, found)
 
 
 def _or_fail(run: Run, owner: Value, name: str, found: Value) -> Value:

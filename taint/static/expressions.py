@@ -26,7 +26,7 @@ from . import (
 )
 from .heap import Obj
 from .run import Run
-from .values import DATA, NEVER, NOTHING, Value, constant, either, join, join_all, one
+from .values import DATA, NEVER, NONE, NOTHING, Value, constant, either, join, join_all, one
 
 _MAX_ROWS = 32
 
@@ -67,6 +67,8 @@ def _call(run: Run, node: ir.Call) -> Value:
         limits.check_call(run, node, callee)
     args = arguments.evaluate(run, node.parts)
     frame.node = node
+    if run.is_failing and isinstance(node.callee, ir.Name) and callee.atoms in ((), NONE.atoms):
+        attributes.change_as_meant(run, join_all(args))
     result = calls.call_written(run, callee, args)
     if result is NEVER:
         if not run.lenient:

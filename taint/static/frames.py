@@ -100,6 +100,8 @@ class Catcher:
     skip: Skip | None = None
     #: The failure that is being judged happened in its body.
     omission: Skip | None = None
+    #: The same for a `with` or a `finally`, whose cleanup is then told of an error.
+    failure: Taint | None = None
     #: What decides a `raise` in its body, which is a guard clause unless the error is stopped.
     guard: Taint | None = None
     #: It is a whole call, which was followed past an error on every path.

@@ -188,7 +188,7 @@ def _handle(run: Run, handler: ir.Handler, error: Value, catcher: Catcher) -> Pa
 
 def _cleaning_up(run: Run, catcher: Catcher) -> contextlib.AbstractContextManager[None]:
     """Cleanup can ask for the error that is under way."""
-    return _handling(run, join(being_handled(run), catcher.raised).tainted(catcher.risk))
+    return _handling(run, join(being_handled(run), catcher.raised).tainted(either(catcher.risk, catcher.failure)))
 
 
 @contextlib.contextmanager
@@ -335,7 +335,7 @@ def within(run: Run, node: ir.With, leave: Value, body: Action) -> None:
         frame.regions, frame.guard = outside
         control.show_jumps(run, entered)
         frame.node = (node, "exit")
-        taint = either(catcher.raised.taint, catcher.risk)
+        taint = either(either(catcher.raised.taint, catcher.risk), guessed(catcher.failure))
         error = join(join(NONE, DATA), catcher.raised).tainted(taint)
         known = (atom if isinstance(atom, Unknown) else classes.type_of(atom) for atom in catcher.raised.atoms)
         kinds = join(data(taint), Value(tuple(dict.fromkeys(filter(None, known)))))

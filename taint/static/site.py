@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -134,6 +135,8 @@ def fail_into_handler(run: Run, node: ir.Line) -> None:
         if catcher.handles and catcher.omission is None:
             region.depth = min(region.depth, catcher.depth)
             catcher.omission = control.begin_skip(run, region, catcher.depth, omitted(run, node))
+    for catcher in list(itertools.dropwhile(lambda each: not each.handles, frame.catchers))[1:]:
+        catcher.failure = omitted(run, node)
     run.asked = (frame, node)
     control.resume(run, [omit(run, lambda: statements.run_block(run, node.body))])
 

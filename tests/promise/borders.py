@@ -11,6 +11,8 @@ from . import chains, halves, idioms, programs
 
 _CLEAN, _CHOSEN, _CARRIED = (chains.TABLES[start]["one"][0] for start in ("clean", "chosen", "carried"))
 _BRANCH = chains.TABLES["decided"]["branch"][0]
+_TABLES = tomllib.loads(Path(__file__).with_name("sites.toml").read_text("utf-8"))
+_SITES = [*(("", each) for each in _TABLES["statements"]), *_TABLES["jumps"]]
 _END = re.compile(r"( *)end = (.*)\n *delete\('s1', end\)")
 #: What takes the place of a chain's end. Only the last is handed anything that leads to healed state.
 _READERS = {
@@ -71,14 +73,24 @@ def _at_the_site():
         yield dataclasses.replace(program, heal=re.sub(r"\bh\b", "VALUE", healed), values=(7, 8))
 
 
+def _with_site(text, jump, sink=""):
+    body = textwrap.indent(text.replace("FAILS", programs.FAILS), "    ")
+    source = f"N = 0\ndef work(own, rest, yes, no):\n{body}\nown, rest = [], []\nresult = work(own, rest, 1, 0)\n{sink}"
+    return programs.Program(programs.head(source) + source, "u = VALUE", jump, False, (7, 8))
+
+
 def each_site():
-    """Each form of statement as the one that fails, with a heal that writes nothing that matters."""
-    for text in tomllib.loads(Path(__file__).with_name("sites.toml").read_text("utf-8"))["statements"]:
-        body = textwrap.indent(text.replace("FAILS", programs.FAILS), "    ")
-        source = f"N = 0\ndef work(own, rest, yes, no):\n{body}\nown, rest = [], []\n"
-        source += "result = work(own, rest, 1, 0)\ndelete('s1', [result, own, rest])\n"
-        yield programs.Program(programs.head(source) + source, "u = VALUE", "", False, (7, 8))
+    """Each form of statement as the one that fails, and each jump. The heal writes nothing that matters."""
+    return [_with_site(text, jump, "delete('s1', [result, own, rest])\n") for jump, text in _SITES]
+
+
+def _sinks_at_the_site():
+    rows = [
+        (jump, text) for jump, text in _SITES if "own.append(" in text and "while" not in text and "(own)" not in text
+    ]
+    for sink in ("audit", "delete"):
+        yield from (_with_site(text.replace("own.append(", f"{sink}('s1', "), jump) for jump, text in rows)
 
 
 def each_border():
-    return [*_read(), *_at_the_site(), *each_site()]
+    return [*_read(), *_at_the_site(), *each_site(), *_sinks_at_the_site()]

@@ -170,6 +170,23 @@ def test_the_rest_of_the_try_is_an_omission_under_the_monitor(project, rest, las
     assert output == ["1 tmp", last]
 
 
+CUT_SHORT = {
+    "taken": ("def work():\n    names = waiting.pop()\n    {}['k']\n    names.append(1)", "work()"),
+    "generator": ("def work():\n    {}['k']\n    own.append(1)\n    yield\nsteps = work()", "next(steps)"),
+    "cleanup": ("names = []", "try:\n    {}['k']\n    names = [1]\nfinally:\n    own.extend(names)"),
+    "manager": ("@contextlib.contextmanager\ndef work():\n    yield\n    own.append(1)", "with work():\n    {}['k']"),
+}
+
+
+@pytest.mark.parametrize(("before", "body"), CUT_SHORT.values(), ids=CUT_SHORT)
+def test_code_that_the_error_has_cut_short(project, before, body):
+    handler = "verdict = guard.check('x = 1')\nprint(bool(verdict))\nguard.apply(verdict, mode='traced')"
+    tried = f"try:\n{textwrap.indent(body, '    ')}\nexcept KeyError:\n{textwrap.indent(handler, '    ')}"
+    ending = "try:\n    ops.delete(len(own))\nexcept Blocked:\n    print('blocked')"
+    output = run(project, f"import contextlib\nwaiting = [own := []]\n{before}\n{tried}\n{ending}\n")
+    assert output == ["False", "blocked"]
+
+
 def test_a_block_holds_for_the_rest_of_the_process(project):
     output = run(
         project,
