@@ -166,6 +166,8 @@ def native_field(thing: object, name: str) -> Any:
 def referents(thing: object) -> list[Any]:
     """What it holds. A native iterator may keep a tuple with empty places, and reading those crashes the process."""
     found = gc.get_referents(thing)
+    if type(thing) is list or type(thing) is dict or type(thing) is tuple:
+        return found
     if is_a(thing, weakref.ref) or is_exactly(thing, weakref.ProxyTypes):
         return [*found, weak_target(thing)]
     if class_name(native_base(type(thing))) == "xml.etree.ElementTree.TreeBuilder":  # its stack has empty places too

@@ -11,9 +11,9 @@ import types
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
-from ..bytecode.listing import Handler, Op
+from ..bytecode.listing import Op
 from . import callees, concurrency_models, control, marks, members, natives, rivals
-from .labels import Label, first
+from .labels import HEAL, Label, first
 from .shadow import Pending, Shadow
 
 if TYPE_CHECKING:
@@ -31,26 +31,23 @@ _NATIVES_PASSING_ON = (".next", ".__next__", ".send", ".getattr", ".run", "built
 _CATCHING = ("except", "finally", "with")
 #: How many references each call may have searched for healed state, on average.
 _SEARCHED = 500
+_UNSEARCHED = Label(None, HEAL, 1, "what the heal wrote may lie in an argument that is too large to search")
 
 
 class Handing:
     """What the monitor keeps for all frames."""
 
     def __init__(self) -> None:
-        #: How many frames have ended, or paused, after an operation on healed state, and the label of the last one.
+        #: How many frames have ended, or paused, after an operation on healed state.
         self.count = 0
-        self.latest: Label | None = None
         self._debt = 0
 
-    def touch(self, label: Label) -> None:
-        self.count, self.latest = self.count + 1, label.among(None)
-
-    def may_hold(self, heap: marks.Marks, operands: list[Any]) -> bool:
+    def search(self, heap: marks.Marks, operands: list[Any]) -> Label | None:
         """A large search is paid off by the next ones. Until then, what is too large counts as holding healed state."""
-        self._debt, spent, found = max(self._debt - _SEARCHED, 0), 0, False
+        self._debt, spent, found = max(self._debt - _SEARCHED, 0), 0, None
         for thing in marks.reachable(_with_namespaces(operands), deep=True):
             spent += 1 + (marks.size_of(thing) if peek.is_a(thing, marks.COLLECTIONS) else 0)
-            if found := bool(heap.on(thing)) or (spent > _SEARCHED and self._debt > 0):
+            if found := heap.on(thing) or (_UNSEARCHED if spent > _SEARCHED and self._debt else None):
                 break
         self._debt = self._debt or max(spent - _SEARCHED, 0)
         return found
@@ -69,9 +66,9 @@ def hand_over(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
     pending.is_searched = True
     around = [each for each in op.handlers() if each.kind in _CATCHING and each not in shadow.handed]
     if around and control.catcher_of(shadow, op):
-        given = pending.given or first(pending.labels) or (pending.call and pending.call.labelled())
-        if given or monitor.handing.may_hold(monitor.marks, pending.values):
-            shadow.handed |= dict.fromkeys(around, monitor.handing.count)
+        given = pending.given or first(pending.labels) or (pending.call.labelled() if pending.call else None)
+        if label := given or monitor.handing.search(monitor.marks, pending.values):
+            shadow.handed |= dict.fromkeys(around, (label.among(None), monitor.handing.count))
 
 
 def follow(shadow: Shadow, op: Op) -> None:
@@ -80,15 +77,15 @@ def follow(shadow: Shadow, op: Op) -> None:
         shadow.handed = {each: shadow.handed[each] for each in op.handlers() if each in shadow.handed}
 
 
-def _since_handed(monitor: Monitor, shadow: Shadow) -> list[Handler]:
-    """The handlers whose bodies have handed healed state over, where some code has operated on it since."""
-    return [each for each, count in shadow.handed.items() if count != monitor.handing.count]
+def _since_handed(monitor: Monitor, shadow: Shadow) -> Label | None:
+    """What a body has handed over, if some code has operated on healed state since."""
+    return first(label for label, count in shadow.handed.values() if count != monitor.handing.count)
 
 
 def in_callee(monitor: Monitor, shadow: Shadow, pending: Pending) -> Label | None:
     """The healed state that code may have failed on, which the `try` around the instruction has handed to it."""
-    if _since_handed(monitor, shadow):
-        return first(pending.labels) or pending.touched or monitor.handing.latest
+    if handed := _since_handed(monitor, shadow):
+        return handed
     if not pending.touched:
         return None
     given = first(pending.labels) or (pending.call.labelled() if pending.call else None)
@@ -182,7 +179,7 @@ def operated(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) 
         cut_short(monitor, pending, deciding)
         control.open_handler(monitor, shadow, op, (following, handler), deciding)
     if control.catcher_of(shadow, op):
-        shadow.handed = dict.fromkeys(shadow.handed, monitor.handing.count)
+        shadow.handed = {each: (label, monitor.handing.count) for each, (label, _) in shadow.handed.items()}
 
 
 def _has_state(key: Any) -> bool:

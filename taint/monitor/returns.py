@@ -74,7 +74,7 @@ def left(monitor: Monitor, frame: types.FrameType, how: str, value: object) -> N
             pace = pace or (shadow.touched if code.co_name == "__getitem__" else shadow.guarded)
             pace = (pace or result).joined(result) if result and how == "unwind" else pace  # what it would have given
     if shadow.touched and shadow.role != "plumbing":
-        monitor.handing.touch(shadow.touched)
+        monitor.handing.count += 1
     in_class = not code.co_flags & inspect.CO_OPTIMIZED and monitor.marks.of(memory.namespace_of(frame))
     if result or pace or shadow.touched or in_class:
         _feed(monitor, frame, result, pace, shadow.touched, [memory.namespace_of(frame)] if in_class else [])

@@ -194,8 +194,8 @@ class Shadow:
         self.walked: dict[Handler, tuple[int, list[int | None]]] = {}
         #: The errors that each handler could have got, and has not been walked with. None stands for a scheduler's.
         self.rivals: dict[Handler | None, Rivals] = {}
-        #: The handlers whose bodies have handed healed state to other code, each with `Handing.count` at the last look.
-        self.handed: dict[Handler, int] = {}
+        #: For a handler: the healed state that its body has handed to other code, and `Handing.count` at the last look.
+        self.handed: dict[Handler, tuple[Label, int]] = {}
         #: That of the error with which it is ending a task.
         self.leaving: Mark | None = None
         #: Control by the frame's own branches: the strong ones, and all.
