@@ -49,6 +49,7 @@ LISTS = {
     "ducks": "the same for the methods that it is found to call on a plain object",
     "showing": "the same for the results in which an argument is found to show",
     "pairs": "the same for each idiom in each position",
+    "around": "the same for each start of a chain, inside each kind of statement or function",
     "halves": "the same for each idiom cut in two",
     "failing": "the same for each idiom inside a `try`, with a value that may make it fail",
     "borders": "the same for each idiom as the heal, as the failed statement, and inside a sink or a sanitizer",
@@ -63,6 +64,8 @@ def shortest_programs(kind):
         return list(idioms.each_of(SEARCHES[kind].discover()))
     if kind == "pairs":
         return list(pairs.each_pair())
+    if kind == "around":
+        return list(chains.each_surrounded())
     if kind == "halves":
         return list(halves.each_half())
     if kind == "borders":

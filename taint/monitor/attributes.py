@@ -370,7 +370,7 @@ def overwriting(
     """
     old, before = held
     earlier = merged(*settled(before.others if before else None), Known(atoms.references([old])))
-    active = next((each for each in shadow.regions if each.label is shadow.own), None)
-    if earlier and active and is_private:
-        earlier = AfterJoin([earlier], active.is_open)
+    if earlier and is_private and shadow.own:
+        # They need not nest: the rest of a `try` outlasts the `if` that has made it a branch.
+        earlier = AfterJoin([earlier], [each.is_open for each in shadow.regions if each.strong])
     return (new or label).among(merged(earlier, new.others if new else None))

@@ -147,18 +147,22 @@ class Either(Others):
 
 
 class AfterJoin(Either):
-    """What a variable could hold instead, once the branch that wrote it has ended. Until then there is no doubt."""
+    """What a variable could hold instead, once a branch that wrote it has ended. Until then there is no doubt."""
 
-    __slots__ = ("is_open",)
+    __slots__ = ("_branches",)
 
-    def __init__(self, options: Iterable[Others], is_open: list[bool]) -> None:
-        self.options, self.is_open = list(options), is_open
+    def __init__(self, options: Iterable[Others], branches: list[list[bool]]) -> None:
+        """Each branch is its `Active.is_open`."""
+        self.options, self._branches = list(options), branches
+
+    def _is_open(self) -> bool:
+        return bool(self._branches) and [False] not in self._branches
 
     def parts(self) -> Iterable[Others]:
-        return (self,) if self.is_open[0] else super().parts()
+        return (self,) if self._is_open() else super().parts()
 
     def __call__(self) -> list[Any]:
-        return [] if self.is_open[0] else super().__call__()
+        return [] if self._is_open() else super().__call__()
 
     def is_few(self) -> bool:
         return True
