@@ -37,6 +37,7 @@ from promise import (  # noqa: E402
     shrinking,
     sparse,
     trials,
+    variations,
 )
 
 BATCH = 25
@@ -49,7 +50,6 @@ LISTS = {
     "ducks": "the same for the methods that it is found to call on a plain object",
     "showing": "the same for the results in which an argument is found to show",
     "pairs": "the same for each idiom in each position",
-    "around": "the same for each start of a chain, inside each kind of statement or function",
     "halves": "the same for each idiom cut in two",
     "failing": "the same for each idiom inside a `try`, with a value that may make it fail",
     "borders": "the same for each idiom as the heal, as the failed statement, and inside a sink or a sanitizer",
@@ -64,15 +64,13 @@ def shortest_programs(kind):
         return list(idioms.each_of(SEARCHES[kind].discover()))
     if kind == "pairs":
         return list(pairs.each_pair())
-    if kind == "around":
-        return list(chains.each_surrounded())
     if kind == "halves":
         return list(halves.each_half())
     if kind == "borders":
         return borders.each_border()
     if kind == "failing":
         return failing.each_idiom()
-    families = (chains, sparse, methods, later, partners, errors, failing)
+    families = (chains, sparse, methods, later, partners, errors, failing, variations)
     templates = (each for family in families for each in family.each_template())
     return [*templates, *idioms.each_idiom()]
 
@@ -80,6 +78,8 @@ def shortest_programs(kind):
 def trial_number(bench, options, number, engines=trials.ENGINES):
     if options.each:
         program = shortest_programs(options.each)[number]
+        if options.around:
+            program = variations.varied(random.Random(f"{options.seed}/{number}"), program, options.around)
         demands = bench.oracle.demands(program).get("s1")
         return bench.judge(program, "s1", demands, engines=engines) if demands else trials.Trial(program, [FAILS])
     return bench.trial(random.Random(f"{options.seed}/{number}"), engines, options.families)
@@ -88,6 +88,7 @@ def trial_number(bench, options, number, engines=trials.ENGINES):
 def shown(options, number):
     """The options that print the program."""
     chosen = f"--{options.each}" if options.each else f"--seed {options.seed}"
+    chosen += f" --around {' '.join(options.around)}" if options.around else ""
     return f"{chosen} --show {number}"
 
 
@@ -187,6 +188,9 @@ def main():
     for kind, text in LISTS.items():
         parser.add_argument(f"--{kind}", action="store_const", dest="each", const=kind, help=text)
     parser.add_argument(
+        "--around", nargs="+", choices=variations.AROUND, default=(), help="put a list's programs inside such code"
+    )
+    parser.add_argument(
         "--seconds", type=int, default=3, help="after which a run under the guard is given up, and counted"
     )
     parser.add_argument("--log", type=Path)
@@ -194,7 +198,8 @@ def main():
     options = parser.parse_args()
     del sys.argv[1:]  # a generated program may parse them
     if options.each:
-        options.seed, options.programs = options.each, len(shortest_programs(options.each))
+        options.seed = " ".join([options.each, *options.around])
+        options.programs = len(shortest_programs(options.each))
     if options.show:
         with open_bench(options) as bench:
             for number in options.show:

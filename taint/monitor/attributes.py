@@ -83,7 +83,7 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
     ):
         pending.finish = lambda result: pending.given or pending.fed or pending.touched
     elif monitor.threaded and not pending.given:  # another thread may write it between now and the read
-        pending.finish = lambda result: pending.fed or label_of(monitor, thing, name)
+        pending.finish = lambda result: any_of(pending.given, pending.fed, label_of(monitor, thing, name))
     hooks.could_compute(monitor, shadow, pending, owner, name)
     if stored and specials.getters(peek.class_attribute(type(thing), name), thing):
         pending.control = pending.control or monitor.marks.class_attribute(type(thing), name)

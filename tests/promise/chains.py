@@ -30,7 +30,7 @@ def _split(text):
     return [*map(ast.unparse, body[:count])], "\n".join(map(ast.unparse, body[count:]))
 
 
-def program(subject, texts, wrapper="", cut=0, *, around="", in_function=True, hoists=False, constructs=()):
+def program(subject, texts, wrapper="", cut=0, *, in_function=True, hoists=False, constructs=()):
     """The steps from `cut` on are put into the wrapper. With `hoists`, the definitions that they begin with are not."""
     steps = [
         re.sub("|".join(_NAMES), lambda found, at=at: (f"v{at}", f"v{at + 1}", f"t{at}_")[_NAMES.index(found[0])], text)
@@ -39,9 +39,6 @@ def program(subject, texts, wrapper="", cut=0, *, around="", in_function=True, h
     if wrapper:
         before, inside = _split("\n".join(steps[cut:])) if hoists else ([], "\n".join(steps[cut:]))
         steps[cut:] = [*before, filled(wrapper.replace("TMP", "task").replace("LAST", f"v{cut}"), "BODY", inside)]
-    if around:
-        around = around.replace("TMP", "outer").replace("OUTER", "nonlocal" if in_function else "global")
-        steps = [filled(around, "BODY", "\n".join(steps))]
     start = [f"{name} = {subject['new']}" for name in ("own", "rest")] + ["SITE"] * ("SITE" not in texts[0])
     body = "\n".join([*start, *steps, f"end = {subject['read']}", "delete('s1', end)"])
     body = filled(body, "SITE", f"h = 0\n{programs.FAILS}")
@@ -63,26 +60,7 @@ def generate(random):
     how, wrapper = random.choice(_templates(TABLES["decided"])) if is_decided else (start, "")
     constructs = {f"chain/{each}" for each in (kind, start, how)}
     cut = random.randrange(1, len(texts))
-    around, in_function = "", random.random() < 0.7
-    if random.random() < 0.4 and "SITE" not in texts[0]:
-        where, around = random.choice(_templates(TABLES["around"]))
-        constructs.add(f"around/{where}")
-    return program(subject, texts, wrapper, cut, around=around, in_function=in_function, constructs=constructs)
-
-
-def each_surrounded(starts=slice(None)):
-    """Each start and each decision, in each of the places where a chain may lie."""
-    rows, clean = OBJECTS["list"], TABLES["clean"]["one"][0]
-    for _, around in _templates(TABLES["around"]):
-        for start, subject in (("chosen", rows), ("carried", NUMBER)):
-            for form, text in (each for each in _templates(TABLES[start])[starts] if "SITE" not in each[1]):
-                yield program(subject, [text, *_ending(form, subject)], around=around)
-        for _, wrapper in _templates(TABLES["decided"])[starts]:
-            yield program(rows, [clean, *_ending("one", rows)], wrapper, 1, around=around)
-
-
-def _ending(form, subject):
-    return [*STEPS[form]["one"][:1] * (form != "one"), subject["change"][0]]
+    return program(subject, texts, wrapper, cut, in_function=random.random() < 0.7, constructs=constructs)
 
 
 def each_template():
@@ -90,16 +68,19 @@ def each_template():
     rows, branch = OBJECTS["list"], TABLES["decided"]["branch"][0]
     clean, chosen, carried = (TABLES[start]["one"][0] for start in ("clean", "chosen", "carried"))
 
+    def ending(form, subject=rows):
+        return [*STEPS[form]["one"][:1] * (form != "one"), subject["change"][0]]
+
     for form, table in STEPS.items():
         into = STEPS["one"][form][:1] * (form != "one")
         for after, text in _templates(table):
-            yield program(rows, [clean, *into, text, *_ending(after, rows)], branch, 1 + len(into))
-            yield program(rows, [TABLES["chosen"][form][0], text, *_ending(after, rows)])
-            yield program(NUMBER, [carried, *into, text, *_ending(after, NUMBER)])
+            yield program(rows, [clean, *into, text, *ending(after)], branch, 1 + len(into))
+            yield program(rows, [TABLES["chosen"][form][0], text, *ending(after)])
+            yield program(NUMBER, [carried, *into, text, *ending(after, NUMBER)])
     for subject in OBJECTS.values():
         for change in subject["change"]:
             yield program(subject, [clean, change], branch, 1)
             yield program(subject, [chosen, change])
     for start, subject in (("chosen", rows), ("carried", NUMBER)):
         for form, text in _templates(TABLES[start]):
-            yield program(subject, [text, *_ending(form, subject)])
+            yield program(subject, [text, *ending(form, subject)])

@@ -28,6 +28,7 @@ from . import (
     shrinking,
     sparse,
     trials,
+    variations,
 )
 
 
@@ -86,6 +87,7 @@ def test_each_template(tmp_path, part):
         *errors.each_template(),
         *failing.each_template(),
         *borders.each_site(),
+        *variations.each_template(),
     ]
     with trials.Bench(tmp_path, in_place=True) as bench:
         found = [bench.judge(each, "s1", bench.oracle.demands(each)["s1"]) for each in shortest[part::8]]

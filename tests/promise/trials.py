@@ -17,7 +17,7 @@ import layouts
 
 from guardcore import guard
 
-from . import chains, errors, failing, idioms, methods, oracle, partners, programs, sparse
+from . import chains, errors, failing, idioms, methods, oracle, partners, programs, sparse, variations
 
 STOPPED = 77
 #: `live` is the static pass when it starts from running frames.
@@ -34,6 +34,8 @@ FAMILIES = {
 }
 #: Of the programs without influence, the share that also runs under the monitor.
 _SAMPLE = 0.2
+#: Of the chains, the share that is put inside other code.
+_VARIED = 0.5
 _JOBS_PER_PROCESS = 1000
 _SECONDS = 120
 TOO_SLOW = "runs given up at the time limit"
@@ -130,6 +132,7 @@ class Bench:
         """A program with one sink, and the demands at it. None if it has no sink worth judging."""
         with self._timing("generating"):
             program = family.generate(random)
+            program = variations.varied(random, program) if random.random() < _VARIED else program
             demands = self.oracle.demands(program)
         reached = [tag for tag, each in demands.items() if any(one.differs or one.run.operations[tag] for one in each)]
         influenced = [tag for tag in reached if any(one.limit is not None for one in demands[tag])]
