@@ -70,10 +70,13 @@ def patched(rule):
 @contextlib.contextmanager
 def switched_off(rule):
     function, source = patched(rule)
-    module = compile(f"from __future__ import annotations\n{source}", function.__code__.co_filename, "exec")
-    before = function.__code__, _patches.get(function)
-    codes = (each for each in module.co_consts if isinstance(each, types.CodeType))
-    function.__code__ = next(each for each in codes if each.co_name == function.__code__.co_name)
+    before, text = (function.__code__, _patches.get(function)), source
+    if uses_super := bool(function.__code__.co_freevars):
+        text = f"class Owner:\n{textwrap.indent(source, ' ')}"
+    code = compile(f"from __future__ import annotations\n{text}", function.__code__.co_filename, "exec")
+    for name in ["Owner"] * uses_super + [function.__code__.co_name]:
+        code = next(each for each in code.co_consts if isinstance(each, types.CodeType) and each.co_name == name)
+    function.__code__ = code
     _patches[function] = source
     try:
         yield

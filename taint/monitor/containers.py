@@ -163,7 +163,7 @@ class Access:
             pending.given, pending.gives = found, "exact"
             pending.finish = lambda result: found or self.marks.element(thing, result, index % max(size, 1))
         elif peek.is_a(thing, (list, tuple)) and type(index) is slice:
-            self.copy((thing, pending.given))
+            self.copy((thing, pending.given), is_counted=True)
         else:
             pending.given = pending.given or self.marks.contents([thing])
 
@@ -197,7 +197,7 @@ class Access:
         elif deciding and not _has(mapping, key):
             self.marks.set_key(mapping, key, deciding, reshapes=deciding)
 
-    def copy(self, *originals: Argument) -> None:
+    def copy(self, *originals: Argument, is_counted: bool = False) -> None:
         """The result is a new collection of their elements."""
         sources, pending = [self.source(each) for each in originals], self.pending
         pending.gives = "new"
@@ -208,7 +208,8 @@ class Access:
             if all(result is not each for each, _ in originals):
                 for source in sources:
                     source.fill(result)
-            reshapes = peek.is_a(result, SETS) or any(source.filters for source in sources)
+            # If Python code has not made the elements, it has said how many to take, as a slice's `__index__` does.
+            reshapes = is_counted or peek.is_a(result, SETS) or any(source.filters for source in sources)
             if pending.fed and not reshapes and marks.members(result):
                 self.marks.set_every(result, self.note(pending.fed))
             return pending.given or pending.pace or (pending.fed if reshapes else None)

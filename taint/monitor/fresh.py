@@ -12,6 +12,8 @@ class Maker(NamedTuple):
     again: Callable[[Any], tuple[Any, ...]]
     walk: object
     is_late: bool
+    #: The callee and the arguments, for a survey in the place of that walk.
+    parts: tuple[Any, ...] = ()
 
 
 class Fresh:

@@ -308,13 +308,29 @@ def go_on(
     return atoms.references(union(results))
 
 
-def go_on_from(monitor: Monitor, shadow: Shadow, label: Label, ended: types.FrameType, start: Op) -> None:
-    """An error has left this frame. A second call may not find what this one had taken into its variables."""
-    world, code = World(monitor, shadow, label, wary=True), listing.of(ended.f_code)
-    values = memory.slots(ended, 0, len(code.variables))
-    state = [(each,) if slot in code.cells else world.loaded(each, None) for slot, each in enumerate(values)]
-    if not _attempt(world, lambda: ghost_steps.run_function(world, ended.f_code, ended.f_globals, state, start)):
-        _survey_instead(world, [memory.function_of(ended), *(each for each in values if each is not memory.NULL)])
+def go_on_from(
+    monitor: Monitor, shadow: Shadow, label: Label, ended: types.FrameType, start: Op, state: list[Value]
+) -> Value:
+    """An error has left this frame. Gives what it would have returned.
+
+    A second call may not find what this one had taken into its variables.
+    """
+    world, ends = World(monitor, shadow, label, wary=True), list[ghost_steps.Walker]()
+    if _attempt(
+        world, lambda: ends.append(ghost_steps.run_function(world, ended.f_code, ended.f_globals, state, start))
+    ):
+        return union([ends[-1].returned, ends[-1].yielded])
+    return _survey_instead(world, [memory.function_of(ended), *atoms.references(union(state))])
+
+
+def operate_in(
+    monitor: Monitor, shadow: Shadow, label: Label, frame: types.FrameType, op: Op, state: list[Value]
+) -> None:
+    """One instruction of a frame that has failed."""
+    world = World(monitor, shadow, label, wary=True)
+    walker = ghost_steps.Walker(world, listing.of(frame.f_code), frame.f_globals, {op})
+    if not _attempt(world, lambda: walker.run(op, state)):
+        _survey_instead(world, atoms.references(union(state[op.depth - op.pops :])), op)
 
 
 def _survey_instead(world: World, things: list[Any], *ops: Op, is_late: bool = False) -> Value:

@@ -337,7 +337,10 @@ def _run(
     result = walker.returned
     if code.co_flags & peek.SUSPENDS:
         result = (world.fresh((op, id(code)), union([walker.yielded, result])),)
-        world.made_by(result, key, lambda later: _run(later, code, scope, cells, defaults, args, op))
+        function = Closure(code, scope)
+        function.cells, function.defaults = cells, union(defaults.values())
+        parts = (function, *union(args.all()))
+        world.made_by(result, key, lambda later: _run(later, code, scope, cells, defaults, args, op), parts)
     if (id(code), 0) in world.shared:
         world.share((id(code), "result"), result)
     world.results[key] = result

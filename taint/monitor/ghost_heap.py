@@ -15,7 +15,7 @@ from guardcore.sinks.policy import Sink
 
 from ..bytecode import memory, peek
 from ..bytecode.listing import Op
-from . import atoms, callees, iterators, judging, lifetimes, marks, natives, reshaping, rivals
+from . import atoms, callees, iterators, judging, lifetimes, marks, natives, reshaping, rivals, unwalked
 from .atoms import DATA, UNKNOWN, Closure, Fresh, Value, union
 from .delays import ANY, CLASSES, Delay, Entry, Places
 from .fresh import Maker
@@ -149,10 +149,10 @@ class World:
         if self._noted_delay and not self.muted:
             self.places.read.setdefault(owner, set()).add(key)
 
-    def made_by(self, lazy: Value, site: object, again: Callable[[World], Value]) -> None:
+    def made_by(self, lazy: Value, site: object, again: Callable[[World], Value], parts: Value) -> None:
         """What these do when they are advanced depends on the heap at that time."""
         for each in (each for each in lazy if type(each) is Fresh and id(each) in self._own):
-            each.makers[site] = Maker(again, self._token, self.is_late)
+            each.makers[site] = Maker(again, self._token, self.is_late, parts)
 
     def make_again(self, lazy: Fresh) -> Value:
         """Gives what it would yield, if it was made for another time than this."""
@@ -455,10 +455,16 @@ class World:
                 self.put(made, key if earlier.cls else peek.ABSENT, self._merged(value))
         return made
 
+    def fill_in(self, mapping: Any, key: Value, value: Value) -> None:
+        """Only if it lacks the key."""
+        self.set_item(mapping, key, value)
+
     def set_item(self, container: Any, key: Value, value: Value | None) -> None:
         index = atoms.known(key)
         if type(container) is Fresh:
             self.put(container, index, value or ())
+            for each in self._behind(container):
+                self.set_item(each, key, value)
         elif peek.is_a(container, dict) and index is not peek.ABSENT:
             if label := self._write(container, index, value or ()):
                 self._drop(dict.get(container, index), label)
@@ -477,6 +483,8 @@ class World:
         """It would have been changed in place."""
         if type(thing) is Fresh:
             self.put(thing, peek.ABSENT, added or (UNKNOWN if id(thing) in self.keywords else ()))
+            for each in self._behind(thing):
+                self.change(each, added, appends=appends)
         elif atoms.is_live(thing) and natives.is_changeable(thing) and (label := self._write(thing, ANY, added)):
             self.marks.add_candidates(thing, label.others)
             if appends and type(thing) is list:
@@ -485,6 +493,12 @@ class World:
                 self._drop(thing if peek.is_a(thing, marks.COLLECTIONS) else None, label)
                 self.monitor.mutate(thing, label.among(None))
                 self.marks.set_whole(peek.own_dict(thing) if peek.native_base(type(thing)) is object else None, label)
+
+    def _behind(self, made: Fresh) -> list[Any]:
+        """The containers that it stands for, if it is such a stand-in."""
+        things = unwalked.given(made)
+        self.spend(len(things))
+        return [each for each in things if atoms.is_live(each) and natives.is_container(each)]
 
     def consume(self, iterator: Any) -> None:
         """It would have been advanced."""

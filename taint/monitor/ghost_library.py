@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import pathlib
 import sys
 import types
@@ -246,7 +247,8 @@ def library(world: World, name: str, is_method: bool, args: Args, op: Op, *, nat
     hooked = [_call_kept_hooks(world, name, args, op), ghost_overrides.call(world, name, args, op, native=native)]
     result = union([result, made, *hooked, ghost_classes.ask(world, name, union(args.all()), op)])
     if name.startswith(_LAZY):
-        world.made_by(result, (name, op), lambda later: library(later, name, is_method, args, op, native=native))
+        again = functools.partial(library, name=name, is_method=is_method, args=args, op=op, native=native)
+        world.made_by(result, (name, op), again, union(args.all()))
     world.under_way.remove((name, op))
     return result
 

@@ -261,7 +261,10 @@ def _dictionary(world: World, verb: str, args: Args) -> Value | None:
     if verb in ("get", "__getitem__", "pop", "setdefault", "__setitem__", "__delitem__"):
         found = union([*(world.item(atom, key) for atom in mappings), *args.positional[2:], args.more])
         for atom in mappings if verb not in ("get", "__getitem__") else ():
-            world.set_item(atom, key, (args.get(2) or UNKNOWN) if verb.strip("_").startswith("set") else None)
+            if verb == "setdefault":
+                world.fill_in(atom, key, args.get(2) or UNKNOWN)
+            else:
+                world.set_item(atom, key, (args.get(2) or UNKNOWN) if verb == "__setitem__" else None)
         return found
     if verb == "update" and not args.more:
         keyed = {(name,): value for name, value in args.keywords.items()}

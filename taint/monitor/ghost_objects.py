@@ -375,7 +375,7 @@ def _missing(world: World, atom: Any, key: Value, op: Op) -> Value:
     if made is None:
         factory = world.attribute(atom, "default_factory") if is_live(atom) else atom.held
         made = ghost_library.calling_back(world, tuple(filter(ghost_library.is_callback, factory)), (), op)
-    world.set_item(atom, key, union([made, UNKNOWN]))
+    world.fill_in(atom, key, union([made, UNKNOWN]))
     return made
 
 

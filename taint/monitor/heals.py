@@ -5,13 +5,16 @@ from __future__ import annotations
 import itertools
 import types
 from collections.abc import Iterable
+from typing import Any
 
 from ..bytecode import listing, memory, regions
 from ..bytecode.listing import Handler, Listing, Op, Unsupported
 from ..bytecode.regions import Region
-from . import calls, control, ghost, judging
+from . import calls, control, ghost, judging, taken
+from .atoms import OneOf, Value, union
 from .callees import Call
 from .engine import Monitor
+from .ghost_heap import World
 from .labels import HEAL, Label
 from .others import merged
 from .shadow import Shadow
@@ -44,26 +47,57 @@ class Watched:
             failed = self._failed = [op for op in shadow.code.ops if handler in op.handlers()][-1]
         for active in shadow.regions if handler.kind == "pause" else ():
             active.region.allow_for(handler)
-        start, taken = _restart(shadow, failed, handler), _after(handler) if handler.kind == "pause" else handler.op
-        region = regions.graph_of(shadow.code).region(failed, (start, taken))
+        start, onward = _restart(shadow, failed, handler), _after(handler) if handler.kind == "pause" else handler.op
+        region = regions.graph_of(shadow.code).region(failed, (start, onward))
         omitted = Label(
             None, shadow.frame.f_code.co_filename, failed.line, "the heal decides what this statement leaves unwritten"
         )
         slots = memory.slots(shadow.frame, 0, handler.depth)
         self._skipped = _part(region, start, failed)
-        self._skipped.free -= _cleanup_so_far(shadow.code, failed, handler)
+        cleanup = _cleanup_so_far(shadow.code, failed, handler)
+        self._skipped.free -= cleanup
+        statement = self._statement(shadow.frame, start, failed, slots, cleanup)
         ending = ghost.walk(monitor, shadow, omitted, start, self._skipped, slots, wary=True)
-        while below:
-            if monitor.protected.is_projects(below.tb_frame.f_globals):
-                code = listing.of(below.tb_frame.f_code)
-                again = _start_of_statement(code.ops, code.at[max(below.tb_lasti, 0)])
-                ghost.go_on_from(monitor, shadow, omitted, below.tb_frame, again)
-            below = below.tb_next
         shadow.could_give = merged(shadow.could_give, ending.results)
-        going_on = _part(region, taken, failed)  # code that the statement would have jumped over
+        if rest := taken.rest_of(monitor, shadow, omitted, statement, self._go_on_below(omitted, below)):
+            slots = [*slots, *(each[0] if len(each) == 1 else OneOf(each) for each in rest[1][len(slots) :])]
+            ending = ghost.walk(monitor, shadow, omitted, rest[0], self._skipped, slots, wary=True)
+            shadow.could_give = merged(shadow.could_give, ending.results)
+        going_on = _part(region, onward, failed)  # code that the statement would have jumped over
         going_on.free |= {op for op in shadow.code.body(handler) if op.kind != "return"}
-        going_on.free |= {op for op in shadow.code.ops if op.name == "POP_EXCEPT" and op.next is taken}
-        self._going_on, self._omitted, self._taken = going_on, omitted, taken
+        going_on.free |= {op for op in shadow.code.ops if op.name == "POP_EXCEPT" and op.next is onward}
+        self._going_on, self._omitted, self._taken = going_on, omitted, onward
+
+    def _statement(
+        self, frame: types.FrameType, start: Op, failed: Op, slots: list[Any], cleanup: frozenset[Op]
+    ) -> taken.Statement:
+        code, world = listing.of(frame.f_code), World(self.monitor, self.shadow, self.label, wary=True)
+        labels = self.shadow.labels if frame is self.shadow.frame else [None] * len(slots)
+        state = [(each,) if slot in code.cells else world.loaded(each, labels[slot]) for slot, each in enumerate(slots)]
+        return taken.Statement(code, frame, start, failed, state, cleanup)
+
+    def _go_on_below(self, omitted: Label, below: types.TracebackType | None) -> Value | None:
+        """Walks on in the project's frames that the error has left. Gives the outermost's result, if it is one."""
+        monitor, shadow, entries = self.monitor, self.shadow, []
+        while below:
+            entries.append(below)
+            below = below.tb_next
+        returned: Value | None = None
+        for entry in reversed(entries):
+            if not monitor.protected.is_projects((frame := entry.tb_frame).f_globals):
+                returned = None
+                continue
+            code = listing.of(frame.f_code)
+            failed, slots = code.at[max(entry.tb_lasti, 0)], memory.slots(frame, 0, len(code.variables))
+            start = _start_of_statement(code.ops, failed)
+            statement = self._statement(frame, start, failed, slots, _cleanup_so_far(code, failed, None))
+            rest = taken.rest_of(monitor, shadow, omitted, statement, returned)
+            returned = ghost.go_on_from(monitor, shadow, omitted, frame, start, statement.state)
+            if rest:
+                returned = union([returned, ghost.go_on_from(monitor, shadow, omitted, frame, *rest)])
+            if frame.f_code.co_name == "__init__" and slots:
+                returned = union([returned, statement.state[0]])
+        return returned
 
     def _refuse_inside_sinks(self) -> None:
         monitor, frame = self.monitor, self.shadow.frame
@@ -134,11 +168,11 @@ def _part(region: Region, start: Op, failed: Op) -> Region:
     return part
 
 
-def _cleanup_so_far(code: Listing, failed: Op, handler: Handler) -> set[Op]:
+def _cleanup_so_far(code: Listing, failed: Op, handler: Handler | None) -> frozenset[Op]:
     """The `finally` blocks that have run since the failure. They would have seen what the rest had written."""
     inner = itertools.takewhile(lambda each: each is not handler, failed.handlers())
     keys = {op.key for each in inner if each.kind == "finally" for op in code.body(each)}
-    return {op for op in code.ops if op.key in keys}
+    return frozenset(op for op in code.ops if op.key in keys)
 
 
 def _restart(shadow: Shadow, failed: Op, handler: Handler) -> Op:

@@ -56,6 +56,8 @@ _CHANGE_ANY_ARGUMENT = (
     "pickle.dump",
     "marshal.dump",
 )
+#: Most of what a survey meets. They take a short cut.
+SURELY_UNCHANGING = (types.FunctionType, types.CodeType, tuple, type, types.GetSetDescriptorType)
 _UNCHANGING = (
     str, bytes, int, float, complex, tuple, frozenset, range, slice, type, types.FunctionType, types.ModuleType,
     types.MappingProxyType, types.BuiltinFunctionType, types.MethodType, property, super, types.CodeType,
@@ -123,9 +125,14 @@ def may_call_back(call: Call) -> bool:
     return call.name not in MODELS or call.name.rpartition(".")[2] in _CALLING
 
 
+def only_reads(name: str) -> bool:
+    """Of a native method. A queue's `get` takes the element out."""
+    return name.rpartition(".")[2] in READ_ONLY and name != "_queue.SimpleQueue.get"
+
+
 def changes_receiver(name: str, receiver: object) -> bool:
     row = catalog.model(name)
-    if name.rpartition(".")[2] in READ_ONLY or peek.is_a(receiver, _UNCHANGING) or (row and not row.changes):
+    if only_reads(name) or peek.is_a(receiver, _UNCHANGING) or (row and not row.changes):
         return False
     return not name.startswith(("builtins.object.", "sqlite3.Connection."))
 
@@ -135,6 +142,13 @@ def is_changeable(thing: object) -> bool:
         return False
     row = catalog.model(callees.class_name(peek.native_base(type(thing))))
     return not (row and row.returns == "scalar")
+
+
+def is_container(thing: object) -> bool:
+    """Native code may change it in place."""
+    if peek.is_exactly(thing, SURELY_UNCHANGING) or peek.native_base(type(thing)) is object:
+        return False
+    return not callable(thing) and is_changeable(thing)
 
 
 def drives_handlers(cls: type) -> bool:

@@ -223,7 +223,7 @@ def _changes_of(shadow: Shadow, op: Op) -> list[Change]:
             return changing(values[:1], ANY, values[1:]) if op.name == "BINARY_OP" and op.shown.endswith("=") else []
     assert pending
     given = [value for value, _ in pending.arguments]
-    if pending.native.rpartition(".")[2] in natives.READ_ONLY:
+    if natives.only_reads(pending.native):
         return []
     is_any = natives.may_change_anything(pending.native) or natives.fills_an_argument(pending.native)
     return changing(given, ANY, given) if is_any else changing(given[:1], ANY, given[1:])

@@ -22,7 +22,7 @@ from .ghost_heap import World
 from .names import Names
 from .others import Known, listed
 from .standing import Standing
-from .survey_results import UNCHANGING, Results, is_container
+from .survey_results import Results
 from .survey_search import FRAMEWORK
 
 _BEHAVIOUR = ("__defaults__", "__kwdefaults__", "__code__", "__class__")
@@ -80,7 +80,7 @@ class Survey(Results):
     def _places(self) -> Places:
         places = Places()
         for thing in (*self._seen.values(), *(peek.own_dict(each) for each, _ in self._owners), *self._cells):
-            if not peek.is_exactly(thing, UNCHANGING) and thing is not None:
+            if not peek.is_exactly(thing, natives.SURELY_UNCHANGING) and thing is not None:
                 places.read[id(thing)] = {ANY}
         for scope, names in self.code.globals.values():
             places.read.setdefault(id(scope), set()).update(names)
@@ -119,7 +119,7 @@ class Survey(Results):
         for thing in self._seen.values():
             if peek.is_exactly(thing, (dict, list, set)):
                 heap.set_whole(thing, self.label)
-            elif is_container(thing):
+            elif natives.is_container(thing):
                 self.monitor.mutate(thing, self.label)
                 self.monitor.outside.write_database(thing, self.label)
                 if peek.class_name(peek.native_base(type(thing))) == "sqlite3.Connection":

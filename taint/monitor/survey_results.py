@@ -16,21 +16,12 @@ from .others import Known, Others, listed
 from .survey_search import Search
 from .unwalked import Marked, Unwalked
 
-#: Most of what it meets. They take a short cut.
-UNCHANGING = (types.FunctionType, types.CodeType, tuple, type, types.GetSetDescriptorType)
 #: No program changes their objects.
 _CONSTANT = ("typing.", "enum.")
 #: A field of the instances that surveyed code could have made, which a later survey uses again.
 _MADE = "<surveyed>"
 #: Each later change through a reference that the code could have given goes over them all.
 _MAX_LISTED = 200
-
-
-def is_container(thing: object) -> bool:
-    """Native code may change it in place."""
-    if peek.is_exactly(thing, UNCHANGING) or peek.native_base(type(thing)) is object:
-        return False
-    return not callable(thing) and natives.is_changeable(thing)
 
 
 def _give_up(world: World) -> atoms.Value:
@@ -104,7 +95,7 @@ class Results(Search):
     def _behind(self) -> Iterator[Any]:
         """Listed openly, any native code would call these functions, and each result would have all in these lists."""
         yield from (each for each, _ in self._owners if type(each) is types.FunctionType)
-        containers = [each for each in self._seen.values() if atoms.is_live(each) and is_container(each)]
+        containers = [each for each in self._seen.values() if atoms.is_live(each) and natives.is_container(each)]
         if 0 < len(containers) <= _MAX_LISTED:
             yield Marked(list(map(self.monitor.marks.make, containers)))
 

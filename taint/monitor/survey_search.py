@@ -213,6 +213,8 @@ class Search:
         if not atoms.is_live(thing) or type(thing) is atoms.OneOf:
             parts = gc.get_referents(thing) if type(thing) is not atoms.Fresh else (thing.cls, *thing.parts())
             self._pending += [each for each in parts if each is not type(thing)]
+            makers = thing.makers.values() if type(thing) is atoms.Fresh else ()
+            self._pending += [each for maker in makers for each in maker.parts]
             return
         if type(thing) is types.CellType:
             self._pending += [peek.cell_content(thing), *self._candidates(thing)]

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from . import chains, programs
 
-AROUND = tomllib.loads(Path(__file__).with_name("variations.toml").read_text("utf-8"))["around"]
+TABLES = tomllib.loads(Path(__file__).with_name("variations.toml").read_text("utf-8"))
+AROUND = TABLES["around"]
 _CHAIN = re.compile(rf"^( *){re.escape(programs.FAILS)}\n(.*?)^\1(?:end = |delete\('s1')", re.MULTILINE | re.DOTALL)
 _STARTS = ("clean", "chosen", "carried")
 _HEAD = "import contextlib, threading, weakref\nfrom kit import Problem, drive, insist, started\n"
-#: A sink that gets a whole object is also stopped for what only could lie in it, which hides a write that was missed.
-_WHOLE, _LENGTH = re.compile(r"^( *)end = own$", re.MULTILINE), r"\1end = len(own) if type(own) is list else own"
+_SINK = re.compile(r"^( *)delete\('s1', (\w+)\)$", re.MULTILINE)
 
 
 def surrounded(program, around):
@@ -38,7 +38,8 @@ def varied(random, program, places=tuple(AROUND)):
     made = surrounded(program, random.choice(AROUND[place]))
     if made is program:
         return program
-    source = _WHOLE.sub(_LENGTH, made.source) if random.random() < 0.5 else made.source
+    part = random.choice(TABLES["parts"]).replace("IN", r"\2")
+    source = _SINK.sub(rf"\1delete('s1', {part})", made.source)
     return dataclasses.replace(made, source=source, constructs=made.constructs | {f"around/{place}"})
 
 
