@@ -4,30 +4,46 @@ import dataclasses
 import re
 import textwrap
 import tomllib
+import warnings
 from pathlib import Path
 
 from . import chains, programs
 
 TABLES = tomllib.loads(Path(__file__).with_name("variations.toml").read_text("utf-8"))
 AROUND = TABLES["around"]
-_CHAIN = re.compile(rf"^( *){re.escape(programs.FAILS)}\n(.*?)^\1(?:end = |delete\('s1')", re.MULTILINE | re.DOTALL)
+_AFTER_THE_SITE = rf"(?P=margin){re.escape(programs.FAILS)}\n(?P<chain>(?s:.*?))^"
+_CHAIN = re.compile(rf"^(?=(?P<margin> *)){_AFTER_THE_SITE}(?=(?P=margin)(?:end = |delete\('s1'))", re.MULTILINE)
+_WHOLE_CHAIN = re.compile(
+    rf"^(?P<setup>(?P<margin> *)own = .*\n *rest = .*\n) *h = 0\n{_AFTER_THE_SITE}(?P=margin)end = (?P<read>.*)\n",
+    re.MULTILINE,
+)
 _STARTS = ("clean", "chosen", "carried")
 _HEAD = "import contextlib, threading, weakref\nfrom kit import Problem, drive, insist, started\n"
 _SINK = re.compile(r"^( *)delete\('s1', (\w+)\)$", re.MULTILINE)
 
 
+def _filled(template, **parts):
+    """Line by line, so that a word in a part is left alone."""
+    lines = (re.fullmatch(r"( *)(.*)", each).groups() for each in template.split("\n"))
+    return "\n".join(textwrap.indent(parts.get(text, text), margin) for margin, text in lines)
+
+
 def surrounded(program, around):
     """The same program if it is no chain, or cannot stand there."""
-    if program.heal != "h = VALUE" or not (found := _CHAIN.search(program.source)) or not found[2].strip():
+    source, is_repeated = program.source, "SETUP" in around
+    found = (_WHOLE_CHAIN if is_repeated else _CHAIN).search(source)
+    if program.heal != "h = VALUE" or not found or not found["chain"].strip():
         return program
-    margin, chain = found.groups()
-    outer = f"{'nonlocal' if margin else 'global'} own" if f"\n{margin}own = " in program.source else "pass"
-    around = around.replace("TMP", "outer").replace("OUTER", outer)
-    lines = textwrap.indent(chains.filled(around, "BODY", "CHAIN"), margin)
-    inside = re.sub("( *)CHAIN", lambda at: textwrap.indent(textwrap.dedent(chain).rstrip(), at[1]), lines)
-    source = f"{_HEAD}{program.source[: found.start(2)]}{inside}\n{program.source[found.end(2) :]}"
+    margin, parts = found["margin"], {"BODY": textwrap.dedent(found["chain"]).rstrip()}
+    parts["OUTER"] = f"{'nonlocal' if margin else 'global'} own" if f"\n{margin}own = " in source else "pass"
+    around = around.replace("TMP", "outer")
+    if is_repeated:
+        parts["SETUP"], around = textwrap.dedent(found["setup"]).rstrip(), around.replace("READ", found["read"])
+    lines = textwrap.indent(_filled(around, **parts), margin)
+    source = f"{_HEAD}{source[: found.start('chain')]}{lines}\n{source[found.end() :]}"
     try:
-        compile(source, "main.py", "exec")
+        with warnings.catch_warnings(action="ignore"):
+            compile(source, "main.py", "exec")
     except SyntaxError:
         return program
     return dataclasses.replace(program, source=source)
