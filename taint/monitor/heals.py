@@ -77,14 +77,14 @@ class Watched:
         return taken.Statement(code, frame, start, failed, state, cleanup)
 
     def _go_on_below(self, omitted: Label, below: types.TracebackType | None) -> Value | None:
-        """Walks on in the project's frames that the error has left. Gives the outermost's result, if it is one."""
+        """Walks on in the program's frames that the error has left. Gives the outermost's result, if it is one."""
         monitor, shadow, entries = self.monitor, self.shadow, []
         while below:
             entries.append(below)
             below = below.tb_next
         returned: Value | None = None
         for entry in reversed(entries):
-            if not monitor.protected.is_projects((frame := entry.tb_frame).f_globals):
+            if not monitor.protected.is_programs((frame := entry.tb_frame).f_code.co_filename):
                 returned = None
                 continue
             code = listing.of(frame.f_code)

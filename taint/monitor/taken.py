@@ -224,7 +224,7 @@ def rest_of(
 ) -> tuple[Op, State] | None:
     """Walks the failed instruction on such objects. Gives where to walk on from, and the slots, if any are left.
 
-    `returned` is what the failed instruction would have given, if it ran a function of the project's. That still has
+    `returned` is what the failed instruction would have given, if it ran a function of the program's. That still has
     the operands in its variables, and is walked with them.
     """
     if not (state := _stack_at_failure(monitor, shadow, label, statement)):
