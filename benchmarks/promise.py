@@ -33,6 +33,7 @@ from promise import (  # noqa: E402
     methods,
     pairs,
     partners,
+    refusals,
     showing,
     shrinking,
     sparse,
@@ -52,6 +53,7 @@ LISTS = {
     "pairs": "the same for each idiom in each position",
     "halves": "the same for each idiom cut in two",
     "failing": "the same for each idiom inside a `try`, with a value that may make it fail",
+    "refusals": "the same for the arguments that the library is found to refuse",
     "borders": "the same for each idiom as the heal, as the failed statement, and inside a sink or a sanitizer",
 }
 SEARCHES = {"library": discovery, "heirs": heirs, "ducks": ducks, "showing": showing}
@@ -68,6 +70,8 @@ def shortest_programs(kind):
         return list(halves.each_half())
     if kind == "borders":
         return borders.each_border()
+    if kind == "refusals":
+        return refusals.each_refusal()
     if kind == "failing":
         return failing.each_idiom()
     families = (chains, sparse, methods, later, partners, errors, failing, variations)

@@ -42,11 +42,11 @@ class Row:
     calls: tuple[str, ...] = attrs.field(default=(), converter=tuple[str, ...])
 
 
-def _expand(groups: dict[str, str]) -> list[str]:
+def expand(groups: dict[str, str]) -> list[str]:
     return [f"{owner}.{name}" for owner, names in groups.items() for name in names.split()]
 
 
-def _table(name: str) -> dict[str, Any]:
+def read_table(name: str) -> dict[str, Any]:
     return tomllib.loads((_HERE / "tables" / f"{name}.toml").read_text("utf-8"))
 
 
@@ -54,15 +54,15 @@ def _table(name: str) -> dict[str, Any]:
 def rows() -> dict[str, Row]:
     found = {}
     for table in ("pure", "effects"):
-        for entry in _table(table)["model"]:
-            names = _expand(entry.pop("names"))
+        for entry in read_table(table)["model"]:
+            names = expand(entry.pop("names"))
             found.update(dict.fromkeys(names, Row(**entry)))
     return found
 
 
 @functools.cache
 def _names() -> dict[str, Any]:
-    return _table("names")
+    return read_table("names")
 
 
 @functools.cache
@@ -140,7 +140,7 @@ def is_pure(module: str) -> bool:
 
 @functools.cache
 def _forbidden() -> dict[str, str]:
-    table = _table("forbidden")
+    table = read_table("forbidden")
     return {name: rule for rule, names in table["rules"].items() for name in names} | dict.fromkeys(
         table["allowed"], ""
     )
@@ -159,7 +159,7 @@ def is_partly_allowed(module: str) -> bool:
 
 @functools.cache
 def sealed(group: str) -> frozenset[str]:
-    return frozenset(_table("sealed")[group])
+    return frozenset(read_table("sealed")[group])
 
 
 @functools.cache

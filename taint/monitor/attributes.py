@@ -8,6 +8,7 @@ import types
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
+from ..library import unchecked
 from . import (
     atoms,
     blind_spots,
@@ -335,6 +336,9 @@ def _is_converted(owner: Any, descriptor: Any) -> bool:
     """Native code looks at the value of this attribute, and may refuse it."""
     if peek.is_exactly(descriptor, (types.GetSetDescriptorType, types.MemberDescriptorType)):
         return peek.is_native_class(descriptor.__objclass__)
+    setter = peek.class_attribute(type(owner), "__setattr__")
+    if type(setter) is types.WrapperDescriptorType and unchecked.examines_attributes(setter.__objclass__):
+        return True
     return marks.is_raw_memory(owner)
 
 

@@ -50,6 +50,7 @@ def _context_variable(native: Native) -> None:
     else:
         within(label_variable, variable, native.note(label or reference or native.control))
         native.gives(current)  # the token has the old value
+        native.pending.risk = native.pending.risk or (label if verb == "reset" else None)
 
 
 @model("contextvars.Context.*")

@@ -10,7 +10,7 @@ import enum
 import types
 from typing import TYPE_CHECKING, Any
 
-from ..bytecode import peek
+from ..bytecode import listing, peek
 from ..bytecode.listing import Op
 from . import callees, concurrency_models, control, marks, members, natives, rivals
 from .labels import HEAL, Label, first
@@ -27,7 +27,8 @@ _OPERATIONS = frozenset(
 _LOOKUPS = ("load_attribute", "load_item", "delete_item", "store_item", "store_attribute")
 _VARIABLES = ("load_local", "load_cell", "load_name")
 _PASSING_ON = (*_VARIABLES, *"advance send yield enter exit load_attribute load_super store_attribute import".split())
-_NATIVES_PASSING_ON = (".next", ".__next__", ".send", ".getattr", ".run", "builtins.list", "builtins.tuple")
+_ASKING_FOR_A_SIZE = ("builtins.list", "builtins.tuple")
+_NATIVES_PASSING_ON = (".next", ".__next__", ".send", ".getattr", ".run", *_ASKING_FOR_A_SIZE)
 _CATCHING = ("except", "finally", "with")
 #: How many references each call may have searched for healed state, on average.
 _SEARCHED = 500
@@ -143,6 +144,16 @@ def _examined(pending: Pending) -> Label | None:
     if is_passed_on or (kind == "load_item" and all(map(marks.is_scalar, pending.values[1:]))):
         return None
     return pending.fed
+
+
+def checks_result(waiting: Pending, code: types.CodeType) -> bool:
+    """The instruction mostly passes on what it gets, but would refuse this of a special method."""
+    if code.co_flags & peek.SUSPENDS or code.co_name in ("__new__", "__next__", "__getitem__"):
+        return False
+    if waiting.call and peek.is_a(waiting.call.function, type):
+        found = listing.of(code)
+        return any(op.kind == "return" and found.constant_result(op) != (None,) for op in found.ops if op.depth >= 0)
+    return waiting.native in _ASKING_FOR_A_SIZE
 
 
 def _own_risk(monitor: Monitor, shadow: Shadow, pending: Pending) -> Label | None:

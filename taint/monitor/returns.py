@@ -73,6 +73,8 @@ def left(monitor: Monitor, frame: types.FrameType, how: str, value: object) -> N
         ):
             pace = pace or (shadow.touched if code.co_name == "__getitem__" else shadow.guarded)
             pace = (pace or result).joined(result) if result and how == "unwind" else pace  # what it would have given
+    if waiting and how == "return" and shadow.result and operations.checks_result(waiting, code):
+        waiting.risk = waiting.risk or shadow.result.among(None)
     if shadow.touched and shadow.role != "plumbing":
         monitor.handing.count += 1
     in_class = not code.co_flags & inspect.CO_OPTIMIZED and monitor.marks.of(memory.namespace_of(frame))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from typing import TYPE_CHECKING
 
+from ..library import unchecked
 from ..source import stdlib
 from . import (
     annotating,
@@ -462,8 +463,12 @@ def _store(run: Run, atom: Atom, name: str | None, value: Value, deleting: bool)
 def _is_converted(obj: Obj, name: str | None) -> bool:
     """The library looks at the value of this attribute, and may refuse it."""
     bases = (each for each in classes.mro(obj.cls) if getattr(each, "standin", True)) if obj.cls else ()
-    members = (inspect.getattr_static(stdlib.lookup(getattr(each, "name", "")), name or "", None) for each in bases)
-    return name is None or name.startswith("__") or any(map(inspect.isdatadescriptor, members))
+    real = [each for base in bases if isinstance(each := stdlib.lookup(getattr(base, "name", "")), type)]
+    if name is None or name.startswith("__"):
+        return True
+    if any(map(unchecked.examines_attributes, real)):
+        return True
+    return any(inspect.isdatadescriptor(inspect.getattr_static(each, name, None)) for each in real)
 
 
 def _hands_its_name_on(run: Run, obj: Obj, name: Value) -> bool:

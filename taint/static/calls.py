@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from . import attributes, classes, control, functions, handed, natives, opaque, reading, site, unread, watch
+from . import attributes, classes, control, functions, handed, natives, opaque, reading, refusing, site, unread, watch
 from .args import Args
 from .heap import Class, Function, Obj
 from .run import Run
@@ -95,6 +95,9 @@ def call_plainly(run: Run, atom: Atom, args: Args) -> Value:
         return _call(run, atom, args)
     if run.hooked or run.library_sources or run.unread_packages:
         unread.may_call_hook(run, atom.name, args)
+    if atom.name.startswith("_model."):
+        return _call(run, atom, args)
+    refusing.check(run, atom, args)
     taint = handed.to_library(run, atom.name, args)
     result = _call(run, atom, args)
     return result.tainted(taint) if taint and result is not NEVER else result

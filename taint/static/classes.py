@@ -38,6 +38,7 @@ from .values import (
     ABSENT,
     DATA,
     MISSING,
+    NONE,
     NOTHING,
     Bound,
     Const,
@@ -49,6 +50,7 @@ from .values import (
     constant,
     either,
     is_slice,
+    is_unbounded,
     join,
     join_all,
     native,
@@ -321,7 +323,10 @@ def instantiate(run: Run, cls: Class, args: Args, *, hooks: bool = True) -> Valu
                 if initialiser is not native("builtins.object.__init__"):
                     mark = run.heap.now
                     run.constructing.append(atom)
-                    calls.call_surely(run, attributes.bind(run, initialiser, atom, atom.cls).tainted(made.taint), args)
+                    bound = attributes.bind(run, initialiser, atom, atom.cls).tainted(made.taint)
+                    given = calls.call_surely(run, bound, args)
+                    if is_unbounded(given.taint) or (given.taint and given.atoms != NONE.atoms):
+                        control.operated_on(run, given.taint)  # any other result is an error
                     run.constructing.pop()
                     if len(made.atoms) > 1:
                         run.heap.rejoin(mark)

@@ -4,30 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ..library import argument_calls, catalog
+from ..library import argument_calls, catalog, unchecked
 from ..source import stdlib
-from . import calls, containers, control, reading, unread
+from . import calls, containers, reading, unread
 from .args import Args
 from .heap import SEQUENCES, Class, Obj
 from .run import Run
-from .values import DATA, Taint, Value, either, join_all, one, unknown
+from .values import DATA, Taint, Value, either, one, unknown
 
 #: Any native code may take an object that has one of these for a number, bytes or a path.
 CONVERSIONS = ("__index__", "__buffer__", "__bytes__", "__fspath__")
-#: They store an object or pass it on, and their models say what they ask of it. The rest may read it in any way.
-_CARRYING = frozenset(
-    """abc asyncio atexit attrs bisect builtins collections concurrent contextlib contextvars copy dataclasses
-    enum functools guardcore heapq inspect itertools logging multiprocessing operator pyrsistent queue random signal sys
-    threading types typing warnings weakref""".split()
-)
-#: Their models fail wherever the library does, or the library takes any value.
-_UNCHECKING = frozenset(
-    "abc atexit attrs builtins contextlib contextvars copy dataclasses guardcore operator types typing".split()
-)
-_STORING = frozenset(
-    """append appendleft put put_nowait set_result __setitem__ setdefault get pop submit call_soon to_thread
-    debug info warning error exception critical _replace""".split()
-)
 _READING = (
     "logging.Filter.__init__",
     "collections.namedtuple",
@@ -38,12 +24,7 @@ _READING = (
 
 def to_library(run: Run, function: str, args: Args) -> Taint | None:
     """Gives the healed state that this brings into the result."""
-    if function.startswith("_model."):
-        return None
     package, operators = function.partition(".")[0], argument_calls.operators(function)
-    if not (run.frame.standin or _only_stores(function)):
-        given = join_all(Value((), each.taint) for each in args).taint
-        control.operated_on(run, given) if given else None  # a model may lack the library's checks
     objects = _objects(run, args, inside=bool(operators) or run.has_conversions)
     if not objects:
         return None
@@ -56,16 +37,10 @@ def to_library(run: Run, function: str, args: Args) -> Taint | None:
             if reading.own(run, obj, name):
                 cause = unknown(f"the model of `{function}` does not call `{name}`")
                 unread.operate(run, cause, [one(obj, via), *args], f"calling `{function}`", is_call=True)
-    if not function.startswith("<") and (package not in _CARRYING or function in _READING):
+    if not unchecked.is_carrying(function) or function in _READING:
         plain = (one(obj, via) for obj, via in objects if not any(getattr(each, "standin", 0) for each in _mro(obj)))
         taint = either(taint, reading.everything(run, plain))
     return taint
-
-
-def _only_stores(function: str) -> bool:
-    package, name = function.partition(".")[0], function.rpartition(".")[2]
-    is_wrapping = "<" in function or function.startswith("functools.partial")
-    return is_wrapping or package in _UNCHECKING or (package in _CARRYING and name in _STORING)
 
 
 def to_operator(run: Run, operands: Iterable[Value]) -> Taint | None:

@@ -77,7 +77,8 @@ def _ask_for_size(run: Run, value: Value) -> None:
     """Native code may do so to make room for the elements."""
     objects = [atom for atom in value.atoms if isinstance(atom, Obj) and isinstance(atom.cls, Class)]
     for hook in filter(None, (reading.own(run, each, name) for each in objects for name in _SIZING)):
-        calls.call(run, hook.tainted(value.taint), Args())
+        if size := calls.call(run, hook.tainted(value.taint), Args()).taint:
+            control.operated_on(run, size)
 
 
 def fill(run: Run, sources: Iterable[Value], action: Callable[[], object]) -> None:

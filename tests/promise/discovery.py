@@ -46,6 +46,8 @@ _CHANGEABLE = {
     "tally()": "own(0)",
 }
 FAILED = object()
+#: What the audit hook has refused in this fork.
+REFUSED = []
 _SECONDS, _MEMORY = 5, 1 << 29
 
 
@@ -138,6 +140,7 @@ class _Trying:
 
 def _refuse(event, _):
     if event.startswith(_BEYOND):
+        REFUSED.append(event)
         raise PermissionError(event)
 
 

@@ -50,10 +50,10 @@ def each_idiom():
         definitions, new, change, _ = idioms.with_healed_value(changing)
         if change != changing[2]:
             rows.append((definitions, new, "7", re.sub(r"\bh\b", "IN", change.replace("IN", "own"))))
-    return [_tried(*row, unfit) for unfit in _UNFIT for row in rows if not _ENDLESS.search("".join(row))]
+    return [tried(*row, unfit) for unfit in _UNFIT for row in rows if not _ENDLESS.search("".join(row))]
 
 
-def _tried(definitions, new, works, text, fails):
-    tried = f"try:\n{textwrap.indent(text, '    ')}\nexcept Exception:\n    has_failed = 1"
-    steps = [f"has_failed = 0\nOUT = ({works}, {fails})[h]", tried]
+def tried(definitions, new, works, text, fails):
+    statement = f"try:\n{textwrap.indent(text, '    ')}\nexcept Exception:\n    has_failed = 1"
+    steps = [f"has_failed = 0\nOUT = ({works}, {fails})[h]", statement]
     return dataclasses.replace(idioms.program((definitions, new, "pass", "has_failed"), steps), is_tried=True)

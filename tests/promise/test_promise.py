@@ -23,6 +23,7 @@ from . import (
     methods,
     oracle,
     partners,
+    refusals,
     programs,
     showing,
     shrinking,
@@ -108,6 +109,13 @@ def test_found_by_trying_the_library(bench):
     tables = discovery.discover(["bisect", "graphlib"])
     assert ["", "[3, 1]", "bisect.insort(IN, 7)", "own"] in tables["changing"]
     found = [bench.judge(each, "s1", bench.oracle.demands(each)["s1"]) for each in idioms.each_of(tables)]
+    assert not "\n".join(str(trial) for trial in found if trial.faults)
+
+
+def test_refusals_found_by_trying_the_library(bench):
+    programs = refusals.each_refusal(["weakref"])
+    assert any("WeakValueDictionary()).setdefault(7, " in each.source for each in programs)
+    found = [bench.judge(each, "s1", bench.oracle.demands(each)["s1"]) for each in programs]
     assert not "\n".join(str(trial) for trial in found if trial.faults)
 
 

@@ -108,6 +108,7 @@ def _element(run: Run, args: Args) -> Value:
 def _rearrange(run: Run, args: Args) -> Value:
     """The order or number of the first argument's items now depends on the others."""
     taint = reading.compared(run, args.rest())
+    control.operated_on(run, taint) if taint else None
     for atom in args.get(0).atoms:
         if isinstance(atom, Unknown):
             unread.operate(run, atom, [data(either(taint, args.get(0).taint))], "moving its items")

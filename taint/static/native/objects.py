@@ -185,6 +185,8 @@ def _super(run: Run, args: Args) -> Value:
 @models.function("builtins.type")
 def _type(run: Run, args: Args) -> Value:
     made = _new_class(run, args.after(one(classes.TYPE))) if args.has(1) else NOTHING
+    if args.has(1) and args.get(0).taint:
+        control.operated_on(run, args.get(0).taint)
     if not args.lacks(1):
         return made
     value = args.get(0)
