@@ -113,8 +113,8 @@ def test_found_by_trying_the_library(bench):
 
 
 def test_refusals_found_by_trying_the_library(bench):
-    programs = refusals.each_refusal(["weakref"])
-    assert any("WeakValueDictionary()).setdefault(7, " in each.source for each in programs)
+    programs = refusals.each_refusal(["copy"])
+    assert any("copy.deepcopy([" in each.source for each in programs)
     found = [bench.judge(each, "s1", bench.oracle.demands(each)["s1"]) for each in programs]
     assert not "\n".join(str(trial) for trial in found if trial.faults)
 
