@@ -145,7 +145,8 @@ class _Application:
             first = self.error.__traceback__
             own = first if first and first.tb_frame is self.frame else None
             self._watched = Watched(monitor, self.frame, own.tb_lasti if own else self.frame.f_lasti)
-            self._watched.begin((each.__code__ for each in (code.heal, code.retry) if each), own and own.tb_next)
+            codes = (each.__code__ for each in (code.heal, code.retry) if each)
+            self._watched.begin(codes, self.error, own and own.tb_next)
         except Stop as stop:
             raise watch.block(stop.violation) from None
         except Exception as fault:

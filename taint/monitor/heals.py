@@ -30,7 +30,7 @@ class Watched:
         self._failed = shadow.code.at[offset]
         self._codes: list[types.CodeType] = []
 
-    def begin(self, codes: Iterable[types.CodeType], below: types.TracebackType | None) -> None:
+    def begin(self, codes: Iterable[types.CodeType], error: BaseException, below: types.TracebackType | None) -> None:
         """`below` lists the frames that the error has left."""
         monitor, shadow = self.monitor, self.shadow
         monitor.working_in(shadow)
@@ -56,7 +56,9 @@ class Watched:
         self._skipped = _part(region, start, failed)
         cleanup = _cleanup_so_far(shadow.code, failed, handler)
         self._skipped.free -= cleanup
-        statement = self._statement(shadow.frame, start, failed, slots, cleanup)
+        statement = self._statement(shadow.frame, start, failed, slots, cleanup)._replace(
+            error=None if below else error
+        )
         ending = ghost.walk(monitor, shadow, omitted, start, self._skipped, slots, wary=True)
         shadow.could_give = merged(shadow.could_give, ending.results)
         if rest := taken.rest_of(monitor, shadow, omitted, statement, self._go_on_below(omitted, below)):

@@ -49,6 +49,8 @@ class Statement(NamedTuple):
     state: State
     #: The `finally` blocks that have run since.
     cleanup: frozenset[Op] = frozenset()
+    #: The error, if the failed instruction has raised it itself.
+    error: BaseException | None = None
 
 
 class _Reachable(PutOff):
@@ -174,6 +176,8 @@ def _stack_at_failure(monitor: Monitor, shadow: Shadow, label: Label, statement:
     if any(map(atoms.references, found[variables : failed.depth - failed.pops])):
         world.afresh().spoil(statement, found)
         found = _approach(world.afresh(), statement) if world.has_emptied else found
+    if _has_failed_on_a_plain_value(statement):
+        found[-1] = (atoms.DATA,)
     if not any(each is world.lost for each in _within(union(found[variables:]))):
         return None
     reachable = _Reachable(monitor.protected)
@@ -181,8 +185,15 @@ def _stack_at_failure(monitor: Monitor, shadow: Shadow, label: Label, statement:
     return [*statement.state[:variables], *found[variables:]]
 
 
+def _has_failed_on_a_plain_value(statement: Statement) -> bool:
+    """As in `find(key).lower()`, where nothing was found."""
+    error, failed = statement.error, statement.failed
+    is_lookup = type(error) is AttributeError and failed.kind == "load_attribute" and error.name == failed.value
+    return is_lookup and marks.is_scalar(getattr(error, "obj", error))
+
+
 def _approach(world: _Past, statement: Statement) -> State:
-    code, _, start, failed, state, cleanup = statement
+    code, _, start, failed, state, cleanup, _ = statement
     before, variables = _before(code, start, failed), len(code.variables)
     hidden = {op.arg for op in code.ops if op.name == "LOAD_FAST_AND_CLEAR"}  # a comprehension puts these back
     stores = (op for op in (*before, *cleanup) if op.kind == "store_local")
