@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
+import attrs
 import libcst as cst
 
 from ..quiet import quietly
@@ -247,7 +248,7 @@ def _inline_code(scope: Scope, inner: Scope, name: str, block: ir.Block, paramet
     )
 
 
-def _clauses(scope: Scope, clause: cst.CompFor, source: ir.Expr, innermost: Callable[[], ir.Stmt]) -> ir.Stmt:
+def _clauses(scope: Scope, clause: cst.CompFor, source: ir.Expr, innermost: Callable[[], ir.Stmt]) -> ir.Loop:
     for name in _target_names(clause.target):
         scope.renamed[scope.spell(name)] = scope.temporary(name).id
     variable = target(scope, clause.target)
@@ -291,8 +292,9 @@ def _generator(scope: Scope, node: cst.GeneratorExp) -> ir.Expr:
     scope.bound |= inner.nonlocals  # `:=` binds outside the generator
     if scope.prefix.endswith("<genexpr>.<locals>."):
         scope.nonlocals |= inner.nonlocals
-    code = _inline_code(scope, inner, "<genexpr>", (loop,), ir.Parameters((parameter.id,)))
-    return call(ir.MakeFunction(code), source)
+    body = (attrs.evolve(loop, is_started=True),)
+    code = _inline_code(scope, inner, "<genexpr>", body, ir.Parameters((parameter.id,)))
+    return call(ir.MakeFunction(code), ir.Operation("delegate", (source,)))
 
 
 _RULES: dict[type, Callable[[Scope, Any], ir.Expr]] = {

@@ -148,6 +148,8 @@ class Loop:
     head: Expr
     body: Block
     otherwise: Block = ()
+    #: The head is an iterator already, as in a generator expression.
+    is_started: bool = False
 
 
 @attrs.frozen(eq=False)

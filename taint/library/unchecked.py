@@ -1,4 +1,4 @@
-"""The arguments that a library function takes whatever they are, from `tables/unchecked.toml`."""
+"""What may make a library function fail, and what it takes whatever it is. From `tables/unchecked.toml`."""
 
 from __future__ import annotations
 
@@ -35,9 +35,9 @@ def listed() -> dict[str, Places]:
 
 
 @functools.cache
-def _packages_and_exceptions() -> tuple[frozenset[str], frozenset[str]]:
-    table = catalog.read_table("unchecked")
-    return frozenset(table["carrying"].split()), frozenset(catalog.expand(table["examining_parts"]))
+def _words(key: str) -> frozenset[str]:
+    entry = catalog.read_table("unchecked")[key]
+    return frozenset(entry.split() if isinstance(entry, str) else catalog.expand(entry))
 
 
 @functools.cache
@@ -65,10 +65,17 @@ def examines_attributes(cls: type) -> bool:
     return "__setattr__" in vars(cls) and cls.__module__ not in ("builtins", "types", "_thread", "functools")
 
 
+@functools.cache
+def changes_stage(method: str) -> bool:
+    """As `close` and `start` do: it decides whether later calls on its object fail."""
+    verb, package = method.rpartition(".")[2], method.partition(".")[0]
+    return verb in _words("staging") and not (verb == "__exit__" and package in _words("reusable"))
+
+
 def is_carrying(function: str) -> bool:
-    return function.startswith("<") or function.partition(".")[0] in _packages_and_exceptions()[0]
+    return function.startswith("<") or function.partition(".")[0] in _words("carrying")
 
 
 @functools.cache
 def examines_parts(function: str) -> bool:
-    return not is_carrying(function) or _class_or_function(function) in _packages_and_exceptions()[1]
+    return not is_carrying(function) or _class_or_function(function) in _words("examining_parts")

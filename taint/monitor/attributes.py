@@ -43,8 +43,15 @@ if TYPE_CHECKING:
 _PLAIN_METHODS = frozenset(name for cls in (str, bytes, int, float, list, dict, set) for name in dir(cls))
 
 
+def _behind_proxy(monitor: Monitor, pending: Pending, owner: Argument) -> Argument:
+    """Using a weak proxy fails once its object has gone."""
+    if (thing := peek.behind_proxy(owner[0])) is not owner[0]:
+        pending.risk = pending.risk or monitor.marks.whole(owner[0])
+    return thing, owner[1]
+
+
 def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, name: str) -> None:
-    thing, reference = owner = peek.behind_proxy(owner[0]), owner[1]
+    thing, reference = owner = _behind_proxy(monitor, pending, owner)
     if reference and name in monitor.targets.checks_named and not marks.is_scalar(thing):
         sink = monitor.targets.checks_named[name][0]
         judging.stop(
@@ -56,6 +63,7 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
         frame_locals.before_read(monitor, shadow, thing)
     if made := _by_native_code(monitor, owner, name):
         calls.invoke(monitor, shadow, pending, made)
+        pending.risk = pending.risk or made.label
         return
     pending.control = reference
     if reference and (reference.others or monitor.marks.of(thing)):
@@ -88,6 +96,7 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
     hooks.could_compute(monitor, shadow, pending, owner, name)
     if stored and specials.getters(peek.class_attribute(type(thing), name), thing):
         pending.control = pending.control or monitor.marks.class_attribute(type(thing), name)
+        pending.risk = pending.risk or pending.control
     if stored and stored.others:
         hooks.could_describe(monitor, shadow, pending, (thing, stored), name)
 
@@ -273,7 +282,7 @@ def store(
     raw: bool = False,
 ) -> None:
     """`raw` is `object.__setattr__`, which the class's own `__setattr__` has no part in."""
-    thing, reference = owner = peek.behind_proxy(owner[0]), owner[1]
+    thing, reference = owner = _behind_proxy(monitor, pending, owner)
     hook = "__delattr__" if value[0] is peek.ABSENT else "__setattr__"
     hooks.could_write(monitor, shadow, pending, owner, name, *[hook] * (not raw))
     describing = hooks.could_set(monitor, shadow, pending, thing, name)
@@ -295,7 +304,7 @@ def store(
         monitor.standing.written(thing)
     if peek.is_a(thing, (type, types.ModuleType)) and _may_run_unnamed(monitor, thing, name, value[0]):
         monitor.protected.classes_changed()
-    pending.control = reference or describing
+    pending.control, pending.risk = reference or describing, pending.risk or describing
     if name == "__dict__" and peek.is_a(value[0], dict):
         guarded_state.given_namespace(monitor, shadow, thing, value[0])
     if name == "__dict__" and label:  # later writes to the object go into that dictionary
@@ -313,6 +322,8 @@ def store(
     descriptor = peek.class_attribute(type(thing), name)
     by_python = type(descriptor) is property or not iterators.has_native(descriptor, "__set__")
     given = [value] * (value[0] is not peek.ABSENT)
+    if type(descriptor) is property:  # another might have no setter
+        pending.risk = pending.risk or monitor.marks.class_attribute(type(thing), name)
     if not given:  # it fails if there is none
         pending.given = pending.given or monitor.marks.attribute(thing, name)
     if not raw and (native := peek.borrowed(type(thing), hook)):
@@ -325,7 +336,7 @@ def store(
             label = overwriting(label, shadow, held, label if value[1] else None)
             label = label if _is_own(thing, name) else label.also(Known(members.hidden(thing, name)))
         if _is_converted(thing, descriptor):
-            pending.risk = value[1] or monitor.marks.contents([value[0]])
+            pending.risk = pending.risk or value[1] or monitor.marks.contents([value[0]])
         lifetimes.decided(monitor, shadow, peek.stored(thing, name), deciding)
         monitor.marks.set_attribute(thing, name, label, reshapes=deciding)
         if label and marks.is_raw_memory(thing):

@@ -33,6 +33,7 @@ from . import (
     pools,
     reshaping,
     specials,
+    stages,
 )
 from .callees import Argument, Call
 from .containers import Access
@@ -190,6 +191,7 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
         natives.call(monitor, shadow, pending, made)
         other_calls.of_other_callbacks(monitor, shadow, pending, made)
         other_calls.with_other_arguments(monitor, shadow, pending, made)
+    stages.at_call(monitor, shadow, pending, made)
     if instead and type(function) is not types.FunctionType and instead():
         pending.gives = "any"  # whatever a model says of this callee, another would have given something else
         pending.may_give(instead)
@@ -238,6 +240,7 @@ def _choose_arguments(monitor: Monitor, shadow: Shadow, made: Call, functions: I
 def _python(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> None:
     function, heap = made.function, monitor.marks
     pending.call, pending.gives = made, "exact"
+    pending.risk = pending.risk or heap.whole(function)  # it may lack the defaults that the call needs
     if monitor.protected.role(function.__code__, function.__globals__) == "summary" and _may_give_any(monitor, made):
         pending.gives, pending.reads_attributes = "any", 2
     elif (memo := _own_memo(shadow, made)) and (label := memo[1] or heap.contents([memo[0]])):
@@ -499,6 +502,8 @@ def _summarize(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
         elif name == "abc.ABCMeta.register":
             if label := pending.given or shadow.base:
                 natives.register(monitor, values[:1], label.among(None))
+            earlier = filter(None, map(monitor.marks.of, values))  # it refuses a cycle
+            pending.given = pending.given or first(each.attributes.get(natives.REGISTRY) for each in earlier)
         elif name.startswith(_BY_REFERENCE) and name not in _READING_DEEPLY:
             if name.startswith("abc.ABCMeta.__") and (mark := monitor.marks.of(values[0])):
                 pending.given = pending.given or mark.attributes.get(natives.REGISTRY)

@@ -12,6 +12,8 @@ from .labels import Label, any_of, first
 from .natives import Native, model
 from .others import Known
 
+_SMALL_HEAP = 32
+
 
 @model("builtins.list tuple set frozenset", "builtins.list.copy", "builtins.set.copy", "collections.deque")
 def _copy(native: Native) -> object:
@@ -153,6 +155,9 @@ def _compare_within(native: Native) -> None:
     """What the heap holds decides which of its elements are compared. Few comparisons do more than compute."""
     pending = native.pending
     pending.inspects = native.marks.contents
+    heap = native[0][0]  # a large one has been built by calls that labelled its order
+    is_small = type(heap) is list and len(heap) <= _SMALL_HEAP
+    pending.risk = pending.risk or (native.marks.contents([heap]) if is_small else native.marks.on(heap))
     if native.monitor.protected.effects().in_any(effects.asked_by(native.call.name)):
         pending.given = pending.given or native.marks.contents([native[0][0]])
 

@@ -46,6 +46,7 @@ def _context_variable(native: Native) -> None:
     if current:
         native.monitor.note_read(None, current)
     if verb == "get":
+        native.pending.risk = current if len(native.call.all()) == 1 else None  # it may not have been set
         native.pending.finish = lambda result: reference or current or (label if result is value else None)
     else:
         within(label_variable, variable, native.note(label or reference or native.control))

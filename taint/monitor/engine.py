@@ -82,7 +82,7 @@ class Monitor:
     def __init__(self, targets: Targets, host: Host) -> None:
         self.targets, self.host = targets, host
         self.protected = Protected(targets)
-        self.marks = Marks(self.note_read, self._on_guarded_write, self._in_suspended)
+        self.marks = Marks(self.note_read, self._on_guarded_write, self.in_suspended)
         self.outside = outside.Outside(lambda label: self.note_read(None, label), self._environment)
         self.shadows: dict[Frame, Shadow] = {}
         #: Variables and attributes that healed state may have made or deleted, so that using one can fail.
@@ -435,7 +435,7 @@ class Monitor:
         labels = {name: shadow.labels[slot] or cells.get(slot) for slot, name in enumerate(shadow.code.variables)}
         return {name: label for name, label in labels.items() if label}
 
-    def _in_suspended(self, generator: Any, with_variables: bool) -> Label | None:
+    def in_suspended(self, generator: Any, with_variables: bool) -> Label | None:
         shadow = self.shadows.get(peek.frame_of(generator))  # type: ignore[arg-type]
         if shadow is None:
             return self.outcome_of(generator)

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..bytecode import peek
 from ..bytecode.listing import Op
-from ..library import argument_calls, catalog
+from ..library import argument_calls, catalog, unchecked
 from . import (
     atoms,
     callees,
@@ -26,6 +26,7 @@ from . import (
     marks,
     members,
     natives,
+    stages,
 )
 from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Method, Value, is_live, known, union
 from .ghost_heap import TooMuch, World
@@ -269,6 +270,7 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
     if not world.muted:
         ghost_state.outside_the_process(world, name, args)
         ghost_state.hidden_state(world, name, args)
+        stages.change(world.monitor, name, receiver, world.note()) if unchecked.changes_stage(name) else None
     classes = ghost_classes.called_by(name, args)
     if name in ("functools.reduce", "itertools.accumulate"):  # each result goes into the next call
         earlier = world.share((op, "results"), UNKNOWN)

@@ -356,6 +356,8 @@ def _next(native: Native) -> None:
     default = native[1] if not native.call.owner else (peek.ABSENT, None)
     native.shadow.guarded = native.shadow.guarded or source.extent
     if native.call.owner:
+        if native[1][0] is not None:  # one that has not started takes only None
+            pending.risk = source.extent or native.monitor.in_suspended(native[0][0], False)
         hooks.could_be_relayed(native.monitor, native.shadow, pending, native[0][0], sent)
     if native.call.owner and source.extent and native.shadow.role != "plumbing":  # it may wait at any `yield`
         for each in atoms.references([native[1][0], *hooks.alternatives([native[1]])]):

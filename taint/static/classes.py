@@ -465,6 +465,8 @@ def registry(run: Run) -> Obj:
 
 
 def register(run: Run, args: Args) -> Value:
+    if earlier := run.heap.get(registry(run), INNER).taint:  # it refuses a cycle
+        control.operated_on(run, earlier)
     run.write(registry(run), INNER, Value((), args.get(0).taint))
     return args.get(0)
 

@@ -46,6 +46,8 @@ def resume(run: Run, generator: Generator, sent: Value = NONE, thrown: Value = N
     if generator.escaped:
         sent = join(sent, one(generator.escaped))
     lifetimes.held_by_running_generator(run, generator)
+    if position := heap.get(generator, POSITION).taint:  # it may have ended, or not have started
+        control.operated_on(run, position, may_raise=function.code.is_async or sent is not NONE)
     run.write(generator, POSITION, NOTHING)
     run.write(generator, SENT, sent)
     if thrown is not NOTHING:
@@ -151,11 +153,14 @@ def _hand_to_driver(run: Run, yielded: Value) -> None:
     """What an awaitable yields comes out of `send` on the outermost coroutine."""
     if run.frame.generator and yielded.atoms and yielded.atoms != NONE.atoms:
         run.write(run.frame.generator, REST, yielded)
+    if yielded.taint:  # a task refuses all but a future
+        control.operated_on(run, yielded.taint)
 
 
 def wait_for(run: Run, awaitable: Value) -> Value:
     """`await`: a coroutine runs as a call would."""
     result = Value((), awaitable.taint)
+    control.operated_on(run, awaitable.taint) if awaitable.taint else None
     for atom in awaitable.atoms:
         mark = run.heap.now
         with run.under(awaitable.taint):

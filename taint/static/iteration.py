@@ -34,6 +34,8 @@ def start(run: Run, value: Value) -> Value:
                 run.heap.rejoin(mark)
         else:
             result = join(result, one(atom))
+    if result.taint and not value.taint:  # what `__iter__` gives may be no iterator
+        control.operated_on(run, result.taint)
     return result
 
 

@@ -7,15 +7,33 @@ from typing import TYPE_CHECKING
 from ..library import unchecked
 from . import control, natives, reading
 from .args import Args
-from .heap import Function
+from .heap import Function, Obj
 from .run import Run
-from .values import Value, join_all
+from .values import Marker, Value, join_all
 
 if TYPE_CHECKING:
     from .values import Native
 
 
+#: Tainted when a heal chose whether the object has been closed, started or the like.
+STAGE = Marker("stage")
+
+
 def check(run: Run, callee: Function | Native, args: Args) -> None:
+    if isinstance(callee, Function) and _has_receiver(callee):
+        _check_stage(run, callee.name, args.get(0))
+    _check_arguments(run, callee, args)
+
+
+def _check_stage(run: Run, method: str, receiver: Value) -> None:
+    for obj in (each for each in receiver.atoms if isinstance(each, Obj) and each.kind == "instance"):
+        if not method.endswith(".__init__") and (taint := run.heap.get(obj, STAGE).taint):
+            control.operated_on(run, taint)
+        if unchecked.changes_stage(method):
+            run.write(obj, STAGE, Value((), receiver.taint))
+
+
+def _check_arguments(run: Run, callee: Function | Native, args: Args) -> None:
     is_deep = run.heap.holds_healed and unchecked.examines_parts(callee.name)
     if not (is_deep or any(each.taint for each in args)) or _is_the_models_own(run, callee.name):
         return

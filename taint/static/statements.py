@@ -100,7 +100,9 @@ def _loop(run: Run, node: ir.Loop) -> None:
     if node.target:
         value = expressions.evaluate(run, node.head)
         run.frame.node = node
-        source = iteration.start(run, value)
+        source = value if node.is_started else iteration.start(run, value)
+        if node.is_started and value.taint:
+            control.operated_on(run, value.taint)
     try:
         loop(run, node, source)
     except Dead:

@@ -99,7 +99,8 @@ def _class_test(run: Run, args: Args, of_class: bool) -> Value:
     for kind in kinds:
         if hook := attributes.special(run, kind, "__subclasscheck__" if of_class else "__instancecheck__"):
             asked = True
-            taint = either(taint, calls.call(run, hook.tainted(taint), Args([value])).taint)
+            answer = calls.call(run, hook.tainted(taint), Args([value]))
+            taint = either(either(taint, answer.taint), truth.split(run, answer)[2])
         elif run.box and kind is run.box.obj:
             asked, taint = True, either(taint, opaque.operate(run, run.box.obj, Args([value])).taint)
         elif isinstance(kind, Class) and native("typing.Protocol") in kind.bases:
