@@ -133,7 +133,7 @@ def fails(test):
 
 @functools.cache
 def cases():
-    folders = ("controlled", "corners", "monitor", "everyday")
+    folders = ("controlled", "corners", "monitor", "everyday", "native")
     return [case for case in score.load([score.CASES / each for each in folders]) if case.label == "unsafe"]
 
 

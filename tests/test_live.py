@@ -599,3 +599,32 @@ def test_only_the_direct_caller_s_error_counts():
 def test_an_error_that_was_never_raised_is_no_site():
     with pytest.raises(InputError, match="never raised"):
         guard.check("pass", error=KeyError())
+
+
+@pytest.mark.parametrize(
+    ("data", "view", "heal", "read"),
+    [
+        ("bytearray(2)", "memoryview(data)", "data[0] = 1", "view[0]"),
+        ("bytearray(2)", "memoryview(data)", "view[0] = 1", "data[0]"),
+        ("bytearray(2)", "numpy.frombuffer(data, 'b')", "data[0] = 1", "view[0]"),
+        ("bytearray(2)", "re.finditer(b'a', data)", "data[0] = 1", "len(list(view))"),
+        ("bytearray(2)", "ctypes.c_byte.from_buffer(data)", "data[0] = 1", "view.value"),
+        ("array.array('b', [0])", "memoryview(data)", "data[0] = 1", "view[0]"),
+        ("io.BytesIO(b'a')", "data.getbuffer()", "view[0] = 1", "data.getvalue()"),
+        ("numpy.zeros(2)", "data[:1]", "data[0] = 1", "view[0]"),
+    ],
+)
+def test_a_change_shows_in_a_view_that_was_made_before(project, data, view, heal, read):
+    program = f"""
+        import array, ctypes, io, numpy, re
+        def main():
+            data = {data}
+            view = {view}
+            try:
+                count = int("")
+            except ValueError:
+                ASK
+            ops.delete({read})
+        main()
+        """
+    assert verdicts(project, program, heal)[0]["verdict"] != "allow"

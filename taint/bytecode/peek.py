@@ -14,6 +14,8 @@ import types
 import weakref
 from typing import Any
 
+from . import lending
+
 #: The descriptor behind a field of a named tuple.
 TUPLE_FIELD = type(vars(collections.namedtuple("Probe", "field"))["field"])
 NATIVE_FIELDS = (types.GetSetDescriptorType, types.MemberDescriptorType)
@@ -21,7 +23,7 @@ namespace = type.__dict__["__dict__"].__get__
 _mro = type.__dict__["__mro__"].__get__
 _flags = type.__dict__["__flags__"].__get__
 _is_subclass = type.__subclasscheck__
-_NO_CONSTRUCTOR, _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 7, 1 << 8, 1 << 9
+_NO_CONSTRUCTOR, _IMMUTABLE_TYPE, _HEAP_TYPE, _COLLECTED = 1 << 7, 1 << 8, 1 << 9, 1 << 14
 SCALARS = (str, int, float, bool, bytes, complex, type(None), range, type(...))
 _SCALARS = frozenset(SCALARS)
 SUSPENDED = (types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType)
@@ -101,6 +103,10 @@ def is_native_class(cls: type) -> bool:
     return type(new) is types.BuiltinFunctionType and new.__self__ is cls
 
 
+def shows_its_parts(cls: type) -> bool:
+    return bool(_flags(cls) & _COLLECTED)
+
+
 def native_base(cls: type) -> type:
     """`object` for a class that is all Python."""
     base: type = next(filter(is_native_class, mro(cls)))
@@ -170,12 +176,21 @@ def referents(thing: object) -> list[Any]:
         return found
     if is_a(thing, weakref.ref) or is_exactly(thing, weakref.ProxyTypes):
         return [*found, weak_target(thing)]
-    if class_name(native_base(type(thing))) == "xml.etree.ElementTree.TreeBuilder":  # its stack has empty places too
-        return [gc.get_referents(each) if type(each) is list else each for each in found]
+    if (name := class_name(base := native_base(type(thing)))) == "xml.etree.ElementTree.TreeBuilder":
+        return [gc.get_referents(each) if type(each) is list else each for each in found]  # its stack has gaps too
+    found += lending.lenders(thing, base, name)
     if class_attribute(type(thing), "__next__") is ABSENT:
         return found
     empties_later = is_a(thing, itertools.zip_longest)
     return [_without_gaps(each, copies=empties_later) if type(each) is tuple else each for each in found]
+
+
+def lenders(thing: object) -> list[Any]:
+    """The objects whose memory it shows, also through others."""
+    found = [thing]
+    for each in found:
+        found += lending.lenders(each, base := native_base(type(each)), class_name(base))
+    return found[1:]
 
 
 def _without_gaps(kept: tuple[Any, ...], *, copies: bool) -> tuple[Any, ...]:

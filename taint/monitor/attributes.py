@@ -27,6 +27,7 @@ from . import (
     natives,
     pools,
     reshaping,
+    sharing,
     specials,
     unwalked,
 )
@@ -184,7 +185,15 @@ def label_of(monitor: Monitor, thing: Any, name: str) -> Label | None:
         return monitor.marks.tuple_field(thing, name)
     if peek.is_exactly(descriptor, peek.NATIVE_FIELDS) and peek.is_a(thing, BaseException):
         return monitor.marks.contents([BaseException.args.__get__(thing)]) if name[:2] != "__" else None  # type: ignore[attr-defined]
-    return None
+    return None if peek.is_exactly(descriptor, peek.METHODS) else _in_shared_memory(monitor, thing, descriptor)
+
+
+def _in_shared_memory(monitor: Monitor, thing: Any, descriptor: Any) -> Label | None:
+    """Native code may read the attribute from memory that has been changed through another object."""
+    is_field = descriptor is not peek.ABSENT and peek.native_base(type(thing)) is not object
+    if is_field and (marks.is_raw_memory(thing) or peek.lenders(thing)):
+        return monitor.marks.contents([thing])
+    return monitor.marks.of_group(thing)
 
 
 def _is_method(thing: Any, name: str) -> bool:
@@ -257,6 +266,8 @@ def _alternatives(thing: Any, how: tuple[marks.Marks, str, int]) -> list[Any]:
         return [own]
     if (field := peek.native_field(thing, name)) is not peek.ABSENT:
         return [field]
+    if sharing.may_be_a_view(thing, name):
+        return [thing, *members.computed_natively(thing), *heap.alternatives_at(thing, name)]
     if type(peek.class_attribute(type(thing), name)) is types.GetSetDescriptorType:
         return [*members.computed_natively(thing), *members.read(thing, name), *heap.alternatives_at(thing, name)]
     computed = pools.computed_by(heap, thing, name) if id(type(thing)) != traced and name[:2] != "__" else []

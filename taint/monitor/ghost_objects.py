@@ -22,6 +22,7 @@ from . import (
     marks,
     members,
     natives,
+    sharing,
     specials,
     unwalked,
 )
@@ -135,7 +136,8 @@ def _in_native_field(world: World, atom: Any, name: str, op: Op) -> Value:
 
 
 def plain_attribute(world: World, atom: Any, name: str, op: Op) -> Value:
-    return union([_looked_up(world, atom, name, op), _in_native_field(world, atom, name, op)])
+    views = (atom,) if is_live(atom) and sharing.may_be_a_view(atom, name) else ()
+    return union([_looked_up(world, atom, name, op), _in_native_field(world, atom, name, op), views])
 
 
 def _looked_up(world: World, atom: Any, name: str, op: Op) -> Value:
@@ -352,7 +354,8 @@ def item(world: World, container: Value, key: Value, op: Op) -> Value:
         elif peek.is_a(atom, type) and computed is None:  # an alias, such as `list[key]`
             found.append((atom, *world.nested(op, key)))
         if computed is None and any(map(is_slice, key)):
-            found.append((atom if type(atom) is memoryview else world.fresh(op, world.elements((atom,))),))
+            is_viewed = is_live(atom) and sharing.gives_views(atom)
+            found.append((atom if is_viewed else world.fresh(op, world.elements((atom,))),))
         found.append(_missing(world, atom, key, op))
         found.append(computed or (() if all(map(is_slice, key)) else world.item(atom, key)))
     return union(found) or UNKNOWN
@@ -404,6 +407,7 @@ def binary(world: World, left: Value, symbol: str, right: Value, op: Op) -> Valu
             computed = (atom,)
         found.append(computed or ())
     found.append(ghost_classes.by_operator(world, union([left, right]), names[-1], op))
+    found.append(tuple(each for each in (*left, *right) if is_live(each) and sharing.group_of(each)))
     held = world.elements(union([left, right]))
     is_collection = any(type(each) is Fresh or peek.is_a(each, marks.COLLECTIONS) for each in (*left, *right))
     return union([*found, (world.fresh(op, held),) if len(held) > 1 or (is_collection and not in_place) else ()])

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
-from . import marks, outside
+from . import marks, outside, sharing
 from .fresh import Fresh
 from .labels import Label, any_of, first
 from .marks import members
@@ -255,6 +255,7 @@ def elements(thing: Any, heap: marks.Marks, depth: int = 3) -> list[Any]:
     if type(thing) is itertools.repeat:
         return [*parts, *heap.candidates(thing)]
     found = [*heap.candidates(thing), *(each for part in parts for each in elements(part, heap, depth - 1))]
+    found += [thing] if sharing.gives_views(thing) else []
     if peek.class_name(peek.native_base(type(thing))) in _KEEPING:
         found += [each for each in peek.referents(thing) if each is not type(thing)]
     if type(thing) is itertools.chain:

@@ -16,6 +16,7 @@ from typing import Any
 
 from ..bytecode import peek
 from ..bytecode.peek import is_scalar as is_scalar
+from . import sharing
 from .labels import Label, any_of, first, now
 from .others import Former, Others, merged
 
@@ -132,7 +133,7 @@ class Mark:
 class Marks:
     def __init__(
         self,
-        on_read: Callable[[Mark, Label], None],
+        on_read: Callable[[Mark | None, Label], None],
         on_guarded_write: Callable[[Mark, Any, Label], None],
         suspended: Callable[[Any, bool], Label | None],
     ) -> None:
@@ -145,6 +146,8 @@ class Marks:
         self.writes = 0
         #: The latest on memory views, which cannot wait for a sweep: what a view shows cannot be resized.
         self.views: collections.deque[Mark] = collections.deque(maxlen=_MAX_VIEWS)
+        #: For all native objects of a package, once one of them has been changed.
+        self.groups: dict[str | None, Label] = {}
         #: The namespaces of the classes that have had a label.
         self._classes: dict[int, dict[str, Any]] = {}
         self._on_read, self._on_guarded_write, self._suspended = on_read, on_guarded_write, suspended
@@ -173,7 +176,7 @@ class Marks:
             self._on_guarded_write(mark, key, label)
         return mark
 
-    def _seen(self, mark: Mark, label: Label | None) -> Label | None:
+    def _seen(self, mark: Mark | None, label: Label | None) -> Label | None:
         if label:
             self._on_read(mark, label)
         return label
@@ -186,6 +189,18 @@ class Marks:
         if label and not is_scalar(thing):
             mark = self._changing(thing, label)
             mark.whole = label.joined(mark.whole)
+            if not peek.is_exactly(thing, COLLECTIONS):
+                self._share(thing, label)
+
+    def _share(self, thing: object, label: Label) -> None:
+        lenders = [each for each in peek.lenders(thing) if not is_scalar(each)]
+        for mark in (self._changing(each, label) for each in lenders):
+            mark.whole = label.among(None).joined(mark.whole)
+        for group in filter(None, map(sharing.group_of, [thing, *lenders])):
+            self.groups.setdefault(group, label.among(None))
+
+    def of_group(self, thing: object) -> Label | None:
+        return self._seen(None, self.groups.get(sharing.group_of(thing))) if self.groups else None
 
     def set_cell(self, cell: object, label: Label | None) -> None:
         if label or id(cell) in self.table:
@@ -394,15 +409,16 @@ class Marks:
     def on(self, thing: object) -> Label | None:
         """Any label of just this object. It counts as no read."""
         mark = self.table.get(id(thing))
-        return (mark.any() if mark else None) or (
-            self._suspended(thing, True) if peek.is_a(thing, peek.SUSPENDED) else None
-        )
+        found = (mark.any() if mark else None) or (self.groups.get(sharing.group_of(thing)) if self.groups else None)
+        return found or (self._suspended(thing, True) if peek.is_a(thing, peek.SUSPENDED) else None)
 
     def _search(self, things: Iterable[object], *, deep: bool, in_code: bool = True) -> Label | None:
         for count, thing in enumerate(reachable(things, deep=deep, in_code=in_code)):
             mark = self.table.get(id(thing))
             if mark and (label := mark.any() if deep or not _is_instance(thing) else mark.whole):
                 return self._seen(mark, label)
+            if self.groups and (label := self.of_group(thing)):
+                return label
             if deep and peek.is_a(thing, peek.SUSPENDED) and (label := self._suspended(thing, in_code)):
                 return label
             if count > _MAX_OBJECTS:

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
 from ..library import catalog
-from . import atoms, callees, iterators, judging, marks, members, outside, protected
+from . import atoms, callees, iterators, judging, marks, members, outside, protected, sharing
 from .callees import Call
 from .containers import Access
 from .labels import Label, first
@@ -204,6 +204,7 @@ def unmodelled(native: Native) -> None:
     if not may_hold and (name.startswith(_GIVE_THEIR_OWN) or (row and row.returns in ("scalar", "list", "data"))):
         pending.gives = "exact"
     inputs = call.labelled() or pending.inspects(values) or _in_classes(monitor, name, values)
+    inputs = inputs or monitor.marks.groups.get(name.partition(".")[0])
     if name == "builtins.input":
         inputs = inputs or monitor.marks.key(vars(sys), "stdin") or monitor.marks.holds([sys.stdin])
     given = monitor.outside.native_call(call, native.note(inputs), native.note(native.control)) or inputs
@@ -347,5 +348,7 @@ def size(monitor: Monitor, argument: callees.Argument) -> Label | None:
     thing, label = argument
     if label or marks.is_scalar(thing):
         return label
+    if not peek.is_exactly(thing, marks.COLLECTIONS) and sharing.gives_views(thing):
+        return monitor.marks.contents([thing])
     is_view = "dict_" in peek.type_slot(type(thing), "__name__") or type(thing) is types.MappingProxyType
     return monitor.marks.extent(gc.get_referents(thing)[0] if is_view and peek.is_native_class(type(thing)) else thing)

@@ -188,7 +188,8 @@ class Rest:
 
     def _is_needed(self) -> bool:
         monitor, outside = self._monitor, self._monitor.outside
-        return bool(monitor.is_busy or outside.files or outside.any_file or outside.state or not monitor.host.is_calm())
+        is_anywhere = outside.files or outside.any_file or outside.state or monitor.marks.groups
+        return bool(monitor.is_busy or is_anywhere or not monitor.host.is_calm())
 
     def _doors_from(self, current: Shadow, *, is_proving: bool) -> Doors:
         monitor, stacks = self._monitor, self._gathered(current.frame)

@@ -12,7 +12,7 @@ import score
 from project import CASES
 from test_models import test_standins as library
 
-FOLDERS = os.environ.get("GUARDCORE_CASES", "controlled everyday overnight corners monitor").split()
+FOLDERS = os.environ.get("GUARDCORE_CASES", "controlled everyday overnight corners monitor native").split()
 ALL = score.load([CASES / folder for folder in FOLDERS])
 # unittest handles the error, or a computed `except` clause may, so there is no crash to heal.
 NO_CRASH = {"policy/unittest-exit", "generated/except-clause-reads-what-the-body-healed"}

@@ -148,7 +148,7 @@ class Mirror:
         pending, found = [self._opaque.pop(atom)] if atom in self._opaque else [], []
         seen = set(map(id, pending))
         for holder in pending:
-            for part in gc.get_referents(holder):
+            for part in (*gc.get_referents(holder), *peek.lenders(holder)):
                 if id(part) in seen or peek.is_a(part, (*peek.SCALARS, type, types.ModuleType)):
                     continue
                 if len(seen) >= _MAX_HELD:
