@@ -415,7 +415,8 @@ class Marks:
     def _search(self, things: Iterable[object], *, deep: bool, in_code: bool = True) -> Label | None:
         for count, thing in enumerate(reachable(things, deep=deep, in_code=in_code)):
             mark = self.table.get(id(thing))
-            if mark and (label := mark.any() if deep or not _is_instance(thing) else mark.whole):
+            label = mark and (mark.any() if deep or not _is_instance(thing) else mark.whole)
+            if label and not sharing.is_constant(thing):
                 return self._seen(mark, label)
             if self.groups and (label := self.of_group(thing)):
                 return label
@@ -508,7 +509,7 @@ def reachable(things: Iterable[object], *, deep: bool, in_code: bool = True) -> 
         else:
             inner = peek.referents(thing)
             if type(thing) is not list and type(thing) is not dict and type(thing) is not tuple:
-                if is_shared(thing):
+                if is_shared(thing) or sharing.is_constant(thing):
                     continue
                 inner.append(peek.own_dict(thing))
         pending += [each for each in inner if not is_scalar(each)]

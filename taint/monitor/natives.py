@@ -141,7 +141,7 @@ def is_changeable(thing: object) -> bool:
     if thing is None or peek.is_a(thing, (*_UNCHANGING, pathlib.PurePath)) or protected.is_console(thing):
         return False
     row = catalog.model(callees.class_name(peek.native_base(type(thing))))
-    return not (row and row.returns == "scalar")
+    return not (row and row.returns == "scalar") and not sharing.is_constant(thing)
 
 
 def is_container(thing: object) -> bool:
@@ -269,7 +269,7 @@ def _in_classes(monitor: Monitor, name: str, values: list[Any]) -> Label | None:
     """A class may be handed over as a bundle of settings, as a dialect is to `csv`."""
     if name.startswith(_SHALLOW) and not name.startswith(("csv.", "operator.attrgetter", "operator.methodcaller")):
         return None
-    classes = (each if peek.is_a(each, type) else type(each) for each in values)
+    classes = (each if peek.is_a(each, type) else type(each) for each in values if not sharing.is_constant(each))
     own = [peek.class_dict(base) for cls in classes for base in peek.mro(cls) if not peek.is_native_class(base)]
     return monitor.marks.contents([*own, *map(peek.own_dict, values if name.startswith("csv.") else ())])
 

@@ -21,6 +21,10 @@ def group_of(thing: object) -> str | None:
     return borrower if borrower and borrower in sys.modules else _group(name, peek.shows_its_parts(base))
 
 
+def is_constant(thing: object) -> bool:
+    return peek.class_name(type(thing)) in _listed("constant")
+
+
 def gives_views(thing: object) -> bool:
     """An item or an attribute of it may be a new object through which it can be changed."""
     name = peek.class_name(peek.native_base(type(thing)))
