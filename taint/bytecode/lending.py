@@ -39,6 +39,14 @@ def lenders(thing: Any, base: type, name: str) -> list[Any]:
     return [_behind_a_description(each) for each in (found if type(found) is tuple else [found]) if each is not None]
 
 
+def objects_in_an_array(thing: Any, base: Any, name: str) -> list[Any]:
+    """In a new list, for a numpy array that holds any. No method of a subclass runs."""
+    kind = vars(base)["dtype"].__get__(thing) if name == "numpy.ndarray" else None
+    if kind is None or not kind.hasobject or kind.kind not in "OV":
+        return []
+    return [base.view(thing, base).ravel().tolist()]
+
+
 def _behind_a_description(thing: Any) -> Any:
     """numpy's `as_strided` puts a plain object between the two arrays."""
     own = type.__dict__["__dict__"].__get__(type(thing)).get("__dict__")

@@ -178,7 +178,7 @@ def referents(thing: object) -> list[Any]:
         return [*found, weak_target(thing)]
     if (name := class_name(base := native_base(type(thing)))) == "xml.etree.ElementTree.TreeBuilder":
         return [gc.get_referents(each) if type(each) is list else each for each in found]  # its stack has gaps too
-    found += lending.lenders(thing, base, name)
+    found += [*lending.lenders(thing, base, name), *lending.objects_in_an_array(thing, base, name)]
     if class_attribute(type(thing), "__next__") is ABSENT:
         return found
     empties_later = is_a(thing, itertools.zip_longest)

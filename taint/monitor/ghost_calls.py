@@ -24,6 +24,7 @@ from . import (
     marks,
     members,
     natives,
+    sharing,
     survey,
     unloaded,
     unwalked,
@@ -188,6 +189,9 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
     if peek.is_builtin(function) and ghost_classes.is_programs(function.__self__) and not made.owner:
         args = args.after((function.__self__,))  # a native class method
     result = ghost_library.library(world, made.name, made.owner is not None, args, op, native=True)
+    if behind := tuple(sharing.functions_behind(function)):
+        given = args._replace(positional=args.positional[1:]) if made.name.endswith(".__call__") else args
+        result = union([result, _call_once(world, function, behind, given, op)])
     if peek.is_a(function, type) and issubclass(function, BaseException):
         return union([result, world.nested(op, union(args.all()))])
     if peek.is_a(function, type) and not peek.is_native_class(function):

@@ -319,10 +319,12 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
     if name in _SCALAR:
         ghost_objects.search(world, union(args.all()), op) if verb in ("any", "all") else None
         return union([UNKNOWN, computed])
-    stores = (
+    stores = callees.is_standard(name) and (
         verb in ADDS or verb in natives.READ_ONLY or verb in ("pop", "remove", "discard") or name in _KEEP_CALLABLES
     )
-    result = anything(world, union(args.all()), args, op, calls_back=not stores, classes=classes)
+    is_the_callee = verb == "__call__" and not stores  # and so no callback of its own
+    handed = args._replace(positional=args.positional[1:]) if is_the_callee else args
+    result = anything(world, union(args.all()), handed, op, calls_back=not stores, classes=classes)
     if not native and not name.startswith(_GIVE_THEIR_OWN):
         return union([result, computed, all_within(world, name, union(args.all()), op)])
     is_scalar = name.startswith(("builtins.str.", "logging.")) or (row and row.returns == "scalar" and not classes)

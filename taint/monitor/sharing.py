@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import functools
+import gc
 import sys
+import types
+from typing import Any
 
 from ..bytecode import lending, peek
 from ..library import catalog
@@ -22,7 +25,22 @@ def group_of(thing: object) -> str | None:
 
 
 def is_constant(thing: object) -> bool:
-    return peek.class_name(type(thing)) in _listed("constant")
+    return peek.class_name(type(thing)) in _listed("constant") and not _functions(gc.get_referents(thing))
+
+
+def functions_behind(thing: object) -> list[Any]:
+    """What a native callable of an installed package holds or wraps, and so may hand its call to."""
+    if peek.class_name(peek.native_base(type(thing))).partition(".")[0] in sys.stdlib_module_names:
+        return []
+    wrapped = (peek.own_dict(thing) or {}).get("__wrapped__")
+    if is_constant(thing):
+        is_outward = type(wrapped) is types.FunctionType and wrapped.__globals__.get("__name__") in _listed("outward")
+        return [wrapped] * is_outward
+    return _functions([wrapped, *gc.get_referents(thing)])
+
+
+def _functions(things: list[Any]) -> list[Any]:
+    return [each for each in things if callable(each) and not peek.is_a(each, type)]
 
 
 def gives_views(thing: object) -> bool:
