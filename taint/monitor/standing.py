@@ -5,10 +5,13 @@ It keeps no data of the program's alive. The marks say which objects have been s
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
+import os
 import sys
+import threading
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..bytecode import peek
@@ -19,6 +22,24 @@ from .others import Former
 
 #: The monitor does not see all their changes, or a clean write takes their labels off, so each survey looks again.
 _ALWAYS = (types.ModuleType, *peek.SUSPENDED, callees.CACHED)
+#: A survey may need an import that the waiting thread has begun.
+_LONGEST_WAIT = 30
+
+_locks = [threading.RLock()]
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _locks.append(threading.RLock()))
+
+
+@contextlib.contextmanager
+def in_turn() -> Iterator[None]:
+    """Surveys add to the same names, so one thread's waits for another's. At the very end no other thread goes on."""
+    lock = _locks[-1]
+    is_taken = lock.acquire(timeout=0 if sys.is_finalizing() else _LONGEST_WAIT)
+    try:
+        yield
+    finally:
+        if is_taken:
+            lock.release()
 
 
 class Reached:
@@ -44,7 +65,7 @@ class Reached:
 class Standing:
     def __init__(self, heap: Marks, code: Reached) -> None:
         self._heap, self.code, self._modules = heap, code, len(sys.modules)
-        for mark in heap.table.values():
+        for mark in list(heap.table.values()):
             mark.is_surveyed = False
         self._done: dict[int, OwnReference] = {}
         self._again: dict[int, OwnReference] = {}

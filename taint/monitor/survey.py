@@ -21,7 +21,7 @@ from .delays import ANY, Places, Surveyed
 from .ghost_heap import World
 from .names import Names
 from .others import Known, listed
-from .standing import Standing
+from .standing import Standing, in_turn
 from .survey_results import Results
 from .survey_search import FRAMEWORK
 
@@ -45,7 +45,8 @@ class Survey(Results):
         self._unions: dict[int, tuple[object, set[str]]] = {}
 
     def run(self, ops: Collection[Op], scopes: list[Any], cells: dict[str, Any], values: Iterable[Any]) -> None:
-        with self.monitor.analysing:
+        with self.monitor.analysing, in_turn():
+            self._take_over()
             self._run(ops, scopes, cells, values)
 
     def _run(self, ops: Collection[Op], scopes: list[Any], cells: dict[str, Any], values: Iterable[Any]) -> None:

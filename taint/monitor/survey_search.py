@@ -63,10 +63,6 @@ def _annotations(function: types.FunctionType) -> list[Any]:
 class Search:
     def __init__(self, world: World) -> None:
         self.world, self.monitor, self.label = world, world.monitor, world.note()
-        standing = self.monitor.standing
-        self._standing = standing if standing and standing.is_valid else None
-        self.code = self._standing.code if self._standing else Reached()
-        self.loaded, self.stored, self.changed = self.code.loaded, set(self.code.stored), self.code.changed
         self._seen: dict[int, Any] = {}
         self._pending: list[Any] = []
         self._candidates = pools.gathering(self.monitor.marks)
@@ -81,18 +77,25 @@ class Search:
         self._unspelled: dict[str, Any] = {}
         #: All but the modules of which it only names attributes.
         self._handed: set[int] = set()
-        self._modules = Modules(world, self.code)
         #: The functions and classes that it defines.
         self._defined: list[Unwalked] = []
         self._asked: set[Others] = set()
         self._logging: list[Any] = []
         #: Those whose annotations have not been followed.
         self._functions: list[types.FunctionType] = []
-        self._reads_any = self._stores_any = bool(self._standing)
         #: To hold an open file is not to open others, unless the code asks objects for their classes.
         self._has_file = self._asks_for_classes = False
         checks = (sink for sinks in self.monitor.targets.checks_named.values() for sink in sinks)
         self._with_checks = {sink.name.partition(".")[0] for sink in checks}
+
+    def _take_over(self) -> None:
+        """What the last survey has left."""
+        standing = self.monitor.standing
+        self._standing = standing if standing and standing.is_valid else None
+        self.code = self._standing.code if self._standing else Reached()
+        self.loaded, self.stored, self.changed = self.code.loaded, set(self.code.stored), self.code.changed
+        self._modules = Modules(self.world, self.code)
+        self._reads_any = self._stores_any = bool(self._standing)
 
     def _search(self, names: Names, scopes: list[Any], cells: dict[str, Any], values: list[Any]) -> None:
         self._code(names, scopes, cells)
