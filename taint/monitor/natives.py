@@ -222,9 +222,7 @@ def unmodelled(native: Native) -> None:
         if iterators.is_iterator(argument[0]) and not only_holds:
             native.source(argument).advanced(native.note(given))
     monitor.hand_callables(shadow, pending, [each for each in values[bool(call.owner) :] if callable(each)])
-    if (
-        call.owner and (given or native.control) and values and not peek.is_a(values[0], _WITHOUT_HOOKS)
-    ):  # it may keep the program's hooks
+    if call.owner and (given or native.control) and values and _may_keep_hooks(values[0]):
         monitor.hand_callables(
             shadow, pending, [each for each in gc.get_referents(values[0]) if peek.is_a(each, HOOKS)]
         )
@@ -263,6 +261,10 @@ def unmodelled(native: Native) -> None:
 HOOKS = (types.FunctionType, types.MethodType, types.BuiltinMethodType)
 _WITHOUT_HOOKS: Any = (*marks.COLLECTIONS, *_UNCHANGING, *peek.SUSPENDED, BaseException, io.IOBase.__base__)
 _PLAIN = (type, types.FunctionType, types.MethodType, types.BuiltinFunctionType, types.MethodDescriptorType)
+
+
+def _may_keep_hooks(receiver: object) -> bool:
+    return not peek.is_a(receiver, _WITHOUT_HOOKS) and not sharing.is_constant(receiver)
 
 
 def _in_classes(monitor: Monitor, name: str, values: list[Any]) -> Label | None:

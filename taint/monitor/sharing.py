@@ -25,7 +25,13 @@ def group_of(thing: object) -> str | None:
 
 
 def is_constant(thing: object) -> bool:
-    return peek.class_name(type(thing)) in _listed("constant") and not _functions(gc.get_referents(thing))
+    """Not if it has been made from another's function. The collector shows a wrapper's parts only in some releases."""
+    if (cls := peek.class_name(type(thing))) not in _listed("constant"):
+        return False
+    wrapped = (peek.own_dict(thing) or {}).get("__wrapped__")
+    if type(wrapped) is types.FunctionType:
+        return str(wrapped.__globals__.get("__name__")).partition(".")[0] == cls.partition(".")[0]
+    return peek.is_builtin(wrapped) or not _functions(gc.get_referents(thing))
 
 
 def functions_behind(thing: object) -> list[Any]:
