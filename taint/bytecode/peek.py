@@ -153,7 +153,7 @@ def stored(thing: object, name: str) -> Any:
     if type(found) is types.MemberDescriptorType or type(found) is TUPLE_FIELD:
         try:
             return found.__get__(thing)
-        except AttributeError:
+        except (AttributeError, TypeError):  # it is empty, or is another class's
             return ABSENT
     own = class_attribute(thing, name) if is_a(thing, type) else dict.get(own_dict(thing) or {}, name, ABSENT)  # type: ignore[arg-type]
     return found if own is ABSENT else own

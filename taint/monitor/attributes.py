@@ -14,6 +14,7 @@ from . import (
     blind_spots,
     callees,
     calls,
+    describing,
     frame_locals,
     ghost,
     guarded_state,
@@ -80,6 +81,8 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
         load_inherited(monitor, shadow, pending, after, (made_of[1], reference), name)
         return
     found = label_of(monitor, thing, name)
+    if choosing := found and monitor.marks.descriptor(thing, name):
+        found = _under_any_member(pending, thing, name, choosing).joined(found)
     if monitor.mistimed and not found:
         found = shadow.step(mistimed.in_attribute(monitor, shadow, thing, name), "it decides when this is imported")
     found, stored = _as_read(monitor, thing, name, found) if found else (None, None)
@@ -98,8 +101,15 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
     if stored and specials.getters(peek.class_attribute(type(thing), name), thing):
         pending.control = pending.control or monitor.marks.class_attribute(type(thing), name)
         pending.risk = pending.risk or pending.control
-    if stored and stored.others:
+    if (stored := stored or choosing) and stored.others:
         hooks.could_describe(monitor, shadow, pending, (thing, stored), name)
+
+
+def _under_any_member(pending: Pending, thing: Any, name: str, choosing: Label) -> Label:
+    """Healed state decides which descriptor is asked, if any. One may refuse, or leave it to the object's own value."""
+    pending.risk, pending.control = pending.risk or choosing.among(None), pending.control or choosing.among(None)
+    found = [*describing.members(type(thing), name), *choosing.alternatives(None)]
+    return choosing.also(Known(atoms.references(describing.kept_by(thing, name, found))))
 
 
 def load_inherited(
@@ -110,6 +120,8 @@ def load_inherited(
     picking = picking and picking.among(derived(picking.others, members.inherited_after, (Known([cls]), name)))
     found = any_of(monitor.marks.class_attribute(cls, name, after[0]), picking)
     pending.control = pending.control or (found and found.among(None))
+    if found and (choosing := monitor.marks.descriptor(receiver[0], name) or picking):
+        pending.risk = pending.risk or choosing.among(None)
     if found and found.others:
         hooks.could_describe(monitor, shadow, pending, (receiver[0], found), name)
         found = found.also(derived(found.others, members.in_place_of, (Known([receiver[0]]), name)))
@@ -296,8 +308,8 @@ def store(
     thing, reference = owner = _behind_proxy(monitor, pending, owner)
     hook = "__delattr__" if value[0] is peek.ABSENT else "__setattr__"
     hooks.could_write(monitor, shadow, pending, owner, name, *[hook] * (not raw))
-    describing = hooks.could_set(monitor, shadow, pending, thing, name)
-    deciding = reference or describing or (None if shadow.vouched is not None else shadow.writes)
+    taking = hooks.could_set(monitor, shadow, pending, thing, name)
+    deciding = reference or taking or (None if shadow.vouched is not None else shadow.writes)
     judging.before_store(monitor, shadow, thing, name, (value[0], value[1] or reference))
     label = shadow.step(value[1] or (deciding and deciding.among(None)), f"it is written to `.{name}`")
     if label and name.startswith("__"):
@@ -315,7 +327,7 @@ def store(
         monitor.standing.written(thing)
     if peek.is_a(thing, (type, types.ModuleType)) and _may_run_unnamed(monitor, thing, name, value[0]):
         monitor.protected.classes_changed()
-    pending.control, pending.risk = reference or describing, pending.risk or describing
+    pending.control, pending.risk = reference or taking, pending.risk or taking
     if name == "__dict__" and peek.is_a(value[0], dict):
         guarded_state.given_namespace(monitor, shadow, thing, value[0])
     if name == "__dict__" and label:  # later writes to the object go into that dictionary
@@ -333,8 +345,8 @@ def store(
     descriptor = peek.class_attribute(type(thing), name)
     by_python = type(descriptor) is property or not iterators.has_native(descriptor, "__set__")
     given = [value] * (value[0] is not peek.ABSENT)
-    if type(descriptor) is property:  # another might have no setter
-        pending.risk = pending.risk or monitor.marks.class_attribute(type(thing), name)
+    if choosing := monitor.marks.descriptor(thing, name):  # one of them might refuse
+        pending.risk = pending.risk or choosing.among(None)
     if not given:  # it fails if there is none
         pending.given = pending.given or monitor.marks.attribute(thing, name)
     if not raw and (native := peek.borrowed(type(thing), hook)):

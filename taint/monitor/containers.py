@@ -22,6 +22,8 @@ SEQUENCES = (list, tuple, collections.deque)
 SETS = (set, frozenset)
 _SHORT = 64
 _FACTORY = vars(collections.defaultdict)["default_factory"]
+#: These instructions judge what native code calls, once they have seen all their operands.
+_JUDGING_CALLBACKS = ("call", "call_spread", "advance", "contains")
 
 
 class Access:
@@ -110,6 +112,8 @@ class Access:
         pending.control = pending.control or source.extent
         pending.given = pending.given or source.extent
         self.monitor.hand_callables(self.shadow, pending, source.callables)
+        if pending.op.kind not in _JUDGING_CALLBACKS and (pending.handed or pending.callbacks):
+            self.monitor.judge_handed(self.shadow, pending, pending.given or self.marks.holds(pending.values))
         return source
 
     def of_key(self, key: object) -> Label | None:
@@ -189,7 +193,7 @@ class Access:
         if deciding := picking or self.presence(mapping, key):  # it decides whether the factory runs
             self.pending.control = deciding
             self.monitor.hand_callables(self.shadow, self.pending, [mapping.default_factory])
-        elif (self.control or reference) and not _has(mapping, key):
+        elif (self.control or reference or _may_keep_arguments(mapping.default_factory)) and not _has(mapping, key):
             self.monitor.hand_callables(self.shadow, self.pending, [mapping.default_factory])
         deciding = self.deciding((mapping, reference)) if reference or not picking else None
         if picking:
@@ -417,3 +421,8 @@ def _items(mapping: Any, key: Any) -> Iterable[Any]:
 def _at(sequence: Any, index: int) -> list[Any]:
     base: Any = peek.native_base(type(sequence))
     return [base.__getitem__(sequence, index)] if -base.__len__(sequence) <= index < base.__len__(sequence) else []
+
+
+def _may_keep_arguments(factory: Any) -> bool:
+    """As a `partial` or a bound method does, which may then be native code's to use unseen."""
+    return callable(factory) and not peek.is_a(factory, (type, types.FunctionType))

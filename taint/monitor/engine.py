@@ -33,6 +33,7 @@ from . import (
     operations,
     outside,
     pools,
+    reflecting,
     results,
     returns,
     samples,
@@ -41,7 +42,7 @@ from . import (
 )
 from .asides import Asides
 from .callees import Call
-from .labels import HEAL, Label, Stop, Violation, first
+from .labels import HEAL, Label, Stop, Violation, any_of, first
 from .marks import Mark, Marks
 from .overdue import Overdue
 from .protected import Protected
@@ -508,6 +509,7 @@ class Monitor:
 
     def judge_handed(self, shadow: Shadow, pending: Pending, data: Label | None) -> None:
         """Native code may call the native callables that it was handed, with whatever else it has."""
+        data = any_of(data, reflecting.read(self.marks, pending))
         if pending.control and pending.callbacks:
             callbacks, pending.callbacks = pending.callbacks, []
             given = [each for each in pending.values if peek.is_a(each, marks.COLLECTIONS)]
@@ -521,11 +523,16 @@ class Monitor:
             if names := self.protected.declared(probe):
                 probe.spread = data
                 judging.enter(self, shadow, probe, names)
-            changes = shadow.step(data or shadow.writes, "native code passes it on")
+            bound = made.labelled() or self.marks.holds(made.values()[1:])
+            changes = shadow.step(data or bound or shadow.writes, "native code passes it on")
             pending.given = pending.given or self.outside.unseen_call(made.name, changes)
             pool = pools.of(self.marks, pending) if changes else None
             others = (each for part in (pool.parts() if pool else ()) for each in part())
-            for each in natives.changed_by_callback(made, itertools.chain(pending.values, others)) if changes else ():
+            operands = itertools.chain(pending.values, others)
+            if changes and reflecting.writes(made):
+                reflecting.write(self, shadow, made, operands, changes)
+                continue
+            for each in natives.changed_by_callback(made, operands) if changes else ():
                 self.mutate(each, changes)
                 self.marks.add_candidates(each, pool)
 

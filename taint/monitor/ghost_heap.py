@@ -386,7 +386,7 @@ class World:
                 each for name in self.monitor.targets.state for each in self.monitor.protected.state(owner, name)
             ):
                 self.skipped(sink)
-            self.marks.note_class(owner)
+            self.marks.note_class(owner, [marks.ANY_KEY])
             self.change(peek.own_dict(owner), value)
 
     def _set_attribute(self, owner: Any, name: str, value: Value) -> None:

@@ -184,7 +184,7 @@ def _looked_up(world: World, atom: Any, name: str, op: Op) -> Value:
         raise TooMuch
     if (field := peek.native_field(atom, name)) is not peek.ABSENT:
         return world.read(atom, name, field, world.marks.attribute(atom, name))
-    if peek.is_a(atom, type) and found is not member:
+    if peek.is_a(atom, type) and (found is not member or _is_for_its_instances(atom, name)):
         return _all_bound(world, world.attribute(atom, name), None, atom, name, op)
     if found is peek.ABSENT and peek.is_exactly(atom, marks.COLLECTIONS) and not world.wary:
         return UNKNOWN  # it would have raised
@@ -201,6 +201,11 @@ def _looked_up(world: World, atom: Any, name: str, op: Op) -> Value:
         own = tuple(atoms.references(world.own_attribute(atom, name)))
         return union([_bound(world, member, atom, cls, name, op), own, _replacing(world, atom, cls, name, op)])
     return union([world.attribute(atom, name), _replacing(world, atom, cls, name, op)])
+
+
+def _is_for_its_instances(cls: type, name: str) -> bool:
+    """A method that its metaclass has too, as `type.__setattr__`, is not bound to it."""
+    return peek.is_exactly(peek.class_attribute(cls, name), peek.METHODS)
 
 
 def _of_surveyed(world: World, made: Fresh, name: str, op: Op) -> Value:

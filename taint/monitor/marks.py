@@ -7,16 +7,17 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import gc
 import itertools
 import sys
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from ..bytecode import peek
 from ..bytecode.peek import is_scalar as is_scalar
-from . import sharing
+from . import describing, sharing
 from .labels import Label, any_of, first, now
 from .others import Former, Others, merged
 
@@ -66,6 +67,7 @@ class Mark:
     __slots__ = (
         "attributes",
         "candidates",
+        "described",
         "elements",
         "every",
         "former",
@@ -110,6 +112,8 @@ class Mark:
         self.searched_at: int | None = None
         #: Attributes that it may have been given, whether it has them or not.
         self.named: tuple[set[str], Label] | None = None
+        #: In a class's namespace, the members that could be descriptors. `ANY_KEY` stands for a computed name.
+        self.described: frozenset[object] = frozenset()
         #: The protected state that it is part of, and the key if only that is.
         self.guard: list[tuple[Any, str | None]] = []
 
@@ -150,6 +154,8 @@ class Marks:
         self.groups: dict[str | None, Label] = {}
         #: The namespaces of the classes that have had a label.
         self._classes: dict[int, dict[str, Any]] = {}
+        #: Some mark has `described` members.
+        self._has_described = False
         self._on_read, self._on_guarded_write, self._suspended = on_read, on_guarded_write, suspended
 
     def of(self, thing: object) -> Mark | None:
@@ -191,6 +197,7 @@ class Marks:
             mark.whole = label.joined(mark.whole)
             if not peek.is_exactly(thing, COLLECTIONS):
                 self._share(thing, label)
+                self.note_described(peek.own_dict(thing), [ANY_KEY] if peek.is_a(thing, type) else ())
 
     def _share(self, thing: object, label: Label) -> None:
         lenders = [each for each in peek.lenders(thing) if not is_scalar(each)]
@@ -341,7 +348,30 @@ class Marks:
     def attribute(self, thing: object, name: str) -> Label | None:
         if is_scalar(thing):
             return None
-        if (mark := self.table.get(id(thing))) and (found := any_of(mark.whole, mark.attributes.get(name))):
+        found = self._stored_attribute(thing, name)
+        return any_of(found, self.descriptor(thing, name)) if self._has_described else found
+
+    def descriptor(self, thing: object, name: str) -> Label | None:
+        """Healed state decides whether a descriptor takes this attribute over, or which."""
+        classes: list[Any] = [type(thing), *[thing] * peek.is_a(thing, type)] if self._has_described else []
+        for cls in classes:
+            if labels := self._described(cls, name):
+                label = functools.reduce(Label.joined, labels)
+                if any(map(describing.is_descriptor, describing.members(cls, name))):
+                    return label
+                if label.of_classes(None, describing.is_descriptor):
+                    return label
+        return None
+
+    def _described(self, cls: type, name: str) -> list[Label]:
+        found = (self.of(peek.class_dict(each)) for each in peek.mro(cls) if not peek.is_native_class(each))
+        holders = (mark for mark in found if mark and (name in mark.described or ANY_KEY in mark.described))
+        return [label for mark in holders if (label := self.key(mark.thing, name))]
+
+    def _stored_attribute(self, thing: object, name: str) -> Label | None:
+        mark = self.table.get(id(thing))
+        in_slot = mark.attributes.get(describing.slot_name(thing, name)) if mark and mark.attributes else None
+        if mark and (found := any_of(mark.whole, in_slot)):
             return self._picked(mark, found.joined(self.key(peek.own_dict(thing), name)))
         if mark and mark.named and name in mark.named[0]:
             return self._seen(mark, mark.named[1])
@@ -362,15 +392,21 @@ class Marks:
         """For native code that reads these attributes of objects that the monitor does not get to see."""
         return first(self.key(each, name) for each in list(self._classes.values()) for name in names)
 
-    def note_class(self, thing: object) -> None:
-        """If it is a class, its namespace is about to get a label."""
+    def note_class(self, thing: object, names: Collection[object]) -> None:
+        """If it is a class, its namespace is about to get a label. These may come to be descriptors, or cease to."""
         if peek.is_a(thing, type) and (own := peek.own_dict(thing)) is not None:
             self._classes[id(own)] = own
+            self.note_described(own, names)
+
+    def note_described(self, namespace: object, names: Collection[object]) -> None:
+        if names:
+            mark, self._has_described = self.make(namespace), True
+            mark.described = mark.described.union(names)
 
     def set_attribute(self, thing: object, name: str, label: Label | None, *, reshapes: Label | None = None) -> None:
         own = peek.own_dict(thing)
         if label:
-            self.note_class(thing)
+            self.note_class(thing, [name])
         descriptor = type(peek.class_attribute(type(thing), name))
         if descriptor is types.GetSetDescriptorType:
             self.set_whole(thing, label)
@@ -380,9 +416,14 @@ class Marks:
         elif own is not None and descriptor is not types.MemberDescriptorType:
             self.set_key(own, name, label, reshapes=None if dict.__contains__(own, name) else reshapes)
         elif label and not is_scalar(thing):
-            self._changing(thing, label, name).attributes[name] = label
+            self._changing(thing, label, name).attributes[describing.slot_name(thing, name)] = label
         elif mark := self.of(thing):
-            mark.attributes.pop(name, None)
+            mark.attributes.pop(describing.slot_name(thing, name), None)
+        if not peek.is_a(thing, type) and (choosing := self.descriptor(thing, name)):
+            members = [*describing.members(type(thing), name), *choosing.alternatives(None)]
+            if any(peek.is_exactly(each, peek.NATIVE_FIELDS) for each in members):  # it could have gone elsewhere
+                self.set_whole(thing, label or choosing)
+                self.set_whole(own, label or choosing)
 
     def copy_keys(self, target: object, source: object) -> None:
         if mark := self.of(source):

@@ -22,10 +22,11 @@ from . import (
     natives,
     operations,
     pools,
+    reshaping,
 )
 from .callees import Call
 from .labels import Label, any_of, first
-from .marks import Marks
+from .marks import ANY_KEY, Marks
 from .natives import Native, model
 from .others import Known, derived, merged
 
@@ -213,6 +214,8 @@ def _class(native: Native) -> None:
     def copy_members(cls: type) -> None:
         for namespace in (*given, *pending.values[len(pending.labels) :]):
             heap.copy_keys(peek.class_dict(cls), namespace) if peek.is_a(namespace, dict) else None
+        if mark := heap.of(peek.class_dict(cls)):
+            heap.note_described(mark.thing, [ANY_KEY] if mark.whole or mark.every else list(mark.keys))
 
     def finish(result: Any) -> Label | None:
         if peek.is_a(result, type):
@@ -221,6 +224,8 @@ def _class(native: Native) -> None:
             guarded_state.given_namespace(native.monitor, native.shadow, result, peek.class_dict(result))
             if native.control:  # it shows that there is no clean reference to the class
                 heap.set_key(peek.class_dict(result), "__module__", native.note(native.control.among(None)))
+            elif layout := native.note(operations.in_slots(heap, [peek.class_dict(result)])):
+                reshaping.decide(heap, [result], layout.among(None))
         native.monitor.protected.classes_changed()
         native.monitor.standing = None  # it may be an heir of a class that was surveyed
         return any_of(pending.given, pending.fed)
@@ -273,7 +278,7 @@ def _any_attribute(thing: Any, heap: Marks) -> list[Any]:
     return [*found, *heap.alternatives_in(peek.own_dict(thing))]
 
 
-@model("builtins.setattr delattr", "builtins.object.__setattr__ __delattr__", "builtins.type.__setattr__")
+@model("builtins.setattr delattr", "builtins.object.__setattr__ __delattr__", "builtins.type.__setattr__ __delattr__")
 def _setattr(native: Native) -> object:
     (thing, _), (name, picking) = native[0], native[1]
     if type(name) is not str:
@@ -286,6 +291,7 @@ def _setattr(native: Native) -> object:
         for owner in (thing, *others):
             hooks.could_set_any(native.monitor, native.shadow, native.pending, owner, picking)
         for owner in (thing, *filter(atoms.is_live, others)):
+            native.marks.note_class(owner, [ANY_KEY])
             native.marks.set_whole(owner, native.note(picking))
             native.marks.set_whole(peek.own_dict(owner), native.note(picking))
     raw = native.call.owner is not None

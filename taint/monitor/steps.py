@@ -343,6 +343,8 @@ def _contains(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         found = monitor.marks.contents([container])
     found = first(pending.labels) or found or monitor.marks.contents([item])
     pending.given = found and found.among(None)
+    if pending.handed or pending.callbacks:
+        monitor.judge_handed(shadow, pending, pending.given)
 
 
 def _truth(monitor: Monitor, shadow: Shadow, op: Op) -> None:

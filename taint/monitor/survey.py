@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import abc
 import contextvars
+import functools
 import pathlib
 import sys
 import types
@@ -16,9 +17,10 @@ from typing import Any
 
 from ..bytecode import peek
 from ..bytecode.listing import Op
-from . import atoms, concurrency_models, ghost_state, natives, outside, reshaping, unwalked
+from . import atoms, concurrency_models, describing, ghost_state, natives, outside, reshaping, unwalked
 from .delays import ANY, Places, Surveyed
 from .ghost_heap import World
+from .marks import ANY_KEY
 from .names import Names
 from .others import Known, listed
 from .standing import Standing, in_turn
@@ -141,6 +143,16 @@ class Survey(Results):
             natives.extend_family(self.monitor, bases, self.label)
         self._mark_outside()
 
+    @functools.cached_property
+    def _described(self) -> Collection[object]:
+        """The names under which it may have given a class a descriptor. Any framework has one, and a `setattr`."""
+        classes = (each for each, _ in self._owners if peek.is_a(each, type))
+        hooks = (peek.class_attribute(cls, name) for cls in classes for name in describing.SETTING)
+        has_one = "builtins.property" in self.code.library or any(each is not peek.ABSENT for each in hooks)
+        if self._is_framework or not (has_one or any(type(each) is property for each in self._seen.values())):
+            return ()
+        return [ANY_KEY] if self._stores_any else self.stored
+
     def _mark_attributes(self, owner: Any) -> None:
         heap, own = self.monitor.marks, peek.own_dict(owner)
         is_instance, is_standard = not peek.is_a(owner, (type, types.ModuleType)), self._is_standard(owner)
@@ -153,7 +165,7 @@ class Survey(Results):
                 for name in named.intersection(own or ()):
                     heap.set_key(own, name, self.label)
             return
-        heap.note_class(owner)
+        heap.note_class(owner, self._described)
         if is_instance and (self._stores_any or is_standard):
             self.world.change(owner)
         if self._stores_any and (self._is_handed(owner) or not peek.is_a(owner, types.ModuleType)):

@@ -229,6 +229,11 @@ def of_instance(run: Run, obj: Obj, name: str) -> Value:
     if name == "__class__" and inherited is ABSENT:
         return join(one(obj.cls), mine.present())
     shadowed = MISSING not in mine.atoms and (not obj.many or classes.always_sets(run, obj, name))
+    if _is_replaced(obj.cls, name):
+        _may_refuse(run, inherited)
+        shadowed = shadowed and not _has_native_fields(obj.cls)  # its own value is read through the member
+    if shadowed and obj.kind == "tuple":  # a subclass's member hides a field
+        shadowed = not classes.lookup(run, obj.cls, name, natives_too=False).present().atoms
     overriding = [atom for atom in inherited.atoms if _is_data_descriptor(run, atom)]
     result = Value((), inherited.taint if overriding or not shadowed else None)
     if not overriding or len(overriding) < len(inherited.atoms):
@@ -251,6 +256,27 @@ def of_instance(run: Run, obj: Obj, name: str) -> Value:
     if MISSING in result.atoms and mine is ABSENT:
         return classes.unmodelled_attribute(run, obj, name) or result
     return result
+
+
+def _is_replaced(cls: Atom, name: str | None) -> bool:
+    """The member need not be the one that the class was made with."""
+    changed = (base.replaced for base in classes.mro(cls) if isinstance(base, Class) and base.replaced)
+    return any(name is None or name in each or None in each for each in changed)
+
+
+def _has_native_fields(cls: Atom) -> bool:
+    """Its objects may keep attributes in slots, or in a tuple. The analysis takes those for their own."""
+    return not all(
+        isinstance(base, Class) and not base.standin and base.fields is None and "__slots__" not in base.slots
+        for base in classes.mro(cls)
+        if base != native("builtins.object")
+    )
+
+
+def _may_refuse(run: Run, member: Value) -> None:
+    """Any but a constant could be a native descriptor, which fails on an object that it is not meant for."""
+    if member.taint and not all(isinstance(atom, Const | Function | Class) for atom in member.atoms):
+        control.operated_on(run, member.taint)
 
 
 def _given_away(cls: Atom) -> Unknown | None:
@@ -330,9 +356,17 @@ def _of_class(run: Run, cls: Class, name: str) -> Value:
         return view(run, cls)
     found = classes.lookup(run, cls, name)
     result = Value((), found.taint)
+    if not run.frame.standin and _may_be_a_bare_field(cls, name, found):
+        result = join(result, classes.bare_field(run))
+    _may_refuse(run, found.present()) if _is_replaced(cls, name) else None
     for atom in found.atoms:
         with run.under(found.taint):
             result = join(result, bind(run, atom, None, cls))
+    if isinstance(cls.cls, Class) and MISSING not in result.atoms:  # a descriptor of the metaclass comes first
+        of_metaclass = classes.lookup(run, cls.cls, name, natives_too=False)
+        for atom in (each for each in of_metaclass.atoms if _is_data_descriptor(run, each)):
+            with run.under(of_metaclass.taint):
+                result = join(result, bind(run, atom, cls, cls.cls).tainted(of_metaclass.taint))
     if MISSING in result.atoms:
         if builtin := classes.type_attribute(run, cls, name):
             return join(result.present(), builtin)
@@ -347,6 +381,14 @@ def _of_class(run: Run, cls: Class, name: str) -> Value:
     if cls.escaped and not any(isinstance(atom, Function) for atom in found.atoms):
         result = join(result, one(cls.escaped))
     return result
+
+
+def _may_be_a_bare_field(cls: Class, name: str, found: Value) -> bool:
+    if name.startswith("__") or (MISSING not in found.atoms and SCALAR not in found.atoms):
+        return False
+    real = (stdlib.lookup(f"{base.name}.{name}") for base in cls.mro if isinstance(base, Native))
+    is_field = any(isinstance(base, Class) and name in (base.fields or ()) for base in cls.mro)
+    return any(map(inspect.isdatadescriptor, real)) or (is_field and native("builtins.tuple") in cls.mro)
 
 
 def _of_function(run: Run, function: Function, name: str) -> Value:
@@ -455,6 +497,10 @@ def _store(run: Run, atom: Atom, name: str | None, value: Value, deleting: bool)
                 unread.renamed(run, value)
             if value.taint and not run.frame.standin and _is_converted(atom, name):
                 control.operated_on(run, value.taint)
+            if isinstance(atom, Class) and atom.completed:
+                atom.replaced |= {name}
+                if name in ("__get__", "__set__", "__delete__") and not run.frame.standin:
+                    untracked.lose_track(run, f"a class is given `{name}` after it was made")
             if deleting and name is not None:
                 control.operated_on(run, own(run, atom, name).taint)
             run.write(atom, ANY_NAME if name is None else name, value, replace=name is not None)
@@ -495,6 +541,11 @@ def _call_setters(run: Run, obj: Obj, name: str | None, value: Value, deleting: 
     for each in names(run, obj.cls) if name is None else [name]:
         found = join(found, classes.lookup(run, obj.cls, each, natives_too=False))
     setters = [atom for atom in found.atoms if _is_data_descriptor(run, atom)]
+    if found.taint and _is_replaced(obj.cls, name):
+        _may_refuse(run, found.present())
+        if _has_native_fields(obj.cls):  # the write may fail, or go to another place
+            control.operated_on(run, found.taint)
+            run.write(obj, ANY_NAME, value.tainted(found.taint), replace=False)
     for atom in found.atoms:
         if isinstance(atom, Unknown):
             unread.operate(run, atom, [one(obj), value], "a descriptor")

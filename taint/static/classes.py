@@ -195,7 +195,9 @@ def complete(run: Run, cls: Class, keywords: Args) -> Class:
     """What `type.__new__` does once the namespace is filled."""
     cls.completed = True
     if "__slots__" in cls.slots:
-        control.operated_on(run, reading.holds(run, [run.heap.get(cls, "__slots__")]))
+        control.operated_on(run, layout := reading.holds(run, [run.heap.get(cls, "__slots__")]))
+        if layout and not run.frame.branch:  # otherwise there is no clean reference to the class
+            untracked.lose_track(run, "healed state decides the slots of a class")
     for parent in cls.bases:
         if isinstance(parent, Class) and not parent.standin:
             run.write(parent, SUBCLASSES, one(cls, run.heap.get(cls, ANY_NAME).taint))
@@ -273,6 +275,11 @@ def is_constructor(atom: Atom) -> bool:
 
 def is_exception(obj: Obj) -> bool:
     return obj.cls is not None and native("builtins.BaseException") in mro(obj.cls)
+
+
+def bare_field(run: Run) -> Value:
+    """A native field that is read from its class. Another class may take it under any name."""
+    return unread.unfollowed(run, "the descriptor of a native field is not followed")
 
 
 def unmodelled_attribute(run: Run, obj: Obj, name: str) -> Value | None:

@@ -130,6 +130,8 @@ class Class(Obj):
     #: Fields that a dataclass leaves out of its comparisons.
     uncompared: frozenset[str] = frozenset()
     completed: bool = False
+    #: The members that were written or deleted after that. None stands for a computed name.
+    replaced: frozenset[str | None] = frozenset()
     #: One of its bases may be any of several classes; `bases` has them all.
     uncertain: bool = False
 

@@ -213,6 +213,8 @@ def attribute(run: Run, atom: Native, last: str) -> Value:
     real = stdlib.lookup(name)
     if real is stdlib.ABSENT and stdlib.lookup(atom.name) is not stdlib.ABSENT:
         return ABSENT
+    if inspect.isdatadescriptor(real) and not last.startswith("__") and not run.frame.standin:
+        return classes.bare_field(run)
     if (real is not stdlib.ABSENT and not callable(real)) or name.count(".") > 5:
         return DATA
     found = classes.lookup(run, atom, last) if classes.real(atom) and not is_known(name) else ABSENT

@@ -210,6 +210,7 @@ def _shown(run: Run, obj: Obj, mode: Mode, via: Taint | None, given: list[Value]
     if is_shown_as_a_list or (mode == "all" and (own(run, obj, "__iter__") or _is_used_up_by_reading(run, obj))):
         parts.append(_drained(run, obj, via))
     parts += _looked_up(run, obj, via) if mode == "all" else []
+    parts += _through_the_class(run, obj, via)
     if obj.escaped and obj.kind != "tuple":
         parts.append(one(obj.escaped))
     if mode in ("all", "number") or not isinstance(obj.cls, Class | Native):
@@ -221,6 +222,16 @@ def _shown(run: Run, obj: Obj, mode: Mode, via: Taint | None, given: list[Value]
     shows_fields = obj.kind != "instance" or classes.shows_fields(obj)
     leaving = obj.cls.uncompared if comparing and isinstance(obj.cls, Class) else frozenset()
     return parts + _fields(run, obj, leaving) if shows_fields and (covered not in hooks or comparing) else parts
+
+
+def _through_the_class(run: Run, obj: Obj, via: Taint | None) -> list[Value]:
+    """The generated methods of a dataclass read its fields as attributes, so its members have a say."""
+    if obj.kind != "instance" or not isinstance(obj.cls, Class):
+        return []
+    fields = next((base.fields for base in obj.cls.mro if isinstance(base, Class) and base.fields is not None), ())
+    members = ((name, classes.lookup(run, obj.cls, name, natives_too=False)) for name in fields)
+    names = [name for name, member in members if member.taint or any(isinstance(each, Obj) for each in member.atoms)]
+    return [attributes.find(run, one(obj, via), name).present() for name in names]
 
 
 def _shows_its_state(function: Obj) -> bool:

@@ -365,11 +365,10 @@ class Mirror:
 
     def _fill_class(self, image: Class, cls: type, record: bool) -> None:
         own, preset = peek.namespace(cls), self.run.heap.preset
-        generated = (types.MemberDescriptorType, types.GetSetDescriptorType, peek.TUPLE_FIELD)
         names = {
             name: thing
             for name, thing in own.items()
-            if not peek.is_a(thing, generated) and not self._is_generated(name, thing)
+            if not _is_own_field(cls, name, thing) and not self._is_generated(name, thing)
         }
         self._fill_names(image, names, image.name)
         for name in image.fields or ():
@@ -485,3 +484,12 @@ class Mirror:
                 objects.append(thing)
         atoms = dict.fromkeys(atom for thing in objects for atom in self.value(thing).atoms)
         return join(Value(tuple(atoms)), scalars)
+
+
+def _is_own_field(cls: type, name: str, member: Any) -> bool:
+    """The interpreter has made it for this name. Any other reads or writes another attribute."""
+    if peek.is_exactly(member, peek.NATIVE_FIELDS):
+        return member.__name__ == name and any(each is member.__objclass__ for each in peek.mro(cls))
+    fields = peek.namespace(cls).get("_fields")
+    is_field = type(member) is peek.TUPLE_FIELD and type(fields) is tuple
+    return is_field and fields[(at := member.__reduce__()[1][0]) : at + 1] == (name,)
