@@ -190,11 +190,16 @@ class Access:
 
     def _default(self, mapping: Any, reference: Label | None, key: Any, picking: Label | None) -> None:
         picking = picking or (None if _has(mapping, key) else self.marks.attribute(mapping, "default_factory"))
+        is_unseen = _keeps_arguments(factory := _FACTORY.__get__(mapping))
         if deciding := picking or self.presence(mapping, key):  # it decides whether the factory runs
             self.pending.control = deciding
-            self.monitor.hand_callables(self.shadow, self.pending, [mapping.default_factory])
-        elif (self.control or reference or _may_keep_arguments(mapping.default_factory)) and not _has(mapping, key):
-            self.monitor.hand_callables(self.shadow, self.pending, [mapping.default_factory])
+            self.monitor.hand_callables(self.shadow, self.pending, [factory])
+        elif (self.control or reference or is_unseen) and not _has(mapping, key):
+            self.monitor.hand_callables(self.shadow, self.pending, [factory])
+        if is_unseen and not _has(mapping, key) and (kept := self.marks.holds([factory])):
+            self.pending.fed, self.pending.control = kept.among(None), self.pending.control or kept.among(None)
+            parts = list(marks.reachable([factory], deep=False))
+            self.pending.could_get([*parts, *(each for part in parts for each in self.marks.candidates(part))])
         deciding = self.deciding((mapping, reference)) if reference or not picking else None
         if picking:
             self.marks.set_whole(mapping, self.note(picking.among(None)))
@@ -262,7 +267,14 @@ class Access:
         else:
             converted = self.note(value[1] or self.marks.holds([value[0]])) if value else None
             self.pending.risk = picking or converted
+            if value and type(index) is slice and iterators.is_iterator(value[0]):
+                self.source(value)
+                self.pending.finish = lambda result: self._changed_by(thing, self.pending.fed or self.pending.pace)
             self.monitor.mutate(thing, label or picking or converted)
+
+    def _changed_by(self, thing: object, label: Label | None) -> Label | None:
+        self.monitor.mutate(thing, self.note(label))
+        return self.pending.given or label
 
     def _anywhere(self, collection: object, value: Argument | None) -> None:
         """Any of its places could have got the value."""
@@ -423,6 +435,7 @@ def _at(sequence: Any, index: int) -> list[Any]:
     return [base.__getitem__(sequence, index)] if -base.__len__(sequence) <= index < base.__len__(sequence) else []
 
 
-def _may_keep_arguments(factory: Any) -> bool:
-    """As a `partial` or a bound method does, which may then be native code's to use unseen."""
-    return callable(factory) and not peek.is_a(factory, (type, types.FunctionType))
+def _keeps_arguments(factory: Any) -> bool:
+    """As a `partial` or a native method does. No instruction shows what it does with them."""
+    is_traced = peek.is_a(factory, (type, types.FunctionType, types.MethodType))
+    return callable(factory) and not is_traced and peek.native_base(type(factory)) is not object

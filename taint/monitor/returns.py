@@ -58,7 +58,7 @@ def left(monitor: Monitor, frame: types.FrameType, how: str, value: object) -> N
     if code is threading.Event.wait.__code__ and how == "return":  # it looked at the flag before it waited
         result = result or monitor.marks.attribute(memory.slot(frame, 0), "_flag")
     outer, waiting = monitor.caller_of(frame)
-    if outer and waiting and how == "return" and _reads_on(waiting, code) and iterators.is_native_iterator(value):
+    if outer and waiting and _reads_on(waiting, code, how) and iterators.is_native_iterator(value):
         result, pace = _handed_over(monitor, outer, waiting, value, result, pace)
     if outer and waiting and not waiting.call:
         monitor.working_in(outer)
@@ -86,8 +86,10 @@ def left(monitor: Monitor, frame: types.FrameType, how: str, value: object) -> N
     monitor.asides.drop(held)
 
 
-def _reads_on(waiting: Pending, code: types.CodeType) -> bool:
+def _reads_on(waiting: Pending, code: types.CodeType, how: str) -> bool:
     """The instruction would take the elements of an iterator that this code gives it."""
+    if how != "return":
+        return how == "yield" and any(source.filters for source in waiting.sources)
     return bool(waiting.sources) or (code.co_name == "__iter__" and waiting.native not in ("", "builtins.iter"))
 
 
@@ -100,7 +102,13 @@ def _handed_over(
     source.advanced(outer.step(outer.writes or waiting.control, "it decides how far this is advanced"))
     waiting.sources.append(source)
     held = (mark.any() for each in source.collections if (mark := monitor.marks.of(each)))
-    return any_of(result, source.extent, *held), pace or source.extent
+    given = any_of(result, source.extent, *held)
+    if source.callables:
+        waiting.values.append(iterator)
+        waiting.control = waiting.control or source.extent
+        monitor.hand_callables(outer, waiting, source.callables)
+        monitor.judge_handed(outer, waiting, given)
+    return given, pace or source.extent
 
 
 def _feed(

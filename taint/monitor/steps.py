@@ -319,12 +319,20 @@ def _operate(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         access.copy(left, right)
     else:
         pending.given = pending.given or monitor.marks.contents(values)
+        for operand, other in ((left, right), (right, left)) if symbol else ():
+            if iterators.is_iterator(operand[0]) and _may_drain(other[0]):
+                access.source(operand)
         if any(peek.type_slot(type(each), "__name__") == "Decimal" for each in values):
             pending.given = pending.given or natives.decimal_context(monitor)
             natives.set_decimal_flags(monitor, pending.given or shadow.writes)
         if symbol.endswith("=") and peek.native_base(kind) is not object:
             monitor.mutate(left[0], access.deciding(left) or access.note(pending.given))
             pending.finish = lambda result: any_of(left[1], pending.given, pending.fed)
+
+
+def _may_drain(operand: Any) -> bool:
+    """Its operators may take any iterable, as those of a deque or of a dictionary's keys do."""
+    return not marks.is_scalar(operand) and peek.native_base(type(operand)) is not object
 
 
 def _contains(monitor: Monitor, shadow: Shadow, op: Op) -> None:

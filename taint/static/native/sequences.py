@@ -153,12 +153,17 @@ def _compare_elements(run: Run, args: Args) -> Value:
     return data(taint)
 
 
-@models.method(*of(LIST, "index count"), *of(TUPLE, "index count"), *of(SET, "issubset issuperset isdisjoint"))
+@models.method(*of(LIST, "index count"), *of(TUPLE, "index count"))
 def _search(run: Run, obj: Obj, args: Args) -> Value:
-    others = [_drained(run, args)[0]] if obj.kind == "set" else []
-    taint = reading.equated(run, [one(obj), *args, *others])
+    taint = reading.equated(run, [one(obj), *args])
     control.operated_on(run, taint)
     return data(taint)
+
+
+@models.method(*of(SET, "issubset issuperset isdisjoint"))
+def _relate(run: Run, obj: Obj, args: Args) -> Value:
+    """The object may be the view of a dictionary, which is held as a list."""
+    return _search(run, obj, args.after(_drained(run, args)[0]))
 
 
 @models.method(*of(SET, "union intersection difference symmetric_difference"))
