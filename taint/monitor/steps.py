@@ -429,6 +429,8 @@ def _unpack(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 def _iterate(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending = shadow.begin(op)
     pending.given = pending.control = label = pending.labels[0]
+    if type(pending.values[0]) is types.CoroutineType:  # it can be awaited only once
+        pending.risk = monitor.in_suspended(pending.values[0], False)
     if label and label.others and op.next and op.next.kind == "advance":
         advanced = label.of_classes(pending.values[0], lambda each: not peek.is_a(each, marks.COLLECTIONS))
         ghost.go_on(monitor, shadow, label, advanced, []) if advanced else None
