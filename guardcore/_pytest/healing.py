@@ -24,6 +24,8 @@ _RUNNERS = (
     "pluggy.", "_pytest.runner.", "_pytest.python.", "_pytest.unittest.", "_pytest._code.", "unittest.result.",
     "unittest.case._Outcome.", "unittest.case.TestCase.run", "unittest.case.TestCase._call",
 )  # fmt: skip
+#: In a worker of pytest-xdist, a thread of its own waits there for the next tests. If that ended, the run would hang.
+_CONNECTION = ("execnet.gateway_base.", "xdist.remote.")
 
 
 class _UnderTest(Session):
@@ -56,7 +58,7 @@ class Healings:
         )
         self._healing = Healing(self._session)
         self._aside: memory.untraced | None = None
-        unobserved.runners = _RUNNERS
+        unobserved.runners = _RUNNERS + (_CONNECTION if hasattr(config, "workerinput") else ())
         atexit.register(self._show_the_monitor)
 
     def _hide_from_the_monitor(self) -> None:

@@ -77,7 +77,14 @@ def test_it_is_off_unless_asked_for(project):
 
 
 @pytest.mark.parametrize(
-    "options", [[], ["-n", "2"], ["--assert=plain"], ["--guardcore-mode=traced", "--junitxml=out.xml"]]
+    "options",
+    [
+        [],
+        ["-n", "2"],
+        ["--assert=plain"],
+        ["--guardcore-mode=traced", "--junitxml=out.xml"],
+        ["--guardcore-mode=traced", "-n", "2"],
+    ],
 )
 def test_three_results_apart(project, options):
     done, results = healed(project, *options)
@@ -90,6 +97,7 @@ def test_three_results_apart(project, options):
     assert "4 failed, 5 passed" in done.stdout
     assert "of 4 tests with a crash: 3 proceeded, 2 passed, 3 safe" in done.stdout
     assert "EFFECT" not in done.stdout
+    assert "Exception ignored" not in done.stderr
 
 
 def test_a_test_that_passed_through_an_unsafe_heal_fails(project):
