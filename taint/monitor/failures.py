@@ -43,6 +43,8 @@ def raised(monitor: Monitor, shadow: Shadow, error: BaseException) -> None:
     if pending and pending.call and type(error) is TypeError:  # the arguments may not have fitted
         cause = cause or pending.call.spread
     instead = unlike.could_work(monitor, shadow, pending) if pending else None
+    if op.kind == "load_local" and type(error) is UnboundLocalError:  # the label lists what it could have held
+        instead = shadow.labels[op.slots[-1]] or instead
     cause = cause or instead or operations.cause_of(shadow, error)
     cause = cause or shadow.own or (None if shadow.base else known.get(_UNDER))
     could_work = bool(cause)

@@ -136,12 +136,13 @@ def _store_local(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 
 
 def _load_cell(monitor: Monitor, shadow: Shadow, op: Op) -> None:
-    found = monitor.marks.whole(memory.slot(shadow.frame, op.arg))
+    found = monitor.marks.whole(cell := memory.slot(shadow.frame, op.arg))
     if op.name != "LOAD_DEREF":
         found = found or monitor.marks.key(memory.namespace_of(shadow.frame), op.value)
     shadow.labels[op.depth - op.pops] = found
-    if shadow.role == "heal" or monitor.threaded or (found and op.handler):
-        cell, pending = memory.slot(shadow.frame, op.arg), shadow.begin(op)
+    may_fail = found and (op.handler or peek.cell_content(cell) is peek.ABSENT)
+    if shadow.role == "heal" or monitor.threaded or may_fail:
+        pending = shadow.begin(op)
         pending.given, pending.finish = found, lambda result: found or monitor.marks.whole(cell)
 
 
