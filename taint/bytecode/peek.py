@@ -126,6 +126,11 @@ def class_attribute(cls: type, name: str, after: type | None = None) -> Any:
     return ABSENT
 
 
+def class_members(cls: type, name: str, start: int = 0) -> list[Any]:
+    """What the class and its bases have under this name, as it is stored."""
+    return [namespace(each)[name] for each in mro(cls)[start:] if name in namespace(each)]
+
+
 def class_dict(cls: type) -> dict[str, Any]:
     """The dictionary behind the class's read-only view."""
     found: dict[str, Any] = gc.get_referents(namespace(cls))[0]

@@ -108,7 +108,7 @@ def load(monitor: Monitor, shadow: Shadow, pending: Pending, owner: Argument, na
 def _under_any_member(pending: Pending, thing: Any, name: str, choosing: Label) -> Label:
     """Healed state decides which descriptor is asked, if any. One may refuse, or leave it to the object's own value."""
     pending.risk, pending.control = pending.risk or choosing.among(None), pending.control or choosing.among(None)
-    found = [*describing.members(type(thing), name), *choosing.alternatives(None)]
+    found = [*peek.class_members(type(thing), name), *choosing.alternatives(None)]
     return choosing.also(Known(atoms.references(describing.kept_by(thing, name, found))))
 
 

@@ -21,11 +21,6 @@ def is_descriptor(member: Any) -> bool:
     return any(peek.class_attribute(cls or object, name) is not peek.ABSENT for name in hooks)
 
 
-def members(cls: type, name: str) -> list[Any]:
-    """That of the class, and those that it hides."""
-    return [peek.namespace(each)[name] for each in peek.mro(cls) if name in peek.namespace(each)]
-
-
 def kept_by(thing: object, name: str, members: list[Any]) -> list[Any]:
     """What the object itself would give for the attribute, under any of these members."""
     found = [dict.get(peek.own_dict(thing) or {}, name, peek.ABSENT)]

@@ -313,7 +313,7 @@ def delete_attribute(world: World, owner: Value, name: str, op: Op, *, raw: bool
         None if raw else special(world, atom, "__delattr__", op, (name,))
         shown = tuple(members.hidden(atom, name))
         if (cls := class_of(atom)) and not peek.is_a(atom, type):
-            shown = union([shown, _all_bound(world, tuple(members.behind(cls, name)), atom, cls, name, op)])
+            shown = union([shown, _all_bound(world, tuple(peek.class_members(cls, name)), atom, cls, name, op)])
         world.set_attribute(atom, name, (DATA, *shown))
 
 

@@ -197,7 +197,8 @@ class Marks:
             mark.whole = label.joined(mark.whole)
             if not peek.is_exactly(thing, COLLECTIONS):
                 self._share(thing, label)
-                self.note_described(peek.own_dict(thing), [ANY_KEY] if peek.is_a(thing, type) else ())
+                if peek.is_a(thing, type):
+                    self.note_described(peek.own_dict(thing), [ANY_KEY])
 
     def _share(self, thing: object, label: Label) -> None:
         lenders = [each for each in peek.lenders(thing) if not is_scalar(each)]
@@ -357,7 +358,7 @@ class Marks:
         for cls in classes:
             if labels := self._described(cls, name):
                 label = functools.reduce(Label.joined, labels)
-                if any(map(describing.is_descriptor, describing.members(cls, name))):
+                if any(map(describing.is_descriptor, peek.class_members(cls, name))):
                     return label
                 if label.of_classes(None, describing.is_descriptor):
                     return label
@@ -420,7 +421,7 @@ class Marks:
         elif mark := self.of(thing):
             mark.attributes.pop(describing.slot_name(thing, name), None)
         if not peek.is_a(thing, type) and (choosing := self.descriptor(thing, name)):
-            members = [*describing.members(type(thing), name), *choosing.alternatives(None)]
+            members = [*peek.class_members(type(thing), name), *choosing.alternatives(None)]
             if any(peek.is_exactly(each, peek.NATIVE_FIELDS) for each in members):  # it could have gone elsewhere
                 self.set_whole(thing, label or choosing)
                 self.set_whole(own, label or choosing)

@@ -97,13 +97,8 @@ def hidden(thing: Any, name: str) -> list[Any]:
     """The members that would show if it lacked an attribute of its own under this name."""
     is_class = peek.is_a(thing, type)
     cls = thing if is_class else class_of(thing)
-    found = behind(cls, name, start=is_class) if cls else []
+    found = peek.class_members(cls, name, start=is_class) if cls else []
     return found if is_class else [_bound(each, thing) for each in found]
-
-
-def behind(cls: type, name: str, start: int = 0) -> list[Any]:
-    """What the class and its bases have under this name, as it is stored."""
-    return [peek.namespace(each)[name] for each in peek.mro(cls)[start:] if name in peek.namespace(each)]
 
 
 #: The interpreter reads these from a class without an instruction, such as for an error's message.

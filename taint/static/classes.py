@@ -404,6 +404,11 @@ def _is_scalar_class(name: str) -> bool:
     return issubclass(cls, _SCALAR_TYPES) or bool(model and model.returns == "scalar")
 
 
+def fields_of(cls: Class) -> tuple[str, ...]:
+    """Those of the nearest dataclass or named tuple among its bases."""
+    return next((base.fields for base in cls.mro if isinstance(base, Class) and base.fields is not None), ())
+
+
 def shows_fields(obj: Obj) -> bool:
     """Whether its text and its equality come from its fields, with no method of the program."""
     order = mro(obj.cls) if obj.cls else ()

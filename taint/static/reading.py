@@ -228,7 +228,7 @@ def _through_the_class(run: Run, obj: Obj, via: Taint | None) -> list[Value]:
     """The generated methods of a dataclass read its fields as attributes, so its members have a say."""
     if obj.kind != "instance" or not isinstance(obj.cls, Class):
         return []
-    fields = next((base.fields for base in obj.cls.mro if isinstance(base, Class) and base.fields is not None), ())
+    fields = classes.fields_of(obj.cls)
     members = ((name, classes.lookup(run, obj.cls, name, natives_too=False)) for name in fields)
     names = [name for name, member in members if member.taint or any(isinstance(each, Obj) for each in member.atoms)]
     return [attributes.find(run, one(obj, via), name).present() for name in names]

@@ -140,7 +140,7 @@ def _role(run: Run, cls: Class, name: str) -> tuple[str, bool]:
 
 def _bound(run: Run, cls: Class, args: Args) -> tuple[dict[str, Value], list[Value]]:
     """Each field's value, and the values that only go on to `__post_init__`."""
-    fields = next((base.fields for base in cls.mro if isinstance(base, Class) and base.fields is not None), ())
+    fields = classes.fields_of(cls)
     roles = {name: _role(run, cls, name) for name in fields}
     node = run.frame.node
 
@@ -254,7 +254,7 @@ def _new_named_tuple(run: Run, args: Args) -> Value:
     for cls in _classes(args.get(0)):
         values, _ = _bound(run, cls, args.rest())
         obj = run.new("tuple", None, cls)
-        fields = next((base.fields for base in cls.mro if isinstance(base, Class) and base.fields is not None), ())
+        fields = classes.fields_of(cls)
         containers.fill_positions(run, obj, [values[name] for name in fields])
         for name, value in values.items():
             watch.before_store(run, obj, name, value)
