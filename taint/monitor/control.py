@@ -150,7 +150,7 @@ def branch(
     # A `yield` that no one comes back to is a `return`: the paths do not join.
     stays = yields_in(shadow, region) and may_be_left(monitor, shadow)
     region = graph.region(op, (*ways, None)) if stays else region
-    covered = any(each.surveyed and op in each.region.ops and region.ops <= each.region.ops for each in shadow.regions)
+    covered = any(each.surveyed and _covers(each.region, op, region) for each in shadow.regions)
     # A loop that is left early never comes to its end, where the rounds that it did not have would be walked.
     is_cut = op.is_loop and all(each.region is not region for each in shadow.regions) and _can_be_left(op)
     for way in (each for each in ways if each and (each is not taken or (is_cut and each is op.next))):
@@ -188,6 +188,12 @@ def branch(
         open_handler(monitor, shadow, op, (taken, handler), label.among(None))
 
 
+def _covers(surveyed: Region, branch: Op, inner: Region) -> bool:
+    """A survey leaves out the cleanup that runs on every path."""
+    is_inside = branch in surveyed.ops and branch not in surveyed.free and inner.ops <= surveyed.ops
+    return is_inside and surveyed.free.isdisjoint(inner.ops - inner.free)
+
+
 def unopened(monitor: Monitor, shadow: Shadow, op: Op) -> Handler | None:
     """The handler that would end an error from here, unless it has been walked, and would find all as it was then."""
     handler = catcher_of(shadow, op)
@@ -220,11 +226,14 @@ def open_handler(monitor: Monitor, shadow: Shadow, op: Op, ways: tuple[Op, Handl
     (following, handler), graph = ways, regions.graph_of(shadow.code)
     slots = memory.slots(shadow.frame, 0, handler.depth)
     dropped = memory.slots(shadow.frame, handler.depth, max(following.depth, handler.depth))
+    region, waiting = graph.region(op, (following, handler.op)), shadow.rivals.get(handler)
     if instead := rivals.take(shadow, handler):
         slots += [atoms.DATA] * (handler.entry_depth - handler.depth - 1) + [atoms.OneOf(instead.alternatives(None))]
     branch(monitor, shadow, op, (following, handler.op), following, cause, slots=slots, dropped=dropped)
     shadow.rivals.pop(handler, None)  # the handler's own errors go past it
-    graph.region(op, (following, handler.op)).tries = True
+    if waiting and (handler.op not in region.ops or handler.op in region.free):  # the real error will come there
+        shadow.rivals[handler] = waiting
+    region.tries = True
     shadow.walked[handler] = (monitor.marks.writes, list(map(_serial, shadow.labels)))
 
 

@@ -243,7 +243,7 @@ class Marks:
             return None
         plain = key_of(key)
         found = (first(mark.keys.values()) or mark.shape) if plain is ANY_KEY else mark.keys.get(plain)
-        return self._picked(mark, any_of(found or mark.could_have(plain), mark.whole, mark.every))
+        return self._picked(mark, any_of(found, mark.could_have(plain), mark.whole, mark.every))
 
     def set_key(self, mapping: object, key: object, label: Label | None, *, reshapes: Label | None = None) -> None:
         """`reshapes` is what decides that the key comes or goes."""
@@ -372,10 +372,14 @@ class Marks:
     def _stored_attribute(self, thing: object, name: str) -> Label | None:
         mark = self.table.get(id(thing))
         in_slot = mark.attributes.get(describing.slot_name(thing, name)) if mark and mark.attributes else None
+        given = mark.named[1] if mark and mark.named and name in mark.named[0] else None
         if mark and (found := any_of(mark.whole, in_slot)):
-            return self._picked(mark, found.joined(self.key(peek.own_dict(thing), name)))
-        if mark and mark.named and name in mark.named[0]:
-            return self._seen(mark, mark.named[1])
+            return self._picked(mark, found.joined(given).joined(self._in_namespaces(thing, name)))
+        if given:
+            return self._seen(mark, given.joined(self._in_namespaces(thing, name)))
+        return self._in_namespaces(thing, name)
+
+    def _in_namespaces(self, thing: object, name: str) -> Label | None:
         own = peek.own_dict(thing)
         is_class = peek.is_a(thing, type)
         if own is not None and not is_class and ((found := self.key(own, name)) or dict.__contains__(own, name)):

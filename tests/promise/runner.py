@@ -24,7 +24,7 @@ from guardcore._runtime.watching import watch
 from guardcore.taint import monitor
 from guardcore.taint.bytecode import memory, regions
 from guardcore.taint.library import catalog
-from guardcore.taint.monitor import effects, packages
+from guardcore.taint.monitor import effects, packages, reshaping
 from guardcore.taint.source import loaded
 from guardcore.taint.static import prove
 from promise import oracle
@@ -64,6 +64,7 @@ def leave_out_earlier_runs():
         return found
 
     effects.all_classes, gc.get_freeze_count = classes, lambda: 1
+    reshaping._instances = lambda wanted: [each for each in gc.get_objects() if id(type(each)) in wanted]
 
 
 def write_to(output, errors):

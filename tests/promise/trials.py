@@ -266,5 +266,5 @@ class Bench:
         else:
             fact = "no influence, stopped" if status == STOPPED else "no influence, ran to its end"
             fact += ", handed back" * ("handed back" in stderr)
-        detail = f"VALUE = {demand.value}, {layout}: did {done} of {expected}, limit {demand.limit}, status {status}"
-        return fact, f"{detail} {stderr[-600:]}"
+        outcome = f"did {done} of {expected}, limit {demand.limit}, status {status}"
+        return fact, f"VALUE = {demand.value}, {habit}, {layout}: {outcome} {stderr[-600:]}"
