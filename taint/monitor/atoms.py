@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 import pathlib
 import threading
@@ -117,7 +118,10 @@ def union(values: Iterable[Value]) -> Value:
     if len(parts) == 1 and len(parts[0]) == 1:
         return tuple(parts[0])
     work.atoms = merged() + sum(map(len, parts))
-    by_id = {id(atom): atom for value in parts for atom in value}
+    given = list(itertools.chain.from_iterable(parts))
+    by_id = dict(zip(map(id, given), given, strict=True))
+    if _KEYED.isdisjoint(map(id, map(type, by_id.values()))):
+        return tuple(by_id.values())
     found = {_key(atom) if id(type(atom)) in _KEYED else key: atom for key, atom in by_id.items()}
     constants = [key for key in found if type(key) is tuple and len(key) == 2]
     if len(constants) > _MAX_CONSTANTS or (constants and id(DATA) in found):

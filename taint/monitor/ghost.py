@@ -98,6 +98,7 @@ def walk(
     frame = shadow.frame
     walker = ghost_steps.Walker(world, shadow.code, frame.f_globals, region.ops, region.free)
     walker.namespace, walker.shadow = (memory.namespace_of(frame),), shadow
+    walker.joins = _open_joins(shadow, region)
     world.is_in_order = not (wary or monitor.threaded or frame.f_code.co_flags & peek.SUSPENDS)
     if not world.attempt(lambda: walker.run(start, _with_element(world, shadow.code, start, state))):
         region.too_large = True
@@ -117,6 +118,17 @@ def walk(
         shadow.labels[slot] = world.note().among(written).joined(before[slot])
         lifetimes.decided(monitor, shadow, slots[slot], label)
     return Ending(found, walker.exits or world.may_raise, may_fail=walker.may_fail, results=results)
+
+
+def _open_joins(shadow: Shadow, walked: Region) -> dict[Op, tuple[int, Value]]:
+    """An error in one arm of `a if healed else b` skips code that could have got the other arm's value."""
+    found: dict[Op, tuple[int, Value]] = {}
+    for active in shadow.regions:
+        join, base = active.region.join, active.region.base
+        if active.strong and join and join.depth > base and join in walked.ops:
+            lowest, others = found.get(join, (base, UNKNOWN))
+            found[join] = min(base, lowest), union([others, tuple(active.label.alternatives(None))])
+    return found
 
 
 def _with_element(world: World, code: Listing, start: Op, state: list[Value]) -> list[Value]:

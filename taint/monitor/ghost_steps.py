@@ -73,6 +73,8 @@ class Walker:
         self.namespace: Value = (scope,)
         #: The real frame, if this is it.
         self.shadow: Shadow | None = None
+        #: Where the real frame's open branches join: the first slot that their other ways fill, and with what.
+        self.joins: dict[Op, tuple[int, Value]] = {}
         self.stored: dict[int, Value] = {}
         self.ends: list[State] = []
         self.returned: Value = ()
@@ -112,6 +114,9 @@ class Walker:
             self.ends.append(state)
             return
         state = [*state[: op.depth], *[UNKNOWN] * (op.depth - len(state))]
+        if op in self.joins:
+            base, others = self.joins[op]
+            state[base:] = [union([each, others]) for each in state[base:]]
         if old := self._states.get(op):
             state = [
                 before if before is after else union([before, after]) for before, after in zip(old, state, strict=True)

@@ -59,6 +59,13 @@ def _with_namespaces(operands: list[Any]) -> list[Any]:
     return [*operands, *marks.namespaces(operands)]
 
 
+def _named_by_lambdas(heap: marks.Marks, operands: list[Any]) -> Label | None:
+    """A lambda hands over the variables of its module as it does those of a function."""
+    lambdas = (each for each in operands if type(each) is types.FunctionType and each.__code__.co_name == "<lambda>")
+    places = [(each.__globals__, name) for each in lambdas for name in each.__code__.co_names]
+    return first(heap.key(scope, name) or heap.holds([dict.get(scope, name)]) for scope, name in places)
+
+
 def hand_over(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
     """The instruction starts Python code, or makes a generator of it."""
     op = pending.op
@@ -68,6 +75,7 @@ def hand_over(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
     around = [each for each in op.handlers() if each.kind in _CATCHING and each not in shadow.handed]
     if around and control.catcher_of(shadow, op):
         given = pending.given or first(pending.labels) or (pending.call.labelled() if pending.call else None)
+        given = given or _named_by_lambdas(monitor.marks, pending.values)
         if label := given or monitor.handing.search(monitor.marks, pending.values):
             shadow.handed |= dict.fromkeys(around, (label.among(None), monitor.handing.count))
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 MAX_BYTES = 4 << 20
+_USUAL_BYTES = 64 << 10
 #: For each kind of look and path, what was found. None if that changed during the check.
 Seen = dict[tuple[str, str], str | None]
 #: Checks that run at once also note each other's looks, which can only make them stale sooner.
@@ -17,7 +18,8 @@ _noting: dict[int, Seen] = {}
 
 def _content(path: str, limit: int = MAX_BYTES + 1) -> bytes:
     with open(path, "rb") as file:
-        return file.read(limit)
+        start = file.read(_USUAL_BYTES)  # a read sets aside all the memory that it asks for
+        return start + file.read(max(limit - len(start), -1)) if len(start) == _USUAL_BYTES else start
 
 
 def _names(folder: str) -> frozenset[str]:

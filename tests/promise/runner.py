@@ -30,6 +30,9 @@ from guardcore.taint.static import prove
 from promise import oracle
 
 PROVE, JUDGE, SECONDS = prove.prove, _checking.judge, int(sys.argv[1])
+#: What earlier jobs leave behind piles up, but much of it is caches that a new process would have to fill again.
+JOBS_PER_PROCESS, STAND_BY_AFTER = 1500, (0, 50, 100, 200, 300, 400, 500, 600)
+NO_MORE_JOBS, WORN_OUT = 0, 75
 MENTION = packages.Packages.mention
 packages._RUNNERS += ("promise.", "habits")
 
@@ -144,6 +147,16 @@ def in_place(arguments):
     return ends[0], time.process_time() - start
 
 
+def stand_by(answers):
+    """Returns in a copy of this process. A copy that is worn out or killed is followed by another, as warm as this."""
+    while child := os.fork():
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if status == NO_MORE_JOBS:
+            os._exit(status)
+        if status != WORN_OUT:
+            print(json.dumps([min(status, -1), SECONDS * (status == -signal.SIGALRM)]), file=answers, flush=True)
+
+
 def main():
     way = in_place if "--in-place" in sys.argv else in_a_fork
     with open(os.dup(0)) as jobs, open(os.dup(1), "w") as answers:
@@ -151,9 +164,13 @@ def main():
         warm_up()
         if way is in_place:
             leave_out_earlier_runs()
-        for line in jobs:
+        for done in range(JOBS_PER_PROCESS if way is in_place else sys.maxsize):
+            if way is in_place and done in STAND_BY_AFTER:
+                stand_by(answers)
+            if not (line := jobs.readline()):
+                os._exit(NO_MORE_JOBS)
             print(json.dumps(way(json.loads(line))), file=answers, flush=True)
-    os._exit(0)
+    os._exit(WORN_OUT)
 
 
 main()

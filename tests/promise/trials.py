@@ -36,7 +36,6 @@ FAMILIES = {
 _SAMPLE = 0.2
 #: Of the chains, the share that is put inside other code.
 _VARIED = 0.5
-_JOBS_PER_PROCESS = 1000
 _SECONDS = 120
 TOO_SLOW = "runs given up at the time limit"
 #: See `habits.py`. A program always gets the same one, unless `PROMISE_HABIT` names another.
@@ -70,15 +69,13 @@ class Runner:
     """A process of `runner.py`, started when it is needed."""
 
     def __init__(self, folder, *options):
-        self.folder, self.options, self._process, self._jobs = folder, options, None, 0
+        self.folder, self.options, self._process = folder, options, None
 
     def run(self, arguments):
         """The program's status, and the seconds that it took."""
-        self._process, self._jobs = self._process or self._start(), self._jobs + 1
-        print(json.dumps(arguments), file=self._process.stdin, flush=True)
-        answer = self._process.stdout.readline()
-        process = self._process
-        if not answer or not self._jobs % _JOBS_PER_PROCESS:
+        process = self._process = self._process or self._start()
+        print(json.dumps(arguments), file=process.stdin, flush=True)
+        if not (answer := process.stdout.readline()):
             self.close()
         return json.loads(answer) if answer else (min(process.returncode, -1), 0)
 
