@@ -26,6 +26,7 @@ from promise import (  # noqa: E402
     ducks,
     errors,
     failing,
+    getters,
     halves,
     heirs,
     idioms,
@@ -54,6 +55,7 @@ LISTS = {
     "halves": "the same for each idiom cut in two",
     "failing": "the same for each idiom inside a `try`, with a value that may make it fail",
     "refusals": "the same for the arguments that the library is found to refuse",
+    "getters": "the same for each kind of getter, way to read it, and way for healed state to decide that",
     "borders": "the same for each idiom as the heal, as the failed statement, and inside a sink or a sanitizer",
 }
 SEARCHES = {"library": discovery, "heirs": heirs, "ducks": ducks, "showing": showing}
@@ -68,13 +70,15 @@ def shortest_programs(kind):
         return list(pairs.each_pair())
     if kind == "halves":
         return list(halves.each_half())
+    if kind == "getters":
+        return getters.each_combination()
     if kind == "borders":
         return borders.each_border()
     if kind == "refusals":
         return refusals.each_refusal()
     if kind == "failing":
         return failing.each_idiom()
-    families = (chains, sparse, methods, later, partners, errors, failing, variations)
+    families = (chains, sparse, methods, later, partners, errors, failing, getters, variations)
     templates = (each for family in families for each in family.each_template())
     return [*templates, *idioms.each_idiom()]
 

@@ -9,6 +9,7 @@ import enum
 import gc
 import inspect
 import itertools
+import sys
 import threading
 import types
 import weakref
@@ -242,6 +243,14 @@ def is_code(member: Any) -> bool:
 def wrapped(member: Any) -> Any:
     """What a `classmethod` or a `staticmethod` was made from."""
     return vars(classmethod if is_a(member, classmethod) else staticmethod)["__func__"].__get__(member)
+
+
+def chained(member: Any) -> Any:
+    """The property or other descriptor that a `classmethod` asks in its turn, before Python 3.13. Otherwise None."""
+    inner = wrapped(member) if sys.version_info < (3, 13) and is_a(member, classmethod) else None
+    return (
+        inner if is_a(inner, property) or type(class_attribute(type(inner), "__get__")) is types.FunctionType else None
+    )
 
 
 def is_running(generator: Any) -> bool:

@@ -306,6 +306,7 @@ def store(
 ) -> None:
     """`raw` is `object.__setattr__`, which the class's own `__setattr__` has no part in."""
     thing, reference = owner = _behind_proxy(monitor, pending, owner)
+    name = describing.field_name(thing, name)
     hook = "__delattr__" if value[0] is peek.ABSENT else "__setattr__"
     hooks.could_write(monitor, shadow, pending, owner, name, *[hook] * (not raw))
     taking = hooks.could_set(monitor, shadow, pending, thing, name)
@@ -379,7 +380,8 @@ def _is_converted(owner: Any, descriptor: Any) -> bool:
 def _may_run_unnamed(monitor: Monitor, owner: Any, name: str, value: Any) -> bool:
     if peek.is_a(owner, type):
         return is_hook(value, name) or monitor.protected.heirs().is_code(value)
-    return callees.is_standard_scope(peek.own_dict(owner) or {}) and monitor.protected.heirs().is_code(value)
+    is_called = name == "__getattr__" or callees.is_standard_scope(peek.own_dict(owner) or {})
+    return is_called and monitor.protected.heirs().is_code(value)
 
 
 def _is_being_imported(monitor: Monitor, shadow: Shadow, cls: type) -> bool:

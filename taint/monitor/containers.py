@@ -437,5 +437,7 @@ def _at(sequence: Any, index: int) -> list[Any]:
 
 def _keeps_arguments(factory: Any) -> bool:
     """As a `partial` or a native method does. No instruction shows what it does with them."""
-    is_traced = peek.is_a(factory, (type, types.FunctionType, types.MethodType))
+    if type(factory) is types.MethodType:
+        return _keeps_arguments(factory.__func__)
+    is_traced = peek.is_a(factory, (type, types.FunctionType))
     return callable(factory) and not is_traced and peek.native_base(type(factory)) is not object

@@ -16,6 +16,8 @@ SETTING = ("__set__", "__delete__")
 def is_descriptor(member: Any) -> bool:
     if type(member) is Fresh and member.cls is None:  # skipped code may have made a property
         return not member.is_display
+    if peek.chained(member) is not None:
+        return True
     cls = member.cls if type(member) is Fresh else type(member)
     hooks = () if cls is None or any(cls is each for each in _ONLY_BINDING) else ("__get__", *SETTING)
     return any(peek.class_attribute(cls or object, name) is not peek.ABSENT for name in hooks)
@@ -34,3 +36,10 @@ def slot_name(thing: object, name: str) -> str:
     """A class may have the same slot under another name too."""
     member = peek.class_attribute(type(thing), name)
     return member.__name__ if type(member) is types.MemberDescriptorType else name
+
+
+def field_name(thing: object, name: str) -> str:
+    """Likewise a computed field, such as `__class__`."""
+    if type(member := peek.class_attribute(type(thing), name)) is not types.GetSetDescriptorType:
+        return name
+    return member.__name__ if peek.class_attribute(type(thing), member.__name__) is member else name

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import sys
 import types
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -74,7 +75,9 @@ _BY_VERB = {
     for verb in verbs.split()
 }
 TAKE_FILES = ("builtins.print", "csv.", "json.", "pickle.", "pprint.", "shutil.copyfileobj", "traceback.print")
-_READ_ATTRIBUTES = ("builtins.str.format", "operator.attrgetter", "builtins.getattr", "string.")
+BY_NAME = ("builtins.getattr", "builtins.hasattr")
+_READ_ATTRIBUTES = ("builtins.str.format", "operator.attrgetter", *BY_NAME, "string.")
+ANY_ATTRIBUTE = ATTRIBUTE | {ANY_PROPERTY}
 #: `null` comes before a call of anything but a global or a method.
 _WRITING = frozenset("store_attribute store_item delete_item store_name store_cell enter import null".split())
 _COMPUTING = frozenset(
@@ -114,7 +117,7 @@ def asked_by(function: str) -> frozenset[str]:
         names |= {"items", "append", "extend", "__setitem__"} if owner == "copy" else {"items"}
     if function.startswith(TAKE_FILES):
         names |= frozenset(STREAM_METHODS)
-    return names | ATTRIBUTE | {ANY_PROPERTY} if function.startswith(_READ_ATTRIBUTES) else names
+    return names | ANY_ATTRIBUTE if function.startswith(_READ_ATTRIBUTES) or verb == "__getattribute__" else names
 
 
 def members_named(cls: type, names: frozenset[str]) -> list[types.FunctionType]:
@@ -126,10 +129,13 @@ def members_named(cls: type, names: frozenset[str]) -> list[types.FunctionType]:
 
 def code_of(member: Any, name: str) -> types.FunctionType | None:
     """What runs without being called by name: a special method, or a descriptor's getter."""
+    member = member if (inner := peek.chained(member)) is None else inner
     if peek.is_a(member, property):
         member = vars(property)["fget"].__get__(member)
     elif type(member) is functools.cached_property:
         member = member.func
+    elif peek.is_a(member, types.DynamicClassAttribute):
+        member = peek.stored(member, "fget")
     elif not name.startswith("__") and name not in _DUCK_METHODS:
         member = peek.class_attribute(type(member), "__get__")
     elif peek.is_exactly(member, (functools.partialmethod, functools.singledispatchmethod)):
@@ -145,7 +151,26 @@ def is_wrapped_hook(member: Any, name: str) -> bool:
 
 
 def is_hook(member: Any, name: str) -> bool:
-    return bool(code_of(member, name)) or is_wrapped_hook(member, name)
+    return bool(code_of(member, name)) or is_wrapped_hook(member, name) or is_unusual(member)
+
+
+def fallback_of(module: Any) -> Any:
+    """The `__getattr__` of a module that is not the standard library's."""
+    own = peek.own_dict(module) if peek.is_a(module, types.ModuleType) else None
+    hook = own.get("__getattr__") if own and not callees.is_standard_scope(own) else None
+    return hook if callable(hook) else None
+
+
+def is_unusual(member: Any) -> bool:
+    """Reading it runs code that is not just a function of the object."""
+    if peek.is_a(member, property):
+        getter = vars(property)["fget"].__get__(member)
+        return type(member) is not property or (callable(getter) and type(getter) is not types.FunctionType)
+    return has_own_getter(member) and type(member) is not functools.cached_property
+
+
+def has_own_getter(member: Any) -> bool:
+    return type(peek.class_attribute(type(member), "__get__")) is types.FunctionType or peek.chained(member) is not None
 
 
 def _is_hook_name(name: object) -> bool:
@@ -177,6 +202,8 @@ class Effects:
             if not callees.is_standard(name := peek.class_name(cls)) and not protected.packages.is_the_guards(name):
                 self._add(protected, cls)
                 self._add_overrides(protected.heirs(), cls)
+        if any(map(fallback_of, list(sys.modules.values()))):
+            self._hooks.setdefault(ANY_PROPERTY, []).append(_UNSEEN)
 
     def _add_overrides(self, heirs: Heirs, cls: type) -> None:
         """Each counts for all the special methods that the class has from the library."""
@@ -198,6 +225,9 @@ class Effects:
             if is_wrapped_hook(member, name) and (function is member or peek.is_a(member, property)):
                 self._hooks.setdefault(name, []).append(_UNSEEN)
                 self.has_wrapped = self.has_wrapped or name in _ASKED
+            if function is member and peek.is_a(member, property) and is_unusual(member):
+                for key in (name, ANY_PROPERTY):
+                    self._hooks.setdefault(key, []).append(_UNSEEN)
             if type(function) is types.FunctionType and protected.is_programs(function.__code__.co_filename):
                 if function is member and not name.startswith("__"):
                     self._methods.add(name)

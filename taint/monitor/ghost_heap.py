@@ -252,6 +252,8 @@ class World:
             return union([tuple(value), self.loaded(DATA, label)])
         if value is memory.NULL:
             return (value,)
+        if value is not None and peek.behind_proxy(value) is None:  # any use of it fails
+            return DATA, self.fresh("dead proxy")
         if (value := peek.behind_proxy(value)) is peek.ABSENT:
             return UNKNOWN
         return union([(value, DATA), tuple(label.alternatives(value))]) if label else (value,)

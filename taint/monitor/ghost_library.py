@@ -29,7 +29,9 @@ from . import (
     stages,
 )
 from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Method, Value, is_live, known, union
+from .computed import readings
 from .ghost_heap import TooMuch, World
+from .holding import key_of
 
 _PLAIN_TYPES = (str, bytes, int, float, list, dict, set, tuple, pathlib.Path, types.GeneratorType)
 PLAIN_METHODS = frozenset(name for cls in _PLAIN_TYPES for name in dir(cls)) | {
@@ -203,11 +205,12 @@ def anything(world: World, given: Value, args: Args, op: Op, *, calls_back: bool
 
 
 def calling_back(world: World, functions: Value, given: Value, op: Op) -> Value:
-    if not functions or ("", op) in world.under_way:
+    """A native callback may call others in its turn, with no instruction between."""
+    if not (new := {key: each for each in functions if (key := (op, key_of(each))) not in world.under_way}):
         return ()
-    world.under_way.add(("", op))
-    result = ghost_calls.call(world, functions, Args([], {}, given), op)
-    world.under_way.remove(("", op))
+    world.under_way.update(new)
+    result = ghost_calls.call(world, tuple(new.values()), Args([], {}, given), op)
+    world.under_way.difference_update(new)
     return result
 
 
@@ -238,7 +241,7 @@ def library(world: World, name: str, is_method: bool, args: Args, op: Op, *, nat
         return UNKNOWN
     world.under_way.add((name, op))
     is_named = name.endswith(".__getattribute__") and type(known(args.get(1))) is str
-    if name != "builtins.getattr" and not is_named:  # their models know which property
+    if name not in effects.BY_NAME and not is_named:  # their models know which property
         ghost_objects.ask(world, effects.asked_by(name), union(args.all()), op)
     if name.startswith(_SCHEDULERS) and world.monitor.threaded and name.rpartition(".")[2] in _WAITING:
         world.become_late()
@@ -390,7 +393,7 @@ def _could_reach_the_program(world: World, given: Value) -> bool:
             seen.add(id(atom))
         elif atom is not DATA and not atoms.is_constant(atom) and not peek.is_a(atom, type):
             return True
-    return False
+    return bool(readings(pending))
 
 
 def _call_kept_hooks(world: World, name: str, args: Args, op: Op) -> Value:

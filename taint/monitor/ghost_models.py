@@ -13,6 +13,7 @@ from ..bytecode import peek
 from ..bytecode.listing import Op
 from . import (
     atoms,
+    computed,
     concurrency_models,
     ghost_calls,
     ghost_classes,
@@ -106,24 +107,15 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
         return (
             world.fresh(op, ghost_calls.call(world, args.get(1), args._replace(positional=args.positional[2:]), op)),
         )
+    if name == "builtins.hasattr":
+        exact(world, "builtins.getattr", args, op)
+        return UNKNOWN
     if verb == "getattr" and type(key) is str:
         return union([ghost_objects.attribute(world, args.get(0), key, op), *args.positional[2:]])
     if name == "builtins.getattr":
-        world.spend(50 * len(args.get(0)))
-        names = {
-            each
-            for atom in args.get(0)
-            if (cls := members.class_of(atom))
-            for owner in (atom, *peek.mro(cls)[:-1])
-            if is_live(owner)
-            for each in (*(peek.own_dict(owner) or ()), *world.names_given_to(owner))
-        }
-        return union(
-            [
-                world.elements(tuple(each for each in args.get(0) if type(each) is Fresh)),
-                *(ghost_objects.attribute(world, args.get(0), each, op) for each in sorted(names) if each[:2] != "__"),
-            ]
-        )
+        return union([ghost_objects.any_attribute(world, args.get(0), op), *args.positional[2:]])
+    if name == "builtins.isinstance" and any(map(computed.asks_for_members, union([args.get(1), args.more]))):
+        ghost_objects.any_attribute(world, args.get(0), op)
     if verb in ("setattr", "delattr", "__setattr__", "__delattr__"):
         for atom in args.get(0):
             if type(key) is not str:
@@ -137,6 +129,8 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
         ghost_objects.search(world, union([args.get(2, "assigned"), args.get(3, "updated")]), op)
         wrapper, wrapped = args.get(0, "wrapper"), args.get(1, "wrapped")
         attributes = world.elements(ghost_objects.attribute(world, wrapped, "__dict__", op))
+        if args.get(2, "assigned") or args.get(3, "updated"):
+            attributes = union([attributes, ghost_objects.any_attribute(world, wrapped, op)])
         for each in ghost_objects.attribute(world, wrapper, "__dict__", op):
             world.change(each, attributes)
         ghost_objects.set_attribute(world, wrapper, "__wrapped__", wrapped, op)

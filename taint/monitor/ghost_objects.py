@@ -13,6 +13,7 @@ from ..bytecode.listing import Op
 from . import (
     atoms,
     callees,
+    effects,
     ghost_calls,
     ghost_classes,
     ghost_library,
@@ -27,6 +28,7 @@ from . import (
     unwalked,
 )
 from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Method, Super, Value, is_live, known, union
+from .computed import readings
 from .ghost_heap import TooMuch, World
 from .members import class_of
 
@@ -94,7 +96,8 @@ def ask(world: World, names: frozenset[str], operands: Value, op: Op) -> None:
         inside = more
     heirs = ((cls, atom) for atom in inside if (cls := class_of(atom)) and not peek.is_native_class(cls))
     hooks = (each for cls, atom in heirs for each in specials.asked(cls, names, [atom]) if _is_programs(world, each))
-    ghost_calls.call(world, tuple(hooks), Args([], {}, inside), op)
+    getters = readings(inside) if effects.ANY_PROPERTY in names else []
+    ghost_calls.call(world, (*hooks, *getters), Args([], {}, inside), op)
     ghost_overrides.ask(world, names, inside, op)
     world.under_way.remove(key)
 
@@ -116,6 +119,28 @@ def attribute(world: World, owner: Value, name: str, op: Op) -> Value:
     owner = world.place_of(owner, is_written=name in ghost_library.ADDS)
     return union(
         [*(_attribute(world, atom, name, op) for atom in owner), world.thrown if name in members.OTHER_ERRORS else ()]
+    )
+
+
+def any_attribute(world: World, owner: Value, op: Op) -> Value:
+    """Under a name that is not known."""
+    world.spend(50 * len(owner))
+    names = {
+        each
+        for atom in owner
+        if (cls := class_of(atom))
+        for holder in (*(peek.mro(atom)[:-1] if peek.is_a(atom, type) else [atom]), *peek.mro(cls)[:-1])
+        if is_live(holder)
+        for each in (*(peek.own_dict(holder) or ()), *world.names_given_to(holder))
+    }
+    fallbacks = (special(world, atom, hook, op, UNKNOWN) or () for atom in owner for hook in sorted(effects.ATTRIBUTE))
+    return union(
+        [
+            world.elements(tuple(each for each in owner if type(each) is Fresh)),
+            *(attribute(world, owner, each, op) for each in sorted(names) if each[:2] != "__"),
+            *fallbacks,
+            ghost_library.calling_back(world, tuple(filter(None, map(effects.fallback_of, owner))), UNKNOWN, op),
+        ]
     )
 
 
@@ -185,7 +210,9 @@ def _looked_up(world: World, atom: Any, name: str, op: Op) -> Value:
     if (field := peek.native_field(atom, name)) is not peek.ABSENT:
         return world.read(atom, name, field, world.marks.attribute(atom, name))
     if peek.is_a(atom, type) and (found is not member or _is_for_its_instances(atom, name)):
-        return _all_bound(world, world.attribute(atom, name), None, atom, name, op)
+        comes_first = specials.setters(member, atom) or peek.is_a(member, property)  # a metaclass's descriptor
+        of_metaclass = _bound(world, member, atom, cls, name, op) if comes_first else ()
+        return union([_all_bound(world, world.attribute(atom, name), None, atom, name, op), of_metaclass])
     if found is peek.ABSENT and peek.is_exactly(atom, marks.COLLECTIONS) and not world.wary:
         return UNKNOWN  # it would have raised
     if found is peek.ABSENT:
@@ -260,6 +287,8 @@ def _of_fresh(world: World, made: Fresh, cls: type, name: str, op: Op) -> Value:
 def _bound(world: World, member: Any, atom: Any, cls: type, name: str, op: Op) -> Value:
     if peek.is_a(member, staticmethod):
         return (peek.wrapped(member),)
+    if (inner := peek.chained(member)) is not None:
+        return _bound(world, inner, cls, type(cls), name, op)
     if peek.is_a(member, classmethod) or type(member) is types.ClassMethodDescriptorType:
         return (Method(peek.wrapped(member) if peek.is_a(member, classmethod) else member, cls),)
     if type(member) is Fresh and member.cls is None and (wrapped := _wrapped_code(member)):

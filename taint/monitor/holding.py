@@ -85,6 +85,8 @@ def hold(thing: Any, depth: int) -> Any:
         fields = list(dict.items(peek.own_dict(thing) or {}))[:_MAX_FIELDS] if can_be_copied else []
         parts = {name: hold(each, depth - 1) for name, each in fields if each is not thing and not is_scalar(each)}
         held.image = (cls, parts)
+    elif not peek.is_native_class(cls) and not peek.is_a(thing, type):  # its methods may still reach something
+        held.image = (cls, {})
     return held
 
 

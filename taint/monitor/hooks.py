@@ -9,13 +9,24 @@ from __future__ import annotations
 import functools
 import operator
 import types
+import weakref
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import memory, peek
 from ..bytecode.listing import Op
-from . import atoms, callees, ghost, iterators, marks, members, pools, reshaping, specials
-from .effects import ATTRIBUTE, PASSIVE, asked_by, gives_an_object, hook_names, is_hook
+from . import atoms, callees, computed, ghost, iterators, marks, members, pools, reshaping, specials
+from .effects import (
+    ANY_ATTRIBUTE,
+    ANY_PROPERTY,
+    ATTRIBUTE,
+    BY_NAME,
+    PASSIVE,
+    asked_by,
+    gives_an_object,
+    hook_names,
+    is_hook,
+)
 from .labels import Label
 from .shadow import Pending, Shadow
 
@@ -24,7 +35,7 @@ if TYPE_CHECKING:
 
 SPREADING = frozenset(("__iter__", "__getitem__", "keys"))
 #: A healed argument decides what they ask of the others.
-_ASK_ARGUMENTS = ("builtins.getattr", "builtins.isinstance", "builtins.issubclass")
+_ASK_ARGUMENTS = (*BY_NAME, "builtins.isinstance", "builtins.issubclass")
 #: Their result is what the special methods of the elements give.
 _COMBINING = ("builtins.sum", "math.prod", "itertools.accumulate")
 _OPERATORS = tuple(f"operator.{each}" for each in "add sub mul truediv and_ or_ xor matmul concat iadd ior".split())
@@ -110,6 +121,8 @@ def _names(pending: Pending) -> frozenset[str]:
         return frozenset()  # it is handed a module's globals, and takes only the name and the loader
     names = asked_by(pending.native) if pending.native else hook_names(pending.op)
     names = names.union(*(asked_by(each.name) for each in pending.handed))
+    if pending.native == "builtins.isinstance" and any(map(computed.asks_for_members, pending.values[3:])):
+        names |= ANY_ATTRIBUTE
     names |= PASSIVE if any(source.filters for source in pending.sources) else set()
     return names | hook_names(pending.op) if pending.op.kind == "call_spread" else names
 
@@ -119,6 +132,8 @@ def _with_hooks(operands: list[callees.Argument], names: frozenset[str], asked: 
     known: dict[int, bool] = {}
 
     def has_hooks(thing: Any) -> bool:
+        if ANY_PROPERTY in names and peek.is_a(thing, (type, types.ModuleType)):  # those of one class differ
+            return True
         if (key := id(members.class_of(thing))) not in known:
             known[key] = bool(_hooks([thing], names, asked))
         return known[key]
@@ -128,7 +143,7 @@ def _with_hooks(operands: list[callees.Argument], names: frozenset[str], asked: 
 
 def _hooks(things: list[Any], names: frozenset[str], asked: list[Any]) -> list[Any]:
     """Those of the `asked` objects' classes are traced, unless they are wrapped: that may make no frame."""
-    hooks = []
+    hooks = computed.readings(things) if ANY_PROPERTY in names else []
     for cls, alike in _by_class(things):
         is_asked = any(type(each) is cls for each in asked)
         hooks += specials.asked(cls, names - _MISSING, alike, only_wrapped=is_asked)
@@ -227,6 +242,11 @@ def could_set(monitor: Monitor, shadow: Shadow, pending: Pending, thing: Any, na
     return label.among(None) if hooks or specials.setters(peek.class_attribute(type(thing), name), thing) else None
 
 
+def could_read_any(monitor: Monitor, shadow: Shadow, pending: Pending, thing: Any, naming: Label) -> None:
+    """Healed state decides which of its attributes is read."""
+    _walk(monitor, shadow, pending, naming, _hooks([thing], ANY_ATTRIBUTE, []))
+
+
 def could_set_any(monitor: Monitor, shadow: Shadow, pending: Pending, thing: Any, naming: Label) -> None:
     """Healed state decides which of its attributes is written."""
     _walk(monitor, shadow, pending, naming, specials.all_setters(thing), _operands(pending))
@@ -284,8 +304,9 @@ def looks_inside(pending: Pending) -> bool:
     if kind in ("load_item", "store_item", "delete_item"):
         return peek.is_a(pending.values[kind == "store_item"], dict)
     if kind in _CALLS:
-        deciding = pending.labels[3:] if pending.native == "builtins.getattr" else (*pending.labels[2:], pending.given)
-        is_open = pending.native in _ASK_ARGUMENTS and any(deciding)
+        is_direct = pending.native in BY_NAME and kind == "call" and any(map(peek.is_builtin, pending.values[:2]))
+        deciding = pending.labels[3:] if is_direct else (*pending.labels[2:], pending.given)
+        is_open = (pending.native in _ASK_ARGUMENTS or pending.native.endswith(".__getattribute__")) and any(deciding)
         is_keyed = any(peek.is_a(each, (dict, set, frozenset)) for each in pending.values)
         return bool(pending.inspects or pending.sources or pending.call or is_keyed or is_open)
     return bool(pending.inspects) or kind == "build_dict" or pending.op.name in ("BUILD_SET", "SET_ADD", "MAP_ADD")
@@ -296,6 +317,7 @@ def _inside(monitor: Monitor, things: list[Any]) -> Iterator[Any]:
     while things := [each for each in things if id(each) not in seen]:
         made = [each for each in things if type(each) is atoms.Fresh]
         found = [*made, *marks.reachable(filter(atoms.is_live, things), deep=False)]
+        found += [peek.behind_proxy(each) for each in found if peek.is_exactly(each, weakref.ProxyTypes)]
         found = [each for each in found if id(each) not in seen]
         seen |= {id(each): each for each in (*things, *found)}
         yield from found

@@ -109,8 +109,8 @@ def changes_behaviour(thing: Any, name: str, values: list[Any]) -> bool:
     """Storing one of these would change which special methods run, and no instruction reads those by name."""
     if not (name.startswith("__") and name.endswith("__")) or not atoms.is_live(thing):
         return False
-    if name == "__class__":  # an instance of a class with no members is only made to be given another
-        return any(_is_code(each) for base in peek.mro(type(thing))[:-1] for each in peek.namespace(base).values())
+    if name == "__class__":
+        return True
     if type(thing) is types.FunctionType:  # its generators and coroutines take its name
         return name in ("__name__", "__qualname__") and bool(thing.__code__.co_flags & peek.SUSPENDS)
     return peek.is_a(thing, type) and (

@@ -102,6 +102,8 @@ def _references(native: Native) -> object:
     pending.control, pending.gives = native[0][1], "new"
     if call.name == "builtins.method" and pending.given:
         pending.given = _with_other_methods(native, pending.given)
+    if call.name in ("builtins.isinstance", "builtins.type") and (mark := native.marks.of(native[0][0])):
+        pending.given = any_of(pending.given, mark.attributes.get("__class__"))
     if call.name in ("builtins.isinstance", "builtins.issubclass"):
         pending.given = pending.given or native.marks.contents(call.values()[1:])
     if call.name in ("builtins.map", "builtins.filter"):
@@ -249,6 +251,9 @@ def _getattr(native: Native) -> object:
         owners = merged(Known([thing]), native[0][1].others if native[0][1] else None)
         picking = picking.among(derived(owners, _any_attribute, native.marks))
     pending = native.pending
+    if picking and pending.call:  # the getter is traced, and the instruction now counts as its call
+        pending.control = pending.control or picking.among(None)
+        hooks.could_read_any(native.monitor, native.shadow, pending, thing, picking)
     if found := any_of(picking, pending.given):  # it also decides whether the default is given
         pending.given = found.joined(native[2][1]).also(Known([native[2][0]]))
     elif peek.stored(thing, name) is peek.ABSENT:

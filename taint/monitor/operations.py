@@ -7,12 +7,15 @@ end it may have taken the state out of what it was given.
 from __future__ import annotations
 
 import enum
+import mmap
 import types
+import weakref
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import listing, peek
 from ..bytecode.listing import Op
 from . import callees, concurrency_models, control, marks, members, natives, rivals
+from .fresh import Fresh
 from .labels import HEAL, Label, first
 from .shadow import Pending, Shadow
 
@@ -29,6 +32,7 @@ _VARIABLES = ("load_local", "load_cell", "load_name")
 _PASSING_ON = (*_VARIABLES, *"advance send yield enter exit load_attribute load_super store_attribute import".split())
 _ASKING_FOR_A_SIZE = ("builtins.list", "builtins.tuple")
 _NATIVES_PASSING_ON = (".next", ".__next__", ".send", ".getattr", ".run", *_ASKING_FOR_A_SIZE)
+_MAY_LOSE_THEIR_TRUTH = (memoryview, mmap.mmap, types.NotImplementedType, *weakref.ProxyTypes)
 _CATCHING = ("except", "finally", "with")
 #: How many references each call may have searched for healed state, on average.
 _SEARCHED = 500
@@ -48,7 +52,8 @@ class Handing:
         self._debt, spent, found = max(self._debt - _SEARCHED, 0), 0, None
         for thing in marks.reachable(_with_namespaces(operands), deep=True):
             spent += 1 + (marks.size_of(thing) if peek.is_a(thing, marks.COLLECTIONS) else 0)
-            if found := heap.on(thing) or (_UNSEARCHED if spent > _SEARCHED and self._debt else None):
+            found = heap.on(thing) or _named_by(heap, thing) or _in_class(heap, thing)
+            if found := found or (_UNSEARCHED if spent > _SEARCHED and self._debt else None):
                 break
         self._debt = self._debt or max(spent - _SEARCHED, 0)
         return found
@@ -59,15 +64,32 @@ def _with_namespaces(operands: list[Any]) -> list[Any]:
     return [*operands, *marks.namespaces(operands)]
 
 
-def _named_by_lambdas(heap: marks.Marks, operands: list[Any]) -> Label | None:
-    """A lambda hands over the variables of its module as it does those of a function."""
-    lambdas = (each for each in operands if type(each) is types.FunctionType and each.__code__.co_name == "<lambda>")
-    places = [(each.__globals__, name) for each in lambdas for name in each.__code__.co_names]
-    return first(heap.key(scope, name) or heap.holds([dict.get(scope, name)]) for scope, name in places)
+def _named_by(heap: marks.Marks, thing: Any) -> Label | None:
+    """A lambda or a comprehension hands over the variables of its module as it does those of a function."""
+    if type(thing) is types.FunctionType:
+        code, scope = thing.__code__, thing.__globals__
+    elif peek.is_a(thing, peek.SUSPENDED) and (frame := peek.frame_of(thing)):
+        code, scope = frame.f_code, frame.f_globals
+    else:
+        return None
+    codes = [code] * code.co_name.startswith("<")
+    for each in codes:
+        codes += [inner for inner in each.co_consts if type(inner) is types.CodeType]
+    names = [name for each in codes for name in each.co_names]
+    return first(heap.key(scope, name) for name in names) or heap.holds(dict.get(scope, name) for name in names)
+
+
+def _in_class(heap: marks.Marks, thing: Any) -> Label | None:
+    """An object hands over the members of its class, wherever it lies in the operands."""
+    if peek.is_native_class(cls := thing if peek.is_a(thing, type) else type(thing)):
+        return None
+    shared = marks.namespaces([thing])
+    is_local = "<locals>" in peek.type_slot(cls, "__qualname__")  # it is part of a closure; others may lead far
+    return heap.fields(shared) if is_local else first(map(heap.on, shared))
 
 
 def hand_over(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
-    """The instruction starts Python code, or makes a generator of it."""
+    """The instruction starts Python code, makes a generator of it, or has given healed state to native code."""
     op = pending.op
     if pending.is_searched or op.handler is None or shadow.role in ("plumbing", "summary") or shadow.surveyed:
         return
@@ -75,7 +97,6 @@ def hand_over(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
     around = [each for each in op.handlers() if each.kind in _CATCHING and each not in shadow.handed]
     if around and control.catcher_of(shadow, op):
         given = pending.given or first(pending.labels) or (pending.call.labelled() if pending.call else None)
-        given = given or _named_by_lambdas(monitor.marks, pending.values)
         if label := given or monitor.handing.search(monitor.marks, pending.values):
             shadow.handed |= dict.fromkeys(around, (label.among(None), monitor.handing.count))
 
@@ -123,8 +144,11 @@ def _may_lack(monitor: Monitor, op: Op, thing: Any) -> bool:
 
 def _may_have_no_truth(thing: Any) -> bool:
     """As an array of several numbers has none."""
-    cls = members.class_of(thing)
-    hooks = [peek.class_attribute(cls, name) for name in ("__bool__", "__len__")] if cls else []
+    if not (cls := members.class_of(thing)):  # skipped code may have made its class too
+        return type(thing) is Fresh and not thing.is_display and not thing.is_tuple
+    if any(cls is each for each in _MAY_LOSE_THEIR_TRUTH):
+        return True
+    hooks = [peek.class_attribute(cls, name) for name in ("__bool__", "__len__")]
     return any(each is not peek.ABSENT and not _is_built_in(each) for each in hooks)
 
 
@@ -183,6 +207,8 @@ def _own_risk(monitor: Monitor, shadow: Shadow, pending: Pending) -> Label | Non
 def operated(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) -> None:
     """The instruction has not raised."""
     op = pending.op
+    if op.handler and op.kind == "call" and first(pending.labels):  # native code that only stores it starts no frame
+        hand_over(monitor, shadow, pending)
     own = _own_risk(monitor, shadow, pending) or pending.risk or (pending.fed and _examined(pending))
     if not (own or pending.touched or (shadow.handed and _since_handed(monitor, shadow))):
         return

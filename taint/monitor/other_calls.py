@@ -48,7 +48,7 @@ def of_other_callees(monitor: Monitor, shadow: Shadow, made: Call, *, in_order: 
 def hides_calls(monitor: Monitor, callee: Any) -> bool:
     """A scheduler or a summary calls what it is handed with no regard for labels. `json` leaves that to native code."""
     functions = callees.constructors(callee) if peek.is_a(callee, type) else [callee]
-    for each in functions:
+    for each in (each for each in functions if type(each) is types.FunctionType):  # `getattr` may start a getter
         role = monitor.protected.role(each.__code__, each.__globals__)
         if role in ("plumbing", "summary") or dict.get(each.__globals__, "__name__") == "json":
             return True

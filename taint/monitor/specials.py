@@ -73,6 +73,8 @@ def all_setters(thing: Any) -> list[Any]:
 def getters(member: Any, owner: Any) -> list[Any]:
     """The code that reading the member runs, with its arguments."""
     instance, cls = members.reader(owner)
+    if (inner := peek.chained(member)) is not None:
+        member, instance, cls = inner, class_of(instance) if cls is None else cls, None
     if peek.is_a(member, property):
         getter = vars(property)["fget"].__get__(member)
         return [Method(getter, instance)] if cls is None and callable(getter) else []

@@ -182,7 +182,8 @@ def _find(run: Run, atom: Atom, name: str, calling: bool) -> Value:
     if isinstance(atom, Module):
         return modules.attribute(run, atom, name)
     if isinstance(atom, Class):
-        return _of_class(run, atom, name)
+        hook = special(run, atom, "__getattribute__")
+        return join(calls.call(run, hook, Args([constant(name)])) if hook else NOTHING, of_class(run, atom, name))
     if isinstance(atom, Function):
         return _of_function(run, atom, name)
     if isinstance(atom, Obj):
@@ -351,7 +352,7 @@ def special(run: Run, atom: Atom, name: str) -> Value | None:
     return result if result.atoms else None
 
 
-def _of_class(run: Run, cls: Class, name: str) -> Value:
+def of_class(run: Run, cls: Class, name: str, *, falls_back: bool = True) -> Value:
     if name == "__dict__":
         return view(run, cls)
     found = classes.lookup(run, cls, name)
@@ -375,7 +376,7 @@ def _of_class(run: Run, cls: Class, name: str) -> Value:
             for atom in of_metaclass.atoms:
                 with run.under(of_metaclass.taint):
                     result = join(result, bind(run, atom, cls, cls.cls).tainted(of_metaclass.taint))
-            result = _with_fallback(run, cls, name, result)
+            result = _with_fallback(run, cls, name, result) if falls_back else result
         if not result.present().atoms:
             return classes.unmodelled_attribute(run, cls, name) or result
     if cls.escaped and not any(isinstance(atom, Function) for atom in found.atoms):
@@ -384,7 +385,7 @@ def _of_class(run: Run, cls: Class, name: str) -> Value:
 
 
 def _may_be_a_bare_field(cls: Class, name: str, found: Value) -> bool:
-    if name.startswith("__") or (MISSING not in found.atoms and SCALAR not in found.atoms):
+    if not classes.may_name_a_field(name) or (MISSING not in found.atoms and SCALAR not in found.atoms):
         return False
     real = (stdlib.lookup(f"{base.name}.{name}") for base in cls.mro if isinstance(base, Native))
     is_field = any(isinstance(base, Class) and name in (base.fields or ()) for base in cls.mro)

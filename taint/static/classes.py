@@ -277,6 +277,11 @@ def is_exception(obj: Obj) -> bool:
     return obj.cls is not None and native("builtins.BaseException") in mro(obj.cls)
 
 
+def may_name_a_field(name: str) -> bool:
+    """Read from a class, these others give the class's own."""
+    return not name.startswith("__") or not hasattr(type, name)
+
+
 def bare_field(run: Run) -> Value:
     """A native field that is read from its class. Another class may take it under any name."""
     return unread.unfollowed(run, "the descriptor of a native field is not followed")

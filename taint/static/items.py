@@ -127,6 +127,8 @@ def look_up(run: Run, obj: Obj, key: Value) -> Value:
             chosen = bounded(chosen)
         return Value(join(value, ABSENT).atoms, either(chosen, maybe))
     holder = containers.viewed(run, obj) if obj.kind == "view" else obj
+    if obj.kind == "view" and isinstance(holder, Class) and "__dict__" in keys:
+        return classes.bare_field(run)
     rest = run.heap.get(holder, ANY_NAME if obj.kind == "view" else REST).present()
     value = Value(rest.atoms, rest.taint if obj.kind == "data" else guessed(rest.taint))
     if obj.kind == "data" and any(isinstance(each, int) for each in keys):  # it may be a list

@@ -104,7 +104,7 @@ def _kept_by(run: Run, name: str, args: Args) -> tuple[Obj, ...]:
 
 def _call(run: Run, name: str, args: Args) -> Value:
     owner, _, last = name.rpartition(".")
-    if model := _models().get(name):
+    if model := _models().get("builtins.object.__getattribute__" if last == "__getattribute__" else name):
         return model(run, args)
     if owner == "<scalar>":
         return scalar_method(run, last, args)
@@ -208,12 +208,14 @@ def attribute(run: Run, atom: Native, last: str) -> Value:
         return constant(atom.name.rpartition(".")[2])
     if last == "__call__" and name not in _models():
         return one(atom)
+    if last == "__dict__" and classes.real(atom) and not run.frame.standin:
+        return classes.bare_field(run)
     if last in ("__class__", "__mro__", "__bases__", "__subclasses__", "__self__", "__dict__"):
         return unread.reflection(run, atom, last) if last in ("__subclasses__", "__self__") else DATA
     real = stdlib.lookup(name)
     if real is stdlib.ABSENT and stdlib.lookup(atom.name) is not stdlib.ABSENT:
         return ABSENT
-    if inspect.isdatadescriptor(real) and not last.startswith("__") and not run.frame.standin:
+    if inspect.isdatadescriptor(real) and classes.may_name_a_field(last) and not run.frame.standin:
         return classes.bare_field(run)
     if (real is not stdlib.ABSENT and not callable(real)) or name.count(".") > 5:
         return DATA

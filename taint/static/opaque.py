@@ -158,5 +158,5 @@ def _may_change(run: Run, obj: Obj, value: Value, direct: bool) -> None:
         if direct and value.taint:  # it may call any method
             own = isinstance(obj.cls, Class) and not obj.cls.standin
             for name in attributes.names(run, obj):
-                if (own and not name.startswith("__")) or name == "write":
+                if (own and not name.startswith("__")) or name in ("write", "__getattr__", "__getattribute__"):
                     call_back(run, [attributes.special(run, obj, name) or NOTHING], value)

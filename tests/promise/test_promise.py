@@ -16,6 +16,7 @@ from . import (
     ducks,
     errors,
     failing,
+    getters,
     halves,
     heirs,
     idioms,
@@ -87,6 +88,7 @@ def test_each_template(tmp_path, part):
         *partners.each_template(),
         *errors.each_template(),
         *failing.each_template(),
+        *getters.each_template(),
         *borders.each_site(),
         *variations.each_template(),
     ]

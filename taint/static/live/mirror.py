@@ -392,6 +392,9 @@ class Mirror:
             preset(image, "_members", self.value(list(own["_member_map_"].values())))
             for name, member in own["_member_map_"].items():
                 preset(image, name, self.value(member))
+        if own.get("_is_protocol") is True:  # `isinstance` asks for these
+            declared = own.get("__protocol_attrs__") or own.get("__annotations__") or ()
+            image.annotations = tuple((name, "") for name in sorted(declared))
         if peek.is_a(cls, abc.ABCMeta):  # other classes may have been registered with it
             preset(image, "<registered>", DATA)
         overrides.cover(self.run, image)

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 models = Models()
 
 
-def _find(run: Run, owner: Value, name: Value) -> Value:
+def find_named(run: Run, owner: Value, name: Value) -> Value:
     if (names := names_in(name.options())) is not None:
         with run.under(name.taint):
             return join_all(attributes.find(run, owner, each) for each in names).tainted(name.taint)
@@ -70,9 +70,23 @@ def _any_attribute(run: Run, owner: Value, name: Value) -> Value:
             mark = run.heap.now
             result = join(result, attributes.find(run, owner, candidate))
             run.heap.rejoin(mark)
-    if hook := attributes.special(run, atom, "__getattr__"):
+    for hook in filter(None, (attributes.special(run, atom, each) for each in ("__getattribute__", "__getattr__"))):
         result = join(result, calls.call(run, hook, Args([name])))
     return result
+
+
+def computed(run: Run, value: Value, *, deep: bool = True) -> Value:
+    """All that the program's objects and classes in it give as attributes."""
+    values = list(reading.contents(run, [value])) if deep else [value]
+    atoms = dict.fromkeys(atom for held in values for atom in held.atoms)
+    owners = (each for each in atoms if isinstance(each, Obj) and _is_the_programs(each))
+    return join_all(find_named(run, one(each, value.taint), DATA).present() for each in owners)
+
+
+def _is_the_programs(obj: Obj) -> bool:
+    if isinstance(obj, Module):
+        return "__getattr__" in obj.slots
+    return any(isinstance(each, Class) and not each.standin for each in (obj, obj.cls))
 
 
 def _may_spell(atom: Atom, name: str) -> bool:
@@ -113,7 +127,7 @@ def _find_or_fail(run: Run, owner: Value, name: Value) -> tuple[Value, Value]:
     """The attribute, and what a property raises instead."""
     run.frame.catchers.append(catcher := Catcher(run.frame.depth, handles_all=True))
     try:
-        found = _find(run, owner, name)
+        found = find_named(run, owner, name)
     finally:
         run.frame.catchers.pop()
     control.pass_on(run, catcher)
@@ -141,10 +155,16 @@ for _name in ("object.__init__", "object.__init_subclass__", "type.__init__", "o
     models[f"builtins.{_name}"] = lambda run, args: NONE
 
 
-@models.method("builtins.object.__getattribute__", "builtins.dict.__getattribute__")
+@models.method("builtins.object.__getattribute__")
 def _get_plainly(run: Run, obj: Obj, args: Args) -> Value:
     names = names_in(args.get(0)) or attributes.names(run, obj)
-    found = join_all(attributes.of_instance(run, obj, name) for name in names if obj.cls)
+    with run.under(args.get(0).taint):
+        if isinstance(obj, Class):
+            found = join_all(attributes.of_class(run, obj, name, falls_back=False) for name in names)
+        elif obj.cls and not isinstance(obj, Module | Function) and obj.kind != "opaque":
+            found = join_all(attributes.of_instance(run, obj, name) for name in names)
+        else:
+            found = find_named(run, one(obj), args.get(0))
     return found.present().tainted(args.get(0).taint)
 
 

@@ -54,6 +54,7 @@ from ..values import (
     one,
     unknown,
 )
+from . import objects
 from .registry import Models
 
 if TYPE_CHECKING:
@@ -105,9 +106,12 @@ def _class_test(run: Run, args: Args, of_class: bool) -> Value:
             asked, taint = True, either(taint, opaque.operate(run, run.box.obj, Args([value])).taint)
         elif isinstance(kind, Class) and native("typing.Protocol") in kind.bases:
             asked_for = [name for name in attributes.names(run, kind) if name in kind.slots or name[:2] != "__"]
-            for name in (*asked_for, *dict(kind.annotations)):
+            declared = (name for base in kind.mro if isinstance(base, Class) for name, _ in base.annotations)
+            for name in (*asked_for, *declared):
                 found = attributes.find(run, value, name, calling=True)
                 asked, taint = True, either(taint, found.taint if MISSING in found.atoms else None)
+        elif isinstance(kind, Unknown) and value.taint and not of_class:  # it may be a protocol
+            objects.computed(run, value, deep=False)
         elif virtual := _virtual_subclasses(run, kind, value):
             asked, taint = True, either(taint, virtual)
     for atom in value.atoms:

@@ -7,9 +7,10 @@ import string
 
 from .. import attributes, calls, containers, control, items, iteration, opaque, reading
 from ..args import Args
-from ..heap import Class, Obj
+from ..heap import Obj
 from ..run import Run
-from ..values import NOTHING, Bound, Const, Taint, Unknown, Value, constant, data, either, join, join_all, one
+from ..values import NOTHING, Bound, Const, Taint, Unknown, Value, constant, data, either, join, join_all
+from . import objects
 from .registry import Models
 
 models = Models()
@@ -68,7 +69,9 @@ def _format(run: Run, name: str, args: Args) -> Taint | None:
     texts = [atom.value for atom in template.atoms if isinstance(atom, Const) and isinstance(atom.value, str)]
     if len(texts) < len(template.atoms) or template.taint:
         anything = join_all(given) if name == "format" else items.load(run, given.get(0), data(None))
-        return either(taint, reading.everything(run, [anything, *_properties(run, anything)]))
+        return either(
+            taint, reading.everything(run, [anything, objects.computed(run, anything.tainted(template.taint))])
+        )
     for first, steps in (field for text in texts for field in _fields(text)):
         if name == "format_map":
             value = items.load(run, given.get(0), constant(first))
@@ -90,21 +93,6 @@ def _fields(template: str) -> list[tuple[str | int, list[tuple[bool, str]]]]:
     except ValueError:
         return []
     return found + [inner for _, spec in fields if spec for inner in _fields(spec)]
-
-
-def _properties(run: Run, value: Value) -> list[Value]:
-    found = Value(())
-    for held in list(reading.contents(run, [value])):
-        for atom in held.atoms:
-            if (
-                isinstance(atom, Obj)
-                and atom.kind == "instance"
-                and isinstance(atom.cls, Class)
-                and not atom.cls.standin
-            ):
-                for name in attributes.names(run, atom.cls):
-                    found = join(found, attributes.find(run, one(atom, value.taint), name).present())
-    return [found]
 
 
 @models.function("_model.placeholder")

@@ -1,0 +1,43 @@
+"""Attributes whose reading runs code, for native code that may read any attribute of what it is handed."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from ..bytecode import peek
+from . import callees
+from .effects import fallback_of, has_own_getter, is_unusual
+from .members import class_of
+
+
+def readings(things: Iterable[Any]) -> list[Any]:
+    """A call for each of their attributes that is computed, other than by a plain property or a class's fallback."""
+    found: list[Any] = []
+    known: dict[int, list[str]] = {}
+    for thing in map(peek.behind_proxy, things):
+        if (cls := class_of(thing)) is None:
+            continue
+        if id(cls) not in known:
+            known[id(cls)] = _names(cls, of_instance=True)
+        names = known[id(cls)] + (_names(thing, of_instance=False) if peek.is_a(thing, type) else [])
+        found += [functools.partial(getattr, thing, name) for name in names]
+        found += filter(None, [fallback_of(thing)])
+    return found
+
+
+def asks_for_members(cls: Any) -> bool:
+    """Before Python 3.12, `isinstance` reads the attributes that a protocol lists."""
+    if sys.version_info >= (3, 12):
+        return False
+    classes = cls if type(cls) is tuple else (cls,)
+    return any(peek.is_a(each, type) and peek.stored(each, "_is_runtime_protocol") is True for each in classes)
+
+
+def _names(cls: type, *, of_instance: bool) -> list[str]:
+    bases = (each for each in peek.mro(cls) if not callees.is_standard(peek.class_name(each)))
+    members = (each for base in bases for each in peek.namespace(base).items() if type(each[0]) is str)
+    runs = is_unusual if of_instance else has_own_getter
+    return sorted({name for name, member in members if not name.startswith("__") and runs(member)})
