@@ -35,6 +35,8 @@ from .members import class_of
 #: They lead to objects that the walk has not kept track of.
 _NOT_TRACKED = ("gi_frame", "cr_frame", "ag_frame", "f_locals", "mapping", "__args__", "__subclasses__")
 _ITERATING = frozenset(("__iter__", "__next__"))
+#: To iterate over one runs nothing that it holds.
+_RUNNING_NOTHING = (*marks.COLLECTIONS, types.FunctionType, types.CellType)
 _VIEWS = (type(vars().keys()), type(vars().items()))
 
 
@@ -464,7 +466,7 @@ def advance(world: World, iterator: Value, op: Op) -> Value:
         world.consume(atom)
         found.append(ghost_overrides.ask_natively(world, _ITERATING, (atom,), op))
         found += [_by_special_methods(world, atom, op), world.make_again(atom) if type(atom) is Fresh else ()]
-        if is_live(atom) and peek.native_base(type(atom)) is not object and not peek.is_a(atom, marks.COLLECTIONS):
+        if is_live(atom) and peek.native_base(type(atom)) is not object and not peek.is_a(atom, _RUNNING_NOTHING):
             found.append(_through_native(world, atom, found[0], op))
     held = union(found)
     return union([held, _wrapped(world, iterator, held, op)])
