@@ -78,7 +78,7 @@ def call(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     operands = list(zip(pending.values, pending.labels, strict=True))
     names = operands.pop()[0] if op.name == "CALL_KW" else op.names
     (function, label), arguments = split_callee(operands)
-    if op.closes and (unraised := first(each.label for each in shadow.regions if _decides_error(each, op))):
+    if op.closes and (unraised := any_of(*(each.label for each in shadow.regions if _decides_error(each, op)))):
         arguments[-3:] = [(None, unraised)] * 3
     if op.closes:
         _leave_instead(monitor, shadow, label)

@@ -68,6 +68,8 @@ class World:
         #: The results of this round's calls.
         self.results: dict[object, Value] = {}
         self.under_way: set[tuple[object, object]] = set()
+        #: The instructions whose callbacks are being walked.
+        self.calling_back: list[Op] = []
         #: The functions that are being walked, and the parameters that all their calls share once there are many.
         self.walking: list[int] = []
         self.contexts: collections.Counter[int] = collections.Counter()

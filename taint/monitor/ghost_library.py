@@ -194,7 +194,9 @@ def anything(world: World, given: Value, args: Args, op: Op, *, calls_back: bool
     """Unmodelled code calls the functions that it is handed, and these classes, and gives back any of it."""
     held = ghost_objects.advance(world, union(args.all()), op)
     held = union([held, world.elements(given)])
-    functions = tuple(each for value in args.all() for each in value if calls_back and is_function(each))
+    # A callback is taken to get anything in any place, so what it calls in its turn is only what was bound to it.
+    handed = args._replace(more=()) if op in world.calling_back else args
+    functions = tuple(each for value in handed.all() for each in value if calls_back and is_function(each))
     results = calling_back(world, (*functions, *classes), union([held, given]), op)
     ghost_classes.fill(world, results if classes else (), union([held, given]), op)
     held = union([held, results])
@@ -209,7 +211,9 @@ def calling_back(world: World, functions: Value, given: Value, op: Op) -> Value:
     if not (new := {key: each for each in functions if (key := (op, key_of(each))) not in world.under_way}):
         return ()
     world.under_way.update(new)
+    world.calling_back.append(op)
     result = ghost_calls.call(world, tuple(new.values()), Args([], {}, given), op)
+    world.calling_back.pop()
     world.under_way.difference_update(new)
     return result
 
@@ -393,7 +397,8 @@ def _could_reach_the_program(world: World, given: Value) -> bool:
             seen.add(id(atom))
         elif atom is not DATA and not atoms.is_constant(atom) and not peek.is_a(atom, type):
             return True
-    return bool(readings(pending))
+    metaclasses = (type(each) for each in pending if peek.is_a(each, type))
+    return bool(readings(pending)) or any(map(ghost_classes.is_programs, metaclasses))
 
 
 def _call_kept_hooks(world: World, name: str, args: Args, op: Op) -> Value:

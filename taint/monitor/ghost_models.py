@@ -107,6 +107,8 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
         return (
             world.fresh(op, ghost_calls.call(world, args.get(1), args._replace(positional=args.positional[2:]), op)),
         )
+    if name == "operator.call":
+        return ghost_library.calling_back(world, args.get(0), args.rest(), op) or UNKNOWN
     if name == "builtins.hasattr":
         exact(world, "builtins.getattr", args, op)
         return UNKNOWN

@@ -36,7 +36,7 @@ from .members import class_of
 _NOT_TRACKED = ("gi_frame", "cr_frame", "ag_frame", "f_locals", "mapping", "__args__", "__subclasses__")
 _ITERATING = frozenset(("__iter__", "__next__"))
 #: To iterate over one runs nothing that it holds.
-_RUNNING_NOTHING = (*marks.COLLECTIONS, types.FunctionType, types.CellType)
+_RUNNING_NOTHING = (*marks.COLLECTIONS, str, bytes, int, float, property, types.FunctionType, types.CellType)
 _VIEWS = (type(vars().keys()), type(vars().items()))
 
 

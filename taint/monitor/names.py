@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import types
 from collections.abc import Iterable
 
@@ -16,6 +17,8 @@ BY_A_TEXT = frozenset("getattr attrgetter methodcaller getattr_static __getattri
 TO_LOCALS = frozenset(("f_locals", "getargvalues"))
 _IMPORTERS = frozenset(("import_module", "__import__"))
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+_FORMATTING = ("format", "format_map", "vformat")
+_FIELD = re.compile(r"{([^{}:!]*\.[^{}:!]*)")
 _CHANGING = frozenset("append extend insert update setdefault pop remove clear add discard popitem".split())
 
 
@@ -45,7 +48,12 @@ class Names:
         self.looks_up = False
         #: The attributes and variables named on a line that changes a container.
         self.changed: set[str] = set()
+        #: It fills in a template that is no constant, and may name any attribute.
+        self.formats_any = False
         self._by_line: dict[int, list[Op]] = {}
+        #: What the last instruction has loaded, and those that a jump leads to.
+        self._constant: object = None
+        self._joins: set[Op | None] = set()
         for op in (each for each in ops if not each.pausing):
             self._add(op)
             if op.kind == "constant" and type(op.value) is types.CodeType and op.value.co_name not in _COMPREHENSIONS:
@@ -74,6 +82,10 @@ class Names:
 
     def _add(self, op: Op) -> None:
         self._by_line.setdefault(op.line, []).append(op)
+        if op.kind == "load_attribute" and op.value in _FORMATTING:
+            self._add_template(None if op in self._joins else self._constant)
+        self._constant = op.value if op.kind == "constant" else None
+        self._joins.add(op.target)
         kinds = {
             "load_attribute": self.loaded, "load_super": self.loaded, "import_from": self.loaded,
             "store_attribute": self.stored, "load_name": self.variables, "store_cell": self.assigned,
@@ -104,6 +116,12 @@ class Names:
             paths = [each for each in texts if type(each) is str and each.replace(".", "").isidentifier()]
             self.loaded.update(part for each in paths for part in each.split("."))
             self.texts.update(paths if paths and not _is_key(op) else ())
+
+    def _add_template(self, template: object) -> None:
+        if type(template) is str:
+            self.loaded.update(name for field in _FIELD.findall(template) for name in re.split(r"\W", field))
+        else:
+            self.formats_any = True
 
 
 def _is_given_a_text(callee: Op) -> bool:

@@ -15,6 +15,7 @@ from ..bytecode import peek
 from ..library import catalog
 from . import atoms, callees, logs, marks, pools
 from .callees import Call
+from .effects import BY_NAME, fallback_of
 from .ghost_heap import World
 from .names import REFLECTIVE, STORING, Names, names_of
 from .others import Others, one_question
@@ -30,7 +31,7 @@ _SMALL = 50
 #: They hold the namespace of their class, and only read it.
 _LAZY_ANNOTATIONS = ("__annotate__", "__annotate_func__")
 #: These read attributes that the code does not name.
-_GETTERS = ("builtins.getattr", "builtins.vars", "inspect.get", "operator.attrgetter", "copy.", "dataclasses.as")
+_GETTERS = (*BY_NAME, "builtins.vars", "inspect.get", "operator.attrgetter", "copy.", "dataclasses.as")
 #: Their results call a function whenever they are advanced.
 _LAZY = ("itertools.", "builtins.map", "builtins.filter", "builtins.iter")
 #: These set attributes of the objects that they are handed.
@@ -164,6 +165,7 @@ class Search:
         self.code.derives = self.code.derives or names.defines_class
         self.code.finalizes = self.code.finalizes or "__del__" in names.assigned | names.stored
         self._reads_any = self._reads_any or not names.loaded.isdisjoint(("__dict__", "__getattribute__"))
+        self._reads_any = self._reads_any or (names.formats_any and self.monitor.protected.is_projects(scopes[-1]))
         self._stores_any = self._stores_any or names.is_reflective
         self._asks_for_classes = self._asks_for_classes or "type" in names.variables or "__class__" in names.loaded
         for scope in (each for each in (*scopes, vars(sys.modules["builtins"])) if peek.is_a(each, dict)):
@@ -238,6 +240,7 @@ class Search:
             self._function(thing)
         elif peek.is_a(thing, types.ModuleType):
             self._owners.append((thing, dict(peek.own_dict(thing) or {})))
+            self._pending += [type(thing), *filter(self._is_projects, [fallback_of(thing)])]
         elif peek.is_a(thing, type):
             if not peek.is_native_class(thing):
                 self._owners.append((thing, dict(peek.namespace(thing))))
@@ -320,6 +323,9 @@ class Search:
             self._code(names_of(code), [function.__globals__], cells)
         elif "." not in function.__qualname__:
             self._stores_any = self._stores_any or names_of(code).is_reflective
+
+    def _is_projects(self, hook: Any) -> bool:
+        return type(hook) is types.FunctionType and self.monitor.protected.is_projects(hook.__globals__)
 
     def _is_standard(self, owner: Any) -> bool:
         if peek.is_a(owner, types.ModuleType):

@@ -71,7 +71,7 @@ def _any_attribute(run: Run, owner: Value, name: Value) -> Value:
             result = join(result, attributes.find(run, owner, candidate))
             run.heap.rejoin(mark)
     for hook in filter(None, (attributes.special(run, atom, each) for each in ("__getattribute__", "__getattr__"))):
-        result = join(result, calls.call(run, hook, Args([name])))
+        result = join(result, calls.call(run, hook.tainted(owner.taint), Args([name])))
     return result
 
 
