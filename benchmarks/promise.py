@@ -12,6 +12,7 @@ import json
 import multiprocessing
 import multiprocessing.connection
 import random
+import signal
 import sys
 import tempfile
 from collections import Counter
@@ -43,8 +44,10 @@ from promise import (  # noqa: E402
 )
 
 BATCH = 25
+#: In seconds. After that the process ends.
+LONGEST_TRIAL = 60
 FORKING = multiprocessing.get_context("fork")
-DIED, UNUSABLE = "the search's process died", "passed over: they crash the interpreter without the guard"
+DIED, UNUSABLE = "the search's process died", "passed over: they hang or crash the interpreter without the guard"
 LISTS = {
     "each": "try each template and idiom alone, and draw none",
     "library": "the same for idioms found by trying the library",
@@ -84,6 +87,7 @@ def shortest_programs(kind):
 
 
 def trial_number(bench, options, number, engines=trials.ENGINES):
+    signal.alarm(LONGEST_TRIAL if engines else LONGEST_TRIAL // 6)
     if options.each:
         program = shortest_programs(options.each)[number]
         if options.around:
@@ -129,7 +133,7 @@ def work(options, batches, passed_over, at, results):
 
 
 def crashes_unguarded(options, number):
-    """A few generated programs meet a bug of CPython's own."""
+    """A few generated programs meet a bug of CPython's own, or wait for a thread that has failed."""
 
     def draw():
         with tempfile.TemporaryDirectory() as folder, trials.Bench(folder) as bench:
@@ -212,6 +216,7 @@ def main():
         with open_bench(options) as bench:
             for number in options.show:
                 trial = trial_number(bench, options, number)
+                signal.alarm(0)
                 print(number, shrinking.shrink(bench, trial) if trial.faults else trial, flush=True)
         return 0
 

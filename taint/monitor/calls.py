@@ -204,7 +204,7 @@ def invoke(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> No
         and cleaning[0] not in shadow.context.watches
     ):
         _sanitize(monitor, shadow, pending, cleaning[0])
-    if pending.handed or pending.callbacks:
+    if pending.calls_back:
         monitor.judge_handed(shadow, pending, made.labelled() or monitor.marks.holds(made.values()))
 
 

@@ -112,7 +112,7 @@ class Access:
         pending.control = pending.control or source.extent
         pending.given = pending.given or source.extent
         self.monitor.hand_callables(self.shadow, pending, source.callables)
-        if pending.op.kind not in _JUDGING_CALLBACKS and (pending.handed or pending.callbacks):
+        if pending.op.kind not in _JUDGING_CALLBACKS and pending.calls_back:
             self.monitor.judge_handed(self.shadow, pending, pending.given or self.marks.holds(pending.values))
         return source
 

@@ -34,6 +34,7 @@ from . import (
     outside,
     pools,
     reflecting,
+    relays,
     results,
     returns,
     samples,
@@ -496,6 +497,7 @@ class Monitor:
             made.unwrap(self.marks)
             if type(made.function) is not types.FunctionType and callable(made.function):
                 pending.handed.append(made)
+                pending.relays += [each] * relays.is_one(made)
                 if peek.is_exactly(made.function, members.GETTERS):
                     names = [part for name in members.named_by(made.function) for part in name.split(".")]
                     label = self.marks.in_any_class(names)
@@ -505,11 +507,13 @@ class Monitor:
                     pending.control = pending.control or shadow.writes
             elif type(made.function) is types.FunctionType:
                 is_traced = self.protected.role(made.function.__code__, made.function.__globals__) == "traced"
-                pending.callbacks += [each] * is_traced
+                (pending.callbacks if is_traced else pending.relays).append(each)
 
     def judge_handed(self, shadow: Shadow, pending: Pending, data: Label | None) -> None:
         """Native code may call the native callables that it was handed, with whatever else it has."""
         data = any_of(data, reflecting.read(self.marks, pending))
+        if pending.relays and (deciding := data or pending.control):
+            relays.follow(self, shadow, pending, deciding)
         if pending.control and pending.callbacks:
             callbacks, pending.callbacks = pending.callbacks, []
             given = [each for each in pending.values if peek.is_a(each, marks.COLLECTIONS)]

@@ -133,6 +133,8 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
         attributes = world.elements(ghost_objects.attribute(world, wrapped, "__dict__", op))
         if args.get(2, "assigned") or args.get(3, "updated"):
             attributes = union([attributes, ghost_objects.any_attribute(world, wrapped, op)])
+            for each in wrapper:
+                ghost_objects.set_any_attribute(world, each, attributes, op, raw=False)
         for each in ghost_objects.attribute(world, wrapper, "__dict__", op):
             world.change(each, attributes)
         ghost_objects.set_attribute(world, wrapper, "__wrapped__", wrapped, op)
@@ -143,7 +145,7 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
         )
     if name == "contextvars.Context.run":
         inner = args._replace(positional=args.positional[2:])
-        for context in (each for each in args.get(0) if is_live(each)):
+        for context in (each for each in args.get(0) if type(each) is contextvars.Context):
             with contextlib.suppress(RuntimeError):  # it is the current one
                 context.run(ghost_calls.call, world, args.get(1), inner, op)
     if name in ("contextvars.ContextVar.set", "contextvars.ContextVar.reset"):

@@ -54,7 +54,7 @@ class Names:
         #: What the last instruction has loaded, and those that a jump leads to.
         self._constant: object = None
         self._joins: set[Op | None] = set()
-        for op in (each for each in ops if not each.pausing):
+        for op in sorted((each for each in ops if not each.pausing), key=lambda each: each.index):
             self._add(op)
             if op.kind == "constant" and type(op.value) is types.CodeType and op.value.co_name not in _COMPREHENSIONS:
                 self.functions.append(op.value)

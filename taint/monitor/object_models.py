@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import sys
 import types
+import weakref
 from typing import Any
 
 from ..bytecode import peek
@@ -272,7 +273,7 @@ def _by_getter(native: Native) -> None:
     natives.unmodelled(native)
     (thing, reference), pending = native[1], native.pending
     if label := pending.given or (native.control if type(native[0][0]) is operator.methodcaller else None):
-        owners = [thing, *(reference.alternatives(thing) if reference else ())]
+        owners = list(map(peek.behind_proxy, [thing, *(reference.alternatives(thing) if reference else ())]))
         results = ghost.go_on(native.monitor, native.shadow, label, [owners], [native[0][0]])
         pending.given = pending.given and pending.given.also(Known(results))
 
@@ -283,7 +284,10 @@ def _any_attribute(thing: Any, heap: Marks) -> list[Any]:
     return [*found, *heap.alternatives_in(peek.own_dict(thing))]
 
 
-@model("builtins.setattr delattr", "builtins.object.__setattr__ __delattr__", "builtins.type.__setattr__ __delattr__")
+@model(
+    "builtins.setattr delattr",
+    *(f"{cls}.__setattr__ __delattr__" for cls in ("builtins.object", "builtins.type", "weakref.ProxyType")),
+)
 def _setattr(native: Native) -> object:
     (thing, _), (name, picking) = native[0], native[1]
     if type(name) is not str:
@@ -293,13 +297,14 @@ def _setattr(native: Native) -> object:
             judging.before_store(native.monitor, native.shadow, thing, each, (None, picking))
         picking = picking.among(Known([native[2][0], peek.stored(thing, name)])).joined(native[2][1])
         others = native[0][1].alternatives(thing) if native[0][1] else []
+        others += [peek.behind_proxy(each) for each in (thing, *others) if peek.is_exactly(each, weakref.ProxyTypes)]
         for owner in (thing, *others):
             hooks.could_set_any(native.monitor, native.shadow, native.pending, owner, picking)
         for owner in (thing, *filter(atoms.is_live, others)):
             native.marks.note_class(owner, [ANY_KEY])
             native.marks.set_whole(owner, native.note(picking))
             native.marks.set_whole(peek.own_dict(owner), native.note(picking))
-    raw = native.call.owner is not None
+    raw = native.call.owner not in (None, weakref.ProxyType)
     reference = native[0][1] or (native.call.label and native.call.label.among(None))
     attributes.store(native.monitor, native.shadow, native.pending, (thing, reference), name, native[2], raw=raw)
     native.pending.risk = native.pending.risk or reference or picking

@@ -69,8 +69,8 @@ class Pending:
     __slots__ = (
         "arguments", "call", "callbacks", "changes", "context", "control", "fed", "finish", "given", "gives", "handed",
         "inspects", "is_blind", "is_searched", "is_unseen", "is_walked_early", "labelled", "labels", "last_returned",
-        "native", "op", "pace", "pool", "prepare", "reads_attributes", "returned", "risk", "sinks", "sources",
-        "stops_early", "takes_one", "touched", "values",
+        "native", "op", "pace", "pool", "prepare", "reads_attributes", "relays", "returned", "risk", "sinks",
+        "sources", "stops_early", "takes_one", "touched", "values",
     )  # fmt: skip
 
     def __init__(self, op: Op, values: list[Any], labels: list[Label | None]) -> None:
@@ -110,6 +110,8 @@ class Pending:
         self.handed: list[Call] = []
         #: The same for Python functions.
         self.callbacks: list[Any] = []
+        #: Those that are not traced, and may call or advance what they are given.
+        self.relays: list[Any] = []
         #: What Python code returns to it may decide whether it asks for more.
         self.stops_early = False
         self.takes_one = False
@@ -131,6 +133,10 @@ class Pending:
     def paced(self) -> Label | None:
         """What Python code has told it that decides how many elements come."""
         return self.pace or (self.fed if any(source.filters for source in self.sources) else None)
+
+    @property
+    def calls_back(self) -> bool:
+        return bool(self.handed or self.callbacks or self.relays)
 
     def could_get(self, things: Iterable[object]) -> None:
         self.returned = self.returned or Former()
@@ -157,7 +163,8 @@ class Pending:
             self.callbacks,
             self.returned,
         ]
-        held += [self.changes, self.pool, self.prepare, self.arguments]
+        held += [self.changes, self.pool, self.prepare, self.arguments, self.relays]
+        self.relays = []
         self.returned, self.changes, self.pool, self.prepare, self.arguments = None, [], None, None, []
         self.values, self.finish, self.call, self.sources, self.handed, self.callbacks = [], None, None, [], [], []
         return held

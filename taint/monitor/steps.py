@@ -269,7 +269,7 @@ def _load_item(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         return
     if iterators.has_native(container[0], "__getitem__"):
         Access(monitor, shadow, pending).load(container, _key(key))
-        if pending.handed or pending.callbacks:
+        if pending.calls_back:
             monitor.judge_handed(shadow, pending, pending.control)
     else:
         pending.given, pending.control = first(pending.labels), container[1]
@@ -352,7 +352,7 @@ def _contains(monitor: Monitor, shadow: Shadow, op: Op) -> None:
         found = monitor.marks.contents([container])
     found = first(pending.labels) or found or monitor.marks.contents([item])
     pending.given = found and found.among(None)
-    if pending.handed or pending.callbacks:
+    if pending.calls_back:
         monitor.judge_handed(shadow, pending, pending.given)
 
 
@@ -444,7 +444,7 @@ def _advance(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     pending.control = pending.control or pending.labels[0]
     if op.kind == "send":
         pending.given = pending.given or pending.labels[1]
-    if pending.handed or pending.callbacks:
+    if pending.calls_back:
         monitor.judge_handed(shadow, pending, pending.given)
 
 
