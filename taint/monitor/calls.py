@@ -510,6 +510,8 @@ def _summarize(monitor: Monitor, shadow: Shadow, caller: Shadow | None) -> None:
             owners = (each for value in values for each in (value, *peek.mro(type(value))))
             own = map(peek.own_dict, owners) if name.startswith(("typing._ProtocolMeta.", "abc.ABCMeta.__")) else ()
             pending.given = pending.given or monitor.marks.extents([*values, *own])
+            if name.startswith("typing.") and name != "typing.cast":  # what it is subscripted with stays in the alias
+                pending.given = pending.given or monitor.marks.contents(each for each in values if type(each) is tuple)
         else:
             pending.inspects = monitor.marks.holds
             pending.given = pending.given or monitor.marks.holds(values)

@@ -1,9 +1,12 @@
-"""Attributes whose reading runs code, for native code that may read any attribute of what it is handed."""
+"""Code that native code runs for an object, and that is no special method of its class: getters, and kept functions."""
 
 from __future__ import annotations
 
+import collections
 import functools
+import gc
 import sys
+import types
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,6 +14,11 @@ from ..bytecode import peek
 from . import callees
 from .effects import fallback_of, has_own_getter, is_unusual
 from .members import class_of
+
+_KEY: type = type(functools.cmp_to_key(max))
+_FACTORY = vars(collections.defaultdict)["default_factory"]
+#: Those of one class differ in what they run.
+ONE_OF_A_KIND = (type, types.ModuleType, types.MappingProxyType, collections.defaultdict, _KEY)
 
 
 def readings(things: Iterable[Any]) -> list[Any]:
@@ -26,6 +34,21 @@ def readings(things: Iterable[Any]) -> list[Any]:
         found += [functools.partial(getattr, thing, name) for name in names]
         found += filter(None, [fallback_of(thing)])
     return found
+
+
+def kept_hooks(things: Iterable[Any], names: frozenset[str]) -> list[Any]:
+    """The functions to which native objects leave these special methods."""
+    found: list[Any] = []
+    for thing in map(behind_view, things):
+        if "__missing__" in names and peek.is_a(thing, collections.defaultdict):
+            found.append(_FACTORY.__get__(thing))
+        elif "__lt__" in names and type(thing) is _KEY:
+            found += gc.get_referents(thing)
+    return [each for each in found if callable(each) and not peek.is_a(each, type)]
+
+
+def behind_view(thing: Any) -> Any:
+    return gc.get_referents(thing)[0] if type(thing) is types.MappingProxyType else thing
 
 
 def asks_for_members(cls: Any) -> bool:

@@ -84,6 +84,7 @@ _COMPUTING = frozenset(
     """abs all any bool float format frozenset hash id int isinstance issubclass len max min repr round sorted str sum
     super tuple type iter reversed AttributeError IndexError KeyError TypeError ValueError""".split()
 )
+_MAKING_KEYS = "cmp_to_key"
 #: Stands for a member whose code is not known.
 _UNSEEN = (compile("", "", "exec"), True)
 _READING = frozenset((*dir(str), "get", "keys", "values", "items", "copy")) - {"__setattr__", "__delattr__", "__init__"}
@@ -202,6 +203,8 @@ class Effects:
             if not callees.is_standard(name := peek.class_name(cls)) and not protected.packages.is_the_guards(name):
                 self._add(protected, cls)
                 self._add_overrides(protected.heirs(), cls)
+        if protected.packages.project_has(_MAKING_KEYS):
+            self._hooks.setdefault("__lt__", []).append(_UNSEEN)
         if any(map(fallback_of, list(sys.modules.values()))):
             self._hooks.setdefault(ANY_PROPERTY, []).append(_UNSEEN)
 

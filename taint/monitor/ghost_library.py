@@ -407,6 +407,8 @@ def _call_kept_hooks(world: World, name: str, args: Args, op: Op) -> Value:
     if name.startswith(("csv.writer.", "pickle.Pickler.", "sqlite3.")):
         kept = (part for each in receivers for part in members.computed_natively(each))
         hooks = tuple(each for each in kept if peek.is_a(each, natives.HOOKS) or ghost_classes.is_programs(each))
+    elif name == "pprint.PrettyPrinter.pprint":
+        hooks = ghost_objects.attribute(world, ghost_objects.attribute(world, args.get(0), "_stream", op), "write", op)
     elif name.startswith(_KEEP_HOOKS):
         names = ((each, key) for each in receivers for key in peek.own_dict(each) or ())
         hooks = tuple(filter(is_callback, union(world.attribute(*each) for each in names if type(each[1]) is str)))

@@ -28,7 +28,7 @@ from . import (
     unwalked,
 )
 from .atoms import DATA, UNKNOWN, Args, Closure, Fresh, Method, Super, Value, is_live, known, union
-from .computed import readings
+from .computed import behind_view, kept_hooks, readings
 from .ghost_heap import TooMuch, World
 from .members import class_of
 
@@ -98,7 +98,7 @@ def ask(world: World, names: frozenset[str], operands: Value, op: Op) -> None:
         inside = more
     heirs = ((cls, atom) for atom in inside if (cls := class_of(atom)) and not peek.is_native_class(cls))
     hooks = (each for cls, atom in heirs for each in specials.asked(cls, names, [atom]) if _is_programs(world, each))
-    getters = readings(inside) if effects.ANY_PROPERTY in names else []
+    getters = [*kept_hooks(inside, names), *(readings(inside) if effects.ANY_PROPERTY in names else ())]
     ghost_calls.call(world, (*hooks, *getters), Args([], {}, inside), op)
     ghost_overrides.ask(world, names, inside, op)
     world.under_way.remove(key)
@@ -392,7 +392,7 @@ def item(world: World, container: Value, key: Value, op: Op) -> Value:
         if computed is None and any(map(is_slice, key)):
             is_viewed = is_live(atom) and sharing.gives_views(atom)
             found.append((atom if is_viewed else world.fresh(op, world.elements((atom,))),))
-        found.append(_missing(world, atom, key, op))
+        found.append(_missing(world, behind_view(atom), key, op))
         found.append(computed or (() if all(map(is_slice, key)) else world.item(atom, key)))
     return union(found) or UNKNOWN
 

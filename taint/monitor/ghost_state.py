@@ -16,12 +16,15 @@ from . import (
     ghost_objects,
     iterators,
     logs,
+    marks,
     members,
     natives,
     outside,
 )
 from .atoms import UNKNOWN, Args, Value, is_live, known, union
 from .ghost_heap import TooMuch, World
+
+_RUNNING_A_LOOP = ("run_until_complete", "run_forever", "call_exception_handler")
 
 
 def may_write(name: str, args: Args) -> bool:
@@ -93,11 +96,24 @@ def log(world: World, loggers: Value, given: Value, op: Op) -> None:
             world.change(stream)
 
 
+def _run_loop(world: World, loop: Any, op: Op) -> None:
+    """All that waits for it would have run."""
+    queues = (peek.stored(loop, name) for name in ("_ready", "_scheduled"))
+    handles = [each for queue in queues if peek.is_a(queue, marks.COLLECTIONS) for each in marks.members(queue)]
+    callbacks = (*(peek.stored(each, "_callback") for each in handles), peek.stored(loop, "_exception_handler"))
+    given = list(marks.reachable([*callbacks, *(peek.stored(each, "_args") for each in handles)], deep=False))
+    world.spend(len(given))
+    ghost_objects.advance(world, tuple(each for each in given if peek.is_a(each, peek.SUSPENDED)), op)
+    ghost_library.calling_back(world, tuple(filter(callable, callbacks)), union([UNKNOWN, tuple(given)]), op)
+
+
 def schedule(world: World, verb: str, thing: Any, op: Op) -> None:
     if verb == "start" and issubclass(members.class_of(thing) or object, threading.Thread):
         ghost_calls.call(world, ghost_objects.attribute(world, (thing,), "run", op), Args([], {}), op)
     elif not is_live(thing):
         return
+    elif verb in _RUNNING_A_LOOP and callees.class_name(type(thing)).startswith("asyncio."):
+        _run_loop(world, thing, op)
     elif verb == "join" and peek.is_a(thing, threading.Thread) and peek.stored(thing, "_target") is not peek.ABSENT:
         raise TooMuch  # the code after it would find what the thread has yet to hand over
     elif verb == "cancel" or (verb in ("set_result", "set_exception") and iterators.is_future(thing)):

@@ -6,6 +6,7 @@ elements as it needs. Most only compute. Those that may do more are walked, like
 
 from __future__ import annotations
 
+import collections
 import functools
 import operator
 import types
@@ -68,11 +69,21 @@ def could_run(monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Labe
     hooks += _inherited(monitor, [*things, *_inheriting(monitor, operands)], names) if has_effects else []
     if (is_searched and hooks) or (has_effects and _hooks([value for value, label in operands if label], names, [])):
         pending.control = pending.control or deciding.among(None)
+    if op.kind != "load_item" and (factories := _factories(monitor, pending, names & _MISSING)):
+        hooks, pending.control = [*hooks, *factories], pending.control or deciding.among(None)
     if op.kind == "load_item" and (subscripting := _of_classes(operands[0])):
         hooks, has_effects = [*hooks, *subscripting], True
     given = things if is_searched else _operands(pending)
     is_given = has_effects or any(_hands_on(monitor, each) for each in hooks)
     _walk(monitor, shadow, pending, deciding, hooks, given if is_given else ())
+
+
+def _factories(monitor: Monitor, pending: Pending, names: frozenset[str]) -> list[Any]:
+    """Native code looks up keys in its operands, as `%` does."""
+    tables = [each for each in map(computed.behind_view, pending.values) if peek.is_a(each, collections.defaultdict)]
+    labels = (monitor.marks.attribute(each, "default_factory") for each in tables if names)
+    others = [each for label in labels if label for each in label.alternatives(None) if members.may_be_called(each)]
+    return [*computed.kept_hooks(tables, names), *others]
 
 
 def _operands(pending: Pending) -> Iterator[Any]:
@@ -132,7 +143,7 @@ def _with_hooks(operands: list[callees.Argument], names: frozenset[str], asked: 
     known: dict[int, bool] = {}
 
     def has_hooks(thing: Any) -> bool:
-        if ANY_PROPERTY in names and peek.is_a(thing, (type, types.ModuleType)):  # those of one class differ
+        if peek.is_a(thing, computed.ONE_OF_A_KIND):
             return True
         if (key := id(members.class_of(thing))) not in known:
             known[key] = bool(_hooks([thing], names, asked))
@@ -143,7 +154,7 @@ def _with_hooks(operands: list[callees.Argument], names: frozenset[str], asked: 
 
 def _hooks(things: list[Any], names: frozenset[str], asked: list[Any]) -> list[Any]:
     """Those of the `asked` objects' classes are traced, unless they are wrapped: that may make no frame."""
-    hooks = computed.readings(things) if ANY_PROPERTY in names else []
+    hooks = [*computed.kept_hooks(things, names), *(computed.readings(things) if ANY_PROPERTY in names else ())]
     for cls, alike in _by_class(things):
         is_asked = any(type(each) is cls for each in asked)
         hooks += specials.asked(cls, names - _MISSING, alike, only_wrapped=is_asked)

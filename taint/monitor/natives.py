@@ -20,6 +20,7 @@ from ..library import catalog
 from . import atoms, callees, iterators, judging, marks, members, outside, protected, sharing
 from .callees import Call
 from .containers import Access
+from .fresh import Fresh
 from .labels import Label, first
 from .shadow import Pending, Shadow
 
@@ -223,9 +224,7 @@ def unmodelled(native: Native) -> None:
             native.source(argument).advanced(native.note(given))
     monitor.hand_callables(shadow, pending, [each for each in values[bool(call.owner) :] if callable(each)])
     if call.owner and (given or native.control) and values and _may_keep_hooks(values[0]):
-        monitor.hand_callables(
-            shadow, pending, [each for each in gc.get_referents(values[0]) if peek.is_a(each, HOOKS)]
-        )
+        monitor.hand_callables(shadow, pending, _kept_hooks(monitor, values[0]))
     changed = [*changed_arguments(call), *([sys.stdin] if name == "builtins.input" else [])]
     for argument in call.all():
         if any(argument[0] is each for each in changed):
@@ -261,6 +260,14 @@ def unmodelled(native: Native) -> None:
 HOOKS = (types.FunctionType, types.MethodType, types.BuiltinMethodType)
 _WITHOUT_HOOKS: Any = (*marks.COLLECTIONS, *_UNCHANGING, *peek.SUSPENDED, BaseException, io.IOBase.__base__)
 _PLAIN = (type, types.FunctionType, types.MethodType, types.BuiltinFunctionType, types.MethodDescriptorType)
+
+
+def _kept_hooks(monitor: Monitor, thing: Any) -> list[Any]:
+    """Also those in a table, such as a pickler's, and those that it could have had."""
+    parts = [*gc.get_referents(thing), *monitor.marks.candidates(thing)]
+    for table in [each for each in parts if peek.is_exactly(each, (dict, Fresh))]:
+        parts += table.parts() if type(table) is Fresh else [*table.values(), *monitor.marks.candidates(table)]
+    return [each for each in parts if peek.is_a(each, HOOKS)]
 
 
 def _may_keep_hooks(receiver: object) -> bool:

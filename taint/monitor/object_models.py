@@ -28,6 +28,7 @@ from . import (
 from .callees import Call
 from .labels import Label, any_of, first
 from .marks import ANY_KEY, Marks
+from .members import may_be_called
 from .natives import Native, model
 from .others import Known, derived, merged
 
@@ -69,6 +70,9 @@ def _print(native: Native) -> None:
     pending = native.pending
     pending.given = native.inputs() if not native.call.keywords.get("file") else _printed(native)
     pending.control = reference or native.marks.key(vars(sys), "stdout")
+    if peek.own_dict(stream) and (writing := native.marks.key(peek.own_dict(stream), "write")):
+        pending.control = pending.control or writing.among(None)
+        ghost.go_on(native.monitor, native.shadow, writing, [], list(filter(may_be_called, writing.alternatives(None))))
     native.deciding((stream, pending.control))
     natives.write_stream(native, stream, pending.given or pending.control) if peek.native_base(
         type(stream)

@@ -50,7 +50,7 @@ def hides_calls(monitor: Monitor, callee: Any) -> bool:
     functions = callees.constructors(callee) if peek.is_a(callee, type) else [callee]
     for each in (each for each in functions if type(each) is types.FunctionType):  # `getattr` may start a getter
         role = monitor.protected.role(each.__code__, each.__globals__)
-        if role in ("plumbing", "summary") or dict.get(each.__globals__, "__name__") == "json":
+        if role in ("plumbing", "summary") or dict.get(each.__globals__, "__name__") in ("json", "json.decoder"):
             return True
     return False
 

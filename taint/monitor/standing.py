@@ -31,12 +31,15 @@ if hasattr(os, "register_at_fork"):
 
 
 @contextlib.contextmanager
-def in_turn() -> Iterator[None]:
-    """Surveys add to the same names, so one thread's waits for another's. At the very end no other thread goes on."""
+def in_turn() -> Iterator[bool]:
+    """Surveys add to the same names, so one thread's waits for another's. False if that has taken too long.
+
+    At the very end no other thread goes on.
+    """
     lock = _locks[-1]
     is_taken = lock.acquire(timeout=0 if sys.is_finalizing() else _LONGEST_WAIT)
     try:
-        yield
+        yield is_taken
     finally:
         if is_taken:
             lock.release()

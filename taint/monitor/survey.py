@@ -47,8 +47,8 @@ class Survey(Results):
         self._unions: dict[int, tuple[object, set[str]]] = {}
 
     def run(self, ops: Collection[Op], scopes: list[Any], cells: dict[str, Any], values: Iterable[Any]) -> None:
-        with self.monitor.analysing, in_turn():
-            self._take_over()
+        with self.monitor.analysing, in_turn() as has_turn:
+            self._take_over(has_turn=has_turn)
             self._run(ops, scopes, cells, values)
 
     def _run(self, ops: Collection[Op], scopes: list[Any], cells: dict[str, Any], values: Iterable[Any]) -> None:
@@ -59,7 +59,8 @@ class Survey(Results):
             Survey(self.world, is_late=self._is_late).run(ops, scopes, cells, values)
             return
         self._mark()
-        if self._standing or (self._reads_any and self._stores_any and len(self._owners) > FRAMEWORK):
+        is_large = self._reads_any and self._stores_any and len(self._owners) > FRAMEWORK
+        if self._standing or (is_large and self._has_turn):
             self._stand()
         for (_, name), scope in self._assigned.items():  # last, since a finalizer of the old value may need a survey
             self.world.set_name(scope, name, ())

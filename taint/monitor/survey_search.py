@@ -89,9 +89,9 @@ class Search:
         checks = (sink for sinks in self.monitor.targets.checks_named.values() for sink in sinks)
         self._with_checks = {sink.name.partition(".")[0] for sink in checks}
 
-    def _take_over(self) -> None:
-        """What the last survey has left."""
-        standing = self.monitor.standing
+    def _take_over(self, *, has_turn: bool) -> None:
+        """What the last survey has left, unless another is still adding to that."""
+        standing, self._has_turn = self.monitor.standing if has_turn else None, has_turn
         self._standing = standing if standing and standing.is_valid else None
         self.code = self._standing.code if self._standing else Reached()
         self.loaded, self.stored, self.changed = self.code.loaded, set(self.code.stored), self.code.changed

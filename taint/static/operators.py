@@ -254,6 +254,8 @@ def _interpolated(run: Run, values: Value) -> Taint | None:
             if hook := attributes.special(run, atom, name):
                 result = calls.call(run, hook.tainted(values.taint), Args([DATA] if name == "__getitem__" else []))
                 taint = either(taint, reading.text(run, [result]))
+        if attributes.special(run, atom, "__missing__"):
+            taint = either(taint, reading.text(run, [items.load(run, one(atom, values.taint), data(values.taint))]))
     return taint
 
 

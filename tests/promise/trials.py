@@ -44,6 +44,7 @@ _HABITS = ("awake", "awake", "awake", "eager", "handing")
 _SLOW_HABITS = ("surveying",)
 #: Likewise, or `PROMISE_LAYOUT`. The bytecode that the monitor reads depends on where the lines break.
 _LAYOUTS = ("written", "written", "written", "written", *layouts.LAYOUTS)
+_FAILURES = ("the monitor failed", "the guard failed", "cannot be monitored")
 #: What must never be seen.
 FAULTS = (*(f"{engine} {fault}" for engine in ENGINES for fault in ("miss", "error")), "monitor changed the run")
 
@@ -248,7 +249,7 @@ class Bench:
         expected, fact = demand.run.operations[tag], None
         if status == -signal.SIGALRM and self._may_be_slow:
             fact = "monitor miss" if demand.limit is not None and len(done) > demand.limit else TOO_SLOW
-        elif "the monitor failed" in stderr or "the guard failed" in stderr or status not in (0, 1, STOPPED):
+        elif any(each in stderr for each in _FAILURES) or status not in (0, 1, STOPPED):
             fact = "monitor error"
         elif "the heal raised" in stderr:  # it did not without the guard
             fact = "monitor changed the run"
