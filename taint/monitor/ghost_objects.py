@@ -433,6 +433,7 @@ def binary(world: World, left: Value, symbol: str, right: Value, op: Op) -> Valu
     if symbol[0] in "|&-^" and any(map(_may_be_a_view, (*left, *right))):
         search(world, union([left, right]), op)  # the keys of a dictionary combine with any iterable
     found = [UNKNOWN, *(special(world, atom, f"__r{names[-1][2:]}", op, left) or () for atom in right)]
+    found += [_missing(world, behind_view(atom), UNKNOWN, op) for atom in right if symbol[0] == "%"]
     for atom in left:
         computed = next(filter(None, (special(world, atom, name, op, right) for name in names)), None)
         if computed is None and in_place and not atoms.is_constant(atom) and atom is not DATA:
