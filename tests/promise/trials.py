@@ -17,7 +17,7 @@ import layouts
 
 from guardcore import guard
 
-from . import chains, errors, failing, idioms, methods, oracle, partners, programs, sparse, variations
+from . import chains, errors, failing, idioms, methods, oracle, partners, programs, shapes, sparse, variations
 
 STOPPED = 77
 #: `live` is the static pass when it starts from running frames.
@@ -31,6 +31,7 @@ FAMILIES = {
     "partners": partners,
     "errors": errors,
     "failing": failing,
+    "shapes": shapes,
 }
 #: Of the programs without influence, the share that also runs under the monitor.
 _SAMPLE = 0.2
