@@ -8,7 +8,8 @@ statement does not fail. A difference counts unless one of the promise's limits 
 - An exception that was not raised carries nothing past its function. So a run is not compared with one in which an
   exception left a function, unless one left the same call in this run too, and not past the operation that failed
   there. A guard clause, which is a `raise` or an `assert` of the function's own, does count for the operations that
-  take place before that function ends. So does any error of a program that says it `is_tried`.
+  take place before that function ends. So does any error of a program that says it `is_tried`. If it says that
+  it `drops_errors`, a guard clause that this run has passed does not count either, although a later one raised.
 - An object that the heal names is that one. So a heal that may bind a name to an object also runs where the statement
   does not fail: the object that the name had is no contrast.
 - A heal is judged for one failure: skipped code that would have failed again does not count as writing what a second
@@ -195,7 +196,7 @@ class Oracle:
         for run in others if program.is_tried else ():
             run.escapes.clear()
         return {
-            tag: [_demand(value, run, others, tag, kind != "call") for value, run in healed.items()]
+            tag: [_demand(value, run, others, tag, kind != "call", program) for value, run in healed.items()]
             for tag, kind in (sinks(program).items() if healed else ())
         }
 
@@ -251,10 +252,11 @@ def _embedded(operations, among):
     return next((at for at, each in enumerate(operations) if each not in rest), len(operations))
 
 
-def _demand(value, run, others, tag, must_run):
+def _demand(value, run, others, tag, must_run, program):
     own, limits = run.operations[tag], []
     for other in (each for each in others if each.heals <= run.heals):
-        passed = {call for call in other.escapes if run.has_passed(other, call)} - other.guards.keys()
+        passed = {call for call in other.escapes if run.has_passed(other, call)}
+        passed -= set() if program.drops_errors else other.guards.keys()
         theirs, escapes = other.operations[tag], (other.escapes.keys() - run.escapes) | passed
         if other.fatal and other.fatal != run.fatal:  # an error of its own, which this run has not raised
             escapes.add(_MODULE)

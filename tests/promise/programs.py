@@ -41,6 +41,8 @@ class Program:
     constructs: frozenset[str] = frozenset()
     #: Whatever may fail lies in a `try` that uses healed state, so an error counts from however deep it comes.
     is_tried: bool = False
+    #: Only what was written before an error can show which one it was.
+    drops_errors: bool = False
 
     @property
     def line(self):

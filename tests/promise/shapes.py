@@ -1,4 +1,4 @@
-"""Composes one function of nested statements and jumps. Each write has a place of its own, so no label hides another."""
+"""Composes one function of nested statements and jumps. Each write has its own place, so no label hides another."""
 
 import itertools
 import textwrap
@@ -98,4 +98,4 @@ def generate(random):
     source = _PROGRAM
     for word, text in parts.items():
         source = source.replace(word, text)
-    return programs.Program(source, "h = VALUE", "", False, (0, 1), frozenset({"chain/shape"}))
+    return programs.Program(source, "h = VALUE", "", False, (0, 1), frozenset({"chain/shape"}), drops_errors=True)
