@@ -124,7 +124,7 @@ class Graph:
 
     def _region(self, branch: Op, ways: tuple[Op | None, ...]) -> Region:
         starts = [each for each in ways if each]
-        tree = self._ending if None not in ways and self._only_raise(branch, starts) else self._returning
+        tree = self._ending if None not in ways and self._only_raise(starts) else self._returning
         join = None if None in ways else _nearest(tree, [each for each in starts if each in tree])
         around = set(branch.handlers())
 
@@ -143,16 +143,12 @@ class Graph:
         region.same_result = len(results) == 1 and results != {()} and None not in ways
         return region
 
-    def _only_raise(self, branch: Op, starts: list[Op]) -> bool:
-        """A loop from which no path returns counts as endless, but only for a `raise` that is part of its body."""
-        going, doomed = ([each for each in starts if (each in self._returning) is wanted] for wanted in (True, False))
-        if not going or not doomed:
-            return not going
-        ahead = listing.reach(going, lambda op: () if op is branch else self.onward(op))
-        if any(op.kind == "return" for op in listing.reach(going, self.onward)):
-            return False
-        raising = {op.key for op in listing.reach(doomed, self.onward) if op.kind == "raise"}
-        return branch not in ahead or not raising or any(op.key in raising for op in ahead)
+    def _only_raise(self, starts: list[Op]) -> bool:
+        """A loop from which no path returns stands for the function's end, but only if all the paths come to it."""
+        going = [each for each in starts if each in self._returning]
+        if len(going) == len(starts):
+            return not starts
+        return all(op.kind != "return" for op in listing.reach(going, self.onward))
 
     def _shared_tail(self, ops: list[Op]) -> set[Op]:
         """The compiler copies a short ending into each arm; the paths join where the copies begin."""

@@ -6,8 +6,8 @@ import sys
 import traceback
 from typing import TYPE_CHECKING, Any
 
-from ..bytecode import memory, peek
-from ..bytecode.listing import Handler
+from ..bytecode import memory, peek, regions
+from ..bytecode.listing import Handler, Op
 from . import atoms, control, ghost, operations, pools, rivals, specials, unlike
 from .labels import Label, any_of
 from .others import merged
@@ -76,8 +76,16 @@ def raised(monitor: Monitor, shadow: Shadow, error: BaseException) -> None:
     kept = op.depth - op.pops if op.kind != "yield" else op.depth - 1
     could_give = merged(pool, instead.others if instead else None)
     shadow.failure = Failure(op, label, memory.slots(shadow.frame, 0, kept), could_give)
-    shadow.failure.could_work = could_work
+    shadow.failure.could_work, shadow.failure.joins = could_work, _joins_left(shadow)
     shadow.failure.labels = {slot: shadow.labels[slot] for slot in range(len(shadow.code.variables), kept)}
+
+
+def _joins_left(shadow: Shadow) -> tuple[Op, ...]:
+    """Where the open branches would have joined, unless the instruction leads there when it works."""
+    op, open_ = shadow.op, (each.region for each in shadow.regions if each.strong)
+    joins = dict.fromkeys(each.join for each in open_ if each.join and op in each.ops and op not in each.free)
+    ahead = regions.graph_of(shadow.code).region(op, (op.next, None)).ops if op.next and joins else ()
+    return tuple(each for each in joins if each not in ahead)
 
 
 def _in_a_stop(monitor: Monitor, error: BaseException) -> Label | None:
@@ -152,16 +160,10 @@ def _walk_past(monitor: Monitor, shadow: Shadow, handler: Handler, error: object
 
 def unwound(monitor: Monitor, shadow: Shadow) -> Label | None:
     """The error leaves the frame, so all the rest of the function is skipped. Gives the label of a task's error."""
-    if (failure := shadow.failure) and failure.op.next:
-        control.branch(
-            monitor,
-            shadow,
-            failure.op,
-            (failure.op.next, None),
-            None,
-            failure.label,
-            slots=_had_it_worked(monitor, failure),
-        )
+    if failure := shadow.failure:
+        for start in filter(None, (failure.op.next, *failure.joins)):
+            slots = _had_it_worked(monitor, failure)
+            control.branch(monitor, shadow, failure.op, (start, None), None, failure.label, slots=slots)
     instead = rivals.take(shadow, None) or (shadow.touched and shadow.touched.among(None))
     if not instead or not shadow.leaving:
         return None

@@ -67,6 +67,8 @@ def proves(
         frames.pop()
     if threading._limbo:  # type: ignore[attr-defined]  # such a thread would pass for one of the proof's own
         return False
+    if any(line is None for _, line in frames):  # a finalizer has interrupted an instruction of the compiler's own
+        return False
     try:
         variables = {
             frame: {listing.of(frame.f_code).variables[slot]: _others([label]) for slot, label in labels.items()}

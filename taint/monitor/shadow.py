@@ -179,6 +179,8 @@ class Failure:
         self.labels: dict[int, Label | None] = {}
         #: Otherwise healed state has only decided that no other error came first.
         self.could_work = True
+        #: Those of the branches that it has cut short.
+        self.joins: tuple[Op, ...] = ()
         self.entered = False
 
 

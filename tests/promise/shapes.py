@@ -1,6 +1,7 @@
 """Composes one function of nested statements and jumps. Each write has its own place, so no label hides another."""
 
 import itertools
+import re
 import textwrap
 
 from . import programs
@@ -28,7 +29,8 @@ _COMPOUND = (
     "with contextlib.nullcontext():\n BLOCK",
     "match h:\n case 0:\n  BLOCK\n case _ if TEST:\n  BLOCK",
 )
-_JUMPS = ("raise KeyError", "raise ValueError", "return", "return 1", "assert TEST")
+_JUMPS = ("raise KeyError", "raise ValueError", "return", "return 1", "assert TEST", "fail()", "{}[0]", "1 // h")
+_LEAVES = (*["job.xN = 1"] * 6, "yN = 1", "yN = 1", "delete('s10N', 1)", "audit('s10N', 1)")
 #: The head of the function, a statement that only it can have, and how it is run.
 _KINDS = (
     ("def work():", "", "work()"),
@@ -38,12 +40,14 @@ _KINDS = (
     ("async def work():", "await Pause()", "drive(work())"),
 )
 _PROGRAM = f"""import contextlib
-from kit import SETTINGS, Pause, delete, drive
+from kit import SETTINGS, Pause, audit, delete, drive
 class Job:
     FIELDS = 0
 job, fuel, yes, no, h = Job(), iter([1, 1, 1]), 1, 0, 0
+def fail():
+    raise KeyError
 HEAD
-    i = 0
+    i = LOCALS0
 BODY
 def main():
     global h
@@ -74,7 +78,7 @@ class _Writer:
         if self.pausing and self.random.random() < 0.15:
             return self.pausing
         if self.random.random() * 3 >= depth:
-            return f"job.x{next(self.places)} = 1"
+            return self.random.choice(_LEAVES).replace("N", str(next(self.places)))
         lines = []
         for line in self.random.choice(_COMPOUND).split("\n"):
             text = line.lstrip().replace("TEST", self.test())
@@ -86,10 +90,13 @@ class _Writer:
 def generate(random):
     head, pausing, run = random.choice(_KINDS)
     writer = _Writer(random, pausing)
-    body = "\n".join(filter(None, [writer.block(3, False), pausing]))
-    names = [f"x{number}" for number in range(1, next(writer.places) + 1)]
+    body = writer.block(3, False)
+    variables = re.findall(r"\by\d+", body)
+    body = "\n".join(filter(None, [body, *(f"job.x{name[1:]} = {name}" for name in variables), pausing]))
+    names = ["x0", *re.findall(r"\bx\d+", body)]
     parts = {
         "FIELDS": " = ".join(names),
+        "LOCALS": "".join(f"{name} = " for name in variables),
         "HEAD": head,
         "RUN": run,
         "SINKS": "\n".join(f"    delete('s{name[1:]}', job.{name})" for name in names),
