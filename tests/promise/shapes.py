@@ -30,7 +30,7 @@ _COMPOUND = (
     "match h:\n case 0:\n  BLOCK\n case _ if TEST:\n  BLOCK",
 )
 _JUMPS = ("raise KeyError", "raise ValueError", "return", "return 1", "assert TEST", "fail()", "{}[0]", "1 // h")
-_LEAVES = (*["job.xN = 1"] * 6, "yN = 1", "yN = 1", "delete('s10N', 1)", "audit('s10N', 1)")
+_LEAVES = (*["job.xN = 1"] * 6, "yN = 1", "yN = 1", "pass\ndelete('s10N', 1)", "pass\naudit('s10N', 1)")
 #: The head of the function, a statement that only it can have, and how it is run.
 _KINDS = (
     ("def work():", "", "work()"),
