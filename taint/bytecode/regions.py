@@ -124,7 +124,7 @@ class Graph:
 
     def _region(self, branch: Op, ways: tuple[Op | None, ...]) -> Region:
         starts = [each for each in ways if each]
-        tree = self._ending if None not in ways and self._only_raise(starts) else self._returning
+        tree = self._ending if None not in ways and self._are_raises_ends(branch, starts) else self._returning
         join = None if None in ways else _nearest(tree, [each for each in starts if each in tree])
         around = set(branch.handlers())
 
@@ -136,19 +136,26 @@ class Graph:
         ops = listing.reach((each for each in starts if each is not join), inside)
         tail = self._shared_tail(ops) if join is None else set()
         region = Region((op for op in ops if op not in tail), join, branch.depth + branch.pushes)
-        region.guards = any(op.kind == "raise" and op not in self._returning for op in ops)
         region.doomed = frozenset(each for each in starts if each not in tree)
+        region.guards = bool(region.doomed) or any(op.kind == "raise" and op not in self._returning for op in ops)
         region.free = self.cleanup(branch, region.ops)
         results = {tuple(map(repr, self.code.constant_result(op))) for op in ops if op.kind == "return"}
         region.same_result = len(results) == 1 and results != {()} and None not in ways
         return region
 
-    def _only_raise(self, starts: list[Op]) -> bool:
-        """A loop from which no path returns stands for the function's end, but only if all the paths come to it."""
+    def _are_raises_ends(self, branch: Op, starts: list[Op]) -> bool:
+        """Otherwise a path that can only raise is a guard clause, and has no part in where the others join."""
         going = [each for each in starts if each in self._returning]
-        if len(going) == len(starts):
+        if len(going) == len(starts):  # a loop from which no path returns stands for the function's end
             return not starts
-        return all(op.kind != "return" for op in listing.reach(going, self.onward))
+        if all(op.kind != "return" for op in listing.reach(going, self.onward)):
+            return True
+        raising = _first_raises([each for each in starts if each not in going])
+        ahead = listing.reach(going, lambda op: () if op is branch else op.successors())
+        if branch in ahead:  # a `raise` after the loop is one that all its rounds lead to
+            last = max(op.index for op in ahead if _loops(op) or op is branch)
+            ahead += [op for op in raising if op.index > last]
+        return not set(map(_ending, raising)).isdisjoint(map(_ending, ahead))
 
     def _shared_tail(self, ops: list[Op]) -> set[Op]:
         """The compiler copies a short ending into each arm; the paths join where the copies begin."""
@@ -182,6 +189,15 @@ class Graph:
     @staticmethod
     def _is_in_loop(handler: Handler, ops: list[Op]) -> bool:
         return any(_loops(op) and op.target and handler not in op.target.handlers() for op in ops)
+
+
+def _first_raises(starts: list[Op]) -> list[Op]:
+    return [op for op in listing.reach(starts, lambda each: each.successors()) if op.kind in ("raise", "reraise")]
+
+
+def _ending(op: Op) -> object:
+    """The same for the compiler's copies of it."""
+    return op.kind if op.kind == "reraise" else (op.kind, op.key)
 
 
 def _are_copies(ops: list[Op]) -> bool:

@@ -242,9 +242,11 @@ def keyword_slot(code: types.CodeType, name: str) -> int | None:
 def defaults(function: types.FunctionType, marks: Marks) -> dict[int, Argument]:
     code, positional, named = function.__code__, function.__defaults__ or (), function.__kwdefaults__ or {}
     start, whole = code.co_argcount - len(positional), marks.whole(function)
-    found = {start + at: (each, whole or marks.element(positional, each, at)) for at, each in enumerate(positional)}
+    found = {
+        start + at: (each, any_of(whole, marks.element(positional, each, at))) for at, each in enumerate(positional)
+    }
     return found | {
-        slot: (each, whole or marks.key(named, name))
+        slot: (each, any_of(whole, marks.key(named, name)))
         for name, each in named.items()
         if (slot := keyword_slot(code, name)) is not None
     }

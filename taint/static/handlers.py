@@ -278,6 +278,8 @@ def run_finally(run: Run, node: ir.Finally, body: Action | None = None) -> None:
         control.resume(run, [normal])
         control.operated_on(run, taint)
         return
+    elif taint := either(catcher.raised.taint, catcher.risk):  # the cleanup's own error takes the place of that one
+        control.throw(run, NOTHING, taint, catcher.first)
     control.resume(run, [normal])
 
 

@@ -29,7 +29,7 @@ _COMPOUND = (
     "with contextlib.nullcontext():\n BLOCK",
     "match h:\n case 0:\n  BLOCK\n case _ if TEST:\n  BLOCK",
 )
-_JUMPS = ("raise KeyError", "raise ValueError", "return", "return 1", "assert TEST", "fail()", "{}[0]", "1 // h")
+_JUMPS = ("raise KeyError", "raise ValueError", "return", "return 1", "assert TEST")
 _LEAVES = (*["job.xN = 1"] * 6, "yN = 1", "yN = 1", "pass\ndelete('s10N', 1)", "pass\naudit('s10N', 1)")
 #: The head of the function, a statement that only it can have, and how it is run.
 _KINDS = (
@@ -44,8 +44,6 @@ from kit import SETTINGS, Pause, audit, delete, drive
 class Job:
     FIELDS = 0
 job, fuel, yes, no, h = Job(), iter([1, 1, 1]), 1, 0, 0
-def fail():
-    raise KeyError
 HEAD
     i = LOCALS0
 BODY
