@@ -124,7 +124,7 @@ class Graph:
 
     def _region(self, branch: Op, ways: tuple[Op | None, ...]) -> Region:
         starts = [each for each in ways if each]
-        tree = self._ending if None not in ways and self._are_raises_ends(branch, starts) else self._returning
+        tree = self._returning if None in ways else self._tree(branch, starts)
         join = None if None in ways else _nearest(tree, [each for each in starts if each in tree])
         around = set(branch.handlers())
 
@@ -143,19 +143,26 @@ class Graph:
         region.same_result = len(results) == 1 and results != {()} and None not in ways
         return region
 
-    def _are_raises_ends(self, branch: Op, starts: list[Op]) -> bool:
-        """Otherwise a path that can only raise is a guard clause, and has no part in where the others join."""
-        going = [each for each in starts if each in self._returning]
-        if len(going) == len(starts):  # a loop from which no path returns stands for the function's end
-            return not starts
-        if all(op.kind != "return" for op in listing.reach(going, self.onward)):
-            return True
-        raising = _first_raises([each for each in starts if each not in going])
-        ahead = listing.reach(going, lambda op: () if op is branch else op.successors())
+    def _tree(self, branch: Op, starts: list[Op]) -> dict[object, object]:
+        """A path that can only raise is a guard clause, and has no part in where the others join.
+
+        It is none if the others may come to the same `raise`, or never return either.
+        """
+        if not (going := [each for each in starts if each in self._returning]):
+            return self._ending
+        if (join := _nearest(self._returning, going)) is None:
+            return self._returning
+        inside = listing.reach(starts, lambda op: () if op is join else op.successors())
+        raising = [op for op in inside if op.kind in ("raise", "reraise") and op not in self._returning]
+        if not raising:
+            return self._returning
+        ahead = listing.reach([join], lambda op: () if op is branch else op.successors())
         if branch in ahead:  # a `raise` after the loop is one that all its rounds lead to
             last = max(op.index for op in ahead if _loops(op) or op is branch)
             ahead += [op for op in raising if op.index > last]
-        return not set(map(_ending, raising)).isdisjoint(map(_ending, ahead))
+        is_shared = not set(map(_ending, raising)).isdisjoint(map(_ending, ahead))
+        returns = any(op.kind == "return" for op in listing.reach([join], self.onward))
+        return self._returning if returns and not is_shared else self._ending
 
     def _shared_tail(self, ops: list[Op]) -> set[Op]:
         """The compiler copies a short ending into each arm; the paths join where the copies begin."""
@@ -189,10 +196,6 @@ class Graph:
     @staticmethod
     def _is_in_loop(handler: Handler, ops: list[Op]) -> bool:
         return any(_loops(op) and op.target and handler not in op.target.handlers() for op in ops)
-
-
-def _first_raises(starts: list[Op]) -> list[Op]:
-    return [op for op in listing.reach(starts, lambda each: each.successors()) if op.kind in ("raise", "reraise")]
 
 
 def _ending(op: Op) -> object:
