@@ -49,6 +49,9 @@ def _attribute(run: Run, node: ir.Attribute) -> Value:
 def _item(run: Run, node: ir.Item) -> Value:
     owner, key = evaluate(run, node.owner), evaluate(run, node.key)
     run.frame.node = node
+    is_namespace = isinstance(node.owner, ir.Attribute) and node.owner.name == "__dict__"
+    if is_namespace and owner.atoms == DATA.atoms and not run.frame.standin:  # that of a native class
+        return classes.bare_field(run).tainted(either(owner.taint, key.taint))
     return items.load(run, owner, key)
 
 

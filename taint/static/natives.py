@@ -208,8 +208,6 @@ def attribute(run: Run, atom: Native, last: str) -> Value:
         return constant(atom.name.rpartition(".")[2])
     if last == "__call__" and name not in _models():
         return one(atom)
-    if last == "__dict__" and classes.real(atom) and not run.frame.standin:
-        return classes.bare_field(run)
     if last in ("__class__", "__mro__", "__bases__", "__subclasses__", "__self__", "__dict__"):
         return unread.reflection(run, atom, last) if last in ("__subclasses__", "__self__") else DATA
     real = stdlib.lookup(name)
