@@ -10,6 +10,7 @@ from . import listing
 from .listing import Handler, Listing, Op
 
 _EXIT = "exit"
+_MATCHING = ("CHECK_EXC_MATCH", "CHECK_EG_MATCH", "WITH_EXCEPT_START", "END_SEND", "SEND")
 _QUIET = frozenset(
     "nop jump constant null blank pop copy swap load_local load_cell load_name branch combine return keep_top".split()
 )
@@ -137,7 +138,8 @@ class Graph:
         tail = self._shared_tail(ops) if join is None else set()
         region = Region((op for op in ops if op not in tail), join, branch.depth + branch.pushes)
         region.doomed = frozenset(each for each in starts if each not in tree)
-        region.guards = bool(region.doomed) or any(op.kind == "raise" and op not in self._returning for op in ops)
+        region.guards = any(op.kind == "raise" and op not in self._returning for op in ops)
+        region.guards |= bool(region.doomed) and self._is_spelled(branch)  # the other path goes on with an error
         region.free = self.cleanup(branch, region.ops)
         results = {tuple(map(repr, self.code.constant_result(op))) for op in ops if op.kind == "return"}
         region.same_result = len(results) == 1 and results != {()} and None not in ways
@@ -163,6 +165,11 @@ class Graph:
         is_shared = not set(map(_ending, raising)).isdisjoint(map(_ending, ahead))
         returns = any(op.kind == "return" for op in listing.reach([join], self.onward))
         return self._returning if returns and not is_shared else self._ending
+
+    def _is_spelled(self, branch: Op) -> bool:
+        """It is a test of the program's, and not the one by which an `except` or a `with` lets an error pass."""
+        before = {op.name for op in self.code.ops[max(branch.index - 2, 0) : branch.index]}
+        return branch.kind in ("branch", "advance") and before.isdisjoint(_MATCHING)
 
     def _shared_tail(self, ops: list[Op]) -> set[Op]:
         """The compiler copies a short ending into each arm; the paths join where the copies begin."""

@@ -247,6 +247,7 @@ def _database_keys(handle: Any) -> list[object]:
     if not sqlite or not peek.is_a(handle, sqlite.Connection):
         return []
     try:
+        sqlite.Connection.total_changes.__get__(handle)  # a cursor on one that is still being made would crash
         rows = sqlite.Cursor(handle).execute("PRAGMA database_list").fetchall()
     except sqlite.Error:
         return [("connection", id(handle))]
