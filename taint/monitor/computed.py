@@ -7,18 +7,27 @@ import functools
 import gc
 import sys
 import types
+import weakref
 from collections.abc import Iterable
 from typing import Any
 
 from ..bytecode import peek
 from . import callees
-from .effects import fallback_of, has_own_getter, is_unusual
+from .effects import ANY_PROPERTY, fallback_of, has_own_getter, is_unusual
 from .members import class_of
 
 _KEY: type = type(functools.cmp_to_key(max))
 _FACTORY = vars(collections.defaultdict)["default_factory"]
-#: Those of one class differ in what they run.
-ONE_OF_A_KIND = (type, types.ModuleType, types.MappingProxyType, collections.defaultdict, _KEY)
+#: For what native code may ask, the classes whose objects each have their own code for it.
+_EACH_ITS_OWN: dict[str, tuple[type, ...]] = {
+    ANY_PROPERTY: (type, types.ModuleType, *weakref.ProxyTypes),
+    "__missing__": (types.MappingProxyType, collections.defaultdict),
+    "__lt__": (_KEY,),
+}
+
+
+def differing(names: frozenset[str]) -> tuple[type, ...]:
+    return tuple(cls for name, classes in _EACH_ITS_OWN.items() if name in names for cls in classes)
 
 
 def readings(things: Iterable[Any]) -> list[Any]:

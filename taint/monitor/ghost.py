@@ -19,6 +19,7 @@ from . import (
     callees,
     effects,
     ghost_calls,
+    ghost_iteration,
     ghost_models,
     ghost_objects,
     ghost_steps,
@@ -137,7 +138,7 @@ def _with_element(world: World, code: Listing, start: Op, state: list[Value]) ->
     if not head.is_loop or head.next is not start:
         return state
     if head.kind == "advance":
-        return [*state[:-1], ghost_objects.advance(world, state[-2], head)]
+        return [*state[:-1], ghost_iteration.advance(world, state[-2], head)]
     return [*state[:-1], (world.fresh(head, ghost_objects.parts(world, state[-2], head, [])),)]
 
 
@@ -311,7 +312,7 @@ def go_on(
         world.sent(tuple(arguments))
         if errors := tuple(each for each in arguments if peek.is_a(each, BaseException)):
             world.throw(errors)
-        given = ghost_objects.advance(world, tuple(things), shadow.op)
+        given = ghost_iteration.advance(world, tuple(things), shadow.op)
         passed = union([given, (DATA, *arguments)]) if arguments else given
         results.extend([given, ghost_calls.call(world, tuple(functions), Args([], {}, passed), shadow.op)])
 

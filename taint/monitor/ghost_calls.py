@@ -17,6 +17,7 @@ from . import (
     callees,
     ghost,
     ghost_classes,
+    ghost_iteration,
     ghost_library,
     ghost_objects,
     ghost_state,
@@ -79,10 +80,10 @@ def _load(world: World, name: str) -> Value:
 
 def spread(world: World, given: list[Value], op: Op) -> Args:
     packed, *named = given
-    more = [ghost_objects.advance(world, each, op) for each in named if each[0] is not memory.NULL]
+    more = [ghost_iteration.advance(world, each, op) for each in named if each[0] is not memory.NULL]
     if len(packed) == 1 and (width := ghost_steps.width(packed[0])) is not None:
         return Args([world.item(packed[0], (index,)) for index in range(width)], {}, union(more))
-    return Args([], {}, union([ghost_objects.advance(world, packed, op), *more]), is_by_position=not more)
+    return Args([], {}, union([ghost_iteration.advance(world, packed, op), *more]), is_by_position=not more)
 
 
 def call(world: World, callee: Value, args: Args, op: Op) -> Value:

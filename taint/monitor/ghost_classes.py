@@ -9,7 +9,7 @@ from typing import Any
 from ..bytecode import peek
 from ..bytecode.listing import Op
 from ..library import catalog
-from . import atoms, callees, effects, ghost_calls, ghost_library, ghost_objects, marks
+from . import atoms, callees, effects, ghost_calls, ghost_iteration, ghost_library, ghost_objects, marks
 from .atoms import UNKNOWN, Args, Fresh, Value, is_live, union
 from .ghost_heap import TooMuch, World
 from .members import class_of
@@ -85,7 +85,9 @@ def _allocate(world: World, cls: type, given: Value, op: Op) -> Fresh:
     made = world.fresh(op, cls=cls)
     if peek.native_base(cls) is not object:
         ghost_objects.ask(world, effects.asked_by(callees.class_name(peek.native_base(cls))), given, op)
-        held = ghost_objects.advance(world, given, op) if issubclass(cls, marks.COLLECTIONS) else world.elements(given)
+        held = (
+            ghost_iteration.advance(world, given, op) if issubclass(cls, marks.COLLECTIONS) else world.elements(given)
+        )
         world.put(made, peek.ABSENT, union([given, held]))
     return made
 

@@ -17,6 +17,7 @@ from . import (
     effects,
     ghost_calls,
     ghost_classes,
+    ghost_iteration,
     ghost_models,
     ghost_objects,
     ghost_overrides,
@@ -149,7 +150,7 @@ def by_name(world: World, name: str, receivers: Value, args: Args, op: Op) -> Va
     if name in _STORE_ONE and len(made) == len(receivers):
         return UNKNOWN
     if name in _TEXT_METHODS:
-        ghost_objects.advance(world, given, op)
+        ghost_iteration.advance(world, given, op)
         return UNKNOWN
     calls_back = name in ("sort", "start", "submit", "map") or name not in PLAIN_METHODS
     may_keep = not is_standard or f"{world.scope.get('__name__')}.".startswith(_SCHEDULERS)
@@ -186,13 +187,13 @@ def _added(world: World, verb: str, given: Value, op: Op) -> Value:
     if verb in _STORE_ONE:
         return given
     iterates = verb in ("extend", "extendleft", "update", "__init__", "__iadd__")
-    elements = ghost_objects.advance(world, given, op) if iterates else world.elements(given)
+    elements = ghost_iteration.advance(world, given, op) if iterates else world.elements(given)
     return union([given, elements, world.elements(elements) if verb in ("update", "__init__") else ()])
 
 
 def anything(world: World, given: Value, args: Args, op: Op, *, calls_back: bool = True, classes: Value = ()) -> Value:
     """Unmodelled code calls the functions that it is handed, and these classes, and gives back any of it."""
-    held = ghost_objects.advance(world, union(args.all()), op)
+    held = ghost_iteration.advance(world, union(args.all()), op)
     held = union([held, world.elements(given)])
     # A callback is taken to get anything in any place, so what it calls in its turn is only what was bound to it.
     handed = args._replace(more=()) if op in world.calling_back else args
@@ -296,7 +297,7 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
             raise TooMuch
         _send(world, verb, args.rest(), op)
     if name.startswith("contextlib.") and verb in ("__exit__", "__aexit__"):  # it goes on with its generator
-        ghost_objects.advance(world, ghost_objects.attribute(world, receiver, "gen", op), op)
+        ghost_iteration.advance(world, ghost_objects.attribute(world, receiver, "gen", op), op)
     if name == "builtins.next":
         _stop(world, args.get(0), op)
     if name.startswith("logging.") and verb in logs.VERBS:
@@ -324,7 +325,7 @@ def _modelled(world: World, name: str, is_method: bool, args: Args, op: Op, *, n
     if is_method and native and verb in _STORE_ONE:
         return UNKNOWN
     if name in _SCALAR:
-        ghost_objects.search(world, union(args.all()), op) if verb in ("any", "all") else None
+        ghost_iteration.search(world, union(args.all()), op) if verb in ("any", "all") else None
         return union([UNKNOWN, computed])
     stores = callees.is_standard(name) and (
         verb in ADDS or verb in natives.READ_ONLY or verb in ("pop", "remove", "discard") or name in _KEEP_CALLABLES

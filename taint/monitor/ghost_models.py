@@ -17,6 +17,7 @@ from . import (
     concurrency_models,
     ghost_calls,
     ghost_classes,
+    ghost_iteration,
     ghost_library,
     ghost_objects,
     ghost_state,
@@ -65,7 +66,7 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
             spelled = member(*constants[1:]) if callable(member) else member
             return (spelled,) if atoms.is_constant(spelled) else None
     if name in _COLLECT or name in _PAIR or name == "types.SimpleNamespace":
-        held = ghost_objects.advance(world, union([*args.positional, args.more]), op)
+        held = ghost_iteration.advance(world, union([*args.positional, args.more]), op)
         if name in ("builtins.dict", "types.SimpleNamespace"):  # from pairs, or from keywords
             held = union([held, world.elements(held), *args.keywords.values(), args.more])
         else:
@@ -75,7 +76,7 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
                 world, ghost_library.COMPARING if verb in ("sorted", "set", "frozenset") else (), held, op
             )
             if verb == "reversed":
-                results = ghost_objects.advance(
+                results = ghost_iteration.advance(
                     world, ghost_objects.implied(world, ["__reversed__"], args.get(0), op), op
                 )
             held = union([held, results]) if verb in ("iter", "reversed") else held
@@ -128,7 +129,7 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
                 ghost_objects.set_attribute(world, (atom,), key, args.get(2) or UNKNOWN, op, raw=verb.startswith("__"))
         return (None,)
     if name == "functools.update_wrapper":
-        ghost_objects.search(world, union([args.get(2, "assigned"), args.get(3, "updated")]), op)
+        ghost_iteration.search(world, union([args.get(2, "assigned"), args.get(3, "updated")]), op)
         wrapper, wrapped = args.get(0, "wrapper"), args.get(1, "wrapped")
         attributes = world.elements(ghost_objects.attribute(world, wrapped, "__dict__", op))
         if args.get(2, "assigned") or args.get(3, "updated"):

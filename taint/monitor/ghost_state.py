@@ -12,6 +12,7 @@ from . import (
     callees,
     concurrency_models,
     ghost_calls,
+    ghost_iteration,
     ghost_library,
     ghost_objects,
     iterators,
@@ -103,7 +104,7 @@ def _run_loop(world: World, loop: Any, op: Op) -> None:
     callbacks = (*(peek.stored(each, "_callback") for each in handles), peek.stored(loop, "_exception_handler"))
     given = list(marks.reachable([*callbacks, *(peek.stored(each, "_args") for each in handles)], deep=False))
     world.spend(len(given))
-    ghost_objects.advance(world, tuple(each for each in given if peek.is_a(each, peek.SUSPENDED)), op)
+    ghost_iteration.advance(world, tuple(each for each in given if peek.is_a(each, peek.SUSPENDED)), op)
     ghost_library.calling_back(world, tuple(filter(callable, callbacks)), union([UNKNOWN, tuple(given)]), op)
 
 

@@ -17,6 +17,7 @@ from . import (
     effects,
     ghost_calls,
     ghost_classes,
+    ghost_iteration,
     ghost_library,
     ghost_objects,
     ghost_overrides,
@@ -164,14 +165,14 @@ class Walker:
         if op.kind == "branch":
             self._branch(op, state, operands[0])
         elif op.kind == "advance":
-            self._flow(op.next, [*state, ghost_objects.advance(self.world, state[-1], op)])
+            self._flow(op.next, [*state, ghost_iteration.advance(self.world, state[-1], op)])
             self._flow(op.target, state)
         elif op.kind == "send":
             relaying = tuple(method for each in state[-1] for method in specials.relaying(each))
             relayed = ghost_library.calling_back(
                 self.world, relaying, union([self.world.sent(), self.world.thrown]), op
             )
-            result = union([ghost_objects.advance(self.world, state[-1], op), relayed])
+            result = union([ghost_iteration.advance(self.world, state[-1], op), relayed])
             self.yielded = union([self.yielded, result])
             self._waits()
             assert op.target
@@ -246,7 +247,7 @@ class Walker:
             case "store_item":
                 value, key = operands[0], operands[2] if op.pops == 3 else self._slice(op, operands[2:])
                 if not all(map(atoms.is_constant, key)):  # it may be a slice
-                    ghost_objects.search(world, value, op)
+                    ghost_iteration.search(world, value, op)
                 if any(map(ghost_objects.is_slice, key)):
                     value = union([value, world.elements(value)])
                 ghost_objects.set_item(world, operands[1], key, value, op)
@@ -261,13 +262,13 @@ class Walker:
             case "build" | "build_dict":
                 return [self._build(op, operands)]
             case "add" | "extend":
-                added = operands[-1] if op.kind == "add" else ghost_objects.advance(world, operands[0], op)
+                added = operands[-1] if op.kind == "add" else ghost_iteration.advance(world, operands[0], op)
                 for target in state[-op.arg]:
                     world.change(target, added, appends=True)
             case "unpack":
                 return self._unpack(op, operands[0])
             case "iterate":
-                return [ghost_objects.iterate(world, operands[0], op)]
+                return [ghost_iteration.iterate(world, operands[0], op)]
             case "yield":
                 self.yielded = union([self.yielded, operands[0]])
                 self._waits()
@@ -330,7 +331,7 @@ class Walker:
             given = union([given, self.world.elements(given)])
         computed = ghost_objects.implied(self.world, _IMPLIED.get(op.name, ()), given, op)
         if op.kind == "contains":
-            ghost_objects.search(self.world, operands[1], op)
+            ghost_iteration.search(self.world, operands[1], op)
         if op.name == "IS_OP":
             same = self._is(*operands)
             return UNKNOWN if same is None else (same != bool(op.arg),)
@@ -359,7 +360,7 @@ class Walker:
     def _unpack(self, op: Op, packed: Value) -> list[Value]:
         exact = [each for each in packed if op.name != "UNPACK_EX" and width(each) == op.arg]
         rest = tuple(each for each in packed if all(each is not other for other in exact))
-        anything = union([ghost_objects.advance(self.world, rest, op)]) if rest else ()
+        anything = union([ghost_iteration.advance(self.world, rest, op)]) if rest else ()
         if op.name == "UNPACK_EX":
             anything = union([anything, (self.world.fresh(op, anything),)])
         parts = [[self.world.item(each, (index,)) for each in exact] for index in range(op.pushes)]

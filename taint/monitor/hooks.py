@@ -141,9 +141,10 @@ def _names(pending: Pending) -> frozenset[str]:
 def _with_hooks(operands: list[callees.Argument], names: frozenset[str], asked: list[Any]) -> list[Any]:
     """Of the alternatives."""
     known: dict[int, bool] = {}
+    differing = computed.differing(names)
 
     def has_hooks(thing: Any) -> bool:
-        if peek.is_a(thing, computed.ONE_OF_A_KIND):
+        if peek.is_a(thing, differing):
             return True
         if (key := id(members.class_of(thing))) not in known:
             known[key] = bool(_hooks([thing], names, asked))

@@ -10,6 +10,7 @@ import enum
 import mmap
 import types
 import weakref
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import listing, peek
@@ -50,10 +51,9 @@ class Handing:
     def search(self, heap: marks.Marks, operands: list[Any]) -> Label | None:
         """A large search is paid off by the next ones. Until then, what is too large counts as holding healed state."""
         self._debt, spent, found = max(self._debt - _SEARCHED, 0), 0, None
-        for thing in marks.reachable(_with_namespaces(operands), deep=True):
+        for thing, label in _handed(heap, _with_namespaces(operands)):
             spent += 1 + (marks.size_of(thing) if peek.is_a(thing, marks.COLLECTIONS) else 0)
-            found = heap.on(thing) or _named_by(heap, thing) or _in_class(heap, thing)
-            if found := found or (_UNSEARCHED if spent > _SEARCHED and self._debt else None):
+            if found := label or (_UNSEARCHED if spent > _SEARCHED and self._debt else None):
                 break
         self._debt = self._debt or max(spent - _SEARCHED, 0)
         return found
@@ -64,28 +64,38 @@ def _with_namespaces(operands: list[Any]) -> list[Any]:
     return [*operands, *marks.namespaces(operands)]
 
 
-def _named_by(heap: marks.Marks, thing: Any) -> Label | None:
+def _handed(heap: marks.Marks, roots: list[Any]) -> Iterator[tuple[Any, Label | None]]:
+    """All that they lead to, each with any label on it or on what it names."""
+    asked: set[int] = set()
+    while roots:
+        things, roots = roots, []
+        for thing in marks.reachable(things, deep=True):
+            found = heap.on(thing)
+            cls = thing if peek.is_a(thing, type) else type(thing)
+            if id(cls) not in asked and not peek.is_native_class(cls):  # an object hands over its class's members
+                asked.add(id(cls))
+                shared = marks.namespaces([thing])
+                found = found or first(map(heap.on, shared))
+                roots += shared if "<locals>" in peek.type_slot(cls, "__qualname__") else []  # others may lead far
+            elif id(thing) not in asked and (places := _named_by(thing)):
+                asked.add(id(thing))
+                found = found or first(heap.placed(*each) or heap.whole(each[0]) for each in places)
+                roots += [dict.get(*each) for each in places]
+            yield thing, found
+
+
+def _named_by(thing: Any) -> list[tuple[dict[str, Any], str]]:
     """A lambda or a comprehension hands over the variables of its module as it does those of a function."""
     if type(thing) is types.FunctionType:
         code, scope = thing.__code__, thing.__globals__
     elif peek.is_a(thing, peek.SUSPENDED) and (frame := peek.frame_of(thing)):
         code, scope = frame.f_code, frame.f_globals
     else:
-        return None
+        return []
     codes = [code] * code.co_name.startswith("<")
     for each in codes:
         codes += [inner for inner in each.co_consts if type(inner) is types.CodeType]
-    names = [name for each in codes for name in each.co_names]
-    return first(heap.key(scope, name) for name in names) or heap.holds(dict.get(scope, name) for name in names)
-
-
-def _in_class(heap: marks.Marks, thing: Any) -> Label | None:
-    """An object hands over the members of its class, wherever it lies in the operands."""
-    if peek.is_native_class(cls := thing if peek.is_a(thing, type) else type(thing)):
-        return None
-    shared = marks.namespaces([thing])
-    is_local = "<locals>" in peek.type_slot(cls, "__qualname__")  # it is part of a closure; others may lead far
-    return heap.fields(shared) if is_local else first(map(heap.on, shared))
+    return [(scope, name) for each in codes for name in each.co_names]
 
 
 def hand_over(monitor: Monitor, shadow: Shadow, pending: Pending) -> None:
