@@ -9,6 +9,7 @@ from ..bytecode import listing, memory, peek, regions
 from ..bytecode.listing import Op
 from . import (
     atoms,
+    callees,
     ghost_calls,
     ghost_library,
     ghost_objects,
@@ -21,6 +22,7 @@ from .atoms import DATA, UNKNOWN, Args, Fresh, Value, is_live, union
 from .ghost_heap import World
 from .members import class_of
 
+_CALLING = ("itertools.", "builtins.filter", "builtins.callable_iterator")
 _ITERATING = frozenset(("__iter__", "__next__"))
 #: To iterate over one runs nothing that it holds.
 _RUNNING_NOTHING = (*marks.COLLECTIONS, str, bytes, int, float, property, types.FunctionType, types.CellType)
@@ -52,16 +54,17 @@ def _through_native(world: World, iterator: Any, elements: Value, op: Op) -> Val
     world.throw(tuple(each for each in parts if peek.is_a(each, BaseException)))  # a future's
     found = [elements, *(_resume(world, each, op) for each in parts if peek.is_a(each, peek.SUSPENDED))]
     found += [_by_special_methods(world, each, op) for each in iterators.sources_of(parts)]
+    is_lazy = callees.class_name(type(iterator)).startswith(_CALLING) or type(iterator) is map
     if not any(map(iterators.does_more_than_pass_on, parts)):
         functions = tuple(each for each in parts if peek.is_exactly(each, (types.FunctionType, types.MethodType)))
-        return union([*found, ghost_library.calling_back(world, functions, union(found), op)])
+        return union([*found, ghost_library.calling_back(world, functions, union(found), op, are_bound=is_lazy)])
     if (key := (id(iterator), "advance")) in world.under_way:
         return union(found)
     world.under_way.add(key)
     functions = tuple(each for each in parts if callable(each) and not iterators.is_own_class(each, parts))
     given = world.share((op, "given", id(iterator)), union(found))  # a result may go into the next call
     given = union([given, world.elements(given)])
-    results = union([given, ghost_library.calling_back(world, functions, given, op)])
+    results = union([given, ghost_library.calling_back(world, functions, given, op, are_bound=is_lazy)])
     world.share((op, "given", id(iterator)), results)
     results = union([results, advance(world, results, op)])
     world.under_way.remove(key)

@@ -195,10 +195,9 @@ def anything(world: World, given: Value, args: Args, op: Op, *, calls_back: bool
     """Unmodelled code calls the functions that it is handed, and these classes, and gives back any of it."""
     held = ghost_iteration.advance(world, union(args.all()), op)
     held = union([held, world.elements(given)])
-    # A callback is taken to get anything in any place, so what it calls in its turn is only what was bound to it.
-    handed = args._replace(more=()) if op in world.calling_back else args
+    handed, classes = (args._replace(more=()), ()) if op in world.calling_back else (args, classes)
     functions = tuple(each for value in handed.all() for each in value if calls_back and is_function(each))
-    results = calling_back(world, (*functions, *classes), union([held, given]), op)
+    results = calling_back(world, (*functions, *classes), union([held, given]), op, are_bound=True)
     ghost_classes.fill(world, results if classes else (), union([held, given]), op)
     held = union([held, results])
     kept = union([held, tuple(each for each in given if not atoms.is_constant(each))])
@@ -207,8 +206,10 @@ def anything(world: World, given: Value, args: Args, op: Op, *, calls_back: bool
     return union([held, world.nested(op, kept)])
 
 
-def calling_back(world: World, functions: Value, given: Value, op: Op) -> Value:
-    """A native callback may call others in its turn, with no instruction between."""
+def calling_back(world: World, functions: Value, given: Value, op: Op, *, are_bound: bool = False) -> Value:
+    """A callback is taken to get anything in any place. So in its turn it calls only those that `are_bound` to it."""
+    if op in world.calling_back and not are_bound:
+        return ()
     if not (new := {key: each for each in functions if (key := (op, key_of(each))) not in world.under_way}):
         return ()
     world.under_way.update(new)

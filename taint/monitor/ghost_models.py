@@ -71,7 +71,7 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
             held = union([held, world.elements(held), *args.keywords.values(), args.more])
         else:
             functions = (*filter(ghost_library.is_function, union(args.all())), *ghost_classes.called_by(name, args))
-            results = ghost_library.calling_back(world, functions, held, op)
+            results = ghost_library.calling_back(world, functions, held, op, are_bound=True)
             ghost_objects.implied(
                 world, ghost_library.COMPARING if verb in ("sorted", "set", "frozenset") else (), held, op
             )
@@ -109,7 +109,7 @@ def exact(world: World, name: str, args: Args, op: Op) -> Value | None:
             world.fresh(op, ghost_calls.call(world, args.get(1), args._replace(positional=args.positional[2:]), op)),
         )
     if name == "operator.call":
-        return ghost_library.calling_back(world, args.get(0), args.rest(), op) or UNKNOWN
+        return ghost_library.calling_back(world, args.get(0), args.rest(), op, are_bound=True) or UNKNOWN
     if name == "builtins.hasattr":
         exact(world, "builtins.getattr", args, op)
         return UNKNOWN

@@ -137,7 +137,9 @@ def any_attribute(world: World, owner: Value, op: Op) -> Value:
             world.elements(tuple(each for each in owner if type(each) is Fresh)),
             *(attribute(world, owner, each, op) for each in sorted(names) if each[:2] != "__"),
             *fallbacks,
-            ghost_library.calling_back(world, tuple(filter(None, map(effects.fallback_of, owner))), UNKNOWN, op),
+            ghost_library.calling_back(
+                world, tuple(filter(None, map(effects.fallback_of, owner))), UNKNOWN, op, are_bound=True
+            ),
         ]
     )
 

@@ -130,6 +130,8 @@ def could_have_others(monitor: Monitor, shadow: Shadow, op: Op) -> None:
 def _names(pending: Pending) -> frozenset[str]:
     if pending.call and peek.stored(pending.call.function, "__module__") == "linecache":
         return frozenset()  # it is handed a module's globals, and takes only the name and the loader
+    if pending.native in BY_NAME and any(type(name) is str and not label for name, label in pending.arguments[1:2]):
+        return frozenset()  # `could_compute` goes by that name
     names = asked_by(pending.native) if pending.native else hook_names(pending.op)
     names = names.union(*(asked_by(each.name) for each in pending.handed))
     if pending.native == "builtins.isinstance" and any(map(computed.asks_for_members, pending.values[3:])):

@@ -263,9 +263,10 @@ _PLAIN = (type, types.FunctionType, types.MethodType, types.BuiltinFunctionType,
 
 
 def _kept_hooks(monitor: Monitor, thing: Any) -> list[Any]:
-    """Also those in a table, such as a pickler's, and those that it could have had."""
-    parts = [*gc.get_referents(thing), *monitor.marks.candidates(thing)]
-    for table in [each for each in parts if peek.is_exactly(each, (dict, Fresh))]:
+    """A pickler has its own in a table, and could have had another."""
+    is_pickler = callees.class_name(peek.native_base(type(thing))).endswith("pickle.Pickler")
+    parts = [*gc.get_referents(thing), *(monitor.marks.candidates(thing) if is_pickler else ())]
+    for table in [each for each in parts if is_pickler and peek.is_exactly(each, (dict, Fresh))]:
         parts += table.parts() if type(table) is Fresh else [*table.values(), *monitor.marks.candidates(table)]
     return [each for each in parts if peek.is_a(each, HOOKS)]
 

@@ -235,6 +235,8 @@ class Mirror:
 
     def _module(self, module: types.ModuleType) -> Value:
         names = vars(module)
+        if not names.get("__file__") and not names.get("__spec__") and "__getattr__" in names:  # made by hand
+            return self.unknown(module, str(names.get("__name__")))
         if not self.is_read(names.get("__file__")):
             return one(modules.library(self.run, catalog.canonical(str(names.get("__name__")))))
         self.plain[id(module)] = self.namespace(names)

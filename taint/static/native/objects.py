@@ -72,6 +72,8 @@ def _any_attribute(run: Run, owner: Value, name: Value) -> Value:
             run.heap.rejoin(mark)
     for hook in filter(None, (attributes.special(run, atom, each) for each in ("__getattribute__", "__getattr__"))):
         result = join(result, calls.call(run, hook.tainted(owner.taint), Args([name])))
+    if isinstance(atom, Module) and (fallback := run.heap.get(atom, "__getattr__").present()).atoms:
+        result = join(result, calls.call(run, fallback.tainted(owner.taint), Args([name])))
     return result
 
 
