@@ -49,10 +49,15 @@ def _attribute(run: Run, node: ir.Attribute) -> Value:
 def _item(run: Run, node: ir.Item) -> Value:
     owner, key = evaluate(run, node.owner), evaluate(run, node.key)
     run.frame.node = node
-    is_namespace = isinstance(node.owner, ir.Attribute) and node.owner.name == "__dict__"
-    if is_namespace and owner.atoms == DATA.atoms and not run.frame.standin:  # that of a native class
+    if owner.atoms == DATA.atoms and _is_namespace(node.owner) and not run.frame.standin:  # that of a native class
         return classes.bare_field(run).tainted(either(owner.taint, key.taint))
     return items.load(run, owner, key)
+
+
+def _is_namespace(node: ir.Expr) -> bool:
+    if isinstance(node, ir.Call):
+        return isinstance(node.callee, ir.Name) and node.callee.name == "vars"
+    return isinstance(node, ir.Attribute) and node.name == "__dict__"
 
 
 def _call(run: Run, node: ir.Call) -> Value:
