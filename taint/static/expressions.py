@@ -56,7 +56,7 @@ def _item(run: Run, node: ir.Item) -> Value:
 
 def _is_namespace(node: ir.Expr) -> bool:
     if isinstance(node, ir.Call):
-        return isinstance(node.callee, ir.Name) and node.callee.name == "vars"
+        return isinstance(node.callee, ir.Name) and node.callee.id == "vars"
     return isinstance(node, ir.Attribute) and node.name == "__dict__"
 
 
