@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 _BUDGET, _ALLOWANCE = 20 * BUDGET, 1000
 _STEPS_BETWEEN_LOOKS = 256
 _STORES = frozenset("store_name store_cell store_attribute store_item delete_item".split())
+#: They put nothing into their first argument. Python code that they run is seen by itself.
+_INSPECTING = frozenset(f"builtins.{name}" for name in "getattr hasattr isinstance issubclass".split())
 _NOTHING: tuple[Value, Known] = ((), Known(()))
 #: What is changed: its id, the key, and whether an object may go in.
 Change = tuple[int, object, bool]
@@ -223,7 +225,9 @@ def _changes_of(shadow: Shadow, op: Op) -> list[Change]:
             return changing(values[:1], ANY, values[1:]) if op.name == "BINARY_OP" and op.shown.endswith("=") else []
     assert pending
     given = [value for value, _ in pending.arguments]
-    if natives.only_reads(pending.native):
+    if natives.only_reads(pending.native) or pending.native in _INSPECTING:
         return []
-    is_any = natives.may_change_anything(pending.native) or natives.fills_an_argument(pending.native)
-    return changing(given, ANY, given) if is_any else changing(given[:1], ANY, given[1:])
+    if natives.may_change_anything(pending.native) or natives.fills_an_argument(pending.native):
+        return changing(given, ANY, given)
+    is_picked = is_picked and len(given) > 1  # a receiver does not go into itself
+    return changing(given[:1], ANY, given[1:])

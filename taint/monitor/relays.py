@@ -20,6 +20,8 @@ _VERBS = frozenset(
     call contains countOf indexOf iadd iconcat ior extend extendleft update join sort sub subn writelines fromkeys union
     intersection difference issubset issuperset isdisjoint fsum prod send throw __next__ __iadd__ __init__""".split()
 )
+#: They give no operand to a callable that they are handed. `asyncio.run` hands its own methods to each of them.
+_NOT_CALLING = ("builtins.int", "signal.signal", "sys.set_asyncgen_hooks")
 
 
 def is_one(made: Call) -> bool:
@@ -28,7 +30,9 @@ def is_one(made: Call) -> bool:
 
 def follow(monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Label) -> None:
     """Healed state decides what they get, or how often."""
-    if not hooks.is_followed(shadow) or not (pool := pools.for_callbacks(monitor.marks, pending)):
+    if pending.native in _NOT_CALLING or not hooks.is_followed(shadow):
+        return
+    if not (pool := pools.for_callbacks(monitor.marks, pending)):
         return
     own = {*map(id, pending.relays), *(id(each) for source in pending.sources for each in source.iterators)}
     if acting := [each for each in samples.where(pool, _may_act) if id(each) not in own]:

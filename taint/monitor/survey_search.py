@@ -17,6 +17,7 @@ from . import atoms, callees, logs, marks, pools
 from .callees import Call
 from .effects import BY_NAME, fallback_of
 from .ghost_heap import World
+from .holding import key_of
 from .names import REFLECTIVE, STORING, Names, names_of
 from .others import Others, one_question
 from .standing import Reached
@@ -65,6 +66,8 @@ class Search:
     def __init__(self, world: World) -> None:
         self.world, self.monitor, self.label = world, world.monitor, world.note()
         self._seen: dict[int, Any] = {}
+        #: Each list of alternatives makes its bound methods anew.
+        self._methods: set[object] = set()
         self._pending: list[Any] = []
         self._candidates = pools.gathering(self.monitor.marks)
         #: Objects with attributes, each with those that nothing has named yet.
@@ -201,6 +204,10 @@ class Search:
     def _visit(self, thing: Any) -> None:
         if marks.is_scalar(thing) or not self._is_new(thing):
             return
+        if type(thing) is types.MethodType or peek.is_builtin(thing):
+            if (key := key_of(thing)) in self._methods:
+                return
+            self._methods.add(key)
         self._seen[id(thing)] = thing
         if len(self._seen) > _MAX_OBJECTS:
             self.world.stop("budget", "too much code is skipped to follow all that it would have written")

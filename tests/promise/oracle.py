@@ -230,6 +230,8 @@ def clear_outside():
             os.remove(name)
     for name in ("PROMISE_ONE", "PROMISE_TWO"):
         os.environ.pop(name, None)
+    for name in ("busy", "made"):  # Hypothesis asks every module for its file, and these may answer anything
+        sys.modules.pop(name, None)
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import ast
 import random
+import sys
 from collections import Counter
 
 import mutations
@@ -185,6 +186,12 @@ def test_what_the_oracle_demands(tmp_path, monkeypatch, rest, limits):
     source = PRELUDE + "".join(f"    {line}\n" for line in rest.split("\n")) + "main()\n"
     demands = oracle.Oracle(tmp_path / "main.py").demands(programs.Program(source, "a = VALUE", "", False, (0, 1)))
     assert [each.limit for each in demands["s1"]] == limits
+
+
+def test_a_program_leaves_no_module_behind(bench):
+    programs = [each for each in getters.each_template() if "sys.modules['busy']" in each.source]
+    assert bench.oracle.demands(programs[0])["s1"]
+    assert "busy" not in sys.modules
 
 
 def test_a_missing_rule_is_found(bench):
