@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import array
 import ctypes
 import functools
 import gc
 import io
+import mmap
 import re
 import types
 from typing import Any
@@ -21,6 +23,10 @@ LINKS = {
     "numpy.nditer": "operands",
     "numpy.broadcast": "iters",
 }
+#: While a view of one of these is alive, it cannot change its size.
+RESIZABLE = (bytearray, array.array, mmap.mmap, io.BytesIO)
+VIEWING = ("builtins.memoryview", "io.BytesIO.getbuffer", "pickle.PickleBuffer")
+SIGNS_OF_VIEWS = "memoryview|getbuffer|from_?buffer|BufferError"
 _WORD = ctypes.sizeof(ctypes.c_void_p)
 
 

@@ -362,6 +362,7 @@ def store(
         if _is_converted(thing, descriptor):
             pending.risk = pending.risk or value[1] or monitor.marks.contents([value[0]])
         lifetimes.decided(monitor, shadow, peek.stored(thing, name), deciding)
+        lifetimes.kept(monitor, shadow, value, deciding)
         monitor.marks.set_attribute(thing, name, label, reshapes=deciding)
         if label and marks.is_raw_memory(thing):
             monitor.mutate(thing, label)

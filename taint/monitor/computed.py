@@ -17,7 +17,8 @@ from .effects import ANY_PROPERTY, fallback_of, has_own_getter, is_unusual
 from .members import class_of
 
 _KEY: type = type(functools.cmp_to_key(max))
-_FACTORY = vars(collections.defaultdict)["default_factory"]
+FACTORY = vars(collections.defaultdict)["default_factory"]
+MISSING = frozenset(["__missing__"])
 #: For what native code may ask, the classes whose objects each have their own code for it.
 _EACH_ITS_OWN: dict[str, tuple[type, ...]] = {
     ANY_PROPERTY: (type, types.ModuleType, *weakref.ProxyTypes),
@@ -50,10 +51,10 @@ def kept_hooks(things: Iterable[Any], names: frozenset[str]) -> list[Any]:
     found: list[Any] = []
     for thing in map(behind_view, things):
         if "__missing__" in names and peek.is_a(thing, collections.defaultdict):
-            found.append(_FACTORY.__get__(thing))
+            found.append(FACTORY.__get__(thing))
         elif "__lt__" in names and type(thing) is _KEY:
             found += gc.get_referents(thing)
-    return [each for each in found if callable(each) and not peek.is_a(each, type)]
+    return [each for each in found if callable(each) and not (peek.is_a(each, type) and peek.is_native_class(each))]
 
 
 def behind_view(thing: Any) -> Any:

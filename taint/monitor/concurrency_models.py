@@ -47,7 +47,7 @@ def _context_variable(native: Native) -> None:
         native.monitor.note_read(None, current)
     if verb == "get":
         native.pending.risk = current if len(native.call.all()) == 1 else None  # it may not have been set
-        native.pending.finish = lambda result: reference or current or (label if result is value else None)
+        native.pending.finish = lambda result: any_of(current, reference, label if result is value else None)
     else:
         within(label_variable, variable, native.note(label or reference or native.control))
         native.gives(current)  # the token has the old value

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ..bytecode import peek
 from . import atoms, guarded_state, iterators, judging, lifetimes, marks, others, pools, unwalked
 from .callees import Argument
+from .computed import FACTORY, MISSING, kept_hooks
 from .iterators import Source
 from .labels import Label, any_of, first
 from .shadow import Pending, Shadow
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 SEQUENCES = (list, tuple, collections.deque)
 SETS = (set, frozenset)
 _SHORT = 64
-_FACTORY = vars(collections.defaultdict)["default_factory"]
 #: These instructions judge what native code calls, once they have seen all their operands.
 _JUDGING_CALLBACKS = ("call", "call_spread", "advance", "contains")
 
@@ -56,6 +56,8 @@ class Access:
                 self.marks.set_whole(other, changed := self.note(label and label.among(None)))
                 self.monitor.mutate(other, changed) if not peek.is_a(other, marks.COLLECTIONS) else None
         found = label or self.control
+        for given in self.pending.arguments or zip(self.pending.values, self.pending.labels, strict=False):
+            lifetimes.kept(self.monitor, self.shadow, given, found) if given[0] is not thing else None
         if not found:
             guarded_state.changed_in_place(self.monitor, self.shadow, thing)
         return self.note(found and found.among(None))
@@ -174,10 +176,10 @@ class Access:
     def _others_fill_themselves(self, mapping: Any, reference: Label) -> None:
         from . import ghost
 
-        own = _FACTORY.__get__(mapping) if (is_alike := peek.is_a(mapping, collections.defaultdict)) else None
+        own = FACTORY.__get__(mapping) if (is_alike := peek.is_a(mapping, collections.defaultdict)) else None
         for other in reference.of_classes(mapping, lambda each: peek.is_a(each, collections.defaultdict)):
             self.marks.set_whole(other, None if is_alike else self.note(reference.among(None)))
-            if (factory := _FACTORY.__get__(other)) is not own and not peek.is_a(factory, type) and callable(factory):
+            if (factory := FACTORY.__get__(other)) is not own and kept_hooks([other], MISSING):
                 made = ghost.go_on(self.monitor, self.shadow, reference, [], [factory])
                 self.marks.add_former(other, made)
                 self.pending.could_get(made)
@@ -190,7 +192,7 @@ class Access:
 
     def _default(self, mapping: Any, reference: Label | None, key: Any, picking: Label | None) -> None:
         picking = picking or (None if _has(mapping, key) else self.marks.attribute(mapping, "default_factory"))
-        is_unseen = _keeps_arguments(factory := _FACTORY.__get__(mapping))
+        is_unseen = _keeps_arguments(factory := FACTORY.__get__(mapping))
         if deciding := picking or self.presence(mapping, key):  # it decides whether the factory runs
             self.pending.control = deciding
             self.monitor.hand_callables(self.shadow, self.pending, [factory])

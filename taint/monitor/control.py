@@ -91,11 +91,13 @@ def may_be_left(monitor: Monitor, shadow: Shadow) -> bool:
     if not all(peek.is_exactly(each, _DRAINING) for each in between):
         return True
     if op.kind not in ("advance", "send"):
-        return pending.stops_early or pending.takes_one or not pending.sources
+        return pending.stops_early or pending.takes_one or not pending.sources or op.name == "UNPACK_SEQUENCE"
     loop = consumer.code.loop_of(op)
     if loop and _can_be_left(loop):
         return True
     body = _body(loop or op)
+    if loop and catcher_of(consumer, op) and any(each.kind.startswith("call") for each in body):  # it may raise
+        return True
     is_generator = consumer.frame.f_code.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR)
     return bool(is_generator) and any(each.kind == "yield" for each in body) and may_be_left(monitor, consumer)
 
@@ -114,7 +116,7 @@ def _body(loop: Op) -> list[Op]:
 
 
 def _can_be_left(loop: Op) -> bool:
-    return any(each.depth < loop.depth or each.kind == "raise" for each in _body(loop))
+    return any(each.depth < loop.depth or each.kind in ("raise", "return") for each in _body(loop))
 
 
 def branch(

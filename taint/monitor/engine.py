@@ -16,6 +16,7 @@ from typing import Any, Protocol
 from ..bytecode import listing, memory, peek, regions, tracing
 from ..source.targets import Targets
 from . import (
+    atoms,
     calls,
     concurrency_models,
     control,
@@ -492,7 +493,8 @@ class Monitor:
                     self.marks.set_whole(peek.own_dict(each), label)
 
     def hand_callables(self, shadow: Shadow, pending: Pending, callables: list[Any]) -> None:
-        for each in callables:
+        pending.callbacks += [each for each in callables if type(each) is atoms.Closure]
+        for each in (each for each in callables if type(each) is not atoms.Closure):
             made = Call(each, None, [], {})
             made.unwrap(self.marks)
             if type(made.function) is not types.FunctionType and callable(made.function):

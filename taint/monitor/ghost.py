@@ -111,7 +111,7 @@ def walk(
     results = Known(atoms.references((*walker.returned, *walker.yielded)))
     if frame.f_code.co_flags & inspect.CO_GENERATOR:  # it would have come in a `StopIteration`
         rivals.note_native(monitor, shadow, label, walker.returned)
-    for kept in (each for each in world.references.values() if atoms.is_live(each) and lifetimes.is_finalized(each)):
+    for kept in lifetimes.with_endings(monitor, world.references.values()):
         lifetimes.decided(monitor, shadow, kept, label)
     shadow.unsure |= {slot for slot in walker.stored if slots[slot] is memory.NULL and not wary}
     for slot in walker.stored:
@@ -147,6 +147,8 @@ def _may_copy_by_hook(shadow: Shadow, world: World) -> bool:
 
     def has_hook(thing: Any) -> bool:
         cls = members.class_of(thing)
+        if cls and any(peek.is_wrapped(peek.class_attribute(cls, name)) for name in ghost_models.COPYING):
+            return not callees.is_standard(peek.class_name(cls))
         hooks = effects.members_named(cls, frozenset(ghost_models.COPYING)) if cls else []
         return any(world.monitor.protected.is_programs(each.__code__.co_filename) for each in hooks)
 

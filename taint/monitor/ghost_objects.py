@@ -201,7 +201,8 @@ def _looked_up(world: World, atom: Any, name: str, op: Op) -> Value:
     if name == "__class__":
         return (cls,)
     if name == "__dict__":
-        return namespace(world, atom)
+        is_own = member is not peek.ABSENT and not peek.is_exactly(member, peek.NATIVE_FIELDS)
+        return union([namespace(world, atom), _bound(world, member, atom, cls, name, op) if is_own else ()])
     if type(atom) is Fresh:
         return _of_fresh(world, atom, cls, name, op)
     found = peek.stored(atom, name)

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 from ..bytecode import memory, peek
 from ..bytecode.listing import Op
 from . import atoms, callees, computed, ghost, iterators, marks, members, pools, reshaping, specials
+from .computed import MISSING
 from .effects import (
     ANY_ATTRIBUTE,
     ANY_PROPERTY,
@@ -40,7 +41,6 @@ _ASK_ARGUMENTS = (*BY_NAME, "builtins.isinstance", "builtins.issubclass")
 #: Their result is what the special methods of the elements give.
 _COMBINING = ("builtins.sum", "math.prod", "itertools.accumulate")
 _OPERATORS = tuple(f"operator.{each}" for each in "add sub mul truediv and_ or_ xor matmul concat iadd ior".split())
-_MISSING = frozenset(["__missing__"])
 _CALLS = ("call", "call_spread")
 
 
@@ -69,7 +69,7 @@ def could_run(monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Labe
     hooks += _inherited(monitor, [*things, *_inheriting(monitor, operands)], names) if has_effects else []
     if (is_searched and hooks) or (has_effects and _hooks([value for value, label in operands if label], names, [])):
         pending.control = pending.control or deciding.among(None)
-    if op.kind != "load_item" and (factories := _factories(monitor, pending, names & _MISSING)):
+    if op.kind != "load_item" and (factories := _factories(monitor, pending, names & MISSING)):
         hooks, pending.control = [*hooks, *factories], pending.control or deciding.among(None)
     if op.kind == "load_item" and (subscripting := _of_classes(operands[0])):
         hooks, has_effects = [*hooks, *subscripting], True
@@ -160,8 +160,8 @@ def _hooks(things: list[Any], names: frozenset[str], asked: list[Any]) -> list[A
     hooks = [*computed.kept_hooks(things, names), *(computed.readings(things) if ANY_PROPERTY in names else ())]
     for cls, alike in _by_class(things):
         is_asked = any(type(each) is cls for each in asked)
-        hooks += specials.asked(cls, names - _MISSING, alike, only_wrapped=is_asked)
-        hooks += specials.asked(cls, _MISSING, alike) if names >= _MISSING else []
+        hooks += specials.asked(cls, names - MISSING, alike, only_wrapped=is_asked)
+        hooks += specials.asked(cls, MISSING, alike) if names >= MISSING else []
     return hooks
 
 
@@ -197,7 +197,7 @@ def could_compute(monitor: Monitor, shadow: Shadow, pending: Pending, owner: cal
     if not label or not label.others or not is_followed(shadow):
         return
     has_effects = monitor.protected.effects().in_any(ATTRIBUTE | {name})
-    getters, others = [], label.of_classes(thing, functools.partial(_may_compute, name))
+    getters, others = [], [*map(peek.behind_proxy, label.of_classes(thing, functools.partial(_may_compute, name)))]
     for cls, alike in _by_class(others):
         member = peek.class_attribute(cls, name)
         is_always = is_hook(member, name) or is_hook(peek.class_attribute(cls, "__getattribute__"), "__")
@@ -221,7 +221,7 @@ def _asks_its_hook(module: Any, name: str) -> bool:
 
 def _may_compute(name: str, thing: Any) -> bool:
     if peek.is_a(thing, type) or not (cls := members.class_of(thing)) or peek.is_native_class(cls):
-        return peek.is_a(thing, (type, types.ModuleType))
+        return peek.is_a(thing, (type, types.ModuleType, *weakref.ProxyTypes))
     return any(is_hook(peek.class_attribute(cls, each), each) for each in (name, *ATTRIBUTE))
 
 

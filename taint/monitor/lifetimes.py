@@ -8,10 +8,11 @@ import itertools
 import operator
 import types
 import weakref
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from ..bytecode import listing, peek
-from . import callees, marks
+from ..bytecode import lending, listing, peek
+from . import atoms, callees, marks
 from .delays import Delay
 from .holding import OwnReference
 from .labels import Label
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
 
 _NOT_FREED = (type, types.ModuleType, types.CodeType)
 _MANY = 300
+#: How many levels behind a stored value are searched, and how many parts of each object.
+_NEAR, _FEW = 4, 16
+_WATCHING = f"__del__|weakref|{lending.SIGNS_OF_VIEWS}"
 _WALKED = "<callback>"
 _FUNCTION = id(types.FunctionType)
 _KEPT_BY_FUNCTION = operator.attrgetter("__closure__", "__defaults__", "__kwdefaults__")
@@ -42,10 +46,59 @@ def decided(monitor: Monitor, shadow: Shadow, thing: object, label: Label | None
     for each in finalized:
         if peek.is_exactly(each, peek.SUSPENDED):
             _close(monitor, shadow, each, label, Delay.WAITS if is_kept else Delay.PUT_OFF, is_named=each is thing)
+        elif type(each) is memoryview:  # its buffer cannot change its size meanwhile
+            for lender in peek.lenders(each):
+                monitor.mutate(lender, label.among(None))
         elif type(finalizer := peek.class_attribute(type(each), "__del__")) is types.FunctionType:
             _finalize(monitor, shadow, types.MethodType(finalizer, each), label)
         else:
             _refuse_finalizer(shadow, label)
+
+
+def kept(monitor: Monitor, shadow: Shadow, given: callees.Argument, deciding: Label | None) -> None:
+    """The value is stored. Healed state may decide that, or could have had another stored."""
+    value, label = given
+    picking = label if label and label.others else None
+    if not (cause := deciding or picking) or shadow.role == "plumbing":
+        return
+    for each in with_endings(monitor, [value]):
+        decided(monitor, shadow, each, cause, is_kept=True)
+    if picking and picking.others:
+        few = (each for part in picking.others.parts() if part.is_few() for each in part() if each is not value)
+        others = [*picking.of_classes(value, is_finalized), *(few if _watches_lives(monitor) else ())]
+        for each in with_endings(monitor, others):
+            decided(monitor, shadow, each, cause)
+
+
+def with_endings(monitor: Monitor, things: Iterable[Any]) -> Iterator[Any]:
+    """Of these and what lies close behind them, those whose end shows. Far behind lies all of a framework."""
+    level, is_watching = [each for each in things if not marks.is_scalar(each)], _watches_lives(monitor)
+    for _ in range(_NEAR):
+        behind: list[Any] = []
+        for each in (each for each in level if not peek.is_a(each, _NOT_FREED) and not marks.is_shared(each)):
+            if type(each) is atoms.Fresh:
+                behind += each.parts()
+            elif type(each) is atoms.Closure:
+                behind += (part for value in (*each.cells, each.defaults) for part in value)
+            elif not atoms.is_live(each):
+                continue
+            elif is_finalized(each) or (is_watching and _is_watched(each)):
+                yield each
+            elif type(each) is types.FunctionType:
+                behind += map(peek.cell_content, each.__closure__ or ())
+            elif peek.is_a(each, marks.COLLECTIONS):
+                behind += gc.get_referents(each) if marks.size_of(each) <= _FEW else ()
+            elif is_watching or peek.is_exactly(each, (functools.partial, types.MethodType)):
+                behind += gc.get_referents(each)[:_FEW]
+        level = list(filter(gc.is_tracked, behind))[: _FEW * _FEW]
+
+
+def _watches_lives(monitor: Monitor) -> bool:
+    return monitor.protected.packages.project_has(_WATCHING)
+
+
+def _is_watched(thing: object) -> bool:
+    return any(not peek.is_a(each, OwnReference) for each in weakref.getweakrefs(thing))
 
 
 def advanced(monitor: Monitor, shadow: Shadow, iterators: list[Any], label: Label) -> None:
@@ -88,11 +141,11 @@ def _weak_container(reference: Any) -> object:
 
 def is_finalized(thing: object) -> bool:
     finalizer = None if marks.is_scalar(thing) else peek.class_attribute(type(thing), "__del__")
-    return peek.is_code(finalizer) or peek.is_exactly(thing, peek.SUSPENDED)
+    return peek.is_code(finalizer) or peek.is_exactly(thing, (*peek.SUSPENDED, memoryview))
 
 
 def _held_by(heap: marks.Marks, thing: Any) -> tuple[list[Any], list[Any]]:
-    """Of all that it keeps alive: those with weak references, and those that run code when they go."""
+    """Of all that it keeps alive: those with weak references, and those that run code or free a buffer as they go."""
     found: dict[int, Any] = {}
     finalized, level = list[Any](), {id(thing): thing}
     if peek.is_a(thing, type) and not peek.is_native_class(thing):  # other classes stay in their modules

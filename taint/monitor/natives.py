@@ -15,7 +15,7 @@ import types
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from ..bytecode import peek
+from ..bytecode import lending, peek
 from ..library import catalog
 from . import atoms, callees, iterators, judging, marks, members, outside, protected, sharing
 from .callees import Call
@@ -117,6 +117,17 @@ def call(monitor: Monitor, shadow: Shadow, pending: Pending, call: Call) -> None
     if (call.spread and "Task" not in call.name) or found is None or found(native) is NotImplemented:
         unmodelled(native)
     pending.given = pending.given or call.label
+    if call.name in lending.VIEWING:
+        _lend(native)
+
+
+def _lend(native: Native) -> None:
+    """Healed state may decide that a buffer gets a view, and so cannot change its size."""
+    thing, picking = native[0]
+    others = picking.alternatives(thing) if picking else []
+    if label := picking if others else native.control:
+        for each in (each for each in (thing, *others) if peek.is_a(each, lending.RESIZABLE)):
+            native.monitor.mutate(each, native.note(label.among(None)))
 
 
 def may_call_back(call: Call) -> bool:
@@ -268,7 +279,7 @@ def _kept_hooks(monitor: Monitor, thing: Any) -> list[Any]:
     parts = [*gc.get_referents(thing), *(monitor.marks.candidates(thing) if is_pickler else ())]
     for table in [each for each in parts if is_pickler and peek.is_exactly(each, (dict, Fresh))]:
         parts += table.parts() if type(table) is Fresh else [*table.values(), *monitor.marks.candidates(table)]
-    return [each for each in parts if peek.is_a(each, HOOKS)]
+    return [each for each in parts if peek.is_a(each, (*HOOKS, atoms.Closure))]
 
 
 def _may_keep_hooks(receiver: object) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import types
 from typing import TYPE_CHECKING, Any
 
 from ..bytecode import peek
@@ -35,7 +34,8 @@ def follow(monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Label) 
     if not (pool := pools.for_callbacks(monitor.marks, pending)):
         return
     own = {*map(id, pending.relays), *(id(each) for source in pending.sources for each in source.iterators)}
-    if acting := [each for each in samples.where(pool, _may_act) if id(each) not in own]:
+    found = (each for each in samples.where(pool, _may_act) if id(each) not in own)
+    if acting := [each for each in found if iterators.may_advance(each) or ghost_library.is_callback(each)]:
         pending.relays, pending.control = [], pending.control or deciding.among(None)
         advanced = [*filter(iterators.may_advance, acting), pools.as_list(monitor.marks, pool)]
         functions = [each for each in acting if not iterators.may_advance(each)]
@@ -43,5 +43,5 @@ def follow(monitor: Monitor, shadow: Shadow, pending: Pending, deciding: Label) 
 
 
 def _may_act(thing: Any) -> bool:
-    is_native = peek.is_builtin(thing) and peek.is_a(thing.__self__, types.ModuleType)
-    return iterators.may_advance(thing) or (ghost_library.is_function(thing) and not is_native)
+    """It goes by the class, so it cannot tell one class from another."""
+    return iterators.may_advance(thing) or ghost_library.is_function(thing) or peek.is_a(thing, type)

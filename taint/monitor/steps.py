@@ -30,6 +30,7 @@ from . import (
 )
 from .callees import Argument, Call
 from .containers import Access
+from .fresh import Fresh
 from .labels import Label, any_of, first
 from .others import Known, merged
 from .shadow import Pending, Shadow
@@ -58,6 +59,11 @@ def _combine(monitor: Monitor, shadow: Shadow, op: Op) -> None:
     found = first(labels[start : op.depth])
     if op.name == "CHECK_EG_MATCH":
         found = found or monitor.marks.contents([memory.slot(shadow.frame, op.depth - 1)])
+    if op.name == "CHECK_EG_MATCH" and (error := labels[start]) and (others := error.alternatives(None)):
+        group = Fresh()  # either part may be a new group around any of the errors
+        group.held = (group, *others)
+        labels[start : start + 2] = [error.also(Known([group]))] * 2
+        return
     if found and op.name in _HOLDERS:
         pending = shadow.begin(op)
         pending.given, pending.gives = found, "new"
@@ -94,10 +100,7 @@ def _stored(
     if deciding:
         lifetimes.decided(monitor, shadow, old()[0], deciding)
     if slot is not None and (deciding or (label and label.others)):
-        value = memory.slot(shadow.frame, slot)
-        for each in (value, *(label.of_classes(value, lifetimes.is_finalized) if label else ())):
-            if lifetimes.is_finalized(each):
-                lifetimes.decided(monitor, shadow, each, deciding or label, is_kept=each is value)
+        lifetimes.kept(monitor, shadow, (memory.slot(shadow.frame, slot), label), deciding)
     is_private = shadow.op.kind == "store_local" or not (
         monitor.threaded or shadow.frame.f_code.co_flags & peek.SUSPENDS
     )

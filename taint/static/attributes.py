@@ -45,6 +45,7 @@ from .values import (
     guessed,
     is_slice,
     join,
+    join_all,
     native,
     one,
     unknown,
@@ -225,7 +226,7 @@ def of_instance(run: Run, obj: Obj, name: str) -> Value:
     """`object.__getattribute__`."""
     assert obj.cls
     if name == "__dict__":
-        return view(run, obj)
+        return join(view(run, obj), _own_namespace(run, obj))
     inherited, mine = classes.lookup(run, obj.cls, name), own(run, obj, name)
     if name == "__class__" and inherited is ABSENT:
         return join(one(obj.cls), mine.present())
@@ -257,6 +258,15 @@ def of_instance(run: Run, obj: Obj, name: str) -> Value:
     if MISSING in result.atoms and mine is ABSENT:
         return classes.unmodelled_attribute(run, obj, name) or result
     return result
+
+
+def _own_namespace(run: Run, obj: Obj) -> Value:
+    """What a class gives in the place of its objects' `__dict__`, as a proxy does."""
+    if not isinstance(obj.cls, Class):
+        return NOTHING
+    members = classes.lookup(run, obj.cls, "__dict__", natives_too=False).present()
+    with run.under(members.taint):
+        return join_all(bind(run, each, obj, obj.cls) for each in members.atoms).tainted(members.taint)
 
 
 def _is_replaced(cls: Atom, name: str | None) -> bool:
@@ -354,7 +364,7 @@ def special(run: Run, atom: Atom, name: str) -> Value | None:
 
 def of_class(run: Run, cls: Class, name: str, *, falls_back: bool = True) -> Value:
     if name == "__dict__":
-        return view(run, cls)
+        return join(view(run, cls), _own_namespace(run, cls))
     found = classes.lookup(run, cls, name)
     result = Value((), found.taint)
     if not run.frame.standin and _may_be_a_bare_field(cls, name, found):

@@ -28,6 +28,7 @@ Kind = Literal[
     "instance", "list", "tuple", "set", "dict", "data", "view", "iterator", "opaque", "super", "cells",
     "function", "generator", "class", "module",
 ]  # fmt: skip
+_BUFFERS = ("builtins.bytearray", "array.array", "mmap.mmap", "io.BytesIO")
 SEQUENCES = ("list", "tuple", "set")
 MAPPINGS = ("dict", "view", "data")
 #: An attribute is keyed by its name, an item by its `Const`, and everything else by one of the markers below.
@@ -82,6 +83,11 @@ class Obj:
     refresh: Callable[[], None] | None = None
     #: The dict whose `items()` it is.
     pairs_of: Obj | None = None
+
+    @property
+    def is_buffer(self) -> bool:
+        """A view of it keeps it from changing its size."""
+        return any(getattr(each, "name", "").startswith(_BUFFERS) for each in getattr(self.cls, "mro", (self.cls,)))
 
     def __repr__(self) -> str:
         return f"<{self.kind} {getattr(self, 'name', '')}#{self.born}>"

@@ -91,8 +91,12 @@ def fill(run: Run, sources: Iterable[Value], action: Callable[[], object]) -> No
         return NOTHING
 
     once()
-    if any(isinstance(atom, Obj) and atom.kind in _LAZY for value in sources for atom in value.atoms):
+    if any(is_lazy(atom) for value in sources for atom in value.atoms):
         control.repeat(run, once)
+
+
+def is_lazy(atom: Atom) -> bool:
+    return isinstance(atom, Obj) and atom.kind in _LAZY
 
 
 def _advance(run: Run, atom: Atom) -> tuple[Value, Taint | None]:

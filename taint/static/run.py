@@ -252,7 +252,7 @@ class Run:
         )
         if self.logging:
             self.log.append(slot)
-        if obj.watched:
+        if obj.watched or (self.healed_by and obj.cls and obj.is_buffer):
             self.on_watched_write(self, obj, key, value)
 
     def initialise(self, obj: Obj, key: Key, value: Value) -> None:

@@ -144,6 +144,8 @@ def _unpack(run: Run, target: ir.Build, value: Value) -> None:
                 columns = [join(column, each) for column, each in zip(columns, known, strict=True)]
             continue
         element, extent = iteration.drain(run, one(atom, value.taint))
+        if extent and not starred and iteration.is_lazy(atom):  # it stops at the first element too many
+            element = join(element, iteration.drain(run, one(atom, extent))[0])
         shape = either(shape, extent)
         row = [element] * count
         if known is not None and len(known) >= count - 1:

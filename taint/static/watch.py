@@ -10,7 +10,7 @@ from guardcore.sinks.policy import Sink
 
 from ..ir import nodes as ir
 from ..source import stdlib
-from . import calls, classes, natives, reading, sanitizers, unread
+from . import calls, classes, exports, natives, reading, sanitizers, unread
 from .args import Args
 from .heap import RESHAPED, Class, Function, Generator, Key, Module, Obj
 from .native import outside
@@ -293,7 +293,8 @@ def _judge_replacement(run: Run, owner: Obj, name: str, taint: Taint) -> None:
 
 
 def wrote_into(run: Run, obj: Obj, key: Key, value: Value) -> None:
-    """A write to an object that protected state or unread code holds."""
+    """A write to a buffer, or to an object that protected state or unread code holds."""
+    exports.changing(run, obj)
     if not obj.watched:
         return
     if key is RESHAPED and value.taint:

@@ -16,7 +16,7 @@ import weakref
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from ...bytecode import peek
+from ...bytecode import lending, peek
 from ...ir import nodes as ir
 from ...library import catalog
 from ...source import files, running, stdlib
@@ -200,6 +200,8 @@ class Mirror:
             return self._class(thing)
         if peek.is_exactly(thing, (types.BuiltinFunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)):
             return self._builtin(thing)
+        if peek.is_a(thing, lending.RESIZABLE) and self.mention(lending.SIGNS_OF_VIEWS):
+            self.finalizer = "a view may keep a live buffer from changing its size"
         found = settings.shared(self, thing) or library.image(self, thing) or iterators.image(self, thing)
         return found or self._instance(thing)
 
@@ -263,7 +265,12 @@ class Mirror:
 
     def _fill_names(self, obj: Obj, names: dict[Any, Any], owner: str = "") -> None:
         for name, thing in names.items():
-            if type(name) is str and name not in ("__builtins__", "__spec__", "__loader__", "__dict__", "__weakref__"):
+            is_native = name == "__dict__" and peek.is_exactly(thing, peek.NATIVE_FIELDS)
+            if (
+                type(name) is str
+                and not is_native
+                and name not in ("__builtins__", "__spec__", "__loader__", "__weakref__")
+            ):
                 self.run.heap.preset(obj, name, self.value(thing))
         for name in [name for name in obj.slots if isinstance(name, str)]:
             if name in self.run.targets.state or (owner and name in self.run.targets.last_names):
