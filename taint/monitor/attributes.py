@@ -180,9 +180,13 @@ def label_of(monitor: Monitor, thing: Any, name: str) -> Label | None:
         return any_of(monitor.marks.whole(thing), label_of(monitor, thing.__func__, name))
     if type(thing) is super:
         return monitor.marks.class_attribute(thing.__self_class__, name)  # type: ignore[attr-defined]
-    found = monitor.marks.attribute(thing, name)
-    if found or marks.is_scalar(thing):
-        return found
+    if marks.is_scalar(thing):
+        return None
+    return any_of(monitor.marks.attribute(thing, name), _worked_out(monitor, thing, name))
+
+
+def _worked_out(monitor: Monitor, thing: Any, name: str) -> Label | None:
+    """What native code makes the attribute of."""
     if peek.is_a(thing, peek.SUSPENDED) and name.startswith(("gi_", "cr_", "ag_")):
         return monitor.marks.holds([thing])
     if type(thing) is types.FrameType and name == "f_locals" and (shadow := monitor.shadows.get(thing)):

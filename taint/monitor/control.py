@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 #: Run to its end, each of these runs what it reads from to its end.
 _DRAINING = (types.GeneratorType, types.AsyncGeneratorType, map, filter, enumerate, itertools.chain)
+_TAKING_ANY = ("builtins.list", "builtins.tuple", "builtins.list.extend")
 
 
 def follow(shadow: Shadow, op: Op) -> None:
@@ -90,13 +91,16 @@ def may_be_left(monitor: Monitor, shadow: Shadow) -> bool:
         between = Source(monitor, memory.slot(consumer.frame, op.depth - 1 - op.pops), None).iterators
     if not all(peek.is_exactly(each, _DRAINING) for each in between):
         return True
+    takes_any = pending.native in _TAKING_ANY and not pending.calls_back and len(between) == 1
+    if catcher_of(consumer, op) and not takes_any:  # an error at an element would end it
+        return True
     if op.kind not in ("advance", "send"):
         return pending.stops_early or pending.takes_one or not pending.sources or op.name == "UNPACK_SEQUENCE"
     loop = consumer.code.loop_of(op)
     if loop and _can_be_left(loop):
         return True
     body = _body(loop or op)
-    if loop and catcher_of(consumer, op) and any(each.kind.startswith("call") for each in body):  # it may raise
+    if any(each.kind == "load_attribute" and each.value in ("close", "throw") for each in body):
         return True
     is_generator = consumer.frame.f_code.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR)
     return bool(is_generator) and any(each.kind == "yield" for each in body) and may_be_left(monitor, consumer)

@@ -173,6 +173,12 @@ class Source:
             if not peek.is_a(each, peek.SUSPENDED):
                 self.marks.set_whole(each, label)
 
+    def stopped(self, label: Label) -> None:
+        """Healed state has decided where it stands, and no generator behind it has learnt that."""
+        self.advanced(label)
+        for each in (each for each in self.iterators if peek.is_a(each, peek.SUSPENDED)):
+            self.marks.set_whole(each, label.among(None))
+
     def fill(self, target: Any, added: Iterable[Any] | None = None) -> None:
         """Its elements have been put into the target."""
         if any(map(self.marks.of, self.collections)):

@@ -47,8 +47,10 @@ def finish(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) ->
         _result(monitor, shadow, pending)
     elif pending.finish:
         pending.finish(None)
-    for source in pending.sources if pending.fed else ():
-        if source.filters or pending.stops_early:  # what Python code told it has decided how far it went
+    for source in pending.sources:
+        if pending.fed and source.filters:  # what Python code told it has decided how far it went
+            source.stopped(pending.fed)
+        elif pending.stops_early:
             source.advanced(pending.fed)
     if pending.stops_early and pending.fed and pending.sources:
         ghost.go_on(monitor, shadow, pending.fed, [each for source in pending.sources for each in source.iterators], [])

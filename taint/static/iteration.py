@@ -72,7 +72,11 @@ def drain(run: Run, value: Value) -> tuple[Value, Taint | None]:
         extent = either(extent, taint)
         return element
 
-    return control.repeat(run, step), extent
+    operations = run.operations
+    element = control.repeat(run, step)
+    if run.operations != operations:  # an error there would have kept it from the next element
+        element = join(element, step())
+    return element, extent
 
 
 def _ask_for_size(run: Run, value: Value) -> None:

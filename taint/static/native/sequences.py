@@ -163,7 +163,11 @@ def _search(run: Run, obj: Obj, args: Args) -> Value:
 @models.method(*of(SET, "issubset issuperset isdisjoint"))
 def _relate(run: Run, obj: Obj, args: Args) -> Value:
     """The object may be the view of a dictionary, which is held as a list."""
-    return _search(run, obj, args.after(_drained(run, args)[0]))
+    element, extent = _drained(run, args)
+    found = _search(run, obj, args.after(element)).tainted(extent)
+    for value in args if found.taint else ():  # it stops at the first element that settles it
+        iteration.drain(run, Value(tuple(filter(iteration.is_lazy, value.atoms)), found.taint))
+    return found
 
 
 @models.method(*of(SET, "union intersection difference symmetric_difference"))
