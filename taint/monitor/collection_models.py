@@ -230,6 +230,7 @@ def _fold(native: Native) -> None:
     pending = native.pending
     inputs, pending.inspects, pending.gives = native.inputs(), native.marks.contents, "new"
     pending.finish = lambda result: inputs or pending.given or pending.fed or pending.pace
+    pending.risk = pending.risk or inputs
     if not iterators.is_iterator(native[1 if native.call.owner else 0][0]):
         pending.given = pending.given or inputs
 

@@ -56,6 +56,9 @@ def raised(monitor: Monitor, shadow: Shadow, error: BaseException) -> None:
     _note_rivals(monitor, shadow, error, cause)
     if pending and (cut := cause or pending.fed or pending.pace):
         operations.cut_short(monitor, pending, cut)
+        if op.kind not in ("advance", "send") and not pending.takes_one:  # it would have read on
+            unread = [each for source in pending.sources for each in source.advancing()]
+            ghost.go_on(monitor, shadow, cut, unread, []) if unread else None
     if not cause:
         if shadow.base:
             monitor.marks.make(error).attributes[_UNDER] = shadow.base

@@ -33,6 +33,7 @@ _PASSING = ("cycle", "_tee", "takewhile", "dropwhile", "filterfalse", "compress"
 #: They give out objects that they keep themselves, and not in a collection.
 _KEEPING = ("itertools.zip_longest", "itertools.accumulate", "_queue.SimpleQueue", "_contextvars.Token")
 _TUPLE_ITERATOR: type = type(iter(()))
+_ENDING_EARLY = (itertools.takewhile, itertools.islice, itertools.compress, zip, type(iter(int, 0)))
 _MAX_PARTS = 16
 _TEE_BUFFER: type = vars(itertools)["_tee_dataobject"]
 #: The methods that make a generator go on.
@@ -141,6 +142,15 @@ class Source:
         self.extent = self.extent or first(ended)
         if any(peek.class_name(type(each)) == "_csv.reader" for each in self.iterators):
             self.extent = self.extent or monitor.outside.state.get("csv")
+
+    @property
+    def may_end_early(self) -> bool:
+        """Before what it reads from has ended."""
+        return any(peek.is_exactly(each, _ENDING_EARLY) for each in self.iterators)
+
+    def advancing(self) -> list[Any]:
+        """What a walk has to advance to read more of it."""
+        return [self.iterable, *self.iterators] if is_iterator(self.iterable) else self.iterators
 
     def elements(self) -> list[Any]:
         """Those that can be seen without advancing it."""

@@ -52,8 +52,10 @@ def finish(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) ->
             source.stopped(pending.fed)
         elif pending.stops_early:
             source.advanced(pending.fed)
-    if pending.stops_early and pending.fed and pending.sources:
-        ghost.go_on(monitor, shadow, pending.fed, [each for source in pending.sources for each in source.iterators], [])
+    if pending.fed and pending.sources and op.kind != "advance" and pending.goes_by_answers:
+        ghost.go_on(
+            monitor, shadow, pending.fed, [each for source in pending.sources for each in source.advancing()], []
+        )
     elif pending.sources and op.kind not in ("advance", "send"):
         _spare_generators(monitor, shadow, pending)
     operations.operated(monitor, shadow, pending, following)

@@ -130,7 +130,7 @@ def _feed(
     pending.fed, pending.pace = any_of(pending.fed, result), any_of(pending.pace, pace)
     pending.touched = pending.touched or touched
     pending.risk = pending.risk or operations.in_slots(monitor.marks, namespace)
-    pending.control = pending.control or (result if pending.stops_early else None)
+    pending.control = pending.control or (result if result and pending.goes_by_answers else None)
     pending.values += namespace if pending.op.kind in ("call", "call_spread") else []
     if result and pending.call and frame.f_code.co_name == "__new__":  # it decides which `__init__` runs, if any
         pending.control = pending.control or result

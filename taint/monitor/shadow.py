@@ -135,6 +135,13 @@ class Pending:
         return self.pace or (self.fed if any(source.filters for source in self.sources) else None)
 
     @property
+    def goes_by_answers(self) -> bool:
+        """What Python code returns to it may decide how far it reads its sources."""
+        if self.stops_early or not (asking := [each for each in self.sources if each.filters and each.callables]):
+            return self.stops_early
+        return self.takes_one or self.op.kind in ("advance", "unpack") or any(each.may_end_early for each in asking)
+
+    @property
     def calls_back(self) -> bool:
         return bool(self.handed or self.callbacks or self.relays)
 

@@ -165,12 +165,24 @@ def _relate(run: Run, obj: Obj, args: Args) -> Value:
     """The object may be the view of a dictionary, which is held as a list."""
     element, extent = _drained(run, args)
     found = _search(run, obj, args.after(element)).tainted(extent)
-    for value in args if found.taint else ():  # it stops at the first element that settles it
-        iteration.drain(run, Value(tuple(filter(iteration.is_lazy, value.atoms)), found.taint))
+    _stop_early(run, args, found.taint)
     return found
 
 
-@models.method(*of(SET, "union intersection difference symmetric_difference"))
+def _stop_early(run: Run, sources: Args, deciding: Taint | None) -> None:
+    """It reads no further than the first element that settles the answer."""
+    for value in sources if deciding else ():
+        iteration.drain(run, Value(tuple(filter(iteration.is_lazy, value.atoms)), deciding))
+
+
+@models.method(*of(SET, "intersection"))
+def _intersect(run: Run, obj: Obj, args: Args) -> Value:
+    found = _combine(run, obj, args)
+    _stop_early(run, args, reading.holds(run, [found]))
+    return found
+
+
+@models.method(*of(SET, "union difference symmetric_difference"))
 def _combine(run: Run, obj: Obj, args: Args) -> Value:
     return containers.collection(run, "set", *_drained(run, args.after(one(obj))))
 
