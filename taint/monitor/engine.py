@@ -27,6 +27,7 @@ from . import (
     hooks,
     judging,
     latecomers,
+    lifetimes,
     marks,
     members,
     mistimed,
@@ -98,6 +99,8 @@ class Monitor:
         #: How many walks in the standard library have been given up.
         self.spent_budgets = 0
         self.handing = operations.Handing()
+        #: The project may notice when an object is freed.
+        self.watches_lives = self.protected.packages.project_has(lifetimes.SIGNS)
         self.analysing = Stopwatch()
         self.standing: Standing | None = None
         #: Told of each instruction of a running heal, by thread.
@@ -252,7 +255,13 @@ class Monitor:
         if not op.pausing or op.kind != "call":
             if self.marks.has_reshaped:
                 hooks.could_have_others(self, shadow, op)
+            watched = lifetimes.operands_to_watch(shadow, op) if self.watches_lives else []
             steps.RULES[op.kind](self, shadow, op)
+            if watched:
+                cause = (
+                    first(label for _, label in watched) or shadow.writes or (shadow.pending and shadow.pending.given)
+                )
+                lifetimes.handled(self, shadow, [value for value, _ in watched], cause)
             if begun := shadow.pending:
                 frameless.refuse(self, shadow, begun)
                 if deciding := begun.given or begun.control or first(begun.labels):

@@ -164,6 +164,7 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
         ghost_state.writes_files(world, sinks[0].name)
     for cache in (each for each in made.wrappers if type(each) is callees.CACHED and not world.muted):
         natives.count_call(world.monitor, cache, world.note())
+        world.may_keep(args.all())
         if type(function) is types.FunctionType and not ghost.is_pure(world.monitor, world.shadow, function):
             world.marks.set_shape(cache, world.note())
     if type(function) is types.FunctionType:

@@ -194,6 +194,10 @@ class World:
     def refer(self, value: Value) -> None:
         self.references |= {id(each): each for each in value}
 
+    def may_keep(self, values: list[Value]) -> None:
+        for value in values if self.monitor.watches_lives and not self.muted else ():
+            self.refer(tuple(each for each in value if not peek.is_exactly(each, peek.SUSPENDED)))
+
     def fresh(self, site: object, held: Value = (), cls: type | None = None) -> Fresh:
         made = self._made.setdefault((site, id(cls)), Fresh(cls))
         self._own.add(id(made))

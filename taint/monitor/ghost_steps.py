@@ -347,6 +347,7 @@ class Walker:
     def _build(self, op: Op, operands: list[Value]) -> Value:
         made = self.world.fresh(op)
         made.is_display = True
+        self.world.may_keep(operands)
         if op.name == "BUILD_TUPLE":
             made.is_tuple, keys = True, [(index,) for index in range(len(operands))]
         elif op.name == "BUILD_MAP":

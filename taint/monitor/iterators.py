@@ -237,6 +237,9 @@ def sources_of(parts: list[Any]) -> list[Any]:
     inner = [each for part in parts if is_native_iterator(part) for each in _inner(part)]
     if any(type(each) is itertools.chain for each in parts):
         inner += [each for part in parts if type(part) is tuple for each in part]
+    inner += [
+        each for part in parts if type(part) is _TEE_BUFFER for each in gc.get_referents(part) if is_iterator(each)
+    ]
     return [each for each in inner if not peek.is_native_class(type(each))]
 
 

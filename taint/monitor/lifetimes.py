@@ -11,7 +11,8 @@ import weakref
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from ..bytecode import lending, listing, peek
+from ..bytecode import lending, listing, memory, peek
+from ..bytecode.listing import Op
 from . import atoms, callees, marks
 from .delays import Delay
 from .holding import OwnReference
@@ -24,8 +25,12 @@ if TYPE_CHECKING:
 _NOT_FREED = (type, types.ModuleType, types.CodeType)
 _MANY = 300
 #: How many levels behind a stored value are searched, and how many parts of each object.
-_NEAR, _FEW = 4, 16
-_WATCHING = f"__del__|weakref|{lending.SIGNS_OF_VIEWS}"
+_NEAR, _FEW = 6, 16
+SIGNS = f"__del__|weakref|{lending.SIGNS_OF_VIEWS}"
+_KEEPING = frozenset(
+    "build build_dict add extend operate load_item call call_spread function return yield raise".split()
+)
+_PYTHON = (types.FunctionType, types.MethodType)
 _WALKED = "<callback>"
 _FUNCTION = id(types.FunctionType)
 _KEPT_BY_FUNCTION = operator.attrgetter("__closure__", "__defaults__", "__kwdefaults__")
@@ -65,19 +70,38 @@ def kept(monitor: Monitor, shadow: Shadow, given: callees.Argument, deciding: La
         decided(monitor, shadow, each, cause, is_kept=True)
     if picking and picking.others:
         few = (each for part in picking.others.parts() if part.is_few() for each in part() if each is not value)
-        others = [*picking.of_classes(value, is_finalized), *(few if _watches_lives(monitor) else ())]
+        others = [*picking.of_classes(value, is_finalized), *(few if monitor.watches_lives else ())]
         for each in with_endings(monitor, others):
             decided(monitor, shadow, each, cause)
 
 
+def operands_to_watch(shadow: Shadow, op: Op) -> list[callees.Argument]:
+    """If the instruction may keep one, or make something that does. A function's own instructions tell that of it."""
+    start = op.depth - op.pops
+    values = memory.slots(shadow.frame, start, op.depth) if op.kind in _KEEPING else []
+    if op.kind.startswith("call") and any(peek.is_exactly(each, _PYTHON) for each in values[:2]):
+        return []
+    is_lookup = op.kind == "load_item" and op.pops == 2 and type(values[1]) is not slice
+    return [] if is_lookup else list(zip(values, shadow.labels[start : op.depth], strict=False))
+
+
+def handled(monitor: Monitor, shadow: Shadow, things: Iterable[Any], deciding: Label | None) -> None:
+    """Healed state has a say in an instruction that may keep these."""
+    for each in with_endings(monitor, things) if deciding and shadow.role != "plumbing" else ():
+        if not peek.is_exactly(each, peek.SUSPENDED):  # most instructions only advance one
+            decided(monitor, shadow, each, deciding, is_kept=True)
+
+
 def with_endings(monitor: Monitor, things: Iterable[Any]) -> Iterator[Any]:
     """Of these and what lies close behind them, those whose end shows. Far behind lies all of a framework."""
-    level, is_watching = [each for each in things if not marks.is_scalar(each)], _watches_lives(monitor)
+    level, is_watching = [each for each in things if not marks.is_scalar(each)], monitor.watches_lives
     for _ in range(_NEAR):
         behind: list[Any] = []
         for each in (each for each in level if not peek.is_a(each, _NOT_FREED) and not marks.is_shared(each)):
             if type(each) is atoms.Fresh:
                 behind += each.parts()
+            elif type(each) is atoms.Method:
+                behind.append(each.receiver)
             elif type(each) is atoms.Closure:
                 behind += (part for value in (*each.cells, each.defaults) for part in value)
             elif not atoms.is_live(each):
@@ -91,10 +115,6 @@ def with_endings(monitor: Monitor, things: Iterable[Any]) -> Iterator[Any]:
             elif is_watching or peek.is_exactly(each, (functools.partial, types.MethodType)):
                 behind += gc.get_referents(each)[:_FEW]
         level = list(filter(gc.is_tracked, behind))[: _FEW * _FEW]
-
-
-def _watches_lives(monitor: Monitor) -> bool:
-    return monitor.protected.packages.project_has(_WATCHING)
 
 
 def _is_watched(thing: object) -> bool:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..bytecode import memory, opcodes, peek
 from ..bytecode.listing import Op
-from . import atoms, concurrency_models, control, ghost, hooks, judging, marks, operations, pools
+from . import atoms, concurrency_models, control, ghost, hooks, judging, lifetimes, marks, operations, pools
 from .labels import Label, any_of, first
 from .others import merged
 from .shadow import Pending, Shadow
@@ -34,6 +34,8 @@ def finish(monitor: Monitor, shadow: Shadow, pending: Pending, following: Op) ->
         return
     if fed := pending.fed or pending.pace:
         hooks.could_run(monitor, shadow, pending, fed)
+        if monitor.watches_lives and not pending.call:
+            lifetimes.handled(monitor, shadow, [each for source in pending.sources for each in source.parts], fed)
         if pending.callbacks and pending.paced:
             pending.control = pending.control or fed  # it has decided how often they ran
             monitor.judge_handed(shadow, pending, fed)

@@ -39,6 +39,8 @@ def _cached_call(run: Run, cache: Obj, args: Args) -> Value:
     if run.logging:
         reading.make_lasting(run, result)
     run.write(cache, SIZE, Value((), key))
+    if keeping := heap.get(cache, SIZE).taint:  # it holds the arguments
+        run.references += [value.tainted(keeping) for value in args.rest() if run.finalizers]
     return join(result, earlier).tainted(either(stale, key if earlier.atoms else None))
 
 
