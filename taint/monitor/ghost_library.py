@@ -8,7 +8,7 @@ import sys
 import types
 from typing import Any
 
-from ..bytecode import lending, peek
+from ..bytecode import peek
 from ..bytecode.listing import Op
 from ..library import argument_calls, catalog, unchecked
 from . import (
@@ -380,8 +380,6 @@ def _change_arguments(world: World, name: str, receiver: Value, args: Args, op: 
         and not name.startswith(("operator.is", "operator.in", "operator.item"))
         else ()
     )
-    if name in lending.VIEWING:
-        first = tuple(each for each in args.get(0) if peek.is_a(each, lending.RESIZABLE))
     is_filled = not receiver or natives.fills_an_argument(name)
     for atom in union(args.all()) if changes_all else (*first, *(streams if is_filled else ())):
         world.change(atom, args.rest())
