@@ -267,7 +267,9 @@ def _python(monitor: Monitor, shadow: Shadow, pending: Pending, made: Call) -> N
 
         def finish(result: Any) -> Label | None:
             heap.set_element(cache, result, shadow.step(pending.fed, "it is cached"))
-            return any_of(pending.fed, pending.given) or made.labelled() or heap.element(cache, result)
+            found = any_of(pending.fed, pending.given) or made.labelled() or heap.element(cache, result)
+            filled = heap.extent(cache)  # it decides whether the result is a new object
+            return any_of(found, filled.among(None) if filled and _is_changeable(result) else None)
 
         pending.finish = finish
 
@@ -298,6 +300,12 @@ def _consult_cache(monitor: Monitor, shadow: Shadow, pending: Pending, made: Cal
         pending.given = pending.control = pending.given or made.label
         if not shadow.writes:
             ghost.call_instead(monitor, shadow, made, [made.function])
+    elif monitor.protected.is_programs(made.function.__code__.co_filename):
+        natives.could_evict(monitor, cache, filling)
+
+
+def _is_changeable(thing: object) -> bool:
+    return any(map(natives.is_changeable, marks.reachable([thing], deep=False)))
 
 
 def _suspend(monitor: Monitor, caller: Shadow, pending: Pending, made: Call, generator: Any) -> Label | None:

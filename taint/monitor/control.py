@@ -274,7 +274,10 @@ def spared(monitor: Monitor, shadow: Shadow, op: Op, cause: Label) -> None:
     if catcher := catcher_of(shadow, op, slots):
         branch(monitor, shadow, op, (op.next, catcher.op), op.next, cause, slots=slots)
     else:
-        activate(shadow, regions.graph_of(shadow.code).region(op, (op.next, None)), cause, strong=False)
+        # It is a guard clause, unless the function with the `with` would have caught the error.
+        user = monitor.shadows.get(leaving.f_back) if (leaving := shadow.frame.f_back) and leaving.f_back else None
+        is_caught = bool(user and any(each.kind == "except" for each in user.op.handlers()))
+        activate(shadow, regions.graph_of(shadow.code).region(op, (op.next, None)), cause, strong=is_caught)
 
 
 def catcher_of(shadow: Shadow, op: Op, slots: list[Any] | None = None) -> Handler | None:

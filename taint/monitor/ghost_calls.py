@@ -167,6 +167,10 @@ def _call(world: World, atom: Any, args: Args, op: Op) -> Value:
         world.may_keep(args.all())
         if type(function) is types.FunctionType and not ghost.is_pure(world.monitor, world.shadow, function):
             world.marks.set_shape(cache, world.note())
+        elif type(function) is types.FunctionType and world.monitor.protected.is_programs(
+            function.__code__.co_filename
+        ):
+            natives.could_evict(world.monitor, cache, world.note())
     if type(function) is types.FunctionType:
         name = world.monitor.protected.code_names(function.__code__, function.__globals__)[-1]
         if _is_walked(world, function, name, any(sink.pack and sink.kind == "call" for sink in sinks)):

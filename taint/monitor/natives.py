@@ -354,6 +354,12 @@ def count_call(monitor: Monitor, cache: object, label: Label) -> None:
         monitor.marks.make(cache).attributes["cache_info"] = label.among(None)
 
 
+def could_evict(monitor: Monitor, cache: Any, label: Label | None) -> None:
+    """Healed state decides that the cache gets an entry, which may push out another."""
+    if label and (info := callees.CACHED.cache_info(cache)).maxsize and 2 * info.currsize >= info.maxsize:
+        monitor.marks.set_shape(cache, label.among(None))
+
+
 def extend_family(monitor: Monitor, bases: Iterable[Any], label: Label) -> None:
     for base in (each for each in bases if peek.is_a(each, type) and not peek.is_native_class(each)):
         monitor.marks.make(base).attributes["__subclasses__"] = label

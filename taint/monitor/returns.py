@@ -128,6 +128,9 @@ def _feed(
     if (given := result or pace) and any(not each.is_handed for each in caller.context.watches):
         monitor.note_read(None, given)  # a generator may have had it in a variable
     pending.fed, pending.pace = any_of(pending.fed, result), any_of(pending.pace, pace)
+    for source in pending.sources if pending.op.kind != "advance" else ():
+        if not source.extent and (grown := monitor.marks.extents(source.collections)):  # while it is being read
+            source.extent, pending.pace, pending.control = grown, pending.pace or grown, pending.control or grown
     pending.touched = pending.touched or touched
     pending.risk = pending.risk or operations.in_slots(monitor.marks, namespace)
     pending.control = pending.control or (result if result and pending.goes_by_answers else None)

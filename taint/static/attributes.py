@@ -11,6 +11,7 @@ from . import (
     annotating,
     calls,
     classes,
+    containers,
     control,
     functions,
     modules,
@@ -514,6 +515,8 @@ def _store(run: Run, atom: Atom, name: str | None, value: Value, deleting: bool)
                     untracked.lose_track(run, f"a class is given `{name}` after it was made")
             if deleting and name is not None:
                 control.operated_on(run, own(run, atom, name).taint)
+            if run.healed_by and name is not None and (deleting or MISSING in own(run, atom, name).atoms):
+                containers.reorder(run, atom)
             run.write(atom, ANY_NAME if name is None else name, value, replace=name is not None)
 
 

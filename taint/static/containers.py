@@ -204,6 +204,12 @@ def convert(run: Run, obj: Obj, element: Value) -> None:
         control.operated_on(run, reading.holds(run, [element]))
 
 
+def reorder(run: Run, obj: Obj) -> None:
+    """It gains or loses an attribute. Only its `__dict__` shows their order, so that is kept apart from it."""
+    if obj.born < run.frame.control.since or not run.frame.control.branch:
+        run.write(run.singleton(("order", obj)), SIZE, NOTHING)
+
+
 def stored_entries(run: Run, obj: Obj) -> Entries:
     heap = run.heap
     if obj.kind == "view":
@@ -211,7 +217,8 @@ def stored_entries(run: Run, obj: Obj) -> Entries:
         known = {const(key): heap.get(owner, key) for key in list(heap.slots(owner)) if isinstance(key, str)}
         rest = heap.get(owner, ANY_NAME).present()
         optional = [value for value in known.values() if MISSING in value.atoms or owner.many]
-        found = Entries(known, rest, DATA if rest.atoms else NOTHING, join_all([rest, *optional]).taint)
+        order = heap.get(run.singleton(("order", owner)), SIZE)
+        found = Entries(known, rest, DATA if rest.atoms else NOTHING, join_all([rest, order, *optional]).taint)
     else:
         owner = obj
         known = {key: heap.get(obj, key) for key in list(heap.slots(obj)) if isinstance(key, Const)}

@@ -271,9 +271,8 @@ def run_finally(run: Run, node: ir.Finally, body: Action | None = None) -> None:
     if abrupt:
         control.pass_on(run, catcher)
         for kind, path in jumps:
-            frame.jumps.append(
-                (kind, Path(dict(abrupt.env), (*path.regions, *abrupt.regions), abrupt.guard, abrupt.mark))
-            )
+            onward = Path(dict(abrupt.env), (*path.regions, *abrupt.regions), abrupt.guard, abrupt.mark)
+            _jump_again(run, kind, onward) if may_jump else frame.jumps.append((kind, onward))
     elif normal and (taint := either(catcher.raised.taint, catcher.risk)):
         control.resume(run, [normal])
         control.operated_on(run, taint)
@@ -281,6 +280,14 @@ def run_finally(run: Run, node: ir.Finally, body: Action | None = None) -> None:
     elif taint := either(catcher.raised.taint, catcher.risk):  # the cleanup's own error takes the place of that one
         control.throw(run, NOTHING, taint, catcher.first)
     control.resume(run, [normal])
+
+
+def _jump_again(run: Run, kind: str, path: Path) -> None:
+    """The cleanup could have jumped elsewhere, so its branches decide this jump too."""
+    control.resume(run, [path])
+    if kind == "return":
+        statements.give_back(run, run.frame.result)
+    control.jump(run, kind)
 
 
 def _maybe_swallowed(run: Run, node: ir.Finally, body: Action) -> None:

@@ -76,7 +76,8 @@ def _cache(mirror: Mirror, cached: Any) -> Value:
     parts = [each for each in gc.get_referents(cached) if not peek.is_a(each, type) and all(each is not o for o in own)]
     held = [item for each in parts for item in (each.values() if type(each) is dict else ())]
     entries = [each for each in (*parts, *held) if not peek.class_name(type(each)).startswith("functools._lru")]
-    made = mirror.call("functools.cache", mirror.value(cached.__wrapped__))
+    maker = "functools.cache" if type(cached).cache_info(cached).maxsize is None else "functools.lru_cache"
+    made = mirror.call(maker, mirror.value(cached.__wrapped__))
     for atom in made.atoms:
         if isinstance(atom, Obj):
             mirror.run.heap.preset(atom, INNER, mirror.any_of(entries))

@@ -5,14 +5,16 @@ Filling a cache is no write as long as no later result depends on it.
 
 from __future__ import annotations
 
-from .. import calls, control, reading
+from .. import calls, classes, control, reading
 from ..args import Args
-from ..heap import INNER, SIZE, Obj, Slot, unchanged
+from ..heap import INNER, SIZE, Module, Obj, Slot, unchanged
 from ..run import Run
-from ..values import NOTHING, Value, data, either, guessed, join
+from ..values import NONE, NOTHING, TRUE, Marker, Value, data, either, guessed, join
 from .registry import Models
 
 models = Models()
+#: Set if the cache may lose an entry.
+_EVICTS = Marker("evicts")
 
 
 @models.method("_model.cached_call")
@@ -33,6 +35,8 @@ def _cached_call(run: Run, cache: Obj, args: Args) -> Value:
 
     earlier_inputs, since = run.cache_inputs.setdefault(cache, (set(), heap.now))
     stale = None if unchanged(earlier_inputs, since) else filled
+    if not stale and heap.get(cache, _EVICTS).present().atoms and any(map(_is_changeable, result.atoms)):
+        stale = filled  # it decides whether the result is a new object
     earlier_inputs |= inputs
     earlier = heap.get(cache, INNER).present()
     heap.put(cache, INNER, Value(result.atoms, guessed(result.taint) if shaped else None))
@@ -42,6 +46,16 @@ def _cached_call(run: Run, cache: Obj, args: Args) -> Value:
     if keeping := heap.get(cache, SIZE).taint:  # it holds the arguments
         run.references += [value.tainted(keeping) for value in args.rest() if run.finalizers]
     return join(result, earlier).tainted(either(stale, key if earlier.atoms else None))
+
+
+def _is_changeable(atom: object) -> bool:
+    return isinstance(atom, Obj) and not isinstance(atom, Module) and not classes.is_scalar(atom)
+
+
+@models.method("_model.may_evict")
+def _may_evict(run: Run, cache: Obj, args: Args) -> Value:
+    run.heap.put(cache, _EVICTS, TRUE)
+    return NONE
 
 
 @models.method("_model.cache_state")
