@@ -10,6 +10,7 @@ from . import listing
 from .listing import Handler, Listing, Op
 
 _EXIT = "exit"
+_FILLING = frozenset(("append", "add", "extend", "update", "set"))
 _MATCHING = ("CHECK_EXC_MATCH", "CHECK_EG_MATCH", "WITH_EXCEPT_START", "END_SEND", "SEND")
 _QUIET = frozenset(
     "nop jump constant null blank pop copy swap load_local load_cell load_name branch combine return keep_top".split()
@@ -58,6 +59,19 @@ class Region:
         return frozenset(
             (0, *(slot for op in self.ops if op.kind.endswith("_local") and op.pushes for slot in op.slots))
         )
+
+    @functools.cached_property
+    def telling(self) -> frozenset[Op]:
+        """The writes by which its cleanup can tell how far it has come, as in `ok = True` before `finally: if ok:`."""
+        cleanup = [op for op in self.free if not op.closes]
+        read = {place for op in cleanup if op.kind.startswith("load") for place in _places(op)}
+        tests = {op.line for op in cleanup if op.kind == "branch"}
+        tested = {place for op in cleanup if op.line in tests for place in _places(op)}
+        body = self.ops - self.free if read else frozenset()
+        filling = {op.line for op in body if op.kind == "store_item" or not _FILLING.isdisjoint(_places(op))}
+        lines = {op.line for op in body if op.line in filling and not tested.isdisjoint(_places(op))}
+        stores = (op for op in body if op.kind.startswith("store") and not read.isdisjoint(_places(op)))
+        return frozenset((*stores, *(op for op in body if op.line in lines)))
 
     def allow_for(self, pause: Handler) -> None:
         """A statement in it has been healed. The handler ends in code of its own, and in copies of the cleanup."""
@@ -203,6 +217,13 @@ class Graph:
     @staticmethod
     def _is_in_loop(handler: Handler, ops: list[Op]) -> bool:
         return any(_loops(op) and op.target and handler not in op.target.handlers() for op in ops)
+
+
+def _places(op: Op) -> Iterable[object]:
+    """The variables, or the name of the attribute, that it reads or writes."""
+    if op.kind.endswith(("_local", "_cell")):
+        return op.slots
+    return [op.value] if op.kind.endswith(("_name", "_attribute")) else []
 
 
 def _ending(op: Op) -> object:

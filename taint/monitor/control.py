@@ -39,7 +39,7 @@ def follow(shadow: Shadow, op: Op) -> None:
         elif op not in region.free:
             shadow.weak = shadow.weak or active.label
             shadow.surveyed = shadow.surveyed or active.surveyed
-            shadow.own = active.label if active.strong else shadow.own
+            shadow.own = active.label if active.strong or op in region.telling else shadow.own
 
 
 def activate(shadow: Shadow, region: Region, label: Label, *, strong: bool, surveyed: bool = False) -> None:
@@ -276,8 +276,14 @@ def spared(monitor: Monitor, shadow: Shadow, op: Op, cause: Label) -> None:
     else:
         # It is a guard clause, unless the function with the `with` would have caught the error.
         user = monitor.shadows.get(leaving.f_back) if (leaving := shadow.frame.f_back) and leaving.f_back else None
-        is_caught = bool(user and any(each.kind == "except" for each in user.op.handlers()))
-        activate(shadow, regions.graph_of(shadow.code).region(op, (op.next, None)), cause, strong=is_caught)
+        rest = regions.graph_of(shadow.code).region(op, (op.next, None))
+        activate(shadow, rest, cause, strong=False)
+        if user and (any(each.strong for each in user.regions) or _is_tried(user.op)):
+            activate(shadow, rest, cause, strong=True)
+
+
+def _is_tried(op: Op) -> bool:
+    return any(each.kind == "except" for each in op.handlers())
 
 
 def catcher_of(shadow: Shadow, op: Op, slots: list[Any] | None = None) -> Handler | None:

@@ -7,7 +7,7 @@ import threading
 import types
 from typing import TYPE_CHECKING, Any
 
-from ..bytecode import memory, peek
+from ..bytecode import listing, memory, peek
 from . import concurrency_models, failures, frame_locals, ghost, iterators, judging, marks, operations, rivals
 from .callees import Call
 from .labels import Label, any_of
@@ -73,6 +73,10 @@ def left(monitor: Monitor, frame: types.FrameType, how: str, value: object) -> N
         ):
             pace = pace or (shadow.touched if code.co_name == "__getitem__" else shadow.guarded)
             pace = (pace or result).joined(result) if result and how == "unwind" else pace  # what it would have given
+        if result and how == "unwind" and any(source.callables for source in waiting.sources):
+            pace = pace or result  # a `StopIteration` from a callback ends the iterator quietly
+            for source in waiting.sources:
+                source.stopped(result.among(None))
     if waiting and how == "return" and shadow.result and operations.checks_result(waiting, code):
         waiting.risk = waiting.risk or shadow.result.among(None)
     if shadow.touched and shadow.role != "plumbing":
@@ -138,6 +142,9 @@ def _feed(
     if result and pending.call and frame.f_code.co_name == "__new__":  # it decides which `__init__` runs, if any
         pending.control = pending.control or result
         ghost.call_instead(monitor, caller, Call(None, result, pending.call.arguments, {}), [pending.call.function])
+    if result and pending.changes and frame.f_code.co_flags & inspect.CO_GENERATOR:
+        for each in _named_in(frame, pending.changes):  # it may read them before the instruction has ended
+            monitor.mutate(each, result.among(None))
     for each in pending.changes if result and frame.f_code.co_name in _ASKED else ():
         monitor.mutate(
             each, caller.step(result.among(None), "it decides where a container is changed") if result else None
@@ -151,3 +158,12 @@ def _feed(
             judging.stop(
                 caller, "lost-sight", "native code gets healed state, and its call was not seen", result or pace
             )
+
+
+def _named_in(frame: types.FrameType, things: list[Any]) -> list[Any]:
+    """Those that are its variables, or attributes of them that it spells."""
+    names, own = frame.f_code.co_names, memory.slots(frame, 0, len(listing.of(frame.f_code).variables))
+    held = [peek.cell_content(each) if type(each) is types.CellType else each for each in own]
+    held += [dict.get(frame.f_globals, name) for name in names]
+    held += [dict.get(fields, name) for fields in filter(None, map(peek.own_dict, held)) for name in names]
+    return [each for each in things if any(each is other for other in held)]

@@ -41,7 +41,10 @@ def _pipe(run: Run, name: str, setting: Value, sources: Args, combine: Combine) 
         frame.node = node
         # An edit's error is not rolled back, and a `StopIteration` from the callback ends the pipe.
         may_end = run.stops != stops or any(getattr(atom, "cls", None) is _STOP for atom in errors.raised.atoms)
-        return element, either(extent, either(errors.risk, errors.raised.taint) if may_end else None)
+        ending = either(errors.risk, errors.raised.taint) if may_end else None
+        for index in range(count + has_more) if ending else ():
+            iteration.advance(run, run.heap.get(pipe, ("source", index)).tainted(ending))
+        return element, either(extent, ending)
 
     pipe.step = step
     return one(pipe)

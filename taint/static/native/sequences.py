@@ -265,7 +265,7 @@ def _next(run: Run, args: Args) -> Value:
 
 def _stop_iteration(run: Run, source: Value, extent: Taint | None) -> None:
     """The error that ends a generator carries what the generator returns."""
-    if run.changes and (run.healing or (extent and not run.frame.standin)):
+    if (run.changes and run.healing) or (extent and not run.frame.standin):
         run.stops, run.volatile = run.stops + 1, run.volatile + 1
     outcome = generators.outcome(run, source)
     if outcome.atoms != NONE.atoms or outcome.taint:
