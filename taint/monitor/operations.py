@@ -243,7 +243,7 @@ def _has_state(key: Any) -> bool:
 
 def cut_short(monitor: Monitor, pending: Pending, cause: Label) -> None:
     """An error while native code fills a container from an iterator leaves it half filled, and half read."""
-    for source in pending.sources if pending.op.kind not in ("advance", "send") else ():
+    for source in pending.sources if pending.op.kind not in ("advance", "send") and not pending.takes_one else ():
         source.stopped(cause.among(None))
     for each in pending.changes if pending.calls_back or any(source.iterators for source in pending.sources) else ():
         monitor.mutate(each, cause.among(None))
